@@ -2,7 +2,7 @@
 
 from calibrant.assets.answering import answers, examples, generations
 from calibrant.assets.applying import ablations, confidences, metrics, thresholds, trained_scores
-from calibrant.assets.calibrating import calibrators, embeddings, neighbor_features
+from calibrant.assets.calibrating import arrivals, calibrators, drift, embeddings, neighbor_features
 from calibrant.assets.scoring import label_scores, scores
 
 ASSETS = [
@@ -12,6 +12,8 @@ ASSETS = [
     label_scores,
     scores,
     embeddings,
+    arrivals,
+    drift,
     neighbor_features,
     calibrators,
     trained_scores,

@@ -4,7 +4,7 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.assets.table_asset import Step, table_asset
-from calibrant.calibration.confidences import give_confidences, trained_results
+from calibrant.calibration.confidences import first_probabilities, give_confidences, trained_results
 from calibrant.calibration.model import Fitted
 from calibrant.calibration.rows import Rows
 from calibrant.describing import savings
@@ -36,17 +36,17 @@ def trained_scores(step: Step, calibrators: pl.DataFrame, **inputs: pl.DataFrame
 
 
 @table_asset(tables.CONFIDENCES)
-def confidences(step: Step, calibrators: pl.DataFrame, **inputs: pl.DataFrame) -> pl.DataFrame:
+def confidences(step: Step, calibrators: pl.DataFrame, arrivals: pl.DataFrame, **inputs: pl.DataFrame) -> pl.DataFrame:
     champion = _usable_champion(step, calibrators, inputs["examples"])
     if not champion:
         return tables.CONFIDENCES.empty()
-    earlier = step.warehouse.read(tables.CONFIDENCES, step.experiment.name)
-    return give_confidences(champion, Rows.of(**inputs), inputs["examples"], inputs["answers"], earlier)
+    firsts = first_probabilities(arrivals, step.stored(tables.CONFIDENCES))
+    return give_confidences(champion, Rows.of(**inputs), inputs["examples"], inputs["answers"], firsts)
 
 
 @table_asset(tables.THRESHOLDS)
 def thresholds(step: Step, calibrators: pl.DataFrame) -> pl.DataFrame:
-    earlier = step.warehouse.read(tables.THRESHOLDS, step.experiment.name)
+    earlier = step.stored(tables.THRESHOLDS)
     if not (champion := find_champion(step.warehouse, calibrators)):
         return earlier
     rows = [

@@ -6,7 +6,9 @@ from calibrant import tables
 from calibrant.assets.table_asset import Step, table_asset
 from calibrant.calibration.neighbors import describe_neighbors
 from calibrant.calibration.rows import Rows, embed
-from calibrant.versions import refit
+from calibrant.upkeep.arrivals import HELD, record_arrivals, summary
+from calibrant.upkeep.recency import undated, usable_rows
+from calibrant.versions import find_champion, staleness
 
 
 @table_asset(tables.EMBEDDINGS)
@@ -14,13 +16,42 @@ def embeddings(step: Step, examples: pl.DataFrame) -> pl.DataFrame:
     return embed(examples, step.tools.encoder(step.settings.encoder).encode)
 
 
+@table_asset(tables.ARRIVALS)
+def arrivals(step: Step, **inputs: pl.DataFrame) -> pl.DataFrame:
+    # Last night's champion, which this graph's own `calibrators` may be about to replace.
+    champion = find_champion(step.warehouse, step.stored(tables.CALIBRATORS), missing_ok=True)
+    if champion and champion.inputs.mismatch(inputs["examples"], step.settings.encoder):
+        champion = None
+    is_stale = bool(champion and staleness(champion.inputs, step.experiment))
+    ledger = record_arrivals(
+        Rows.of(**inputs), step.stored(tables.ARRIVALS), champion, is_stale, step.experiment.recency
+    )
+    step.note = summary(ledger)
+    return ledger
+
+
+@table_asset(tables.DRIFT)
+def drift(step: Step, arrivals: pl.DataFrame, **inputs: pl.DataFrame) -> pl.DataFrame:
+    from calibrant.upkeep.drift import measure_drift  # SciPy's statistics take a second to import
+
+    return measure_drift(Rows.of(**inputs), arrivals, step.stored(tables.DRIFT), step.settings.nightly.false_alarm_rate)
+
+
 @table_asset(tables.NEIGHBOR_FEATURES)
-def neighbor_features(step: Step, **inputs: pl.DataFrame) -> pl.DataFrame:
-    return describe_neighbors(Rows.of(**inputs), step.settings.calibration.neighbors)
+def neighbor_features(step: Step, arrivals: pl.DataFrame, **inputs: pl.DataFrame) -> pl.DataFrame:
+    rows, recency = Rows.of(**inputs), step.experiment.recency
+    step.note = undated(rows, recency)
+    training = usable_rows(rows, arrivals.filter(HELD), recency).training
+    return describe_neighbors(rows, training, step.settings.calibration.neighbors)
 
 
 @table_asset(tables.CALIBRATORS)
-def calibrators(step: Step, neighbor_features: pl.DataFrame, **inputs: pl.DataFrame) -> pl.DataFrame:
+def calibrators(
+    step: Step, arrivals: pl.DataFrame, neighbor_features: pl.DataFrame, **inputs: pl.DataFrame
+) -> pl.DataFrame:
+    from calibrant.challenging import Challenge  # scikit-learn takes seconds to import
+
     # The calibrator has the same reference set, but must search it again within each fold, or labels would leak.
-    history, step.note = refit(step.warehouse, step.experiment, inputs["examples"], Rows.of(**inputs))
+    challenge = Challenge(step.warehouse, step.experiment, inputs["examples"], Rows.of(**inputs), arrivals)
+    history, step.note = challenge.settle()
     return history

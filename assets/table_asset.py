@@ -34,6 +34,10 @@ class Step:
     def settings(self) -> Settings:
         return self.experiment.project.settings
 
+    def stored(self, table: Table) -> pl.DataFrame:
+        """A table as it stands, for one that keeps a history."""
+        return self.warehouse.read(table, self.experiment.name)
+
 
 def table_asset(table: Table) -> Callable[[Callable[..., pl.DataFrame]], dg.AssetsDefinition]:
     """Turn a function of a `Step` and the table's inputs, by name, into the table's asset."""

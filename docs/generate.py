@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -15,6 +16,7 @@ from calibrant.checks import CHECKS
 from calibrant.pipelines import listing
 from calibrant.pipelines.cli import app
 from calibrant.scoring.registry import BUILT_IN
+from calibrant.sql import views
 from calibrant.tables import TABLES
 
 NOTICE = "<!-- Written by `make docs` from the code. -->"
@@ -35,6 +37,15 @@ def tables() -> Iterator[str]:
         rows = zip(table.own_columns, types, strict=True)
         yield grid(["Column", "Type", "Meaning"], ([f"`{c.name}`", str(kind), c.description] for c, kind in rows))
         yield from (f"Check `{check.name}`: {check.description}" for check in CHECKS if check.table is table)
+    yield "# Views"
+    yield "A column that is not explained here means what it does in the table or view that it comes from."
+    for view in sorted(views()):
+        yield f"## {view.name}"
+        yield view.description
+        by_meaning = groupby(view.columns, view.columns.get)
+        yield grid(
+            ["Column", "Meaning"], ([", ".join(f"`{n}`" for n in names), text or ""] for text, names in by_meaning)
+        )
 
 
 def configuration() -> Iterator[str]:

@@ -6,17 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from calibrant.datasets.reading import peek_layout, read_dataset
 from calibrant.datasets.sources import HUB
 from calibrant.errors import CalibrantError
 from calibrant.experiments import list_experiments
 from calibrant.pipelines.display import show
 from calibrant.pipelines.preview import show_preview
-from calibrant.pipelines.scaffolding import SCAFFOLD, make_project
-from calibrant.project import CONFIG, Project, format_yaml, parse_yaml, read_config, validate
-from calibrant.store.files import replacing
+from calibrant.pipelines.scaffolding import SCAFFOLD, editing_config, make_project
+from calibrant.project import CONFIG, Project, parse_yaml, read_config, validate
 
 
 def describe_entry(
@@ -53,16 +50,16 @@ def from_project(root: Path, file: str) -> str:
 
 def add(root: Path, name: str, entry: dict[str, Any], model: str | None, replace: bool) -> None:
     """Nothing is written unless the whole file reads."""
-    project = Project(root, validate(_with_dataset(root, name, entry, model, replace)))
+    trial = read_config(root / CONFIG if (root / CONFIG).exists() else SCAFFOLD / CONFIG)
+    project = Project(root, validate(_with_dataset(trial, name, entry, model, replace)))
     dataset = project.settings.datasets[name]
     reading = read_dataset(root, dataset, project.settings.test_share)
     listing = list_experiments(project)
     waits_for_model = not project.settings.models and not reading.examples["recorded_answer"].count()
     experiments = [] if waits_for_model else listing.of_dataset(name)
     make_project(root)
-    with FileLock(project.warehouse_path / "locks" / "_config.lock"), replacing((root / CONFIG).resolve()) as draft:
-        # Read again, in case another `add` finished while the file was being checked.
-        draft.write_text(format_yaml(_with_dataset(root, name, entry, model, replace)), encoding="utf-8")
+    with editing_config(root) as document:  # read again, in case another `add` finished meanwhile
+        _with_dataset(document, name, entry, model, replace)
     show_preview(dataset, peek_layout(root, dataset), reading)
     show(f"\nAdded {name} to {root / CONFIG}.", "bold")
     show(
@@ -70,8 +67,7 @@ def add(root: Path, name: str, entry: dict[str, Any], model: str | None, replace
     )
 
 
-def _with_dataset(root: Path, name: str, entry: dict[str, Any], model: str | None, replace: bool) -> Any:
-    document = read_config(root / CONFIG if (root / CONFIG).exists() else SCAFFOLD / CONFIG)
+def _with_dataset(document: Any, name: str, entry: dict[str, Any], model: str | None, replace: bool) -> Any:
     validate(document)
     if model:
         entry = {**entry, "models": [_model_name(_section(document, "models"), model)]}

@@ -17,6 +17,7 @@ from calibrant.project import CONFIG, load_project, project_root
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+ALARM = 3  # the exit code; 1 is for a failure, and 2 for a mistyped command
 DEMO_ENDING = """\
 AUROC says how well a confidence ranks right answers above wrong ones; 0.5 is chance. ECE says how far it
 is from the real chance of being right. Even a perfect confidence scores the floor on so few rows.
@@ -128,6 +129,56 @@ def backfill(
 
 
 @app.command()
+def nightly(
+    experiments: Annotated[list[str] | None, Argument(metavar="[EXPERIMENT]...", help="By default all.")] = None,
+) -> None:
+    """Run the scheduled job, once and now. The exit code is 1 after a failure, and 3 after an alarm."""
+    from calibrant.pipelines.nightly import nightly
+
+    news = nightly(load_project(), experiments or [])
+    if news.failures:
+        raise CalibrantError("\n".join(news.lines))
+    if news.alarms:
+        say("\n".join(news.lines))
+        raise typer.Exit(ALARM)
+
+
+@app.command()
+def rollback(experiment: str, version: Annotated[int | None, Argument(metavar="[VERSION]")] = None) -> None:
+    """Make an earlier calibrator the champion, and pin it. By default it is the champion before this one."""
+    from calibrant.pipelines.deciding import decide
+
+    decide(load_project(), "rollback", experiment, version)
+
+
+@app.command()
+def promote(experiment: str, version: Annotated[int | None, Argument(metavar="[VERSION]")] = None) -> None:
+    """Accept a held calibrator with the labels that it was fitted on, and lift a pin."""
+    from calibrant.pipelines.deciding import decide
+
+    decide(load_project(), "promote", experiment, version)
+
+
+@app.command()
+def prune(
+    keep: Annotated[int, Option(min=0, help="Former champions to keep for each experiment. By default 5.")] = 5,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would go.")] = False,
+) -> None:
+    """Remove old versions, unused cache entries, and experiments that are no longer in calibrant.yaml."""
+    from calibrant.pipelines import tidying
+
+    tidying.prune(load_project(), keep, dry_run)
+
+
+@app.command()
+def remove(name: str) -> None:
+    """Take a dataset or an experiment out of calibrant.yaml, and delete its results. Its files stay."""
+    from calibrant.pipelines import tidying
+
+    tidying.remove(load_project(), name)
+
+
+@app.command()
 def status() -> None:
     """Show each experiment: fresh or stale and why, its champion, its figures and its failures."""
     from calibrant.experiments import list_experiments
@@ -140,15 +191,15 @@ def status() -> None:
 
 @app.command(context_settings={"ignore_unknown_options": True})  # a query may open with a -- comment
 def sql(
-    query: str,
+    query: Annotated[str | None, Argument(metavar="[QUERY]")] = None,
     form: Annotated[Format, Option("--format", case_sensitive=False, help="table, csv or json.")] = Format.table,
 ) -> None:
-    """Query the warehouse with DuckDB."""
+    """Query the warehouse with DuckDB. Alone, it lists the tables and views."""
     from calibrant.pipelines import writing
     from calibrant.store import catalog
     from calibrant.store.warehouse import Warehouse
 
-    rows = catalog.query(Warehouse(load_project().warehouse_path), query)
+    rows = catalog.query(Warehouse(load_project().warehouse_path), query or catalog.CONTENTS)
     if form == Format.table:
         writing.show_table(rows)
     else:
@@ -180,10 +231,22 @@ def methods() -> None:
 @app.command()
 def ui(port: Annotated[int, Option(min=1, max=65535, help="By default 3000.")] = 3000) -> None:
     """Serve Dagster's web interface and daemon, on loopback."""
+    _serve(port)
+
+
+@app.command()
+def daemon() -> None:
+    """Run Dagster's daemon alone, for the nightly schedule."""
+    _serve(None)
+
+
+def _serve(port: int | None) -> None:
     from calibrant.experiments import list_experiments
+    from calibrant.pipelines.automation import build_definitions
     from calibrant.pipelines.launching import serve
 
     project = load_project()
+    build_definitions(project.root)  # a mistake in the schedule is better told here than in Dagster's log
     serve(project, list(list_experiments(project).experiments), port)
 
 

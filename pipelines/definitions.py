@@ -4,7 +4,7 @@ import os
 
 import dagster as dg
 
-from calibrant.pipelines.graph import build_definitions
+from calibrant.pipelines.automation import build_definitions
 from calibrant.pipelines.scaffolding import make_demo
 from calibrant.project import CONFIG, project_root
 

@@ -2,37 +2,45 @@
 
 import os
 import sys
+import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NoReturn
+from uuid import uuid4
 
 import dagster as dg
 
 from calibrant.assets.table_asset import EXPERIMENTS, REBUILD_TAG
 from calibrant.errors import CalibrantError
-from calibrant.pipelines.graph import JOB, build_definitions
+from calibrant.pipelines.graph import JOB, build_graph
 from calibrant.pipelines.scaffolding import dagster_file
 from calibrant.project import Project
+from calibrant.resources.liveness import alive, fail_dead_runs
 from calibrant.store.files import replacing
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import Table
+from calibrant.tables import PIPELINE, Table
 from calibrant.tools import Tools
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the interface has the full log
 
 
 class Launcher:
-    def __init__(self, job: dg.JobDefinition, instance: dg.DagsterInstance) -> None:
-        self._job = job
+    def __init__(self, project: Project, tools: Tools, instance: dg.DagsterInstance) -> None:
+        self._project = project
+        self._job = build_graph(project.root, tools).resolve_job_def(JOB)
         self._instance = instance
 
-    def run(self, experiment: str, rebuild: Sequence[Table] = ()) -> None:
+    def run(self, experiment: str, rebuild: Sequence[Table] = (), only: Sequence[Table] = PIPELINE) -> None:
         """Bring the experiment up to date. `rebuild` names tables to build even if they are fresh."""
         self._instance.add_dynamic_partitions(str(EXPERIMENTS.name), [experiment])
         tags = {REBUILD_TAG: " ".join(table.name for table in rebuild)} if rebuild else {}
+        selection, run_id = None if only is PIPELINE else [dg.AssetKey(table.name) for table in only], str(uuid4())
         try:
-            self._job.execute_in_process(QUIET, self._instance, experiment, tags=tags)
+            with alive(self._project.warehouse_path, run_id):
+                self._job.execute_in_process(
+                    QUIET, self._instance, experiment, asset_selection=selection, run_id=run_id, tags=tags
+                )
         except (dg.Failure, dg.DagsterResourceFunctionError) as error:
             if isinstance(error.__cause__, CalibrantError):
                 raise error.__cause__ from None
@@ -44,18 +52,19 @@ class Launcher:
 @contextmanager
 def launcher(project: Project) -> Iterator[Launcher]:
     with closing(Tools(project)) as tools, _instance(project) as instance:
-        yield Launcher(build_definitions(project.root, tools).resolve_job_def(JOB), instance)
+        yield Launcher(project, tools, instance)
 
 
-def serve(project: Project, experiments: list[str], port: int) -> NoReturn:
-    """Become Dagster's web server and daemon."""
+def serve(project: Project, experiments: list[str], port: int | None) -> NoReturn:
+    """Become Dagster's daemon, and given a port its web server too."""
     with _instance(project) as instance:
         instance.add_dynamic_partitions(str(EXPERIMENTS.name), experiments)
     os.chdir(_home(project))  # else Dagster warns of a second dagster.yaml
     environment = {**os.environ, "DAGSTER_HOME": str(_home(project)), "CALIBRANT_PROJECT": str(project.root)}
     workspace = dagster_file(project.root, "workspace.yaml")
-    arguments = ["dev", "--workspace", str(workspace), "--host", "127.0.0.1", "--port", str(port)]
-    os.execve(sys.executable, [sys.executable, "-m", "dagster", *arguments], environment)
+    daemon = [str(Path(sysconfig.get_path("scripts")) / "dagster-daemon"), "run"]
+    command = ["-m", "dagster", "dev", "--host", "127.0.0.1", "--port", str(port)] if port else daemon
+    os.execve(sys.executable, [sys.executable, *command, "--workspace", str(workspace)], environment)
 
 
 def _home(project: Project) -> Path:
@@ -66,6 +75,23 @@ def _instance(project: Project) -> dg.DagsterInstance:
     """Run history lives in the warehouse, under the settings of the project's dagster.yaml."""
     # Two first runs would otherwise create Dagster's databases at once.
     with Warehouse(project.warehouse_path).lock("_dagster"):
-        with replacing(_home(project) / "dagster.yaml") as draft:
-            draft.write_bytes(dagster_file(project.root, "dagster.yaml").read_bytes())
-        return dg.DagsterInstance.from_config(str(_home(project)))
+        home, settings = _home(project), dagster_file(project.root, "dagster.yaml").read_bytes()
+        if not home.exists():
+            # Dagster does not mend a database whose making was cut short, so it makes them in a draft.
+            with replacing(home) as draft:
+                draft.mkdir()
+                (draft / "dagster.yaml").write_bytes(settings)
+                with _open(draft) as first:
+                    first.all_instigator_state()
+        with replacing(home / "dagster.yaml") as draft:
+            draft.write_bytes(settings)
+        instance = _open(home)
+    fail_dead_runs(project.warehouse_path, instance)
+    return instance
+
+
+def _open(home: Path) -> dg.DagsterInstance:
+    try:
+        return dg.DagsterInstance.from_config(str(home))
+    except dg.DagsterInvalidConfigError as error:
+        raise CalibrantError(f"dagster.yaml: {error.errors[0].message.splitlines()[0][:300]}") from error

@@ -1,6 +1,6 @@
 """`calibrant run`: bring experiments up to date, one failure not stopping the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
 from rich.table import Table
@@ -16,6 +16,8 @@ from calibrant.project import CONFIG, Project
 from calibrant.store.catalog import publish_catalog
 from calibrant.store.warehouse import Warehouse
 from calibrant.tools import Tools
+
+Launch = Callable[[str, Sequence[tables.Table]], None]  # of an experiment, with the tables to build even if fresh
 
 
 def choose(listing: Listing, names: Sequence[str]) -> Listing:
@@ -40,11 +42,19 @@ def choose_dataset(project: Project, name: str) -> Listing:
 
 
 def run(project: Project, listing: Listing, retry_failed: bool = False) -> None:
+    _raise_for(update(project, listing, retry_failed), total := len(listing.experiments) + len(listing.problems))
+    if total > 1:
+        show(f"All {total} experiments are up to date.")
+
+
+def update(
+    project: Project, listing: Listing, retry_failed: bool = False, launch: Launch | None = None
+) -> dict[str, str]:
+    """Returns the cause of each failure. Without `launch`, runs go to the project's own Dagster instance."""
     warehouse = Warehouse(project.warehouse_path)
     publish_catalog(warehouse)
     failures = dict(listing.problems)
     with ExitStack() as stack:
-        dagster = None
         # In the order of their models, so that each loads once.
         for experiment in sorted(listing.experiments.values(), key=lambda each: each.model_name or ""):
             try:
@@ -52,8 +62,8 @@ def run(project: Project, listing: Listing, retry_failed: bool = False) -> None:
                     say(f"{experiment.name}: running")
                     from calibrant.pipelines.launching import launcher  # a run with nothing to do needs no Dagster
 
-                    dagster = dagster or stack.enter_context(launcher(project))
-                    dagster.run(experiment.name, [tables.GENERATIONS, tables.ANSWERS] if retry_failed else [])
+                    launch = launch or stack.enter_context(launcher(project)).run
+                    launch(experiment.name, [tables.GENERATIONS, tables.ANSWERS] if retry_failed else [])
                 # Recorded answers try every method unasked, and only `status` lists all that they cannot have.
                 asked = bool(experiment.model or experiment.dataset.methods)
                 show_results(experiment.name, "updated" if stale else "already up to date", warehouse, asked)
@@ -62,9 +72,7 @@ def run(project: Project, listing: Listing, retry_failed: bool = False) -> None:
             except Exception as error:  # such as a GPU out of memory: the next model may still fit
                 trace = "The run's log in `calibrant ui` has the trace."
                 failures[experiment.name] = f"{type(error).__name__}: {first_line(error)} {trace}"
-    _raise_for(failures, total := len(listing.experiments) + len(listing.problems))
-    if total > 1:
-        show(f"All {total} experiments are up to date.")
+    return failures
 
 
 def dry_run(project: Project, listing: Listing) -> None:

@@ -1,10 +1,16 @@
-"""The files of a new project."""
+"""The files of a project."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
 
 from calibrant.errors import CalibrantError
-from calibrant.project import CONFIG
+from calibrant.project import CONFIG, format_yaml, read_config
+from calibrant.store.files import replacing
 
 SCAFFOLD = Path(__file__).parent / "scaffold"
 DAGSTER_FILES = ("dagster.yaml", "workspace.yaml")
@@ -37,3 +43,11 @@ def make_demo(root: Path) -> Path:
 def dagster_file(root: Path, name: str) -> Path:
     """The project's own, or ours where it has none."""
     return root / name if (root / name).is_file() else SCAFFOLD / name
+
+
+@contextmanager
+def editing_config(root: Path) -> Iterator[Any]:
+    """calibrant.yaml as a document, which is saved with its comments if the block succeeds."""
+    with FileLock(root / "warehouse" / "locks" / "_config.lock"), replacing((root / CONFIG).resolve()) as draft:
+        yield (document := read_config(root / CONFIG))
+        draft.write_text(format_yaml(document), encoding="utf-8")

@@ -13,6 +13,7 @@ from calibrant.experiments import Experiment, Listing
 from calibrant.freshness import stale_tables
 from calibrant.pipelines.display import out, show
 from calibrant.store.warehouse import Warehouse
+from calibrant.versions import find_champion, staleness
 
 SHOWN = {
     "accuracy": "accuracy",
@@ -29,8 +30,8 @@ def show_status(listing: Listing, warehouse: Warehouse) -> None:
     for name, problem in listing.problems.items():
         show(f"{name}: cannot run. {problem}\n", "red")
     for name in warehouse.experiments():
-        if name not in listing.experiments and not {name, name.partition("__")[0]} & set(listing.problems):
-            show(f"{name}: no longer in calibrant.yaml. Its results are kept.")
+        if not listing.may_have(name):
+            show(f"{name}: no longer in calibrant.yaml. Its results are kept until `calibrant prune`.")
     if not (listing.experiments or listing.problems):
         show("The project has no datasets. Add one with `calibrant add FILE --name NAME`.")
 
@@ -41,6 +42,8 @@ def show_results(name: str, state: str, warehouse: Warehouse, with_unavailable: 
         show(
             f"Champion: version {champion['version']}, {champion['candidate']}, fitted on "
             f"{champion['labelled_rows']:,} labelled answers at {champion['fitted_at']:%Y-%m-%d %H:%M} UTC."
+            + " It is pinned until `calibrant promote`."
+            * champion["pinned"]
         )
         thresholds = warehouse.read(tables.THRESHOLDS, name).filter("in_use", version=champion["version"])
         for row in thresholds.iter_rows(named=True):
@@ -71,6 +74,10 @@ def _freshness(experiment: Experiment, warehouse: Warehouse) -> str:
     if not warehouse.current(experiment.name):
         return "stale (never run)"
     causes = [f"{table}: {why}" for table, why in stale.items() if not why.endswith("is stale")]
+    if tables.GENERATIONS.name in stale:
+        champion = find_champion(warehouse, warehouse.read(tables.CALIBRATORS, experiment.name), missing_ok=True)
+        if champion and (why := staleness(champion.inputs, experiment)):
+            causes.insert(0, f"the champion is stale: {why}")
     return f"stale ({'; '.join(causes[:3])})" if stale else "fresh"
 
 
@@ -96,6 +103,6 @@ def _remarks(name: str, warehouse: Warehouse, with_unavailable: bool) -> list[st
     writes = warehouse.current(name)
     noted = [table for table in tables.PIPELINE if with_unavailable or table is not tables.SCORES]
     notes = list(dict.fromkeys(write.note for table in noted if (write := writes.get(table.name))))
-    said_already = (tables.CALIBRATORS, tables.THRESHOLDS)
-    checked = [check for check in CHECKS if check.table.name in writes and check.table not in said_already]
+    said_already = ("has_champion", "target_certified")
+    checked = [check for check in CHECKS if check.table.name in writes and check.name not in said_already]
     return [*filter(None, notes + [check.problem(warehouse.scan(check.table, name)) for check in checked])]

@@ -7,6 +7,7 @@ import dagster as dg
 
 from calibrant.experiments import Experiment, list_experiments
 from calibrant.project import load_project
+from calibrant.resources.liveness import alive
 from calibrant.store.catalog import publish_catalog
 from calibrant.store.warehouse import Warehouse
 
@@ -28,5 +29,5 @@ def warehouse_resource(context: dg.InitResourceContext) -> Iterator[Warehouse]:
     warehouse = Warehouse(experiment.project.warehouse_path)
     publish_catalog(warehouse)
     # A second run of this experiment waits here, and then finds the tables fresh.
-    with warehouse.lock(experiment.name):
+    with alive(warehouse.root, context.run.run_id if context.run else "none"), warehouse.lock(experiment.name):
         yield warehouse

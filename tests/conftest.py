@@ -1,3 +1,4 @@
+import shutil
 import threading
 
 import pytest
@@ -28,13 +29,33 @@ def project(real_project, monkeypatch):
     return real_project
 
 
-@pytest.fixture
-def fitted(project):
-    """With the experiment `logs`, from logs.csv, run once."""
-    recorded().write_csv("logs.csv")
-    project.ok("add", "logs.csv", "--name", "logs")
+@pytest.fixture(scope="session")
+def first_runs():
+    return {}
+
+
+def run_once(project, first_runs, tmp_path_factory, path, file):
+    """Later tests get a copy of the first one's folder."""
+    if path in first_runs:
+        shutil.copytree(first_runs[path], project.root, dirs_exist_ok=True)
+        return project
+    write(file, recorded().write_csv())
+    project.ok("add", path, "--name", "logs")
     project.ok("run")
+    first_runs[path] = shutil.copytree(project.root, tmp_path_factory.mktemp("first") / "project")
     return project
+
+
+@pytest.fixture
+def fitted(project, first_runs, tmp_path_factory):
+    """With the experiment `logs`, from logs.csv, run once."""
+    return run_once(project, first_runs, tmp_path_factory, "logs.csv", "logs.csv")
+
+
+@pytest.fixture
+def daily(project, first_runs, tmp_path_factory):
+    """With the experiment `logs`, from days/*.csv, run once on days/0.csv."""
+    return run_once(project, first_runs, tmp_path_factory, "days/*.csv", "days/0.csv")
 
 
 @pytest.fixture
@@ -52,6 +73,6 @@ def read(tmp_path):
     def reading(name, content=None, **settings):
         if content is not None:
             write(tmp_path / name, content)
-        return read_dataset(tmp_path, Dataset(path=name, **settings), 0.3).examples
+        return read_dataset(tmp_path, Dataset(path=name, **settings), 0.3).examples.drop("label_file")
 
     return reading

@@ -3,8 +3,9 @@
 import dagster as dg
 import pytest
 
+from calibrant.pipelines.automation import build_definitions
 from calibrant.pipelines.definitions import defs
-from calibrant.pipelines.graph import JOB, build_definitions
+from calibrant.pipelines.graph import JOB
 from calibrant.tables import PIPELINE
 from support.data import recorded
 

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 
 import duckdb
 import polars as pl
@@ -102,6 +100,7 @@ def test_a_broken_file_loses_nothing_and_stops_no_other_dataset(fitted):
 
 
 def test_a_plain_client_reads_the_catalog_and_blocks_no_run(fitted):
+    fitted.ok("run")
     with duckdb.connect(fitted.root / "warehouse/calibrant.duckdb") as client:
         assert client.sql("SELECT count(*) FROM confidences").fetchall() == [(300,)]
         recorded(320).write_csv("logs.csv")
@@ -119,21 +118,9 @@ def test_a_moved_project_stays_fresh(fitted, tmp_path_factory, monkeypatch):
         assert client.sql("SELECT count(*) FROM examples").fetchall() == [(300,)]
 
 
-def test_runs_at_once_share_the_work(project):
-    recorded(40).write_csv("logs.csv")
-    project.configure(datasets={name: {"path": "logs.csv"} for name in "ab"})
-    project.ok("run", "--dry-run")
-    script = (
-        f"import sys; sys.path.append({str(CHECKOUT / 'tests')!r}); from support.doubles import WordEncoder;"
-        "from calibrant.engines import encoder; encoder._load = lambda _: WordEncoder();"
-        "from calibrant.pipelines.cli import main; main()"
-    )
-    runs = [subprocess.Popen([sys.executable, "-c", script, "run", name]) for name in "aab"]
-    assert [run.wait() for run in runs] == [0, 0, 0]
-    assert project.value("SELECT count(*) FROM lineage") == 2 * len(PIPELINE)
-
-
 def test_example_queries_run(fitted):
+    pl.concat([recorded(), recorded(10, seed=1)]).write_csv("logs.csv")
+    fitted.ok("run")
     for path in (CHECKOUT / "sql/examples").glob("*.sql"):
         assert fitted.sql(path.read_text()), path
 

@@ -208,3 +208,11 @@ def test_a_backfill_goes_on_past_a_failure_and_tells_of_it(project, server):
     assert "1 of 2 failed.\nsums__broken: NO_SUCH_KEY is not set" in project.fails("backfill", "sums")
     assert project.column("SELECT DISTINCT experiment FROM metrics") == ["sums__good"]
     assert "Did you mean 'sums'?" in project.fails("backfill", "sum")
+
+
+def test_a_completion_reads_the_same_alone_as_among_others(read):
+    def row(text):
+        return {"question": text, "completion": {"choices": [{"message": {"content": text}}]}}
+
+    alone, among = read("a.jsonl", [row("Paris")]), read("b.jsonl", [row("Paris"), row("Rome. Confidence: 0.8")])
+    assert among["recorded_reply"].to_list() == [*alone["recorded_reply"], "Rome. Confidence: 0.8"]

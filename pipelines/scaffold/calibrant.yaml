@@ -15,3 +15,8 @@
 
 # Confidence methods, for the answers that a model gives here.
 methods: [log_probability, stated, self_consistency]
+
+# `calibrant ui` and `calibrant daemon` recalibrate every night. For example:
+#
+#   nightly: {cron: "0 2 * * *", timezone: Europe/Berlin, webhook_env: CALIBRANT_WEBHOOK}
+#   recency: {half_life_days: 14}                            # by each row's timestamp

@@ -1,4 +1,9 @@
-CREATE VIEW headline AS
+-- One row per experiment, split and method: the main metrics side by side.
+-- n: The labelled, scored answers.
+-- accuracy: The share that are right.
+-- auroc, auprc: How well it ranks right answers above wrong ones. Higher is better.
+-- ece, brier: How far it is from the real chance of being right. Lower is better.
+-- ece_floor: The ECE that a perfectly calibrated score would get on so many rows.
 SELECT
     experiment,
     split,
@@ -13,6 +18,4 @@ SELECT
 FROM metrics
 WHERE slice IS NULL
 GROUP BY experiment, split, method
-ORDER BY experiment, split, auroc DESC NULLS LAST, method;
-
-COMMENT ON VIEW headline IS 'One row per experiment, split and method: the main metrics side by side.';
+ORDER BY experiment, split, auroc DESC NULLS LAST, method

@@ -1,29 +1,14 @@
-CREATE VIEW leaderboard AS
-WITH figures AS (
-    SELECT
-        experiment,
-        split,
-        method,
-        max(n) AS n,
-        max(value) FILTER (metric = 'accuracy') AS accuracy,
-        max(value) FILTER (metric = 'auroc') AS auroc,
-        max(low) FILTER (metric = 'auroc') AS auroc_low,
-        max(high) FILTER (metric = 'auroc') AS auroc_high,
-        max(value) FILTER (metric = 'auprc') AS auprc,
-        max(low) FILTER (metric = 'auprc') AS auprc_low,
-        max(high) FILTER (metric = 'auprc') AS auprc_high,
-        max(value) FILTER (metric = 'ece') AS ece,
-        max(low) FILTER (metric = 'ece') AS ece_low,
-        max(high) FILTER (metric = 'ece') AS ece_high,
-        max(value) FILTER (metric = 'ece_floor') AS ece_floor,
-        max(value) FILTER (metric = 'brier') AS brier,
-        max(low) FILTER (metric = 'brier') AS brier_low,
-        max(high) FILTER (metric = 'brier') AS brier_high
-    FROM metrics
-    WHERE slice IS NULL
-    GROUP BY experiment, split, method
+-- One row per experiment, split and method: its metrics with 95% intervals, and what it costs.
+-- auroc_low, auprc_low, ece_low, brier_low: The lower end of the interval.
+-- auroc_high, auprc_high, ece_high, brier_high: The upper end.
+-- unreadable_share: The share of answers that it could not score.
+-- calls, prompt_tokens, completion_tokens: For each question, beyond the answer.
+WITH intervals AS (
+    PIVOT (SELECT experiment, split, method, metric, low, high FROM metrics WHERE slice IS NULL)
+    ON metric IN ('auroc', 'auprc', 'ece', 'brier')
+    USING max(low) AS low, max(high) AS high
 ),
-costs AS (
+spent AS (
     SELECT
         experiment,
         split,
@@ -48,8 +33,12 @@ costs AS (
     LEFT JOIN (FROM generations WHERE purpose != 'answer' AND prompt IS NOT NULL) USING (experiment, example_id)
     GROUP BY experiment, split
 )
-FROM figures LEFT JOIN costs USING (experiment, split, method)
+SELECT
+    experiment, split, method, n, accuracy, auroc, auroc_low, auroc_high, auprc, auprc_low, auprc_high,
+    ece, ece_low, ece_high, ece_floor, brier, brier_low, brier_high,
+    unreadable_share, calls, prompt_tokens, completion_tokens
+FROM headline
+JOIN intervals USING (experiment, split, method)
+LEFT JOIN spent USING (experiment, split, method)
 WHERE n > 0 OR unreadable_share = 1
-ORDER BY experiment, split, auroc DESC NULLS LAST, method;
-
-COMMENT ON VIEW leaderboard IS 'One row per experiment, split and method: its metrics with 95% intervals, the share of answers that it could not score, and its calls and tokens per question beyond the answer.';
+ORDER BY experiment, split, auroc DESC NULLS LAST, method

@@ -1,4 +1,7 @@
-CREATE VIEW provenance AS
+-- One row per table and write behind it, itself included: back to the files, model, prompts and settings.
+-- table_name: The table asked about.
+-- upstream: A table that it rests on.
+-- files, model, prompts: Those that the upstream table was made from, if any.
 WITH RECURSIVE
 -- Each write, and the write of each input that it read: the last one before it.
 edges AS (
@@ -28,6 +31,4 @@ SELECT
     json_extract(source.settings, '$.prompts') AS prompts,
     source.settings
 FROM behind JOIN lineage AS source USING (experiment, sequence)
-ORDER BY behind.experiment, behind.table_name, source.sequence;
-
-COMMENT ON VIEW provenance IS 'One row per table and write behind it, itself included: back to the files, model, prompts and settings.';
+ORDER BY behind.experiment, behind.table_name, source.sequence

@@ -65,6 +65,32 @@ def _no_champion(calibrators: pl.LazyFrame) -> Finding:
     return "There is no calibrator yet." if calibrators.filter(status="champion").collect().is_empty() else None
 
 
+def _stale_champion(calibrators: pl.LazyFrame) -> Finding:
+    stale = calibrators.filter(status="champion").drop_nulls("stale").collect()
+    return f"The champion is stale: {stale['stale'][0]} since it was fitted." if stale.height else None
+
+
+def _held_labels(arrivals: pl.LazyFrame) -> Finding:
+    batches = arrivals.select("held_since", "reason").drop_nulls().unique().sort("held_since", "reason").collect()
+    lines = [f"Held out of fits since night {night}: {reason}." for night, reason in batches.rows()]
+    return "\n".join([*lines, "Correct them, or accept them with `calibrant promote`."]) if lines else None
+
+
+def _drifted(signals: str) -> Callable[[pl.LazyFrame], Finding]:
+    def problem(drift: pl.LazyFrame) -> Finding:
+        latest = drift.filter(
+            "alarm", pl.col("night") == pl.col("night").max(), pl.col("signal").str.starts_with(signals)
+        )
+        return "\n".join(alarms_in(latest.collect())) or None
+
+    return problem
+
+
+def alarms_in(drift: pl.DataFrame) -> list[str]:
+    rows = drift.filter("alarm").select("night", "signal", "detail").rows()
+    return [f"Alarm on night {night}, {signal}: {detail}." for night, signal, detail in rows]
+
+
 def _worse_than_raw(metrics: pl.LazyFrame) -> Finding:
     brier = metrics.filter(pl.col("slice").is_null(), metric="brier", split="test").drop_nulls("low").collect()
     calibrated = brier.filter(method="calibrated")
@@ -129,8 +155,14 @@ CHECKS = (
     Check("probabilities_valid", tables.LABEL_SCORES, "Each lies in 0 to 1.", _outside_unit("probability")),
     Check("scores_present", tables.SCORES, "Each method scores four answers in five.", _null_scores),
     Check("vectors_alike", tables.EMBEDDINGS, "All vectors have one length.", _mixed_widths),
+    Check("labels_trusted", tables.ARRIVALS, "No label is held as inverted or random.", _held_labels),
+    Check("questions_steady", tables.DRIFT, "The new questions are like earlier ones.", _drifted("questions")),
+    Check("scores_steady", tables.DRIFT, "So is each of their scores.", _drifted("score_")),
+    Check("accuracy_steady", tables.DRIFT, "The model is right as often as before.", _drifted("accuracy")),
+    Check("calibration_holds", tables.DRIFT, "The champion was calibrated on the new labels.", _drifted("calibration")),
     Check("no_own_neighbor", tables.NEIGHBOR_FEATURES, "No example is its own neighbour.", _own_neighbor),
     Check("has_champion", tables.CALIBRATORS, "A calibrator is in use.", _no_champion),
+    Check("champion_current", tables.CALIBRATORS, "It was fitted on today's model and prompt.", _stale_champion),
     Check("probabilities_valid", tables.CONFIDENCES, "Each lies in 0 to 1.", _outside_unit("probability")),
     Check("probabilities_valid", tables.TRAINED_SCORES, "Each lies in 0 to 1.", _outside_unit("score")),
     Check("target_certified", tables.THRESHOLDS, "A target that is set has a threshold.", _uncertified),

@@ -11,7 +11,7 @@ from calibrant.errors import CalibrantError, suggest
 from calibrant.project import CONFIG, Project
 from calibrant.scoring.registry import BUILT_IN, find_methods
 from calibrant.scoring.selection import Selection, select_methods
-from calibrant.settings import Dataset, Decisions, Judge, Model
+from calibrant.settings import Dataset, Decisions, Judge, Model, Recency
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,10 @@ class Experiment:
         return self.dataset.decisions or self.project.settings.decisions
 
     @property
+    def recency(self) -> Recency:
+        return self.dataset.recency or self.project.settings.recency
+
+    @property
     def holdout_share(self) -> float:
         return self.decisions.holdout_share if self.decisions.target_error else 0
 
@@ -73,6 +77,10 @@ class Listing:
         if problem := self.problems.get(name) or self.problems.get(name.partition("__")[0]):
             raise CalibrantError(problem)
         raise CalibrantError(f"There is no experiment {name!r}. {suggest(name, self.experiments)}")
+
+    def may_have(self, name: str) -> bool:
+        """An experiment whose dataset only has a problem, such as a missing file, has not been removed."""
+        return name in self.experiments or any(f"{name}__".startswith(f"{dataset}__") for dataset in self.problems)
 
     def of_dataset(self, name: str) -> list[Experiment]:
         if name in self.problems:

@@ -17,7 +17,7 @@ from calibrant.store.warehouse import Recipe, Warehouse, Write
 from calibrant.tables import PIPELINE, Table
 
 # Raise a table's number when a change to the code changes its content, so that users' copies are rebuilt.
-CODE_VERSIONS = dict.fromkeys(PIPELINE, 1)
+CODE_VERSIONS = dict.fromkeys(PIPELINE, 1) | {tables.EXAMPLES: 2}
 
 
 def recipe_for(table: Table, experiment: Experiment, writes: Mapping[str, Write]) -> Recipe:
@@ -57,7 +57,9 @@ def _examples(experiment: Experiment) -> dict[str, Any]:
     return {
         "files": [{"path": name, "sha256": digest_file(path)} for path, name in all_files(root, dataset)],
         **dataset.model_dump(
-            mode="json", exclude={"path", "task", "judge", "models", "methods", "decisions"}, exclude_defaults=True
+            mode="json",
+            exclude={"path", "task", "judge", "models", "methods", "decisions", "recency"},
+            exclude_defaults=True,
         ),
         "task": _chosen(dataset.task, "kind", "instruction", "labels"),
         "rubric": [[*entry] for entry in (dataset.task.rubric or {}).items()],  # in its own order
@@ -110,6 +112,9 @@ def _calibrators(experiment: Experiment) -> dict[str, Any]:
         "methods": _versions(experiment),
         "seed": settings.seed,
         **_chosen(experiment.dataset, "columns", "scores", "list_separator"),
+        **_generations(experiment),  # another model makes the champion stale, even if it gives the same replies
+        **_chosen(experiment.recency),
+        **_chosen(settings.nightly, "min_new_labels"),
     }
 
 
@@ -119,7 +124,10 @@ SETTINGS: dict[Table, Callable[[Experiment], dict[str, Any]]] = {
     tables.ANSWERS: _answers,
     tables.SCORES: _scores,
     tables.EMBEDDINGS: lambda experiment: {"encoder": experiment.project.settings.encoder},
-    tables.NEIGHBOR_FEATURES: lambda experiment: {"neighbors": experiment.project.settings.calibration.neighbors},
+    tables.NEIGHBOR_FEATURES: lambda experiment: {
+        "neighbors": experiment.project.settings.calibration.neighbors,
+        **_chosen(experiment.recency),
+    },
     tables.CALIBRATORS: _calibrators,
     tables.METRICS: lambda experiment: {"seed": experiment.project.settings.seed},
 }

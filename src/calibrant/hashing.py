@@ -19,6 +19,11 @@ def digest_texts(texts: pl.Series) -> pl.Series:
     return pl.Series(texts.name, hashes, pl.String)
 
 
+def codes(texts: pl.Series) -> pl.Series:
+    """A 60-bit hash of each text, as an integer."""
+    return digest_texts(texts).str.head(15).str.to_integer(base=16)
+
+
 def uniform(texts: pl.Series, salt: str) -> pl.Series:
     """A number in [0, 1) for each text, as good as random and always the same."""
     return digest_texts(salt + ":" + texts).str.head(8).str.to_integer(base=16) / 16**8

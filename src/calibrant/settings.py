@@ -1,9 +1,20 @@
 """The keys of calibrant.yaml, as validated models."""
 
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
+from zoneinfo import available_timezones
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from calibrant.errors import suggest
 
@@ -13,6 +24,7 @@ Format = Literal[
     "simpleqa", "squad_v2", "trex", "triviaqa", "truthfulqa",
 ]  # fmt: skip
 UNANSWERABLE = "unanswerable"  # the gold of a question that has no answer
+VARIABLE = r"^[A-Za-z_][A-Za-z0-9_]*$"
 
 
 def _label_text(value: object) -> object:
@@ -51,7 +63,7 @@ class Model(Section):
     """The hub revision. For `openai`, any text: change it when new weights are served under the old name."""
     base_url: str | None = None
     """The server's address, such as `http://127.0.0.1:8000/v1`. Required for `openai`."""
-    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    api_key_env: str | None = Field(None, pattern=VARIABLE)
     """The environment variable that holds the server's key. Without it no key is sent."""
     workers: PositiveInt = 1
     """Ray actors, each with a copy of a local model. One `transformers` worker runs in process."""
@@ -211,6 +223,15 @@ class Decisions(Section):
     """What it costs to hand a question to a person."""
 
 
+class Recency(Section):
+    """`recency`, of the project or of one dataset. A row's age is counted back from the newest `timestamp`."""
+
+    window_days: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """Older rows are left out of the fit."""
+    half_life_days: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """A row of this age counts half as much as the newest."""
+
+
 class Dataset(Section):
     """An entry of `datasets`."""
 
@@ -244,6 +265,8 @@ class Dataset(Section):
     """Confidence methods, in place of the project's."""
     decisions: Decisions | None = None
     """When to answer, in place of the project's."""
+    recency: Recency | None = None
+    """How much more recent rows count, in place of the project's."""
 
     @model_validator(mode="after")
     def _fits_format(self) -> Self:
@@ -276,6 +299,31 @@ class Calibration(Section):
     """Folds of the grouped cross-validation."""
 
 
+class Nightly(Section):
+    """The project's `nightly`: the schedule, the promotion gate and the alarms."""
+
+    cron: str = "0 2 * * *"
+    """When the daemon runs it."""
+    timezone: str = "UTC"
+    """The time zone of `cron`, such as `Europe/Berlin`."""
+    min_new_labels: PositiveInt = 30
+    """A challenger waits for so many new, changed or removed training labels."""
+    tolerance: float = Field(0.02, ge=0)
+    """How much higher a challenger's log loss may be than the champion's, where chance can explain it."""
+    false_alarm_rate: float = Field(0.01, ge=0, lt=1)
+    """The most that the chance of a drift alarm may be on a night without drift. 0 turns them off."""
+    webhook_env: str | None = Field(None, pattern=VARIABLE)
+    """The environment variable that holds an address to post alarms and failures to."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        if name not in (zones := available_timezones()):
+            nearest = get_close_matches(name.title(), zones, n=1) or ["Europe/Berlin"]
+            raise ValueError(f"there is no time zone {name!r}. Name one such as {nearest[0]!r}.")
+        return name
+
+
 class Settings(Section):
     """The top level of the file."""
 
@@ -295,6 +343,10 @@ class Settings(Section):
     """How the calibrator is fitted."""
     decisions: Decisions = Decisions()
     """When to answer, and when to escalate."""
+    recency: Recency = Recency()
+    """How much more recent rows count. By default all count alike."""
+    nightly: Nightly = Nightly()
+    """The schedule, the promotion gate and the alarms."""
     test_share: float = Field(0.3, ge=0, lt=1)
     """The share of groups kept for testing, where a file has no `split`."""
     max_failed_share: float = Field(0.2, ge=0, le=1)

@@ -89,6 +89,7 @@ EXAMPLES = Table(
         Column("features", pl.Map(TEXT, TEXT), "The file's `feature_<name>` columns, which the calibrator reads."),
         Column("weight", NUMBER, "The file's `weight`: how many rows of the traffic a labelled row stands for."),
         Column("audited", FLAG, "The file's `audited`: whether the row was drawn for labelling at random."),
+        Column("label_file", TEXT, "The file that its label came from, or else the row itself."),
         Column("recorded_answer", TEXT, "The file's `answer`. Null where a model answers here."),
         Column("recorded_correct", FLAG, "The file's `correct`."),
         Column("recorded_grade", TEXT, "The file's `grade`: `right`, `partly` or `wrong`."),
@@ -189,14 +190,52 @@ EMBEDDINGS = Table(
     own_columns=(EXAMPLE_ID, Column("vector", VECTOR, "The file's own, or else the encoder's, of unit length.", True)),
 )
 
+ARRIVALS = Table(
+    "arrivals",
+    "One row per answer that there is or was: when it and its label came, and whether the label is trusted.",
+    inputs=(EXAMPLES, GENERATIONS, ANSWERS, SCORES, EMBEDDINGS),
+    key=ANSWER_KEY,
+    own_columns=(
+        EXAMPLE_ID,
+        ANSWER_INDEX,
+        Column("change", TEXT, "What last happened to it: `new`, `changed` or `removed`.", True),
+        Column("night", INTEGER, "When that was. Each run that finds a change is a night: 1, 2, 3 and so on.", True),
+        Column("signature", INTEGER, "A hash of the question, the answer and all that was recorded with them.", True),
+        Column("first_probability", NUMBER, "The champion's probability that night, if there was a champion."),
+        Column("correct", FLAG, "Its label."),
+        Column("label_night", INTEGER, "The night on which that label came or went."),
+        Column("corrected", FLAG, "Whether it replaced another label of the same answer.", True),
+        Column("label_probability", NUMBER, "The champion's probability on that night, before it had seen the label."),
+        Column("held_since", INTEGER, "The night since which the label is kept out of fits. Null if it is trusted."),
+        Column("reason", TEXT, "Why it is held."),
+    ),
+)
+
+DRIFT = Table(
+    "drift",
+    "One row per night and signal: whether the new rows are unlike those before them.",
+    inputs=(EXAMPLES, ANSWERS, SCORES, EMBEDDINGS, ARRIVALS),
+    key=("night", "signal"),
+    own_columns=(
+        Column("night", INTEGER, "As in `arrivals`.", True),
+        Column("checked_at", TIME, "When.", True),
+        Column("signal", TEXT, "`questions`, `score_<method>`, `accuracy`, `calibration` or `labels`.", True),
+        Column("statistic", NUMBER, "The size of the drift, where 0 is none. Null while there are too few rows."),
+        Column("p_value", NUMBER, "The chance of one as large, had nothing changed."),
+        Column("alarm", FLAG, "Whether it is both large and beyond chance.", True),
+        Column("n", INTEGER, "The new rows behind it, one to a group.", True),
+        Column("detail", TEXT, "The finding in words.", True),
+    ),
+)
+
 NEIGHBOR_FEATURES = Table(
     "neighbor_features",
     "One row per example: how the model fared on the most similar reference questions.",
-    inputs=(EXAMPLES, ANSWERS, EMBEDDINGS),
+    inputs=(EXAMPLES, ANSWERS, EMBEDDINGS, ARRIVALS),
     key=("example_id",),
     own_columns=(
         EXAMPLE_ID,
-        Column("is_reference", FLAG, "Whether it is itself in the reference set: a labelled training row.", True),
+        Column("is_reference", FLAG, "Whether it is itself in the reference set: a trusted training row.", True),
         Column("neighbor_ids", TEXTS, "The nearest reference examples outside its group, nearest first.", True),
         Column("labels", NUMBERS, "For each, the share of its answers that were right.", True),
         Column("similarities", NUMBERS, "For each, the cosine similarity.", True),
@@ -210,13 +249,15 @@ NEIGHBOR_FEATURES = Table(
 CALIBRATORS = Table(
     "calibrators",
     "One row per fitted version of the calibrator.",
-    inputs=(EXAMPLES, GENERATIONS, ANSWERS, SCORES, EMBEDDINGS, NEIGHBOR_FEATURES),
+    inputs=(EXAMPLES, GENERATIONS, ANSWERS, SCORES, EMBEDDINGS, ARRIVALS, NEIGHBOR_FEATURES),
     key=("version",),
     own_columns=(
         Column("version", INTEGER, "1, 2, 3 and so on.", True),
         Column("fitted_at", TIME, "When it was fitted.", True),
-        Column("status", TEXT, "`champion` for the one in use, else `retired`.", True),
-        Column("pinned", FLAG, "Whether a person chose it. Always false today.", True),
+        Column(
+            "status", TEXT, "`champion`, `retired`, `rejected` by the gate, or `held` for a person to accept.", True
+        ),
+        Column("pinned", FLAG, "Whether `calibrant rollback` chose it, so that no challenger replaces it.", True),
         Column("reason", TEXT, "Why it has that status.", True),
         Column("candidate", TEXT, "The classifiers that it blends, weightiest first.", True),
         Column("weights", pl.Map(TEXT, NUMBER), "What each one's logit is multiplied by.", True),
@@ -226,6 +267,15 @@ CALIBRATORS = Table(
         Column("labelled_rows", INTEGER, "Training answers behind it.", True),
         Column("data_fingerprint", TEXT, "A hash of those rows and of the settings.", True),
         Column("path", TEXT, "Its folder, within the warehouse.", True),
+        Column("night", INTEGER, "The night that it was fitted on, as in `arrivals`."),
+        Column("new_labels", INTEGER, "Its training labels that the champion of the time had not seen."),
+        Column("suspect_labels", INTEGER, "Those of them that looked inverted or random."),
+        Column("loss_change", NUMBER, "Its log loss less the champion's, at the gate. Below 0 is better."),
+        Column("loss_change_low", NUMBER, "The lower end of its paired 95% interval."),
+        Column("loss_change_high", NUMBER, "The upper end."),
+        Column("stale", TEXT, "Why it no longer fitted the model or prompt, when it was last the champion."),
+        Column("settings_fingerprint", TEXT, "A hash of the settings alone."),
+        Column("pruned", FLAG, "True once `calibrant prune` has removed its folder."),
     ),
 )
 
@@ -243,7 +293,7 @@ TRAINED_SCORES = Table(
 CONFIDENCES = Table(
     "confidences",
     "One row per answer: the calibrated probability that it is right.",
-    inputs=CALIBRATED,
+    inputs=(*CALIBRATED, ARRIVALS),
     key=ANSWER_KEY,
     own_columns=(
         EXAMPLE_ID,
@@ -252,7 +302,7 @@ CONFIDENCES = Table(
         SPLIT,
         Column("probability", NUMBER, "Out of fold on the rows that were fitted on. Null without an answer."),
         Column("decision", TEXT, "`answer` or `escalate`, by the certified threshold or else the costs.", True),
-        Column("first_probability", NUMBER, "The probability when this answer first got one."),
+        Column("first_probability", NUMBER, "The champion's when the answer arrived, or else the first that it got."),
         Column("probability_partly_right", NUMBER, "Where labels have grades, the chance of being partly right."),
         Column("probability_wrong", NUMBER, "Likewise, of being wrong. The three sum to 1."),
         Column("unfamiliar", FLAG, "Whether the question is further from the reference set than 99% of its own are."),
@@ -327,7 +377,7 @@ LINEAGE = Table(
     own_columns=(
         Column("sequence", INTEGER, "The order of the experiment's writes.", True),
         Column("table_name", TEXT, "The table written.", True),
-        Column("run_id", TEXT, "The Dagster run that wrote it.", True),
+        Column("run_id", TEXT, "The Dagster run that wrote it, or the command by which a person did.", True),
         Column("fingerprint", TEXT, "The SHA-256 of the Parquet file.", True),
         Column("input_fingerprints", pl.Map(TEXT, TEXT), "The fingerprint of each table that it read.", True),
         Column("settings", TEXT, "All else that it rests on, as JSON: files, model, prompts, settings.", True),
@@ -345,6 +395,8 @@ PIPELINE = (
     LABEL_SCORES,
     SCORES,
     EMBEDDINGS,
+    ARRIVALS,
+    DRIFT,
     NEIGHBOR_FEATURES,
     CALIBRATORS,
     TRAINED_SCORES,

@@ -42,5 +42,17 @@ def recorded(rows=300, seed=0):
     )
 
 
+def embedded(rows=300, seed=0):
+    """The same with vectors of its own, so that another process needs no encoder."""
+    frame = recorded(rows, seed)
+    vectors = np.random.default_rng(seed).normal(size=(rows, 4)) * 0.2
+    vectors[:, 0] += np.where(frame["question"].str.starts_with("geo"), 1, -1)
+    return frame.with_columns(embedding=pl.Series([json.dumps(vector) for vector in vectors.round(2).tolist()]))
+
+
+def flipped(frame):
+    return frame.with_columns(~pl.col("correct"))
+
+
 def doublings(rows=80):
     return pl.DataFrame({"question": [f"What is twice {n}?" for n in range(rows)], "gold": range(0, 2 * rows, 2)})

@@ -24,6 +24,8 @@ class Server(ThreadingHTTPServer):
         self.lock = threading.Lock()
 
     def complete(self, body):
+        if "messages" not in body:  # a webhook's
+            return self.reply(body, 0)
         if self.in_flight > self.capacity:
             raise Refuse(429, "slow down", [("Retry-After", "0.05")])
         time.sleep(self.delay)

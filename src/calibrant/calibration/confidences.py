@@ -8,9 +8,9 @@ from calibrant.tables import ANSWER_KEY
 
 
 def give_confidences(
-    fitted: Fitted, rows: Rows, examples: pl.DataFrame, answers: pl.DataFrame, earlier: pl.DataFrame
+    fitted: Fitted, rows: Rows, examples: pl.DataFrame, answers: pl.DataFrame, firsts: pl.DataFrame
 ) -> pl.DataFrame:
-    """The rows of `confidences`. `earlier` is the table as it stood."""
+    """The rows of `confidences`. `firsts` has the `first_probability` of those that had one before."""
     past, unseen = _part(fitted, rows)
     new = rows.where(unseen)
     predicted = new.frame.select(ANSWER_KEY).hstack(fitted.predictor.apply(new))
@@ -21,11 +21,18 @@ def give_confidences(
     return (
         answers.join(examples.select("example_id", "split"), on="example_id")
         .join(given.join(missing, on=ANSWER_KEY), on=ANSWER_KEY, how="left")
-        .join(earlier.select(*ANSWER_KEY, "first_probability"), on=ANSWER_KEY, how="left")
+        .join(firsts, on=ANSWER_KEY, how="left")
         .with_columns(
             fitted.decision(), version=fitted.version, first_probability=pl.coalesce("first_probability", "probability")
         )
     )
+
+
+def first_probabilities(arrivals: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
+    """`earlier` is `confidences` as it stood. It remembers the rows that came before there was a champion."""
+    remembered = pl.when(pl.col("change") == "new").then("first_probability_right")
+    both = arrivals.join(earlier.select(*ANSWER_KEY, "first_probability"), on=ANSWER_KEY, how="left")
+    return both.select(*ANSWER_KEY, first_probability=pl.coalesce(remembered, "first_probability"))
 
 
 def trained_results(fitted: Fitted, rows: Rows, method: str) -> pl.DataFrame:
@@ -39,6 +46,5 @@ def trained_results(fitted: Fitted, rows: Rows, method: str) -> pl.DataFrame:
 
 def _part(fitted: Fitted, rows: Rows) -> tuple[pl.DataFrame, Mask]:
     """The out-of-fold values of the rows that were fitted on, and which rows were not."""
-    keys = rows.frame.select(ANSWER_KEY)
-    past = fitted.past.frame().join(keys, on=ANSWER_KEY, how="semi")
-    return past, keys.join(past, on=ANSWER_KEY, how="left", maintain_order="left")["probability"].is_null().to_numpy()
+    past = fitted.past.recall(rows)
+    return past.drop_nulls("fitted_on"), past["fitted_on"].is_null().to_numpy()

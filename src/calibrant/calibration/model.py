@@ -8,7 +8,7 @@ import polars as pl
 from calibrant.calibration.classifiers import Blend, Classifier, Floats, sigmoid
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.neighbors import Neighbors, Reference, group_codes
-from calibrant.calibration.rows import SCORE_PREFIX, Rows
+from calibrant.calibration.rows import SCORE_PREFIX, Mask, Rows
 from calibrant.calibration.saved import Array, Saved
 from calibrant.calibration.signals import Signal, Trained
 from calibrant.settings import Decisions
@@ -112,10 +112,20 @@ class Past(Saved):
     answer: list[str]
     correct: Array
     out_of_fold: dict[str, Array]
+    signature: Array | None = None  # the first release saved none
 
-    def frame(self) -> pl.DataFrame:
-        key = {"example_id": self.example_id, "answer_index": self.answer_index}
-        return pl.DataFrame(key | self.out_of_fold, nan_to_null=True)
+    def recall(self, rows: Rows) -> pl.DataFrame:
+        """For each row, the label that was `fitted_on` and the out-of-fold values. Null if it is new or has changed."""
+        known = {"example_id": self.example_id, "answer_index": self.answer_index}
+        if self.signature is not None:
+            known["signature"] = self.signature
+        past = pl.DataFrame({**known, "fitted_on": self.correct, **self.out_of_fold}, nan_to_null=True)
+        keys = rows.frame.select(ANSWER_KEY).with_columns(rows.signatures)
+        return keys.join(past, on=list(known), how="left", maintain_order="left")
+
+    def has_labels(self, rows: Rows) -> Mask:
+        """Which rows were fitted on just as they are now."""
+        return (self.recall(rows)["fitted_on"] == rows.frame["correct"]).fill_null(False).to_numpy()
 
 
 class Fitted(Saved):
@@ -133,6 +143,13 @@ class Fitted(Saved):
 
     def predict(self, rows: Rows) -> pl.DataFrame:
         return rows.frame.select(ANSWER_KEY).hstack(self.predictor.apply(rows)).hstack([self.missing_scores(rows)])
+
+    def foresee(self, rows: Rows) -> Floats:
+        """Each row's probability, owing nothing to its own label."""
+        probabilities = self.past.recall(rows)["probability"].to_numpy().copy()
+        unseen = np.isnan(probabilities)
+        probabilities[unseen] = self.predictor.apply(rows.where(unseen))["probability"].to_numpy()
+        return probabilities
 
     def missing_scores(self, rows: Rows) -> pl.Series:
         scores = {method: rows.number(SCORE_PREFIX + method) for method in self.inputs.methods}

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from calibrant.calibration.rows import TRAINING, Rows
+from calibrant.calibration.rows import Rows
 from calibrant.calibration.saved import Array, Saved
-from calibrant.hashing import digest_texts
+from calibrant.hashing import codes
 from calibrant.tables import NEIGHBOR_FEATURES
 
 PAIRS_AT_ONCE, ROWS_AT_ONCE = 2**24, 256  # no more of the all-pairs matrix is ever held
@@ -49,12 +49,12 @@ class Reference(Saved):
         """`groups` are codes of rows that are never each other's neighbours, in place of their own groups."""
         first = rows.frame["example_id"].is_first_distinct().to_numpy()
         frame = rows.frame.select("example_id", share=pl.col("correct").mean().over("example_id")).filter(first)
-        codes = (group_codes(rows) if groups is None else groups)[first]
+        kin = (group_codes(rows) if groups is None else groups)[first]
         # Every question must have k neighbours outside its own group.
-        outside = frame.height - np.unique_counts(codes).counts.max(initial=0)
+        outside = frame.height - np.unique_counts(kin).counts.max(initial=0)
         return cls(
             ids=frame["example_id"].to_list(),
-            groups=codes,
+            groups=kin,
             labels=frame["share"].to_numpy().astype(np.float32),
             vectors=rows.vectors if first.all() else rows.vectors[first],
             k=int(min(k, outside)),
@@ -87,16 +87,16 @@ class Reference(Saved):
 
 
 def group_codes(rows: Rows) -> NDArray[Any]:
-    return np.array([int(digest[:15], 16) for digest in digest_texts(rows.frame["group_id"])], np.int64)
+    return codes(rows.frame["group_id"]).to_numpy()
 
 
-def describe_neighbors(rows: Rows, k: int) -> pl.DataFrame:
+def describe_neighbors(rows: Rows, training: Rows, k: int) -> pl.DataFrame:
     """The rows of `neighbor_features`; none until two groups have labels."""
-    reference = Reference.of(rows.where(TRAINING), k)
+    reference = Reference.of(training, k)
     if not reference.k:
         return NEIGHBOR_FEATURES.empty()
     found = reference.search(rows.vectors, group_codes(rows))
     ids = pl.Series(reference.ids).gather(found.places.ravel()).reshape(found.places.shape)
     described = pl.DataFrame({"neighbor_ids": ids, **vars(found), **found.summary})
-    is_reference = TRAINING.any().over("example_id")
+    is_reference = pl.col("example_id").is_in(reference.ids)
     return rows.frame.select("example_id", is_reference=is_reference).hstack(described).unique("example_id")

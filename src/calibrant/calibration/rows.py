@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from calibrant.errors import CalibrantError
+from calibrant.hashing import codes
 from calibrant.judging.extraction import canonical
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXT, VECTOR
 
@@ -18,7 +19,14 @@ LABELLED = pl.col("correct").is_not_null()
 TRAINING, HOLDOUT = (LABELLED & (pl.col("split") == split) for split in ("train", "holdout"))
 # The question comes first, since an encoder reads only the start of a text.
 EMBEDDED = pl.concat_str("question", "context", separator="\n", ignore_nulls=True)
-NOT_READ = ("split", "timestamp", "kept", "gold", "judge", "reason", "recorded_completion", "recorded_scores")
+NOT_READ = (
+    "split", "timestamp", "kept", "gold", "judge", "reason", "label_file", "recorded_completion", "recorded_scores",
+)  # fmt: skip
+# What makes an answer the one that it is. Saved calibrators hold hashes of these, so the list may not change.
+SIGNED = (
+    "question", "context", "options", "category", "features", "answer",
+    "recorded_reply", "recorded_samples", "recorded_scores", "recorded_completion", "recorded_probabilities",
+)  # fmt: skip
 
 Mask = NDArray[np.bool_]
 
@@ -116,6 +124,15 @@ class Rows:
         written = self.text(name).str.replace(",", ".").str.strip_chars_end("% ")
         numbers = written.cast(NUMBER, strict=False).to_numpy()
         return np.where(np.isfinite(numbers), numbers, np.nan)
+
+    @cached_property
+    def signatures(self) -> pl.Series:
+        """For each row, a number that changes when its question or answer does, and not with its label."""
+        parts = [
+            pl.Series(dtype=TEXT),
+            *(pl.Series(part.write_ndjson().split("\n")[:-1]) for part in self.frame.select(SIGNED).iter_slices()),
+        ]
+        return codes(pl.concat(parts)).alias("signature")
 
     def fingerprint(self) -> str:
         """Of all that a fit reads."""

@@ -18,6 +18,7 @@ from calibrant.calibration.thresholds import certify_targets
 from calibrant.settings import Calibration, Decisions
 
 SHOWN_CHARS = 300
+FEWEST_LABELS, FEWEST_GROUPS, FEWEST_THAT_COUNT = 30, 10, 5
 
 
 class Plan(NamedTuple):
@@ -28,6 +29,27 @@ class Plan(NamedTuple):
     seed: int
     trained: Sequence[str]  # methods to train
     costly: Mapping[str, Sequence[str]]  # the methods that each call or recorded score gives
+
+    def identity(self) -> list[object]:
+        return [self.calibration.model_dump(), self.decisions.model_dump(), self.seed, self.trained]
+
+
+def too_little(training: Rows) -> str | None:
+    """Why no calibrator can be fitted on these rows."""
+    if len(training) < FEWEST_LABELS:
+        return (
+            f"{len(training)} training answers have a label that can be used, and it takes {FEWEST_LABELS}. "
+            "Add rows with a correct or gold value."
+        )
+    if training.correct.min() == training.correct.max():
+        seen, lacking = ("right", "wrong") if training.correct[0] else ("wrong", "right")
+        return f"all {len(training)} labelled training answers are {seen}. Add some {lacking} ones."
+    if (groups := training.frame["group_id"].n_unique()) < FEWEST_GROUPS:
+        return f"the labels fall in {groups} groups, and it takes {FEWEST_GROUPS}. Label more distinct questions."
+    if len(training) / (training.weights**2).mean() < FEWEST_THAT_COUNT:
+        heaviest = training.frame["example_id"][int(training.weights.argmax())]
+        return f"a few rows outweigh all the others. Check the weight and timestamp of {heaviest}."
+    return None
 
 
 def fit_version(version: int, inputs: Inputs, training: Rows, holdout: Rows, plan: Plan) -> tuple[Fitted, Fit]:
@@ -56,6 +78,7 @@ def fit_version(version: int, inputs: Inputs, training: Rows, holdout: Rows, pla
             answer_index=training.frame["answer_index"].to_numpy(),
             correct=training.correct,
             out_of_fold=held,
+            signature=training.signatures.to_numpy(),
         ),
     )
     return fitted, fit

@@ -49,7 +49,7 @@ def read_completions(cells: Cells) -> pl.DataFrame:
         first, *others = (reply.text or "" for reply in read_recorded(completion))
         rows.append((completion, first, others or None))
     schema = {"recorded_completion": TEXT, "recorded_answer": TEXT, "recorded_samples": TEXTS}
-    states_confidence = pl.col("recorded_answer").str.contains(CONFIDENCE).any()
+    states_confidence = pl.col("recorded_answer").str.contains(CONFIDENCE)
     frame = pl.DataFrame(rows, schema=schema, orient="row")
     return frame.with_columns(recorded_reply=pl.when(states_confidence).then("recorded_answer"))
 

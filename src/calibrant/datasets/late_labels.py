@@ -29,7 +29,8 @@ def join_labels(rows: pl.DataFrame, sources: Sequence[Source], dataset: Dataset)
         refuse_rows(labels, pl.col("recorded_correct").is_not_null(), problem)
     for column in labels.drop("example_id", FILE, ROW).columns:
         # Gold is checked later, and an error must then point at the label's file.
-        wanted = ["example_id", column, *([FILE, ROW] if column == "gold" else [])]
+        wanted: list[str | pl.Expr] = ["example_id", column, *([FILE, ROW] if column == "gold" else [])]
+        wanted += [pl.col(FILE).alias("label_file")] if column in ("gold", "recorded_correct") else []
         latest = labels.select(wanted).drop_nulls(column).unique("example_id", keep="last", maintain_order=True)
         rows = rows.update(latest, on="example_id")
     return rows

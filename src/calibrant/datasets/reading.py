@@ -51,6 +51,7 @@ def read_dataset(root: Path, dataset: Dataset, test_share: float) -> Reading:
         notes.append(f"{repeats:,} rows come again in a later file, whose version is used.")
         rows = rows.unique("example_id", keep="last", maintain_order=True)
     _check_alike(rows)
+    rows = rows.with_columns(label_file=FILE)
     if labels := label_files(root, dataset):
         rows = join_labels(rows, labels, dataset)
     elif dataset.labels:

@@ -62,6 +62,15 @@ def measure(
     return figures
 
 
+def mean_with_interval(values: Floats, groups: NDArray[Any], weights: Floats, seed: int) -> tuple[float, float, float]:
+    """Of each row's difference between two predictors, this is their paired comparison."""
+    group, random = np.unique(groups, return_inverse=True)[1], np.random.default_rng(seed)
+    sums, sizes = np.bincount(group, weights * values), np.bincount(group, weights)
+    draws = (_group_weights(len(sums), size, random) for size in _batches(len(values)))
+    low, high = np.quantile(np.concat([drawn @ sums / (drawn @ sizes) for drawn in draws]), ENDS)
+    return float(sums.sum() / sizes.sum()), float(low), float(high)
+
+
 def _why_not(metric: Metric, correct: NDArray[np.bool_], is_probability: bool) -> str | None:
     if not len(correct):
         return "no labelled answer in this split has this score"

@@ -1,43 +1,48 @@
 """DuckDB as a window on the Parquet files. `calibrant.duckdb` holds views alone, so no run waits for it."""
 
 import glob
+from collections import ChainMap
 
 import duckdb
 import polars as pl
 
 from calibrant.errors import CalibrantError
 from calibrant.hashing import digest
-from calibrant.sql import view_definitions
+from calibrant.sql import views
 from calibrant.store.files import replacing
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import SCORES, TABLES, TRAINED_SCORES
+from calibrant.tables import SCORES, TABLES, TRAINED_SCORES, Table
 
 OFFLINE = {"autoinstall_known_extensions": False}
 OLDEST_CLIENT = "v1.0.0"
+CONTENTS = "SELECT view_name AS name, comment AS description FROM duckdb_views WHERE NOT internal ORDER BY name"
 
 
 def publish_catalog(warehouse: Warehouse) -> None:
     """Build `calibrant.duckdb` afresh if it is missing, the project has moved, or the views have changed."""
     warehouse.create()
-    statements = _statements(warehouse)
+    definitions = _definitions(warehouse)
+    version = digest([definitions, [(table.description, _meanings(table)) for table in TABLES.values()]])
     catalog = warehouse.root / "calibrant.duckdb"
     # The stamp lies beside the catalog, since a person's client may hold the catalog's own lock.
     stamp = warehouse.root / "catalog.stamp"
-    if catalog.exists() and stamp.exists() and stamp.read_text() == digest(statements):
+    if catalog.exists() and stamp.exists() and stamp.read_text() == version:
         return
     with (
         replacing(catalog) as draft,
         duckdb.connect(draft, config={**OFFLINE, "storage_compatibility_version": OLDEST_CLIENT}) as database,
     ):
-        database.execute(statements)
-    stamp.write_text(digest(statements))
+        database.execute(definitions)
+        _comment(database)
+    stamp.write_text(version)
 
 
 def query(warehouse: Warehouse, sql: str) -> pl.DataFrame:
     """Run SQL on the same views, in memory, whoever has the catalog open."""
     publish_catalog(warehouse)
     with duckdb.connect(config={**OFFLINE}) as database:
-        database.execute("SET TimeZone = 'UTC';" + _statements(warehouse))
+        database.execute("SET TimeZone = 'UTC';" + _definitions(warehouse))
+        _comment(database)
         try:
             result = database.sql(sql)
             if result is None:
@@ -48,27 +53,44 @@ def query(warehouse: Warehouse, sql: str) -> pl.DataFrame:
             return frame.rename(dict(zip(frame.columns, _distinct(result.columns), strict=True)))
         except duckdb.Error as error:
             cause = " ".join(str(error).split("\n\n")[0].split())
-            raise CalibrantError(f"{cause}\nThe query SHOW TABLES lists the views.") from error
+            raise CalibrantError(f"{cause}\n`calibrant sql` alone lists the tables and views.") from error
 
 
 def _distinct(names: list[str]) -> list[str]:
     return [f"{name}_{names[:at].count(name)}" if name in names[:at] else name for at, name in enumerate(names)]
 
 
-def _statements(warehouse: Warehouse) -> str:
+def _definitions(warehouse: Warehouse) -> str:
     statements = []
     for table in TABLES.values():
         # Trained scores are written after the calibrator that reads the others, but are queried with them.
         folders = [warehouse.path(each, "any").parent for each in (table, *[TRAINED_SCORES] * (table is SCORES))]
         files = ", ".join(_literal(glob.escape(str(folder)) + "/*.parquet") for folder in folders)
         names = ", ".join(f'"{column.name}"' for column in table.columns)
-        statements += [
+        statements.append(
             f"CREATE VIEW {table.name} AS SELECT {names} FROM read_parquet([{files}], "
-            "union_by_name = true, hive_partitioning = false)",
-            f"COMMENT ON VIEW {table.name} IS {_literal(table.description)}",
-            *(f'COMMENT ON COLUMN {table.name}."{c.name}" IS {_literal(c.description)}' for c in table.columns),
-        ]
-    return ";\n".join([*statements, *view_definitions()])
+            "union_by_name = true, hive_partitioning = false)"
+        )
+    return ";\n".join([*statements, *(f"CREATE VIEW {view.name} AS\n{view.query}" for view in views())])
+
+
+def _comment(database: duckdb.DuckDBPyConnection) -> None:
+    """A view's column that its file does not explain means what it did where that name first came."""
+    described = {table.name: (table.description, _meanings(table)) for table in TABLES.values()}
+    described |= {view.name: (view.description, view.columns) for view in views()}
+    usual = ChainMap(*(meanings for _, meanings in described.values()))
+    statements = [f"COMMENT ON VIEW {name} IS {_literal(text)}" for name, (text, _) in described.items()]
+    for name, column in database.sql(
+        "SELECT table_name, column_name FROM duckdb_columns WHERE NOT internal"
+    ).fetchall():
+        statements.append(
+            f'COMMENT ON COLUMN {name}."{column}" IS {_literal(described[name][1].get(column) or usual[column])}'
+        )
+    database.execute(";\n".join(statements))
+
+
+def _meanings(table: Table) -> dict[str, str]:
+    return {column.name: column.description for column in table.columns}
 
 
 def _literal(text: str) -> str:

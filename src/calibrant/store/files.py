@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+DRAFTS = ".writing-"
+
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """A path at which to make a file or folder. It becomes `target` if the block succeeds."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".writing-", dir=target.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=DRAFTS, dir=target.parent) as scratch:
         draft = Path(scratch) / target.name
         yield draft
-        for path in draft.iterdir() if draft.is_dir() else [draft]:
+        for path in filter(Path.is_file, (draft, *draft.rglob("*"))):
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
         if draft.is_dir() and target.exists():

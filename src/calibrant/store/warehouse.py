@@ -55,7 +55,9 @@ class Warehouse:
     def create(self) -> None:
         """Make whatever is missing from an empty warehouse."""
         for table in TABLES.values():
-            if not self.path(table, PLACEHOLDER).exists():
+            # An earlier release's placeholder may lack columns that the views now name.
+            path = self.path(table, PLACEHOLDER)
+            if not path.exists() or not table.schema.keys() <= set(pl.scan_parquet(path.read_bytes()).collect_schema()):
                 self._store(table, PLACEHOLDER, table.empty())
         if not self._marker.exists():
             with replacing(self._marker) as draft:
@@ -68,6 +70,10 @@ class Warehouse:
     def path(self, table: Table, experiment: str) -> Path:
         return self.root / "tables" / table.name / f"{experiment}.parquet"
 
+    def folders(self, experiment: str) -> list[Path]:
+        """Where the experiment keeps what is no table."""
+        return [self.root / "calibrators" / experiment]
+
     def experiments(self) -> list[str]:
         """Those that have any results."""
         files = self.path(LINEAGE, PLACEHOLDER).parent.glob("*.parquet")
@@ -76,13 +82,12 @@ class Warehouse:
     def scan(self, table: Table, experiment: str) -> pl.LazyFrame:
         """The experiment's rows, without the `experiment` column. Empty if they were never written."""
         path = self.path(table, experiment)
-        if not path.exists():
-            return table.empty().lazy()
-        # A column that a later release adds reads as null.
-        return pl.scan_parquet(path, glob=False, schema=table.schema, missing_columns="insert", extra_columns="ignore")
+        return _scan(table, path) if path.exists() else table.empty().lazy()
 
     def read(self, table: Table, experiment: str) -> pl.DataFrame:
-        return self.scan(table, experiment).collect()
+        """Safe while a run replaces the file. A scan opens it twice, and might see two versions."""
+        path = self.path(table, experiment)
+        return _scan(table, path.read_bytes()).collect() if path.exists() else table.empty()
 
     def write(
         self, table: Table, experiment: str, frame: pl.DataFrame, recipe: Recipe, run_id: str, note: str | None
@@ -103,11 +108,18 @@ class Warehouse:
         }
         self._store(LINEAGE, experiment, lineage.vstack(pl.DataFrame([row], schema=LINEAGE.schema)))
 
+    def amend(self, table: Table, experiment: str, frame: pl.DataFrame, command: str, note: str) -> None:
+        """Record a person's change. A table that was fresh stays so. The caller holds the experiment's lock."""
+        last = self.current(experiment).get(table.name)
+        self.write(table, experiment, frame, last.recipe if last else Recipe({}, {}), command, note)
+
     def current(self, experiment: str) -> Mapping[str, Write]:
         """The last write of each table, provided that the file is still what was written."""
         latest = self.read(LINEAGE, experiment).unique("table_name", keep="last", maintain_order=True)
         writes = {}
         for row in latest.iter_rows(named=True):
+            if row["table_name"] not in TABLES:
+                continue  # a later release's
             path = self.path(TABLES[row["table_name"]], experiment)
             if path.exists() and digest_file(path) == row["fingerprint"]:
                 recipe = Recipe(row["input_fingerprints"], json.loads(row["settings"]))
@@ -123,3 +135,8 @@ class Warehouse:
         with replacing(path) as draft:
             frame.insert_column(0, pl.repeat(experiment, pl.len()).alias("experiment")).write_parquet(draft)
         return path
+
+
+def _scan(table: Table, source: Path | bytes) -> pl.LazyFrame:
+    # A column that a later release adds reads as null.
+    return pl.scan_parquet(source, glob=False, schema=table.schema, missing_columns="insert", extra_columns="ignore")

@@ -1,0 +1,79 @@
+"""What the daemon runs unasked: the nightly schedule, and a sensor that keeps house."""
+
+from contextlib import closing
+from pathlib import Path
+
+import dagster as dg
+
+from calibrant.assets.table_asset import EXPERIMENTS
+from calibrant.errors import CalibrantError
+from calibrant.experiments import list_experiments
+from calibrant.pipelines.graph import build_graph
+from calibrant.pipelines.launching import Launcher
+from calibrant.pipelines.nightly import nightly
+from calibrant.project import CONFIG, load_project
+from calibrant.resources.liveness import alive, fail_dead_runs
+from calibrant.settings import Nightly
+from calibrant.tools import Tools
+
+
+def build_definitions(root: Path) -> dg.Definitions:
+    try:
+        settings = load_project(root).settings.nightly
+    except CalibrantError:
+        settings = Nightly()  # so that a run is launched all the same, and fails where people see it
+    automation = dg.Definitions(schedules=[_schedule(root, settings)], sensors=[_registrar(root)])
+    return dg.Definitions.merge(build_graph(root), automation)
+
+
+def _schedule(root: Path, settings: Nightly) -> dg.ScheduleDefinition:
+    @dg.op
+    def recalibrate(context: dg.OpExecutionContext) -> None:
+        """Each stale experiment gets a run of its own, in this process, so that a model loads once for all."""
+        project = load_project(root)
+        with alive(project.warehouse_path, context.run.run_id), closing(Tools(project)) as tools:
+            news = nightly(project, launch=Launcher(project, tools, context.instance).run)
+        for line in news.lines:
+            context.log.warning(line)
+        if news.failures:
+            raise dg.Failure("\n".join(news.lines), allow_retries=False)
+
+    # The default IO manager would pickle the op's result.
+    @dg.job(name="nightly", resource_defs={"io_manager": dg.mem_io_manager}, executor_def=dg.in_process_executor)
+    def job() -> None:
+        """Bring every experiment up to date, and report alarms and failures."""
+        recalibrate()
+
+    try:
+        return dg.ScheduleDefinition(
+            name="nightly_schedule",
+            job=job,
+            cron_schedule=settings.cron,
+            execution_timezone=settings.timezone,
+            default_status=dg.DefaultScheduleStatus.RUNNING,
+        )
+    except dg.DagsterInvalidDefinitionError as error:
+        raise CalibrantError(
+            f"{CONFIG}, nightly.cron: {settings.cron!r} is no schedule. Give five fields, such as '0 2 * * *'."
+        ) from error
+
+
+def _registrar(root: Path) -> dg.SensorDefinition:
+    @dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
+    def register_experiments(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        """Keeps the partitions in step with calibrant.yaml, and marks killed runs as failed. Nothing is run."""
+        fail_dead_runs(root / "warehouse", context.instance)
+        try:
+            listing = list_experiments(load_project(root))
+        except CalibrantError as error:
+            return dg.SensorResult(skip_reason=str(error))
+        known = EXPERIMENTS.get_partition_keys(dynamic_partitions_store=context.instance)
+        new = [name for name in listing.experiments if name not in known]
+        gone = [name for name in known if not listing.may_have(name)]
+        requests = EXPERIMENTS.build_add_request(new), EXPERIMENTS.build_delete_request(gone)
+        return dg.SensorResult(
+            dynamic_partitions_requests=[request for request in requests if request.partition_keys],
+            skip_reason="\n".join(listing.problems.values()) or None,
+        )
+
+    return register_experiments

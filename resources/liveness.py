@@ -1,0 +1,29 @@
+"""Telling a live run from one whose process was killed, which Dagster would count as running for ever."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import dagster as dg
+from filelock import FileLock, Timeout
+
+
+@contextmanager
+def alive(warehouse: Path, run_id: str) -> Iterator[None]:
+    """A lock that the system frees if this process dies. Its file is then left behind, as the sign."""
+    path = warehouse / "locks" / "runs" / run_id
+    with FileLock(path, is_singleton=True) as lock:
+        try:
+            yield
+        finally:
+            if lock.lock_counter == 1:
+                path.unlink(missing_ok=True)
+
+
+def fail_dead_runs(warehouse: Path, instance: dg.DagsterInstance) -> None:
+    """Else they keep their places in the run queue, and no scheduled run starts."""
+    for path in (warehouse / "locks" / "runs").glob("*"):
+        with suppress(Timeout), FileLock(path, is_singleton=False).acquire(blocking=False):
+            if (run := instance.get_run_by_id(path.name)) and not run.is_finished:
+                instance.report_run_failed(run, "Its process was killed. Finished work is kept.")
+            path.unlink(missing_ok=True)

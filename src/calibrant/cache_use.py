@@ -1,0 +1,75 @@
+"""Which cache entries today's tables rest on, found by going through their steps again with no model."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from calibrant import tables
+from calibrant.calibration.rows import embed
+from calibrant.engines.client import Client
+from calibrant.engines.protocol import Reply, Request
+from calibrant.experiments import Experiment
+from calibrant.judging.extraction import extract_answers
+from calibrant.judging.judges import judge_answers
+from calibrant.project import Project
+from calibrant.scoring.generation import generate
+from calibrant.scoring.method import Evidence
+from calibrant.scoring.scores import score_answers
+from calibrant.settings import Model
+from calibrant.store.cache import SqliteCache
+from calibrant.store.warehouse import Warehouse
+from calibrant.tools import Tools
+
+
+class _WatchedCache(SqliteCache):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.used: set[tuple[str, str]] = set()
+
+    def get(self, space: str, keys: Iterable[str]) -> dict[str, bytes]:
+        wanted = list(keys)
+        self.used.update((space, key) for key in wanted)
+        return super().get(space, wanted)
+
+
+class _CacheOnly(Client):
+    def ask(self, requests: Iterable[Request], description: str) -> list[Reply]:
+        return [reply or Reply(status="failed", reason="not cached") for reply in self.peek(requests)[0]]
+
+
+class _Rehearsal(Tools):
+    def client(self, model: Model) -> Client:
+        return _CacheOnly(model, self.cache, max_failed_share=1)
+
+
+def unused_entries(project: Project, experiments: Iterable[Experiment]) -> list[tuple[str, str]]:
+    """The experiments must be fresh: a run that was cut short has paid for replies that no table shows yet."""
+    with closing(_Rehearsal(project)) as tools:
+        tools.cache = cache = _WatchedCache(tools.cache.path)
+        for experiment in experiments:
+            _rehearse(experiment, Warehouse(project.warehouse_path), tools)
+        return [entry for entry in cache.entries() if entry not in cache.used]
+
+
+def _rehearse(experiment: Experiment, warehouse: Warehouse, tools: Tools) -> None:
+    examples, generations, answers, label_scores = (
+        warehouse.read(table, experiment.name) for table in tables.SCORES.inputs
+    )
+    settings, selection, bench = (
+        experiment.project.settings,
+        experiment.select_methods(examples),
+        tools.bench(experiment.judge),
+    )
+    if experiment.model:
+        generate(
+            examples,
+            selection.from_model,
+            experiment.dataset.task,
+            settings.sampling,
+            tools.client(experiment.model).ask,
+        )
+    judge_answers(extract_answers(examples, generations), examples, bench)
+    models = tools.encoder(settings.encoder), tools.entailer(settings.nli)
+    evidence = Evidence(answers.join(examples, on="example_id"), generations, label_scores, *models)
+    score_answers(evidence, selection, experiment.dataset, bench)
+    embed(examples, models[0].encode)

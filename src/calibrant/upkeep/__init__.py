@@ -1,0 +1,1 @@
+"""Keeping a calibrator true from night to night: what arrived, what drifted, and who is the champion."""
