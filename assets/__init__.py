@@ -3,6 +3,7 @@
 from calibrant.assets.answering import answers, examples, generations
 from calibrant.assets.applying import ablations, confidences, metrics, thresholds, trained_scores
 from calibrant.assets.calibrating import arrivals, calibrators, drift, embeddings, neighbor_features
+from calibrant.assets.doubting import doubt_scores, ppo_runs, ppo_steps
 from calibrant.assets.scoring import label_scores, scores
 
 ASSETS = [
@@ -20,5 +21,8 @@ ASSETS = [
     confidences,
     thresholds,
     ablations,
+    ppo_runs,
+    ppo_steps,
+    doubt_scores,
     metrics,
 ]

@@ -63,5 +63,6 @@ def ablations(step: Step, calibrators: pl.DataFrame, generations: pl.DataFrame) 
 
 
 @table_asset(tables.METRICS)
-def metrics(step: Step, scores: pl.DataFrame, trained_scores: pl.DataFrame, **inputs: pl.DataFrame) -> pl.DataFrame:
-    return summarise(**inputs, scores=scores.vstack(trained_scores), seed=step.settings.seed)
+def metrics(step: Step, **inputs: pl.DataFrame) -> pl.DataFrame:
+    scores = pl.concat(inputs.pop(name) for name in ("scores", "trained_scores", "doubt_scores"))
+    return summarise(**inputs, scores=scores, seed=step.settings.seed)

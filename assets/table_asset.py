@@ -28,6 +28,7 @@ class Step:
     experiment: Experiment
     warehouse: Warehouse
     tools: Tools
+    context: dg.AssetExecutionContext
     note: str | None = None  # set it to tell the user something; it is kept in `lineage`
 
     @property
@@ -39,7 +40,9 @@ class Step:
         return self.warehouse.read(table, self.experiment.name)
 
 
-def table_asset(table: Table) -> Callable[[Callable[..., pl.DataFrame]], dg.AssetsDefinition]:
+def table_asset(
+    table: Table, group: str = "calibration"
+) -> Callable[[Callable[..., pl.DataFrame]], dg.AssetsDefinition]:
     """Turn a function of a `Step` and the table's inputs, by name, into the table's asset."""
     checks = [check for check in CHECKS if check.table is table]
     columns = [dg.TableColumn(column.name, str(column.dtype), column.description) for column in table.columns]
@@ -50,14 +53,15 @@ def table_asset(table: Table) -> Callable[[Callable[..., pl.DataFrame]], dg.Asse
             description=table.description,
             ins={source.name: dg.AssetIn() for source in table.inputs},
             partitions_def=EXPERIMENTS,
-            group_name="calibration",
+            deps=[source.name for source in table.follows],
+            group_name=group,
             kinds={"parquet", "duckdb"},
             metadata={"dagster/column_schema": dg.TableSchema(columns)},
             check_specs=[dg.AssetCheckSpec(c.name, asset=table.name, description=c.description) for c in checks],
             required_resource_keys={"experiment", "warehouse", "tools"},
         )
         def asset(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
-            step = Step(context.resources.experiment, context.resources.warehouse, context.resources.tools)
+            step = Step(context.resources.experiment, context.resources.warehouse, context.resources.tools, context)
             try:
                 yield _output(table, build, step, inputs, table.name in context.run.tags.get(REBUILD_TAG, "").split())
             except CalibrantError as error:

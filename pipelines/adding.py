@@ -11,9 +11,10 @@ from calibrant.datasets.sources import HUB
 from calibrant.errors import CalibrantError
 from calibrant.experiments import list_experiments
 from calibrant.pipelines.display import show
+from calibrant.pipelines.flags import read_pair, read_settings
 from calibrant.pipelines.preview import show_preview
 from calibrant.pipelines.scaffolding import SCAFFOLD, editing_config, make_project
-from calibrant.project import CONFIG, Project, parse_yaml, read_config, validate
+from calibrant.project import CONFIG, Project, read_config, validate
 
 
 def describe_entry(
@@ -26,18 +27,9 @@ def describe_entry(
     }
     if "labels" in entry:
         entry["labels"] = from_project(root, entry["labels"])
-    for field, header in (_pair(text, "--column", "question=Prompt") for text in columns):
+    for field, header in (read_pair(text, "--column", "question=Prompt") for text in columns):
         entry.setdefault("columns", {})[field] = header or None
-    for key, value in (_pair(text, "--set", "scores.stated.scale=10") for text in settings):
-        *parents, last = key.split(".")
-        section = entry
-        for parent in parents:
-            section = section.setdefault(parent, {})
-            if not isinstance(section, dict):
-                raise CalibrantError(f"--set {key}: {parent} is already set. Give it once.")
-        # A lone mark such as | or ; is text, whatever YAML would make of it.
-        section[last] = parse_yaml(value, f"--set {key}") if re.search(r"\w", value) else value
-    return entry
+    return read_settings(entry, settings, "scores.stated.scale=10")
 
 
 def from_project(root: Path, file: str) -> str:
@@ -96,10 +88,3 @@ def _model_name(models: Any, model: str) -> str:
         raise CalibrantError(f"Another model is already called {name}. Add {model} under models in {CONFIG}.")
     models[name] = {"model": model}
     return name
-
-
-def _pair(text: str, flag: str, example: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not (equals and key.strip()):
-        raise CalibrantError(f"{flag} {text} is not a pair. Write it as in {flag} {example}.")
-    return key.strip(), value.strip()

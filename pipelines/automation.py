@@ -1,32 +1,38 @@
-"""What the daemon runs unasked: the nightly schedule, and a sensor that keeps house."""
+"""What the daemon runs unasked: the schedules, and a sensor that keeps house."""
 
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
 from calibrant.assets.table_asset import EXPERIMENTS
 from calibrant.errors import CalibrantError
 from calibrant.experiments import list_experiments
-from calibrant.pipelines.graph import build_graph
+from calibrant.pipelines.graph import TRAIN, build_graph
 from calibrant.pipelines.launching import Launcher
 from calibrant.pipelines.nightly import nightly
 from calibrant.project import CONFIG, load_project
 from calibrant.resources.liveness import alive, fail_dead_runs
-from calibrant.settings import Nightly
+from calibrant.settings import Settings
 from calibrant.tools import Tools
 
 
 def build_definitions(root: Path) -> dg.Definitions:
     try:
-        settings = load_project(root).settings.nightly
+        settings = load_project(root).settings
     except CalibrantError:
-        settings = Nightly()  # so that a run is launched all the same, and fails where people see it
-    automation = dg.Definitions(schedules=[_schedule(root, settings)], sensors=[_registrar(root)])
+        settings = Settings()  # so that a run is launched all the same, and fails where people see it
+    schedules = [_schedule("nightly", "nightly", settings.nightly.cron, settings, job=_nightly_job(root))]
+    if settings.doubt.cron:
+        requests = [dg.RunRequest(partition_key=name) for name in settings.doubt.scheduled]
+        target = {"job_name": TRAIN, "execution_fn": lambda _: (request for request in requests)}
+        schedules.append(_schedule(TRAIN, "doubt", settings.doubt.cron, settings, **target))
+    automation = dg.Definitions(schedules=schedules, sensors=[_registrar(root)])
     return dg.Definitions.merge(build_graph(root), automation)
 
 
-def _schedule(root: Path, settings: Nightly) -> dg.ScheduleDefinition:
+def _nightly_job(root: Path) -> dg.JobDefinition:
     @dg.op
     def recalibrate(context: dg.OpExecutionContext) -> None:
         """Each stale experiment gets a run of its own, in this process, so that a model loads once for all."""
@@ -44,17 +50,21 @@ def _schedule(root: Path, settings: Nightly) -> dg.ScheduleDefinition:
         """Bring every experiment up to date, and report alarms and failures."""
         recalibrate()
 
+    return job
+
+
+def _schedule(name: str, section: str, cron: str, settings: Settings, **target: Any) -> dg.ScheduleDefinition:
     try:
         return dg.ScheduleDefinition(
-            name="nightly_schedule",
-            job=job,
-            cron_schedule=settings.cron,
-            execution_timezone=settings.timezone,
+            name=f"{name}_schedule",
+            cron_schedule=cron,
+            execution_timezone=settings.nightly.timezone,
             default_status=dg.DefaultScheduleStatus.RUNNING,
+            **target,
         )
     except dg.DagsterInvalidDefinitionError as error:
         raise CalibrantError(
-            f"{CONFIG}, nightly.cron: {settings.cron!r} is no schedule. Give five fields, such as '0 2 * * *'."
+            f"{CONFIG}, {section}.cron: {cron!r} is no schedule. Give five fields, such as '0 2 * * *'."
         ) from error
 
 

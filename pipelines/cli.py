@@ -160,6 +160,21 @@ def promote(experiment: str, version: Annotated[int | None, Argument(metavar="[V
 
 
 @app.command()
+def train(
+    experiment: str,
+    objective: Annotated[str | None, Option(help="ppo or exact.")] = None,
+    seed: Annotated[int | None, Option(help="Another seed makes another run.")] = None,
+    settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of doubt.")] = None,
+) -> None:
+    """Teach the experiment's model to state its confidence (Rewarding Doubt). A job that was cut short resumes."""
+    from calibrant.pipelines import training
+    from calibrant.pipelines.flags import read_settings
+
+    flags = {key: value for key, value in {"objective": objective, "seed": seed}.items() if value is not None}
+    training.train(load_project(), experiment, read_settings(flags, settings or [], "epochs=4"))
+
+
+@app.command()
 def prune(
     keep: Annotated[int, Option(min=0, help="Former champions to keep for each experiment. By default 5.")] = 5,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would go.")] = False,

@@ -1,4 +1,4 @@
-"""The assets and their job, put together for one project."""
+"""The assets and their jobs, put together for one project."""
 
 from pathlib import Path
 
@@ -8,16 +8,24 @@ from calibrant.assets import ASSETS
 from calibrant.resources.experiment import experiment_resource, warehouse_resource
 from calibrant.resources.models import tools_resource
 from calibrant.resources.parquet import parquet_io_manager
+from calibrant.tables import PIPELINE, TRAINING_TABLES
 from calibrant.tools import Tools
 
-JOB = "calibrate"
+JOB, TRAIN = "calibrate", "train"
+JOBS = {
+    JOB: (PIPELINE, "Bring an experiment's stale tables up to date."),
+    TRAIN: ((*PIPELINE, *TRAINING_TABLES), "The same, and train its model to state its confidence."),
+}
 
 
 def build_graph(root: Path, tools: Tools | None = None) -> dg.Definitions:
     """Given `tools`, successive runs share them, and a model loads once for all its experiments."""
     return dg.Definitions(
         assets=ASSETS,
-        jobs=[dg.define_asset_job(JOB, description="Bring an experiment's stale tables up to date.")],
+        jobs=[
+            dg.define_asset_job(name, [table.name for table in built], description=description)
+            for name, (built, description) in JOBS.items()
+        ],
         resources={
             "experiment": experiment_resource(root),
             "warehouse": warehouse_resource,

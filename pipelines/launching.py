@@ -1,12 +1,13 @@
 """Starting Dagster for a project: a run in this process, or the web interface."""
 
+import json
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 from uuid import uuid4
 
 import dagster as dg
@@ -16,10 +17,11 @@ from calibrant.errors import CalibrantError
 from calibrant.pipelines.graph import JOB, build_graph
 from calibrant.pipelines.scaffolding import dagster_file
 from calibrant.project import Project
+from calibrant.resources.experiment import SETTINGS_TAG
 from calibrant.resources.liveness import alive, fail_dead_runs
 from calibrant.store.files import replacing
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import PIPELINE, Table
+from calibrant.tables import Table
 from calibrant.tools import Tools
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the interface has the full log
@@ -28,18 +30,30 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the i
 class Launcher:
     def __init__(self, project: Project, tools: Tools, instance: dg.DagsterInstance) -> None:
         self._project = project
-        self._job = build_graph(project.root, tools).resolve_job_def(JOB)
+        self._graph = build_graph(project.root, tools)
         self._instance = instance
 
-    def run(self, experiment: str, rebuild: Sequence[Table] = (), only: Sequence[Table] = PIPELINE) -> None:
-        """Bring the experiment up to date. `rebuild` names tables to build even if they are fresh."""
+    def run(
+        self,
+        experiment: str,
+        rebuild: Sequence[Table] = (),
+        only: Sequence[Table] = (),
+        job: str = JOB,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`rebuild` names tables to build even if they are fresh, and `settings` change sections of calibrant.yaml."""
         self._instance.add_dynamic_partitions(str(EXPERIMENTS.name), [experiment])
-        tags = {REBUILD_TAG: " ".join(table.name for table in rebuild)} if rebuild else {}
-        selection, run_id = None if only is PIPELINE else [dg.AssetKey(table.name) for table in only], str(uuid4())
+        tags = {REBUILD_TAG: " ".join(table.name for table in rebuild), SETTINGS_TAG: settings and json.dumps(settings)}
+        selection, run_id = [dg.AssetKey(table.name) for table in only] or None, str(uuid4())
         try:
             with alive(self._project.warehouse_path, run_id):
-                self._job.execute_in_process(
-                    QUIET, self._instance, experiment, asset_selection=selection, run_id=run_id, tags=tags
+                self._graph.resolve_job_def(job).execute_in_process(
+                    QUIET,
+                    self._instance,
+                    experiment,
+                    asset_selection=selection,
+                    run_id=run_id,
+                    tags={name: str(value) for name, value in tags.items() if value},
                 )
         except (dg.Failure, dg.DagsterResourceFunctionError) as error:
             if isinstance(error.__cause__, CalibrantError):
@@ -94,4 +108,5 @@ def _open(home: Path) -> dg.DagsterInstance:
     try:
         return dg.DagsterInstance.from_config(str(home))
     except dg.DagsterInvalidConfigError as error:
-        raise CalibrantError(f"dagster.yaml: {error.errors[0].message.splitlines()[0][:300]}") from error
+        cause = error.errors[0].message.split("Stack Trace")[0]
+        raise CalibrantError(f"dagster.yaml: {' '.join(cause.split())}") from error

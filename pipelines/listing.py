@@ -23,6 +23,8 @@ def show_methods() -> None:
 
 
 def describe(method: Method) -> list[str]:
+    if method.apart:
+        return [f"`{method.name}`", method.description, "up to two `doubt`", "a local model; labels to train on"]
     call = next((call for call in method.calls if call is not ANSWER), None)
     cost = f"{'one for each' if call is SAMPLE else 'one'} `{call.purpose}`" if call else "none"
     model = "a local model" if HIDDEN_STATE in method.calls else "a model" * bool(method.calls)

@@ -17,7 +17,7 @@ from calibrant.project import CONFIG, Project
 from calibrant.store.warehouse import Warehouse
 from calibrant.tools import Tools
 
-PAID_FOR = (tables.SCORES.name, tables.EMBEDDINGS.name)
+PAID_FOR = (tables.SCORES.name, tables.EMBEDDINGS.name, tables.DOUBT_SCORES.name)
 
 
 def prune(project: Project, keep: int, dry_run: bool) -> None:

@@ -1,5 +1,6 @@
 """The experiment that a run is for, and its warehouse."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,13 +13,15 @@ from calibrant.store.catalog import publish_catalog
 from calibrant.store.warehouse import Warehouse
 
 PARTITION_TAG = "dagster/partition"
+SETTINGS_TAG = "calibrant/settings"  # JSON that changes keys of calibrant.yaml's sections, for this run alone
 
 
 def experiment_resource(root: Path) -> dg.ResourceDefinition:
     @dg.resource(description="The run's partition, as calibrant.yaml describes it when the run starts.")
     def experiment(context: dg.InitResourceContext) -> Experiment:
         tags = context.run.tags if context.run else {}
-        return list_experiments(load_project(root)).find(tags.get(PARTITION_TAG, ""))
+        project = load_project(root).with_settings(json.loads(tags.get(SETTINGS_TAG, "{}")))
+        return list_experiments(project).find(tags.get(PARTITION_TAG, ""))
 
     return experiment
 

@@ -6,7 +6,7 @@ import pytest
 from calibrant.pipelines.automation import build_definitions
 from calibrant.pipelines.definitions import defs
 from calibrant.pipelines.graph import JOB
-from calibrant.tables import PIPELINE
+from calibrant.tables import PIPELINE, TRAINING_TABLES
 from support.data import recorded
 
 
@@ -28,7 +28,10 @@ def test_outside_a_project_the_graph_is_the_demos(project, instance):
         spec.key.to_user_string(): {dep.asset_key.to_user_string() for dep in spec.deps}
         for spec in definitions.resolve_all_asset_specs()
     }
-    assert graph == {table.name: {source.name for source in table.inputs} for table in PIPELINE}
+    assert graph == {
+        table.name: {source.name for source in (*table.inputs, *table.follows)}
+        for table in (*PIPELINE, *TRAINING_TABLES)
+    }
     assert all(asset.check_keys for asset in definitions.assets)
     (request,) = tick(definitions, instance).dynamic_partitions_requests
     assert request.partition_keys == ["facts__smol", "reviews__smol"]
@@ -63,3 +66,14 @@ def test_one_asset_at_a_time_with_checks(project, instance):
     }
     assert rebuilt == {"embeddings": False, "scores": True}
     assert [check.check_name for check in result.get_asset_check_evaluations() if not check.passed] == ["has_champion"]
+
+
+def test_training_has_a_schedule_of_its_own(project, instance):
+    project.configure(nightly={"timezone": "Asia/Tokyo"}, doubt={"cron": "0 4 * * 0", "scheduled": ["d__m"]})
+    instance.add_dynamic_partitions("experiments", ["d__m"])
+    definitions = build_definitions(project.root)
+    schedule = definitions.resolve_schedule_def("train_schedule")
+    context = dg.build_schedule_context(instance, repository_def=definitions.get_repository_def())
+    assert [request.partition_key for request in schedule.evaluate_tick(context).run_requests] == ["d__m"]
+    assert (schedule.job_name, schedule.execution_timezone) == ("train", "Asia/Tokyo")
+    assert dg.AssetKey("ppo_runs") not in definitions.resolve_job_def(JOB).asset_layer.executable_asset_keys

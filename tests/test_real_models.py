@@ -12,9 +12,10 @@ from calibrant import CalibrantError
 from calibrant.engines.client import start_engine
 from calibrant.engines.protocol import Reply, Request
 from calibrant.engines.ray_pool import RayPool
+from calibrant.scoring.doubt import doubt_request
 from calibrant.scoring.registry import BUILT_IN
-from calibrant.settings import Model
-from support.data import TINY_MODEL
+from calibrant.settings import Model, Task
+from support.data import TINY_MODEL, write
 
 VLLM = {"engine": "vllm", "dtype": "float32", "options": {"enforce_eager": True}}
 needs_vllm = pytest.mark.skipif(not find_spec("vllm"), reason="vllm is not installed")
@@ -139,3 +140,60 @@ def test_vllm_agrees_with_transformers(engine):
             assert [[each["logprob"] for each in place[:2]] for place in theirs.alternatives] == [
                 pytest.approx([each["logprob"] for each in place[:2]], abs=0.01) for place in ours.alternatives
             ]
+
+
+@pytest.mark.parametrize(
+    "served", [pytest.param({}, id="transformers"), pytest.param(VLLM, id="vllm", marks=needs_vllm)]
+)
+def test_a_trained_adapter_scores_its_own_experiment_and_another(project, served):
+    import peft
+    import torch
+    import transformers
+
+    sums = [{"question": f"{n} + 1?", "answer": str(n + 1) if n % 2 else "cheese", "correct": n % 2} for n in range(50)]
+    pl.DataFrame(sums).write_csv("sums.csv")
+    write("lists.jsonl", [{"question": "Name colours.", "answer": "red; seven", "gold": ["red", "blue"]}])
+    datasets = {
+        "sums": {"path": "sums.csv", "models": ["tiny"]},
+        "lists": {"path": "lists.jsonl", "task": "answer_set", "adapter": "sums"},
+    }
+    models = {"tiny": {"model": TINY_MODEL, "max_model_len": 256, **served}}
+    doubt = {"epochs": 6, "layers": 2, "validation_share": 0.3, "learning_rate": 0.003}
+    project.configure(models=models, datasets=datasets, methods=[], doubt=doubt, test_share=0.1)
+    assert "until `calibrant train sums`" in project.ok("run", "lists")
+    assert "The PEFT adapter is in" in project.ok("train", "sums")
+    assert project.written_by("nightly", "sums") == set()
+    assert project.value("SELECT count(clip_share) + 1 = count(*) FROM ppo_steps")
+    assert (
+        project.value("SELECT count(*) FROM lineage_upstream WHERE table_name = 'metrics' AND upstream = 'ppo_runs'")
+        == 1
+    )
+    assert "rewarding_doubt" not in project.value("SELECT methods FROM calibrators")
+    assert project.value("SELECT count(*) FROM headline WHERE method = 'rewarding_doubt' AND n > 0") == 2
+    project.ok("run", "lists")
+    assert (
+        project.value("SELECT count(score) FROM scores WHERE experiment = 'lists' AND method = 'rewarding_doubt'") == 2
+    )
+    assert "Removed 0 cache entries" in project.ok("prune")
+
+    # As the docs tell a user to load it, with nothing of ours.
+    tokenizer, base = (
+        transformers.AutoTokenizer.from_pretrained(TINY_MODEL),
+        transformers.AutoModelForCausalLM.from_pretrained(TINY_MODEL, dtype="float32"),
+    )
+    network = peft.PeftModel.from_pretrained(
+        base, project.root / "warehouse" / project.value("SELECT adapter_path FROM ppo_runs")
+    )
+    query = "FROM scores NATURAL JOIN examples WHERE method LIKE '%doubt_expected' AND experiment = 'sums' LIMIT 4"
+    for row in project.sql(query):
+        turns = doubt_request({**row, "answer": row["prediction"]}, Task()).chat()
+        text = (
+            tokenizer.apply_chat_template(turns[:1], tokenize=False, add_generation_prompt=True) + turns[1]["content"]
+        )
+        with torch.no_grad():
+            first, second = network(**tokenizer(text + "1", return_tensors="pt")).logits[0, -2:].softmax(1)
+        digits = first[tokenizer.convert_tokens_to_ids(list("0123456789"))]
+        ten = digits[1] * second[tokenizer.convert_tokens_to_ids("0")]
+        assert row["score"] == pytest.approx(
+            float(digits @ torch.arange(10.0) + 9 * ten) / float(digits.sum()) / 10, abs=0.01
+        )

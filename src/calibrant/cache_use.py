@@ -12,12 +12,14 @@ from calibrant.experiments import Experiment
 from calibrant.judging.extraction import extract_answers
 from calibrant.judging.judges import judge_answers
 from calibrant.project import Project
+from calibrant.scoring.doubt import read_doubt
 from calibrant.scoring.generation import generate
 from calibrant.scoring.method import Evidence
 from calibrant.scoring.scores import score_answers
 from calibrant.settings import Model
 from calibrant.store.cache import SqliteCache
 from calibrant.store.warehouse import Warehouse
+from calibrant.teaching import find_adapter
 from calibrant.tools import Tools
 
 
@@ -38,8 +40,8 @@ class _CacheOnly(Client):
 
 
 class _Rehearsal(Tools):
-    def client(self, model: Model) -> Client:
-        return _CacheOnly(model, self.cache, max_failed_share=1)
+    def client(self, model: Model, adapter: Path | None = None) -> Client:
+        return _CacheOnly(model, self.cache, max_failed_share=1, adapter=adapter)
 
 
 def unused_entries(project: Project, experiments: Iterable[Experiment]) -> list[tuple[str, str]]:
@@ -73,3 +75,5 @@ def _rehearse(experiment: Experiment, warehouse: Warehouse, tools: Tools) -> Non
     evidence = Evidence(answers.join(examples, on="example_id"), generations, label_scores, *models)
     score_answers(evidence, selection, experiment.dataset, bench)
     embed(examples, models[0].encode)
+    if adapter := find_adapter(experiment)[0]:
+        read_doubt(evidence.answers.drop_nulls("answer"), experiment.dataset.task, tools.client(*adapter).ask)

@@ -9,7 +9,7 @@ from calibrant import tables
 from calibrant.engines.protocol import FAILURES
 from calibrant.tables import Table
 
-NULL_SHARE = 0.2
+NULL_SHARE, COLLAPSED_SHARE = 0.2, 0.95
 FEWEST_IN_SLICE, SLICE_SLACK = 30, 0.03  # of many slices, one is apt to pass its floor by a little
 Finding = str | None
 
@@ -91,6 +91,21 @@ def alarms_in(drift: pl.DataFrame) -> list[str]:
     return [f"Alarm on night {night}, {signal}: {detail}." for night, signal, detail in rows]
 
 
+def _collapsed(runs: pl.LazyFrame) -> Finding:
+    collapsed = runs.filter("in_use", pl.col("commonest_share") >= COLLAPSED_SHARE).collect()
+    remedy = "Train for more epochs or on more labels, or raise doubt.entropy."
+    return (
+        f"The trained policy has collapsed: it states one number for nearly all answers. {remedy}"
+        if collapsed.height
+        else None
+    )
+
+
+def _diverged(steps: pl.LazyFrame) -> Finding:
+    count = steps.filter(pl.col("run") == pl.col("run").max(), ~pl.col("reward").is_finite()).collect().height
+    return f"The reward was not a number on {count:,} steps. Lower doubt.learning_rate." if count else None
+
+
 def _worse_than_raw(metrics: pl.LazyFrame) -> Finding:
     brier = metrics.filter(pl.col("slice").is_null(), metric="brier", split="test").drop_nulls("low").collect()
     calibrated = brier.filter(method="calibrated")
@@ -167,6 +182,9 @@ CHECKS = (
     Check("probabilities_valid", tables.TRAINED_SCORES, "Each lies in 0 to 1.", _outside_unit("score")),
     Check("target_certified", tables.THRESHOLDS, "A target that is set has a threshold.", _uncertified),
     Check("calls_pay_off", tables.ABLATIONS, "No call makes the calibrator clearly worse.", _wasted_calls),
+    Check("policy_not_collapsed", tables.PPO_RUNS, "The policy in use states more than one number.", _collapsed),
+    Check("training_stable", tables.PPO_STEPS, "The last run's reward stayed finite.", _diverged),
+    Check("scores_present", tables.DOUBT_SCORES, "The model states a number for four answers in five.", _null_scores),
     Check("calibration_helps", tables.METRICS, "No raw score is clearly better.", _worse_than_raw),
     Check("slices_calibrated", tables.METRICS, "No slice is clearly miscalibrated.", _bad_slices),
 )

@@ -14,17 +14,19 @@ from calibrant.scoring.prompts import template_text
 from calibrant.scoring.registry import known_methods
 from calibrant.settings import Model, Section
 from calibrant.store.warehouse import Recipe, Warehouse, Write
-from calibrant.tables import PIPELINE, Table
+from calibrant.tables import PIPELINE, TABLES, Table
+from calibrant.teaching import find_adapter
 
 # Raise a table's number when a change to the code changes its content, so that users' copies are rebuilt.
-CODE_VERSIONS = dict.fromkeys(PIPELINE, 1) | {tables.EXAMPLES: 2}
+CODE_VERSIONS = dict.fromkeys(TABLES.values(), 1) | {tables.EXAMPLES: 2}
 
 
 def recipe_for(table: Table, experiment: Experiment, writes: Mapping[str, Write]) -> Recipe:
     if missing := [source.name for source in table.inputs if source.name not in writes]:
         raise CalibrantError(f"{table.name} needs {', '.join(missing)}. Materialise the upstream assets too.")
     settings = SETTINGS[table](experiment) if table in SETTINGS else {}
-    fingerprints = {source.name: writes[source.name].fingerprint for source in table.inputs}
+    read = (source.name for source in (*table.inputs, *table.follows))
+    fingerprints = {name: writes[name].fingerprint for name in read if name in writes}
     return Recipe(fingerprints, {**settings, "code_version": CODE_VERSIONS[table]})
 
 
@@ -58,7 +60,7 @@ def _examples(experiment: Experiment) -> dict[str, Any]:
         "files": [{"path": name, "sha256": digest_file(path)} for path, name in all_files(root, dataset)],
         **dataset.model_dump(
             mode="json",
-            exclude={"path", "task", "judge", "models", "methods", "decisions", "recency"},
+            exclude={"path", "task", "judge", "models", "methods", "decisions", "recency", "adapter"},
             exclude_defaults=True,
         ),
         "task": _chosen(dataset.task, "kind", "instruction", "labels"),
@@ -118,6 +120,27 @@ def _calibrators(experiment: Experiment) -> dict[str, Any]:
     }
 
 
+def _ppo_runs(experiment: Experiment) -> dict[str, Any]:
+    model = experiment.model
+    return {
+        "model": model and model.identity(),
+        "prompts": {"doubt": template_text("doubt")},
+        "doubt": experiment.project.settings.doubt.model_dump(exclude={"launch", "ray_address", "cron", "scheduled"}),
+    }
+
+
+def _doubt_scores(experiment: Experiment) -> dict[str, Any]:
+    adapter, note = find_adapter(experiment)
+    if not adapter:
+        return {"note": note}
+    return {
+        "adapter": adapter.folder.relative_to(experiment.project.warehouse_path).as_posix(),
+        "model": adapter.model.identity(),
+        "prompts": {"doubt": template_text("doubt")},
+        "task": _chosen(experiment.dataset.task, "prompt", "examples"),
+    }
+
+
 SETTINGS: dict[Table, Callable[[Experiment], dict[str, Any]]] = {
     tables.EXAMPLES: _examples,
     tables.GENERATIONS: _generations,
@@ -129,5 +152,7 @@ SETTINGS: dict[Table, Callable[[Experiment], dict[str, Any]]] = {
         **_chosen(experiment.recency),
     },
     tables.CALIBRATORS: _calibrators,
+    tables.PPO_RUNS: _ppo_runs,
+    tables.DOUBT_SCORES: _doubt_scores,
     tables.METRICS: lambda experiment: {"seed": experiment.project.settings.seed},
 }

@@ -31,6 +31,14 @@ class Project:
     def warehouse_path(self) -> Path:
         return self.root / "warehouse"
 
+    def with_settings(self, sections: Mapping[str, Mapping[str, Any]]) -> "Project":
+        """The same project, with some keys of some sections changed."""
+        if not sections:
+            return self
+        document = read_config(self.root / CONFIG)
+        changed = {name: {**(document.get(name) or {}), **keys} for name, keys in sections.items()}
+        return Project(self.root, validate({**document, **changed}))
+
 
 def project_root() -> Path:
     return Path(os.environ.get("CALIBRANT_PROJECT") or ".").expanduser().resolve()

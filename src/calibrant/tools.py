@@ -1,5 +1,7 @@
 """The models that a run uses. Each loads when first needed, and all share the project's cache."""
 
+from pathlib import Path
+
 from calibrant.engines.client import Client
 from calibrant.engines.encoder import Encoder
 from calibrant.engines.nli import Entailer
@@ -14,13 +16,13 @@ class Tools:
         self.cache = SqliteCache(project.warehouse_path / "cache.sqlite")
         self._max_failed_share = project.settings.max_failed_share
         self._nli = project.settings.nli
-        self._open: tuple[Model, Client] | None = None
+        self._open: tuple[tuple[Model, Path | None], Client] | None = None
 
-    def client(self, model: Model) -> Client:
+    def client(self, model: Model, adapter: Path | None = None) -> Client:
         """One language model is loaded at a time, since it may fill every GPU."""
-        if self._open is None or self._open[0] != model:
-            self._release()
-            self._open = model, Client(model, self.cache, self._max_failed_share)
+        if self._open is None or self._open[0] != (model, adapter):
+            self.release()
+            self._open = (model, adapter), Client(model, self.cache, self._max_failed_share, adapter)
         return self._open[1]
 
     def encoder(self, name: str) -> Encoder:
@@ -34,10 +36,10 @@ class Tools:
         return Bench(judge, self.entailer(self._nli), ask)
 
     def close(self) -> None:
-        self._release()
+        self.release()
         self.cache.close()
 
-    def _release(self) -> None:
+    def release(self) -> None:
         if self._open:
             self._open[1].close()
             self._open = None

@@ -4,11 +4,13 @@ import json
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 
 from calibrant.engines.protocol import FAILURES, Cache, Engine, Reply, Request
 from calibrant.errors import CalibrantError
-from calibrant.hashing import digest
+from calibrant.hashing import digest, digest_file
 from calibrant.progress import progress_bar
 from calibrant.settings import Model
 
@@ -16,38 +18,42 @@ from calibrant.settings import Model
 CALLS_BEFORE_GIVING_UP = 50
 
 
-def start_engine(model: Model) -> Engine:
+def start_engine(model: Model, adapter: Path | None = None) -> Engine:
+    """`adapter` is the folder of a LoRA adapter, for a local engine."""
     # Each import takes seconds, so only the engine in use is imported.
     if model.engine == "openai":
         from calibrant.engines.openai_engine import OpenAIEngine
 
         return OpenAIEngine(model)
     if model.engine == "transformers" and model.workers == 1:
-        return _load_local(model)
+        return _load_local(model, adapter)
     if model.engine == "vllm" and not find_spec("vllm"):
         raise CalibrantError("vLLM is not installed. Install Calibrant with its vllm extra, or change engine.")
     from calibrant.engines.ray_pool import RayPool
 
-    return RayPool(_load_local, model)
+    return RayPool(partial(_load_local, adapter=adapter), model)
 
 
-def _load_local(model: Model) -> Engine:
+def _load_local(model: Model, adapter: Path | None) -> Engine:
     if model.engine == "vllm":
         from calibrant.engines.vllm_engine import VllmEngine
 
-        return VllmEngine(model)
+        return VllmEngine(model, adapter)
     from calibrant.engines.transformers_engine import TransformersEngine
 
-    return TransformersEngine(model)
+    return TransformersEngine(model, adapter)
 
 
 class Client:
     """Asks one model, and never pays for a reply twice. The engine starts at the first miss."""
 
-    def __init__(self, model: Model, cache: Cache, max_failed_share: float) -> None:
+    def __init__(self, model: Model, cache: Cache, max_failed_share: float, adapter: Path | None = None) -> None:
         self._model = model
+        self._adapter = adapter
         self._cache = cache
         self._space = f"replies/{digest(model.identity())}"
+        if adapter:
+            self._space += f"/{digest([digest_file(path) for path in sorted(adapter.glob('adapter_*'))])}"
         self._max_failed_share = max_failed_share
         self._engine: Engine | None = None
 
@@ -60,7 +66,7 @@ class Client:
             if request not in replies:
                 missing.setdefault(request.hidden and self._model.engine == "vllm", []).append(request)
         if False in missing:
-            self._engine = self._engine or start_engine(self._model)
+            self._engine = self._engine or start_engine(self._model, self._adapter)
             self._fetch(self._engine, missing[False], replies, description)
         if True in missing:
             # vLLM shows no hidden states while it generates, so it makes way for transformers.

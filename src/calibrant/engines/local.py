@@ -27,7 +27,7 @@ class ChatTokenizer:
         fitting: list[tuple[Request, list[int]]] = []
         too_long: Batch = []
         for group in by_prompt(requests):
-            tokens = self._tokens(group[0])
+            tokens = self.tokens(group[0])
             if len(tokens) + group[0].max_tokens <= self._context_length:
                 fitting += [(request, tokens) for request in group]
                 continue
@@ -42,10 +42,12 @@ class ChatTokenizer:
     def pieces(self, tokens: Sequence[int]) -> list[str]:
         return [self._tokenizer.decode([token]) for token in tokens]
 
-    def _tokens(self, request: Request) -> list[int]:
+    def tokens(self, request: Request) -> list[int]:
         chat = [{"role": role, "content": self._as_text(content)} for role, content in request.messages]
+        # Left to a template, an open turn might lose the white space at its end.
+        begun = chat.pop()["content"] if request.continues else ""
         ending = "continue_final_message" if request.hidden else "add_generation_prompt"
-        text = self._tokenizer.apply_chat_template(chat, tokenize=False, **{ending: True})
+        text = self._tokenizer.apply_chat_template(chat, tokenize=False, **{ending: True}) + begun
         return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def _as_text(self, content: str) -> str:

@@ -13,6 +13,8 @@ from unittest.mock import patch
 
 from huggingface_hub.constants import HF_HOME
 
+from calibrant.errors import CalibrantError, first_line
+
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this makes the node's address loopback
@@ -41,6 +43,22 @@ def local_ray() -> Iterator[None]:
             log_to_driver=os.environ.get("RAY_LOG_TO_DRIVER") == "1",
             logging_level=logging.ERROR,
         )
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def joined_ray(address: str) -> Iterator[None]:
+    """A cluster that the user runs. Nothing of Ray's is started here, so nothing probes."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
+    import ray
+
+    try:
+        ray.init(address=address, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError) as error:
+        raise CalibrantError(f"Cannot join the Ray cluster at {address}: {first_line(error)}") from error
     try:
         yield
     finally:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from calibrant.engines.protocol import Cache
 from calibrant.engines.vectors import cached_vectors
 from calibrant.errors import CalibrantError, first_line
+from calibrant.hardware import has_bfloat16
 from calibrant.hashing import digest
 
 RELATIONS = ("entailment", "neutral", "contradiction")
@@ -49,11 +50,8 @@ class _Model:
         transformers.logging.disable_progress_bar()
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        # Half precision is twice as fast where the hardware has it, and far slower where it has not.
-        capable = torch.cpu.get_capabilities().get("avx512_bf16") if self._device == "cpu" else None
-        halved = capable or (self._device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False))
         self._network = transformers.AutoModelForSequenceClassification.from_pretrained(
-            name, dtype="bfloat16" if halved else "float32"
+            name, dtype="bfloat16" if has_bfloat16(self._device) else "float32"
         ).to(self._device)
         # Models differ in the order of their labels.
         places = {label.lower(): place for place, label in self._network.config.id2label.items()}

@@ -24,6 +24,7 @@ class Request:
     hidden: bool = False  # a late layer's state at the last token of the messages, which end in the model's turn
     schema: str | None = None  # a JSON Schema for the reply, as text
     pattern: str | None = None  # a regular expression for the reply; only local engines can enforce it
+    continues: bool = False  # the messages end in the model's turn, which the reply goes on with; local engines only
 
     @property
     def key(self) -> str:

@@ -9,6 +9,7 @@ import inspect
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from os.path import commonprefix
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -44,7 +45,7 @@ class Row:
 
 
 class TransformersEngine:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, adapter: Path | None = None) -> None:
         transformers.logging.disable_progress_bar()
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         dtype = "float32" if (model.dtype, self._device) == ("auto", "cpu") else model.dtype
@@ -53,6 +54,8 @@ class TransformersEngine:
             self._network = transformers.AutoModelForCausalLM.from_pretrained(
                 model.model, revision=model.revision, dtype=dtype, **model.options
             ).to(self._device)
+            if adapter:
+                self._network.load_adapter(str(adapter))
         except (OSError, TypeError, ValueError) as error:
             raise CalibrantError(
                 f"Cannot load {model.model}: {first_line(error)}\nCheck its entry under models in calibrant.yaml."

@@ -1,6 +1,8 @@
 """A `vllm.LLM`. It lives in a Ray actor, which gives it its GPUs and its private environment."""
 
+import json
 from collections.abc import Generator, Sequence
+from pathlib import Path
 from typing import Any
 
 from calibrant.engines.local import ChatTokenizer
@@ -10,8 +12,9 @@ from calibrant.settings import Model
 
 
 class VllmEngine:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, adapter: Path | None = None) -> None:
         import vllm
+        from vllm.lora.request import LoRARequest
 
         arguments = {
             "revision": model.revision,
@@ -22,6 +25,10 @@ class VllmEngine:
             "generation_config": "vllm",  # or the model's own sampling defaults would override ours
             "structured_outputs_config": {"backend": "guidance", "disable_any_whitespace": True},
         }
+        self._lora = LoRARequest(adapter.name, 1, str(adapter)) if adapter else None
+        if adapter:
+            rank = json.loads((adapter / "adapter_config.json").read_text())["r"]
+            arguments |= {"enable_lora": True, "max_lora_rank": rank}
         try:
             self._llm = vllm.LLM(model.model, **arguments | model.options)
         except (OSError, RuntimeError, TypeError, ValueError) as error:
@@ -40,7 +47,7 @@ class VllmEngine:
         if fitting:
             prompts = [{"prompt_token_ids": tokens} for _, tokens in fitting]
             sampling = [_sampling(request, self._top_logprobs) for request, _ in fitting]
-            outputs = self._llm.generate(prompts, sampling, use_tqdm=False)
+            outputs = self._llm.generate(prompts, sampling, use_tqdm=False, lora_request=self._lora)
             yield [
                 (request, self._reply(request, output)) for (request, _), output in zip(fitting, outputs, strict=True)
             ]

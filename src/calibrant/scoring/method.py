@@ -13,6 +13,7 @@ from calibrant.scoring.prompts import Row
 from calibrant.settings import Sampling, Task
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXT
 
+COSTS = ("calls", "prompt_tokens", "completion_tokens")
 Shared = TypeVar("Shared")
 
 
@@ -77,6 +78,7 @@ class Method:
     suits: pl.Expr = pl.lit(True)  # noqa: RUF009  # which examples it is defined for
     needs: str = ""  # the same, in words
     rests_on: str | None = None  # another method, whose score it is trained on
+    apart: bool = False  # trained by a command of its own, and not read by the calibrator
     version: int = 1  # raise it when the method's results change, so that they are recomputed
 
 

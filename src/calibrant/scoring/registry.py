@@ -6,11 +6,11 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from calibrant.errors import CalibrantError, first_line, suggest
-from calibrant.scoring import consistency, p_true, reflection, semantic, stated, tokens, top_k, trained
+from calibrant.scoring import consistency, doubt, p_true, reflection, semantic, stated, tokens, top_k, trained
 from calibrant.scoring.custom import CustomMethod, as_method
 from calibrant.scoring.method import Method
 
-FAMILIES = (tokens, p_true, stated, top_k, reflection, consistency, semantic, trained)
+FAMILIES = (tokens, p_true, stated, top_k, reflection, consistency, semantic, trained, doubt)
 BUILT_IN = {method.name: method for family in FAMILIES for method in family.METHODS}
 RESERVED = {"calibrated", "published", *(call.purpose for method in BUILT_IN.values() for call in method.calls)}
 

@@ -7,13 +7,12 @@ import polars as pl
 from calibrant.judging.extraction import canonical
 from calibrant.judging.judges import Bench
 from calibrant.scoring.answering import ANSWER
-from calibrant.scoring.method import Evidence, Method
+from calibrant.scoring.method import COSTS, Evidence, Method
 from calibrant.scoring.selection import Selection
 from calibrant.settings import Dataset, Score
 from calibrant.tables import ANSWER_KEY, SCORES
 
 SCORE = pl.col("score")
-COSTS = ("calls", "prompt_tokens", "completion_tokens")
 
 
 def score_answers(evidence: Evidence, selection: Selection, dataset: Dataset, bench: Bench | None) -> pl.DataFrame:

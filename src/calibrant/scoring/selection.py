@@ -31,7 +31,7 @@ def select_methods(examples: pl.DataFrame, names: Sequence[str], model: Model | 
     """A recorded score is never computed again, and the model is asked only for what no column gives."""
     selection = Selection(examples["recorded_scores"].map.keys().explode().drop_nulls().unique().sort().to_list())
     for method in known_methods(names):
-        if method.name in selection.recorded:
+        if method.name in selection.recorded or method.apart:
             continue
         if lack := _lack(method, examples, model, selection):
             selection.unavailable[method.name] = lack

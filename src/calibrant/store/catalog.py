@@ -2,16 +2,17 @@
 
 import glob
 from collections import ChainMap
+from typing import Any
 
 import duckdb
 import polars as pl
 
-from calibrant.errors import CalibrantError
+from calibrant.errors import CalibrantError, first_line
 from calibrant.hashing import digest
 from calibrant.sql import views
 from calibrant.store.files import replacing
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import SCORES, TABLES, TRAINED_SCORES, Table
+from calibrant.tables import DOUBT_SCORES, SCORES, TABLES, TRAINED_SCORES, Table
 
 OFFLINE = {"autoinstall_known_extensions": False}
 OLDEST_CLIENT = "v1.0.0"
@@ -28,12 +29,13 @@ def publish_catalog(warehouse: Warehouse) -> None:
     stamp = warehouse.root / "catalog.stamp"
     if catalog.exists() and stamp.exists() and stamp.read_text() == version:
         return
-    with (
-        replacing(catalog) as draft,
-        duckdb.connect(draft, config={**OFFLINE, "storage_compatibility_version": OLDEST_CLIENT}) as database,
-    ):
-        database.execute(definitions)
-        _comment(database)
+    config: dict[str, Any] = {**OFFLINE, "storage_compatibility_version": OLDEST_CLIENT}
+    try:
+        with replacing(catalog) as draft, duckdb.connect(draft, config=config) as database:
+            database.execute(definitions)
+            _comment(database)
+    except duckdb.OperationalError as error:
+        raise CalibrantError(f"Cannot write {catalog}: {first_line(error)}") from error
     stamp.write_text(version)
 
 
@@ -64,7 +66,9 @@ def _definitions(warehouse: Warehouse) -> str:
     statements = []
     for table in TABLES.values():
         # Trained scores are written after the calibrator that reads the others, but are queried with them.
-        folders = [warehouse.path(each, "any").parent for each in (table, *[TRAINED_SCORES] * (table is SCORES))]
+        folders = [
+            warehouse.path(each, "any").parent for each in (table, *[TRAINED_SCORES, DOUBT_SCORES] * (table is SCORES))
+        ]
         files = ", ".join(_literal(glob.escape(str(folder)) + "/*.parquet") for folder in folders)
         names = ", ".join(f'"{column.name}"' for column in table.columns)
         statements.append(

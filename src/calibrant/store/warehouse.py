@@ -72,7 +72,7 @@ class Warehouse:
 
     def folders(self, experiment: str) -> list[Path]:
         """Where the experiment keeps what is no table."""
-        return [self.root / "calibrators" / experiment]
+        return [self.root / kind / experiment for kind in ("calibrators", "adapters")]
 
     def experiments(self) -> list[str]:
         """Those that have any results."""
@@ -132,8 +132,13 @@ class Warehouse:
         if violations := table.violations(frame):
             raise ValueError(f"{table.name} of {experiment} breaks its declaration: {'; '.join(violations)}")
         path = self.path(table, experiment)
-        with replacing(path) as draft:
-            frame.insert_column(0, pl.repeat(experiment, pl.len()).alias("experiment")).write_parquet(draft)
+        try:
+            with replacing(path) as draft:
+                frame.insert_column(0, pl.repeat(experiment, pl.len()).alias("experiment")).write_parquet(draft)
+        except pl.exceptions.ComputeError as error:  # which is how Polars tells of a full disk
+            raise CalibrantError(
+                f"Cannot write {path}: {str(error).rpartition(': ')[2]}. Finished work is kept."
+            ) from error
         return path
 
 

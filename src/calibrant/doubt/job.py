@@ -1,0 +1,52 @@
+"""A training job is a folder. These are its files, and what it is asked to do."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+PLAN, ROWS = "plan.json", "rows.parquet"  # given. A row has `tokens`, `correct` and `is_validation`
+CHECKPOINT = "checkpoint.safetensors"  # while it runs
+ADAPTER, RESULT = "adapter", "result.json"  # in the end
+WEIGHTS = "adapter_model.safetensors"
+OUT_OF_MEMORY = (
+    "Training ran out of memory. Under doubt, lower batch_size, layers or cache_gb, turn on gradient_checkpointing, "
+    "or set precision to 4bit."
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """From `objective` on, these are the `doubt` settings, which docs/configuration.md explains."""
+
+    model: str
+    revision: str | None
+    options: dict[str, Any]
+    action_tokens: list[list[int]]  # how 0 to 10 are written
+    reward_scale: float
+    objective: Literal["ppo", "exact"]
+    seed: int
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    passes: int
+    samples: int
+    clip: float
+    value_clip: float
+    value_weight: float
+    value_sees_label: bool
+    kl: float
+    kl_target: float
+    entropy: float
+    level_inputs: bool
+    rank: int
+    layers: int | Literal["all"]
+    precision: Literal["auto", "float32", "bfloat16", "4bit"]
+    gradient_checkpointing: bool
+    processes: int
+    tokens_per_pass: int
+    cache_gb: float
+
+    @classmethod
+    def read(cls, folder: Path) -> "Plan":
+        return cls(**json.loads((folder / PLAN).read_text()))

@@ -1,0 +1,70 @@
+"""Where training stands, and its checkpoint: one safetensors file, so nothing is pickled."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+Step = dict[str, Any]  # a row of `ppo_steps`
+
+
+@dataclass
+class Progress:
+    weights: dict[str, nn.Parameter]
+    optimizer: torch.optim.Optimizer
+    kl_weight: float
+    steps: list[Step] = field(default_factory=list)
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def best(self) -> Step:
+        """By the Brier score of the stated confidence, which asks for both calibration and discrimination."""
+        return min(
+            (step for step in self.steps if "validation_brier" in step), key=lambda step: step["validation_brier"]
+        )
+
+    def record(self, step: Step) -> None:
+        self.steps.append(step)
+        if "validation_brier" in step and self.best is step:
+            self.best_weights = {name: weight.detach().clone() for name, weight in self.weights.items()}
+
+    @torch.no_grad()
+    def take_best(self) -> None:
+        for name, weight in self.weights.items():
+            weight.copy_(self.best_weights[name])
+
+    def save(self, path: Path) -> None:
+        tensors: dict[str, Tensor] = {}
+        for name, weight in self.weights.items():
+            parts = {"now": weight, "best": self.best_weights[name], **self.optimizer.state.get(weight, {})}
+            tensors |= {f"{part}/{name}": tensor.detach().cpu() for part, tensor in parts.items()}
+        write_whole(path, save(tensors, {"state": json.dumps([self.kl_weight, self.steps])}))
+
+    @torch.no_grad()
+    def restore(self, path: Path) -> None:
+        with safe_open(path, "pt") as file:
+            self.kl_weight, self.steps = json.loads(file.metadata()["state"])
+            saved: dict[str, dict[str, Tensor]] = {name: {} for name in self.weights}
+            for key in file.keys():  # noqa: SIM118  # it is no dict
+                part, name = key.split("/")
+                saved[name][part] = file.get_tensor(key)
+        for name, weight in self.weights.items():
+            weight.copy_(saved[name].pop("now"))
+            self.best_weights[name] = saved[name].pop("best")
+        state = {at: parts for at, parts in enumerate(saved.values()) if parts}
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    draft = path.with_suffix(".draft")
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
