@@ -12,6 +12,7 @@ from calibrant.metrics.summary import summarise
 from calibrant.scoring.registry import find_methods
 from calibrant.scoring.scores import complete
 from calibrant.versions import find_champion
+from calibrant.wording import measured_betas
 
 
 def _usable_champion(step: Step, calibrators: pl.DataFrame, examples: pl.DataFrame) -> Fitted | None:
@@ -65,4 +66,5 @@ def ablations(step: Step, calibrators: pl.DataFrame, generations: pl.DataFrame) 
 @table_asset(tables.METRICS)
 def metrics(step: Step, **inputs: pl.DataFrame) -> pl.DataFrame:
     scores = pl.concat(inputs.pop(name) for name in ("scores", "trained_scores", "doubt_scores"))
-    return summarise(**inputs, scores=scores, seed=step.settings.seed)
+    betas = measured_betas(step.stored(tables.BETAS), step.stored(tables.REWRITES), inputs["answers"])
+    return summarise(**inputs, scores=scores, betas=betas, seed=step.settings.seed)

@@ -52,7 +52,7 @@ def table_asset(
             name=table.name,
             description=table.description,
             ins={source.name: dg.AssetIn() for source in table.inputs},
-            partitions_def=EXPERIMENTS,
+            partitions_def=None if table.shared else EXPERIMENTS,
             deps=[source.name for source in table.follows],
             group_name=group,
             kinds={"parquet", "duckdb"},
@@ -92,7 +92,7 @@ def _output(
         frame = build(step, **{name: rows.collect() for name, rows in inputs.items()})
         built, rows, note = Built(frame, recipe, step.note), frame.height, step.note
     metadata: dict[str, Any] = {
-        "dagster/partition_row_count": rows,
+        "dagster/row_count" if table.shared else "dagster/partition_row_count": rows,
         "rebuilt": built is not None,
         **({"note": note} if note else {}),
     }

@@ -29,7 +29,8 @@ def grid(headers: list[str], rows: Iterable[Iterable[str]]) -> str:
 
 def tables() -> Iterator[str]:
     yield "# Tables"
-    yield "Each is a Dagster asset, a folder of Parquet files and a DuckDB view of one name. All have `experiment`."
+    yield "Each is a Dagster asset, a folder of Parquet files and a DuckDB view of one name."
+    yield "All but `hedge_ratings` and `hedge_lexicon` have `experiment`."
     for table in TABLES.values():
         types = duckdb.from_arrow(table.empty().to_arrow()).types
         yield f"## {table.name}"

@@ -175,6 +175,14 @@ def train(
 
 
 @app.command()
+def hedge(experiment: str) -> None:
+    """Word each answer as surely as it deserves (RALC), and measure how the words read."""
+    from calibrant.pipelines import hedging
+
+    hedging.hedge(load_project(), experiment)
+
+
+@app.command()
 def prune(
     keep: Annotated[int, Option(min=0, help="Former champions to keep for each experiment. By default 5.")] = 5,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would go.")] = False,
@@ -228,11 +236,12 @@ def predict(
     output: Annotated[Path, Option("--output", "-o", help="Its extension picks the format.")],
     form: Annotated[str | None, Option("--format", help="A benchmark's name, or openai_batch.")] = None,
     explain: Annotated[bool, Option("--explain", help="Add each row's signals and similar questions.")] = False,
+    hedge: Annotated[bool, Option("--hedge", help="Add each answer in words as sure as its probability.")] = False,
 ) -> None:
     """Add the champion's probability and decision to new rows, in their order."""
     from calibrant.pipelines import predicting
 
-    predicting.predict(load_project(), experiment, file, output, form, explain)
+    predicting.predict(load_project(), experiment, file, output, form, explain, hedge)
 
 
 @app.command()

@@ -8,13 +8,14 @@ from calibrant.assets import ASSETS
 from calibrant.resources.experiment import experiment_resource, warehouse_resource
 from calibrant.resources.models import tools_resource
 from calibrant.resources.parquet import parquet_io_manager
-from calibrant.tables import PIPELINE, TRAINING_TABLES
+from calibrant.tables import HEDGING_TABLES, PIPELINE, TRAINING_TABLES
 from calibrant.tools import Tools
 
-JOB, TRAIN = "calibrate", "train"
+JOB, TRAIN, HEDGE = "calibrate", "train", "hedge"
 JOBS = {
     JOB: (PIPELINE, "Bring an experiment's stale tables up to date."),
     TRAIN: ((*PIPELINE, *TRAINING_TABLES), "The same, and train its model to state its confidence."),
+    HEDGE: ((*PIPELINE, *HEDGING_TABLES), "Bring an experiment up to date, and word its answers."),
 }
 
 

@@ -22,7 +22,9 @@ from calibrant.store.warehouse import Warehouse
 from calibrant.tools import Tools
 
 
-def predict(project: Project, name: str, file: Path, output: Path, form: str | None, reasons: bool) -> None:
+def predict(
+    project: Project, name: str, file: Path, output: Path, form: str | None, reasons: bool, hedge: bool
+) -> None:
     write = find_writer(output)
     if not (file.is_file() or form):
         raise CalibrantError(f"There is no file {file}. Check the path.")
@@ -39,6 +41,13 @@ def predict(project: Project, name: str, file: Path, output: Path, form: str | N
         ask = tools.client(_model(project, name, inputs.model)).ask if inputs.model else None
         scorer = Scorer(champion, tools.cache)
         results, added = scorer.predict(new, ask, reasons), list(scorer.results(reasons))
+        if hedge:
+            from calibrant.hedging.rewriting import HEDGED, hedge_predictions
+            from calibrant.wording import Wording
+
+            wording = Wording(project, tools)
+            rewriter = wording.rewriter(wording.fit_lexicon(wording.rate_hedges())[0])
+            results, added = hedge_predictions(results, new.examples, rewriter), [*added, *HEDGED]
     if replaced := [header for header in table.columns if header in added]:
         say(f"The output has new values for {' and '.join(replaced)}, in place of those in {file}.")
     rows = table.drop(replaced)[results["row"]]

@@ -1,5 +1,6 @@
 """How each experiment stands: its freshness, its champion, its figures and its troubles."""
 
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import polars as pl
@@ -15,6 +16,7 @@ from calibrant.pipelines.display import out, show
 from calibrant.store.warehouse import Warehouse
 from calibrant.versions import find_champion, staleness
 
+SAID_ALREADY = ("has_champion", "target_certified")
 SHOWN = {
     "accuracy": "accuracy",
     "auroc": "AUROC (95% interval)",
@@ -54,7 +56,7 @@ def show_results(name: str, state: str, warehouse: Warehouse, with_unavailable: 
         out.print(_figures(metrics.filter(split=split), split))
         if split == "train":
             show("No test row has a label, so these figures are from training rows.", "yellow")
-    for remark in _remarks(name, warehouse, with_unavailable):
+    for remark in remarks(name, warehouse, tables.TABLES.values(), [] if with_unavailable else [tables.SCORES]):
         show(remark, "yellow")
     show()
 
@@ -71,7 +73,7 @@ def _freshness(experiment: Experiment, warehouse: Warehouse) -> str:
         stale = stale_tables(experiment, warehouse)
     except CalibrantError as error:
         return f"cannot run. {error}"
-    if not warehouse.current(experiment.name):
+    if tables.EXAMPLES.name not in warehouse.current(experiment.name) and len(stale) == len(tables.PIPELINE):
         return "stale (never run)"
     causes = [f"{table}: {why}" for table, why in stale.items() if not why.endswith("is stale")]
     if tables.GENERATIONS.name in stale:
@@ -98,11 +100,12 @@ def _figure(row: dict[str, Any], with_interval: bool) -> str:
     return f"{row['value']:.3f}{interval}"
 
 
-def _remarks(name: str, warehouse: Warehouse, with_unavailable: bool) -> list[str]:
-    """Each step's own note, or else what its checks find."""
+def remarks(
+    name: str, warehouse: Warehouse, of: Iterable[tables.Table], quiet: Collection[tables.Table] = ()
+) -> list[str]:
+    """Each step's own note, but for the `quiet` ones, and what its checks find."""
     writes = warehouse.current(name)
-    noted = [table for table in tables.PIPELINE if with_unavailable or table is not tables.SCORES]
-    notes = list(dict.fromkeys(write.note for table in noted if (write := writes.get(table.name))))
-    said_already = ("has_champion", "target_certified")
-    checked = [check for check in CHECKS if check.table.name in writes and check.name not in said_already]
-    return [*filter(None, notes + [check.problem(warehouse.scan(check.table, name)) for check in checked])]
+    written = [table for table in of if table.name in writes]
+    notes = dict.fromkeys(writes[table.name].note for table in written if table not in quiet)
+    checked = [check for check in CHECKS if check.table in written and check.name not in SAID_ALREADY]
+    return [*filter(None, [*notes, *(check.problem(warehouse.scan(check.table, name)) for check in checked)])]

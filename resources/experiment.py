@@ -10,7 +10,7 @@ from calibrant.experiments import Experiment, list_experiments
 from calibrant.project import load_project
 from calibrant.resources.liveness import alive
 from calibrant.store.catalog import publish_catalog
-from calibrant.store.warehouse import Warehouse
+from calibrant.store.warehouse import SHARED, Warehouse
 
 PARTITION_TAG = "dagster/partition"
 SETTINGS_TAG = "calibrant/settings"  # JSON that changes keys of calibrant.yaml's sections, for this run alone
@@ -21,7 +21,9 @@ def experiment_resource(root: Path) -> dg.ResourceDefinition:
     def experiment(context: dg.InitResourceContext) -> Experiment:
         tags = context.run.tags if context.run else {}
         project = load_project(root).with_settings(json.loads(tags.get(SETTINGS_TAG, "{}")))
-        return list_experiments(project).find(tags.get(PARTITION_TAG, ""))
+        if PARTITION_TAG not in tags:  # a run of shared tables alone, which ask only for its project
+            return Experiment(SHARED, project, dataset_name="", model_name=None)
+        return list_experiments(project).find(tags[PARTITION_TAG])
 
     return experiment
 

@@ -17,20 +17,21 @@ class Built:
 
 
 class ParquetIOManager(dg.IOManager):
-    def __init__(self, warehouse: Warehouse) -> None:
+    def __init__(self, warehouse: Warehouse, experiment: str) -> None:
+        self._experiment = experiment
         self._warehouse = warehouse
 
     def handle_output(self, context: dg.OutputContext, obj: Built | None) -> None:
         """A fresh table has no output, and its file is left as it is."""
         if obj:
             table = TABLES[context.asset_key.path[-1]]
-            self._warehouse.write(table, context.partition_key, obj.frame, obj.recipe, context.run_id, obj.note)
+            self._warehouse.write(table, self._experiment, obj.frame, obj.recipe, context.run_id, obj.note)
 
     def load_input(self, context: dg.InputContext) -> pl.LazyFrame:
         """Lazy, so that a step that turns out to be fresh reads nothing."""
-        return self._warehouse.scan(TABLES[context.asset_key.path[-1]], context.partition_key)
+        return self._warehouse.scan(TABLES[context.asset_key.path[-1]], self._experiment)
 
 
-@dg.io_manager(required_resource_keys={"warehouse"})
+@dg.io_manager(required_resource_keys={"warehouse", "experiment"})
 def parquet_io_manager(context: dg.InitResourceContext) -> ParquetIOManager:
-    return ParquetIOManager(context.resources.warehouse)
+    return ParquetIOManager(context.resources.warehouse, context.resources.experiment.name)

@@ -6,7 +6,7 @@ import pytest
 from calibrant.pipelines.automation import build_definitions
 from calibrant.pipelines.definitions import defs
 from calibrant.pipelines.graph import JOB
-from calibrant.tables import PIPELINE, TRAINING_TABLES
+from calibrant.tables import HEDGING_TABLES, PIPELINE, TRAINING_TABLES
 from support.data import recorded
 
 
@@ -30,7 +30,7 @@ def test_outside_a_project_the_graph_is_the_demos(project, instance):
     }
     assert graph == {
         table.name: {source.name for source in (*table.inputs, *table.follows)}
-        for table in (*PIPELINE, *TRAINING_TABLES)
+        for table in (*PIPELINE, *TRAINING_TABLES, *HEDGING_TABLES)
     }
     assert all(asset.check_keys for asset in definitions.assets)
     (request,) = tick(definitions, instance).dynamic_partitions_requests
@@ -77,3 +77,12 @@ def test_training_has_a_schedule_of_its_own(project, instance):
     assert [request.partition_key for request in schedule.evaluate_tick(context).run_requests] == ["d__m"]
     assert (schedule.job_name, schedule.execution_timezone) == ("train", "Asia/Tokyo")
     assert dg.AssetKey("ppo_runs") not in definitions.resolve_job_def(JOB).asset_layer.executable_asset_keys
+
+
+def test_the_lexicon_belongs_to_no_experiment(project, instance):
+    project.configure()
+    job = build_definitions(project.root).resolve_job_def("hedge")
+    job.execute_in_process(
+        instance=instance, asset_selection=[dg.AssetKey("hedge_ratings"), dg.AssetKey("hedge_lexicon")]
+    )
+    assert "experiment" not in project.sql("FROM hedge_lexicon")[0]

@@ -1,13 +1,14 @@
 """Which cache entries today's tables rest on, found by going through their steps again with no model."""
 
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from calibrant import tables
 from calibrant.calibration.rows import embed
 from calibrant.engines.client import Client
 from calibrant.engines.protocol import Reply, Request
+from calibrant.errors import CalibrantError
 from calibrant.experiments import Experiment
 from calibrant.judging.extraction import extract_answers
 from calibrant.judging.judges import judge_answers
@@ -21,6 +22,7 @@ from calibrant.store.cache import SqliteCache
 from calibrant.store.warehouse import Warehouse
 from calibrant.teaching import find_adapter
 from calibrant.tools import Tools
+from calibrant.wording import Wording
 
 
 class _WatchedCache(SqliteCache):
@@ -75,5 +77,14 @@ def _rehearse(experiment: Experiment, warehouse: Warehouse, tools: Tools) -> Non
     evidence = Evidence(answers.join(examples, on="example_id"), generations, label_scores, *models)
     score_answers(evidence, selection, experiment.dataset, bench)
     embed(examples, models[0].encode)
+    if (lexicon := warehouse.read(tables.HEDGE_LEXICON, experiment.name)).height:
+        wording, betas = Wording(experiment.project, tools), warehouse.read(tables.BETAS, experiment.name)
+        wording.rate_hedges()
+        with suppress(CalibrantError):  # the settings may no longer suit this experiment
+            if betas.height:
+                wording.rewrite(evidence.answers, betas, lexicon)
+                wording.measure(
+                    experiment, {each.name: warehouse.read(each, experiment.name) for each in tables.BETAS.inputs}
+                )
     if adapter := find_adapter(experiment)[0]:
         read_doubt(evidence.answers.drop_nulls("answer"), experiment.dataset.task, tools.client(*adapter).ask)

@@ -11,6 +11,7 @@ from calibrant.tables import Table
 
 NULL_SHARE, COLLAPSED_SHARE = 0.2, 0.95
 FEWEST_IN_SLICE, SLICE_SLACK = 30, 0.03  # of many slices, one is apt to pass its floor by a little
+RATER_ERROR, RATER_AGREEMENT, WIDEST_GAP = 0.15, 0.8, 0.15
 Finding = str | None
 
 
@@ -106,11 +107,53 @@ def _diverged(steps: pl.LazyFrame) -> Finding:
     return f"The reward was not a number on {count:,} steps. Lower doubt.learning_rate." if count else None
 
 
+def _weak_raters(ratings: pl.LazyFrame) -> Finding:
+    models = ratings.drop_nulls(["sentence", "people_mean"])
+    means = models.group_by("rater", "hedge").agg(
+        pl.col("rating", "people_mean").mean(), read=pl.col("rating").count() / pl.len()
+    )
+    raters = means.group_by("rater").agg(
+        error=(pl.col("rating") - pl.col("people_mean")).abs().mean().fill_null(1),
+        agreement=pl.corr("rating", "people_mean", method="spearman").fill_nan(0).fill_null(0),
+        read=pl.col("read").mean(),
+    )
+    weak = (pl.col("error") > RATER_ERROR) | (pl.col("agreement") < RATER_AGREEMENT) | (pl.col("read") < 1 - NULL_SHARE)
+    lines = [
+        f"The rater {rater} is too weak to trust. On the surveyed phrases it is {error:.2f} from people's readings, "
+        f"with a rank correlation of {agreement:.2f}, and gave a number {read:.0%} of the time."
+        for rater, error, agreement, read in raters.filter(weak).sort("rater").collect().rows()
+    ]
+    return "\n".join(lines) or None
+
+
+def _gaps(lexicon: pl.LazyFrame) -> Finding:
+    means = pl.Series([0.0, *lexicon.collect()["mean"].sort(), 1.0])
+    at = means.diff().arg_max() or 1
+    return (
+        f"No hedge reads between {means[at - 1]:.2f} and {means[at]:.2f}."
+        if means[at] - means[at - 1] > WIDEST_GAP
+        else None
+    )
+
+
+def _missing_betas(betas: pl.LazyFrame) -> Finding:
+    return _null_scores(betas.select("reason", method="signal", score="alpha"))
+
+
+def _editor_fails(rewrites: pl.LazyFrame) -> Finding:
+    tried = rewrites.filter(pl.col("attempts") > 0, strategy="ralc").select("path", "reason").collect()
+    if (fallen := tried.filter(path="template")).height <= tried.height / 2:
+        return None
+    return f"A template replaced the editor on {fallen.height:,} of {tried.height:,} rows: {_commonest(fallen)}."
+
+
 def _worse_than_raw(metrics: pl.LazyFrame) -> Finding:
     brier = metrics.filter(pl.col("slice").is_null(), metric="brier", split="test").drop_nulls("low").collect()
     calibrated = brier.filter(method="calibrated")
     better = (
-        brier.remove(method="published").filter(pl.col("high") < calibrated["low"].first())
+        brier.remove(pl.col("method").str.contains("^(published$|beta_|scaled_|text_)")).filter(
+            pl.col("high") < calibrated["low"].first()
+        )
         if calibrated.height
         else calibrated
     )
@@ -185,6 +228,15 @@ CHECKS = (
     Check("policy_not_collapsed", tables.PPO_RUNS, "The policy in use states more than one number.", _collapsed),
     Check("training_stable", tables.PPO_STEPS, "The last run's reward stayed finite.", _diverged),
     Check("scores_present", tables.DOUBT_SCORES, "The model states a number for four answers in five.", _null_scores),
+    Check(
+        "raters_agree_with_people",
+        tables.HEDGE_RATINGS,
+        "Each is within 0.15 of the survey, and ranks alike.",
+        _weak_raters,
+    ),
+    Check("range_covered", tables.HEDGE_LEXICON, "There is a hedge near every confidence.", _gaps),
+    Check("betas_present", tables.BETAS, "Each signal covers four answers in five.", _missing_betas),
+    Check("editor_succeeds", tables.REWRITES, "The editor words most answers.", _editor_fails),
     Check("calibration_helps", tables.METRICS, "No raw score is clearly better.", _worse_than_raw),
     Check("slices_calibrated", tables.METRICS, "No slice is clearly miscalibrated.", _bad_slices),
 )

@@ -1,10 +1,11 @@
 """What each table rests on, and so whether it is stale. Dagster cannot tell that for partitions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from calibrant import tables
 from calibrant.datasets.reading import all_files
+from calibrant.datasets.sources import Source, find_files
 from calibrant.errors import CalibrantError
 from calibrant.experiments import Experiment
 from calibrant.hashing import digest_file
@@ -57,10 +58,10 @@ def _chosen(section: Section, *names: str) -> dict[str, Any]:
 def _examples(experiment: Experiment) -> dict[str, Any]:
     root, dataset = experiment.project.root, experiment.dataset
     return {
-        "files": [{"path": name, "sha256": digest_file(path)} for path, name in all_files(root, dataset)],
+        "files": _described(all_files(root, dataset)),
         **dataset.model_dump(
             mode="json",
-            exclude={"path", "task", "judge", "models", "methods", "decisions", "recency", "adapter"},
+            exclude={"path", "task", "judge", "models", "methods", "decisions", "recency", "adapter", "platt_from"},
             exclude_defaults=True,
         ),
         "task": _chosen(dataset.task, "kind", "instruction", "labels"),
@@ -141,6 +142,32 @@ def _doubt_scores(experiment: Experiment) -> dict[str, Any]:
     }
 
 
+def _hedging(*names: str) -> Callable[[Experiment], dict[str, Any]]:
+    def settings(experiment: Experiment) -> dict[str, Any]:
+        from calibrant.hedging.prompts import TEMPLATES  # these are built only on request
+        from calibrant.wording import borrowed_scalings
+
+        project, hedging = experiment.project, experiment.project.settings.hedging
+        chosen = _chosen(hedging, *names)
+        for key, models in {"raters": hedging.raters, "editor": [hedging.editor] if hedging.editor else []}.items():
+            if key in chosen:
+                chosen |= {
+                    key: [project.settings.written_out(model).identity() for model in models],
+                    "prompts": TEMPLATES,
+                }
+        if "hedges" in chosen:
+            chosen["files"] = _described(find_files(project.root, chosen["hedges"]))
+        if "platt" in names and experiment.dataset.platt_from:
+            chosen |= {"platt_from": experiment.dataset.platt_from, "borrowed": borrowed_scalings(experiment)}
+        return chosen
+
+    return settings
+
+
+def _described(files: Iterable[Source]) -> list[dict[str, str]]:
+    return [{"path": name, "sha256": digest_file(path)} for path, name in files]
+
+
 SETTINGS: dict[Table, Callable[[Experiment], dict[str, Any]]] = {
     tables.EXAMPLES: _examples,
     tables.GENERATIONS: _generations,
@@ -154,5 +181,11 @@ SETTINGS: dict[Table, Callable[[Experiment], dict[str, Any]]] = {
     tables.CALIBRATORS: _calibrators,
     tables.PPO_RUNS: _ppo_runs,
     tables.DOUBT_SCORES: _doubt_scores,
+    tables.HEDGE_RATINGS: _hedging("raters", "ratings", "lexicon", "sentences", "hedges"),
+    tables.HEDGE_LEXICON: _hedging("lexicon", "hedges"),
+    tables.BETAS: _hedging("signal", "compare", "platt", "raters", "ratings"),
+    tables.REWRITES: _hedging(
+        "signal", "raters", "ratings", "editor", "strategies", "tolerance", "attempts", "people_only"
+    ),
     tables.METRICS: lambda experiment: {"seed": experiment.project.settings.seed},
 }

@@ -18,7 +18,7 @@ DAY = 86_400
 def remove_results(warehouse: Warehouse, experiment: str) -> None:
     """The caller holds its lock. Lineage goes last, so that a removal that is cut short can be run again."""
     for table in TABLES.values():
-        if table is not LINEAGE:
+        if table is not LINEAGE and not table.shared:
             warehouse.path(table, experiment).unlink(missing_ok=True)
     for folder in warehouse.folders(experiment):
         if folder.exists():

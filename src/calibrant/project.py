@@ -105,10 +105,13 @@ def _check_names(settings: Settings) -> None:
                     f"{name!r} cannot name one of the {section}. Use up to 80 letters, digits, dots, "
                     "hyphens and underscores, starting with a letter or digit."
                 )
+    named = [
+        *(("hedging.raters", rater) for rater in settings.hedging.raters),
+        ("hedging.editor", settings.hedging.editor),
+    ]
     for name, dataset in settings.datasets.items():
-        named = [*(("models", model) for model in dataset.models or []), ("judge.model", dataset.judge.model)]
-        for key, model in named:
-            if isinstance(model, str) and model not in settings.models:
-                raise CalibrantError(
-                    f"{CONFIG}, datasets.{name}.{key}: there is no model {model!r}. " + suggest(model, settings.models)
-                )
+        named += [(f"datasets.{name}.models", model) for model in dataset.models or []]
+        named.append((f"datasets.{name}.judge.model", dataset.judge.model))
+    for key, model in named:
+        if isinstance(model, str) and model not in settings.models:
+            raise CalibrantError(f"{CONFIG}, {key}: there is no model {model!r}. {suggest(model, settings.models)}")

@@ -15,16 +15,18 @@ from calibrant.datasets.records import frame_of
 from calibrant.datasets.sheet import Sheet
 from calibrant.errors import CalibrantError, suggest
 from calibrant.prediction import NewRows, Scorer
+from calibrant.settings import Hedging
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import CALIBRATORS
+from calibrant.tables import CALIBRATORS, HEDGE_LEXICON
 from calibrant.versions import find_champion
 
 
 class Calibrator:
     """One fitted version. Get it from `calibrant.load`."""
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: Fitted, lexicon: pl.DataFrame | None = None) -> None:
         self._fitted = fitted
+        self._lexicon = lexicon
         self._scorer = Scorer(fitted)
 
     @property
@@ -47,19 +49,35 @@ class Calibrator:
         """As `predict`, with each row's strongest `signals` and its most `similar` past questions."""
         return self._results(frame, reasons=True)
 
-    def _results(self, frame: Any, reasons: bool) -> pl.DataFrame:
-        rows, schema = _as_frame(frame), self._scorer.results(reasons)
-        if rows.is_empty():
+    def hedge(self, frame: Any) -> pl.DataFrame:
+        """As `predict`, with each answer `hedged` in words as sure as its probability, by a template."""
+        from calibrant.hedging.lexicon import shipped_lexicon
+        from calibrant.hedging.readers import lexicon_reader
+        from calibrant.hedging.rewriting import HEDGED, Rewriter, hedge_predictions
+
+        schema = self._scorer.results(reasons=False) | HEDGED
+        if not (new := self._read(frame)):
             return pl.DataFrame(schema=schema)
-        new = NewRows("The frame", *read_new_rows(Sheet.of("The frame", rows), self._fitted.inputs.dataset))
-        return self._scorer.predict(new, reasons=reasons).select(*schema)
+        lexicon = shipped_lexicon() if self._lexicon is None or self._lexicon.is_empty() else self._lexicon
+        rewriter = Rewriter(lexicon, Hedging(), lexicon_reader(lexicon), editor=None)
+        return hedge_predictions(self._scorer.predict(new), new.examples, rewriter).select(*schema)
+
+    def _results(self, frame: Any, reasons: bool) -> pl.DataFrame:
+        new, schema = self._read(frame), self._scorer.results(reasons)
+        return self._scorer.predict(new, reasons=reasons).select(*schema) if new else pl.DataFrame(schema=schema)
+
+    def _read(self, frame: Any) -> NewRows | None:
+        if (rows := _as_frame(frame)).is_empty():
+            return None
+        return NewRows("The frame", *read_new_rows(Sheet.of("The frame", rows), self._fitted.inputs.dataset))
 
 
 def load(project: str | os.PathLike[str], experiment: str | None = None) -> Calibrator:
     """The champion of an experiment, from its project's folder; or, given alone, a saved version's folder."""
     folder = Path(project).expanduser()
     if experiment is not None:
-        return Calibrator(require_champion(Warehouse(folder / "warehouse"), experiment))
+        warehouse = Warehouse(folder / "warehouse")
+        return Calibrator(require_champion(warehouse, experiment), warehouse.read(HEDGE_LEXICON, experiment))
     if not (folder / MANIFEST).is_file():
         raise CalibrantError(f"{folder} is not a saved calibrator. For a project, name the experiment too.")
     return Calibrator(restore(Fitted, folder))

@@ -27,10 +27,12 @@ class Table:
     key: tuple[str, ...]  # unique within an experiment
     own_columns: tuple[Column, ...]
     follows: tuple["Table", ...] = ()  # further inputs, which are built only on request and may be absent
+    shared: bool = False  # one for the whole project, with no `experiment`
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return (Column("experiment", TEXT, "One dataset as answered by one model.", True), *self.own_columns)
+        experiment = Column("experiment", TEXT, "One dataset as answered by one model.", True)
+        return self.own_columns if self.shared else (experiment, *self.own_columns)
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -411,14 +413,101 @@ DOUBT_SCORES = Table(
     own_columns=SCORES.own_columns,
 )
 
+HEDGE = Column("hedge", TEXT, "A word or phrase that says how sure one is.", True)
+
+HEDGE_RATINGS = Table(
+    "hedge_ratings",
+    "One row per rating of a hedge, by a rater model or by one of your readers.",
+    inputs=(),
+    shared=True,
+    key=("hedge", "rater", "sentence", "sample"),
+    own_columns=(
+        HEDGE,
+        Column("rater", TEXT, "A model, or `your readers`.", True),
+        Column("sentence", TEXT, "The text that a model was shown."),
+        Column("sample", INTEGER, "Which of the rater's ratings of it.", True),
+        Column("rating", NUMBER, "How sure it sounds, from 0 to 1."),
+        Column("reason", TEXT, "Why there is no rating."),
+        Column("people_mean", NUMBER, "The survey's mean reading, where the hedge was surveyed."),
+    ),
+)
+
+HEDGE_LEXICON = Table(
+    "hedge_lexicon",
+    "One row per hedge: how its readers take it, as a Beta distribution.",
+    inputs=(HEDGE_RATINGS,),
+    shared=True,
+    key=("hedge",),
+    own_columns=(
+        HEDGE,
+        Column("alpha", NUMBER, "The Beta's first parameter.", True),
+        Column("beta", NUMBER, "Its second.", True),
+        Column("mean", NUMBER, "Its mean.", True),
+        Column("source", TEXT, "`people`, of the CAPphrase survey or your own; or `model-labelled`.", True),
+        Column("ratings", INTEGER, "The ratings that it was fitted to. Null for a shipped estimate."),
+        Column("frame", TEXT, "A sentence with the hedge, in which `{claim}` stands for a clause.", True),
+    ),
+)
+
+BETAS = Table(
+    "betas",
+    "One row per answer and signal: its confidence as a Beta distribution, before and after Platt scaling.",
+    inputs=(EXAMPLES, GENERATIONS, ANSWERS, SCORES, TRAINED_SCORES, DOUBT_SCORES, ARRIVALS, CONFIDENCES),
+    key=(*ANSWER_KEY, "signal"),
+    own_columns=(
+        EXAMPLE_ID,
+        ANSWER_INDEX,
+        Column("signal", TEXT, "Where the confidence comes from.", True),
+        Column("answer", TEXT, "The answer as it then was."),
+        Column("alpha", NUMBER, "The Beta's first parameter."),
+        Column("beta", NUMBER, "Its second."),
+        Column("reason", TEXT, "Why there is none."),
+        Column("scaled_alpha", NUMBER, "With the mean calibrated, and the concentration kept."),
+        Column("scaled_beta", NUMBER, "Likewise."),
+        Column("slope", NUMBER, "The scaled mean's logit is this times the mean, plus `intercept`. Null if unscaled."),
+        Column("intercept", NUMBER, "See `slope`."),
+        Column("scaled_by", TEXT, "The experiment on whose training rows those were fitted."),
+    ),
+)
+
+REWRITES = Table(
+    "rewrites",
+    "One row per answer and strategy: the answer in words as sure as it deserves, and how they read.",
+    inputs=(EXAMPLES, ANSWERS, BETAS, HEDGE_LEXICON),
+    key=(*ANSWER_KEY, "strategy"),
+    own_columns=(
+        EXAMPLE_ID,
+        ANSWER_INDEX,
+        Column("strategy", TEXT, "`ralc`, `template`, `retrieval`, `direct` or `hedged_qa`.", True),
+        Column("original", TEXT, "The answer."),
+        Column("rewritten", TEXT, "The final text. It gives the same answer."),
+        Column("hedges", TEXTS, "Those that were retrieved, the nearest first."),
+        Column("path", TEXT, "Who wrote it: `editor`, `retry`, `template`, or for a failed baseline `unchanged`."),
+        Column("attempts", INTEGER, "The editor's tries.", True),
+        Column("reason", TEXT, "What was wrong with its last one, or why there is no text."),
+        Column("signal", TEXT, "Where the target comes from.", True),
+        Column("target_alpha", NUMBER, "The Beta that the text should convey."),
+        Column("target_beta", NUMBER, "Likewise."),
+        Column("reader", TEXT, "What read it back: `raters` or `lexicon`.", True),
+        Column("read_alpha", NUMBER, "The Beta of the final text, as read back. Null if no rater gave a number."),
+        Column("read_beta", NUMBER, "Likewise."),
+    ),
+)
+
 METRICS = Table(
     "metrics",
     "One row per method, split, slice and metric, with a 95% interval.",
     inputs=(EXAMPLES, ANSWERS, SCORES, TRAINED_SCORES, DOUBT_SCORES, CONFIDENCES),
+    follows=(BETAS, REWRITES),
     key=("method", "split", "slice", "metric"),
     own_columns=(
         Column("version", INTEGER, "The champion at the time, if there was one."),
-        Column("method", TEXT, "A confidence method, `calibrated`, or the `published` recipe.", True),
+        Column(
+            "method",
+            TEXT,
+            "A method, `calibrated` or `published`; `beta_<signal>`, `scaled_<signal>` or `text_<strategy>`.",
+            True,
+        ),
         SPLIT,
         Column("slice", TEXT, "Null for all rows, else such as `category=law`."),
         Column("metric", TEXT, "Such as `auroc`, `auprc`, `ece` or `brier`.", True),
@@ -468,5 +557,7 @@ PIPELINE = (
     DOUBT_SCORES,
     METRICS,
 )
-TRAINING_TABLES = (PPO_RUNS, PPO_STEPS)  # built on request
-TABLES = {table.name: table for table in (*PIPELINE, *TRAINING_TABLES, LINEAGE)}
+# Built on request.
+TRAINING_TABLES = (PPO_RUNS, PPO_STEPS)
+HEDGING_TABLES = (HEDGE_RATINGS, HEDGE_LEXICON, BETAS, REWRITES)
+TABLES = {table.name: table for table in (*PIPELINE, *TRAINING_TABLES, *HEDGING_TABLES, LINEAGE)}

@@ -41,6 +41,6 @@ class Inputs(Saved):
 
     def identity(self) -> dict[str, Any]:
         """All but where the rows lay and how fast the model was asked."""
-        incidental = {"path", "labels", "limit", "keep", "judge", "decisions", "recency", "adapter"}
+        incidental = {"path", "labels", "limit", "keep", "judge", "decisions", "recency", "adapter", "platt_from"}
         described = self.model_dump(exclude={"dataset": incidental, "landmark": True}, exclude_defaults=True)
         return described | {"model": self.model and self.model.identity()}

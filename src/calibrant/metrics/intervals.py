@@ -56,7 +56,7 @@ def measure(
     for name, values in draws.items():
         value = float(METRICS[name].formula(whole)[0])
         one_group = right.shape[0] == 1
-        figures[name] = Figure(value) if one_group else _with_interval(value, np.concat(values), METRICS[name])
+        figures[name] = Figure(value) if one_group else with_interval(value, np.concat(values), METRICS[name])
     if floors:
         figures["ece_floor"] = Figure(float(np.concat(floors).mean()), *np.quantile(np.concat(floors), ENDS))
     return figures
@@ -64,11 +64,16 @@ def measure(
 
 def mean_with_interval(values: Floats, groups: NDArray[Any], weights: Floats, seed: int) -> tuple[float, float, float]:
     """Of each row's difference between two predictors, this is their paired comparison."""
-    group, random = np.unique(groups, return_inverse=True)[1], np.random.default_rng(seed)
+    group = np.unique(groups, return_inverse=True)[1]
     sums, sizes = np.bincount(group, weights * values), np.bincount(group, weights)
-    draws = (_group_weights(len(sums), size, random) for size in _batches(len(values)))
+    draws = group_draws(len(sums), len(values), seed)
     low, high = np.quantile(np.concat([drawn @ sums / (drawn @ sizes) for drawn in draws]), ENDS)
     return float(sums.sum() / sizes.sum()), float(low), float(high)
+
+
+def group_draws(groups: int, rows: int, seed: int) -> Iterator[Floats]:
+    random = np.random.default_rng(seed)
+    return (_group_weights(groups, size, random) for size in _batches(rows))
 
 
 def _why_not(metric: Metric, correct: NDArray[np.bool_], is_probability: bool) -> str | None:
@@ -93,7 +98,7 @@ def _group_weights(groups: int, resamples: int, random: np.random.Generator) -> 
     return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
 
 
-def _with_interval(value: float, draws: Floats, metric: Metric) -> Figure:
+def with_interval(value: float, draws: Floats, metric: Metric) -> Figure:
     draws = draws[~np.isnan(draws)]
     if metric.grows_with_noise:
         draws = (draws - draws.mean() + value).clip(0, 1)

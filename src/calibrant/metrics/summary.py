@@ -6,6 +6,7 @@ from itertools import product
 import polars as pl
 
 from calibrant import tables
+from calibrant.metrics.distributions import measure_betas
 from calibrant.metrics.formulas import METRICS
 from calibrant.metrics.intervals import measure
 from calibrant.tables import ANSWER_KEY
@@ -15,9 +16,17 @@ MOST_SLICES = 50  # of one column: its commonest values
 
 
 def summarise(
-    examples: pl.DataFrame, answers: pl.DataFrame, scores: pl.DataFrame, confidences: pl.DataFrame, seed: int
+    examples: pl.DataFrame,
+    answers: pl.DataFrame,
+    scores: pl.DataFrame,
+    confidences: pl.DataFrame,
+    betas: pl.DataFrame,
+    seed: int,
 ) -> pl.DataFrame:
-    """A method that makes its own prediction is measured on that prediction."""
+    """A method that makes its own prediction is measured on that prediction.
+
+    `betas` has further methods, whose confidence in an answer is an `alpha` and a `beta`.
+    """
     calibrated = pl.concat(
         confidences.join(answers, on=ANSWER_KEY).select(
             *ANSWER_KEY, method=pl.lit(method), score=column, is_probability=True, correct="correct"
@@ -25,6 +34,10 @@ def summarise(
         for method, column in CALIBRATORS.items()
     )
     raw = scores.rename({"prediction_correct": "correct"}).select(calibrated.columns)
+    mean = pl.col("alpha") / (pl.col("alpha") + pl.col("beta"))
+    spread = betas.join(answers.select(*ANSWER_KEY, "correct"), on=ANSWER_KEY).with_columns(
+        score=mean, is_probability=True
+    )
     facts = examples.select(
         "example_id",
         "split",
@@ -38,7 +51,9 @@ def summarise(
     slices = [*_slices(facts)]
     version = confidences["version"].first()
     rows = []
-    for (method,), scored in pl.concat([raw, calibrated]).partition_by("method", as_dict=True).items():
+    for (method,), scored in (
+        pl.concat([raw, calibrated, spread], how="diagonal").partition_by("method", as_dict=True).items()
+    ):
         known = scored.drop_nulls(["score", "correct"]).join(facts, on="example_id")
         for split, (name, member) in product(("train", "test"), slices):
             part = known.filter(member, split=split)
@@ -46,7 +61,12 @@ def summarise(
                 continue
             score, correct, group, weight = (part[c].to_numpy() for c in ("score", "correct", "group", "weight"))
             place = {"version": version, "method": method, "split": split, "slice": name, "n": part.height}
-            for metric, figure in measure(score, correct, group, scored["is_probability"][0], seed, weight).items():
+            figures = measure(score, correct, group, scored["is_probability"][0], seed, weight)
+            if part["alpha"].count():
+                figures |= measure_betas(
+                    part["alpha"].to_numpy(), part["beta"].to_numpy(), correct, group, weight, seed
+                )
+            for metric, figure in figures.items():
                 direction = metric in METRICS and METRICS[metric].higher_is_better
                 rows.append({**place, **figure._asdict(), "metric": metric, "higher_is_better": direction})
     return pl.DataFrame(rows, schema=tables.METRICS.schema)

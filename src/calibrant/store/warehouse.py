@@ -19,6 +19,7 @@ FORMAT = 1
 # A table's folder always holds this file of no rows, since DuckDB refuses a view over no files.
 # No experiment's name starts with an underscore.
 PLACEHOLDER = "_schema"
+SHARED = "_project"  # stands for the experiment of a shared table
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class Warehouse:
         return FileLock(self.root / "locks" / f"{name}.lock")
 
     def path(self, table: Table, experiment: str) -> Path:
-        return self.root / "tables" / table.name / f"{experiment}.parquet"
+        name = SHARED if table.shared and experiment != PLACEHOLDER else experiment
+        return self.root / "tables" / table.name / f"{name}.parquet"
 
     def folders(self, experiment: str) -> list[Path]:
         """Where the experiment keeps what is no table."""
@@ -77,7 +79,7 @@ class Warehouse:
     def experiments(self) -> list[str]:
         """Those that have any results."""
         files = self.path(LINEAGE, PLACEHOLDER).parent.glob("*.parquet")
-        return sorted(file.stem for file in files if file.stem != PLACEHOLDER)
+        return sorted(file.stem for file in files if file.stem not in (PLACEHOLDER, SHARED))
 
     def scan(self, table: Table, experiment: str) -> pl.LazyFrame:
         """The experiment's rows, without the `experiment` column. Empty if they were never written."""
@@ -93,6 +95,10 @@ class Warehouse:
         self, table: Table, experiment: str, frame: pl.DataFrame, recipe: Recipe, run_id: str, note: str | None
     ) -> None:
         """Replace the experiment's rows, and record how they came about. The caller holds its lock."""
+        if table.shared and experiment != SHARED:
+            with self.lock(SHARED):
+                self.write(table, SHARED, frame, recipe, run_id, note)
+            return
         fingerprint = digest_file(self._store(table, experiment, frame))
         lineage = self.read(LINEAGE, experiment)
         row = {
@@ -115,7 +121,8 @@ class Warehouse:
 
     def current(self, experiment: str) -> Mapping[str, Write]:
         """The last write of each table, provided that the file is still what was written."""
-        latest = self.read(LINEAGE, experiment).unique("table_name", keep="last", maintain_order=True)
+        lineage = self.read(LINEAGE, SHARED).vstack(self.read(LINEAGE, experiment))
+        latest = lineage.unique("table_name", keep="last", maintain_order=True)
         writes = {}
         for row in latest.iter_rows(named=True):
             if row["table_name"] not in TABLES:
@@ -134,7 +141,8 @@ class Warehouse:
         path = self.path(table, experiment)
         try:
             with replacing(path) as draft:
-                frame.insert_column(0, pl.repeat(experiment, pl.len()).alias("experiment")).write_parquet(draft)
+                named = frame.with_columns(experiment=pl.repeat(experiment, pl.len()))
+                named.select(column.name for column in table.columns).write_parquet(draft)
         except pl.exceptions.ComputeError as error:  # which is how Polars tells of a full disk
             raise CalibrantError(
                 f"Cannot write {path}: {str(error).rpartition(': ')[2]}. Finished work is kept."

@@ -1,0 +1,1 @@
+"""RALC: confidence as a Beta distribution, a lexicon of hedges, and answers worded to match."""
