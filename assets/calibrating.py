@@ -5,8 +5,8 @@ import polars as pl
 from calibrant import tables
 from calibrant.assets.table_asset import Step, table_asset
 from calibrant.calibration.neighbors import describe_neighbors
-from calibrant.calibration.rows import Rows, embed
-from calibrant.upkeep.arrivals import HELD, record_arrivals, summary
+from calibrant.calibration.rows import HELD, Rows, embed
+from calibrant.upkeep.arrivals import record_arrivals, summary
 from calibrant.upkeep.recency import undated, usable_rows
 from calibrant.versions import find_champion, staleness
 

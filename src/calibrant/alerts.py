@@ -10,7 +10,7 @@ from urllib.request import Request, urlopen
 
 import polars as pl
 
-from calibrant.checks import alarms_in
+from calibrant.checks.upkeep import alarms_in
 from calibrant.errors import CalibrantError
 from calibrant.project import Project
 from calibrant.store.files import replacing

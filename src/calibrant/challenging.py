@@ -10,7 +10,7 @@ import polars as pl
 
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.model import Fit, Fitted
-from calibrant.calibration.rows import TRAINING, Mask, Rows
+from calibrant.calibration.rows import HELD, TRAINING, Mask, Rows
 from calibrant.calibration.saved import save
 from calibrant.calibration.version import Plan, fit_version, too_little
 from calibrant.describing import costly_methods, describe_inputs
@@ -20,7 +20,7 @@ from calibrant.metrics.formulas import values
 from calibrant.store.files import replacing
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import CALIBRATORS
-from calibrant.upkeep.arrivals import HELD, last_night
+from calibrant.upkeep.arrivals import last_night
 from calibrant.upkeep.gate import compare
 from calibrant.upkeep.recency import Usable, among, usable_rows
 from calibrant.versions import STATUS, amend, find_champion, retire, staleness

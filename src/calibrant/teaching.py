@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from calibrant.calibration.rows import TRAINING
+from calibrant.calibration.rows import HELD, TRAINING
 from calibrant.doubt.job import ADAPTER, PLAN, RESULT, ROWS, Plan
 from calibrant.engines.local import ChatTokenizer
 from calibrant.engines.protocol import Request
@@ -20,7 +20,6 @@ from calibrant.settings import Model
 from calibrant.store.files import replacing
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import ANSWER_KEY, PPO_RUNS, PPO_STEPS
-from calibrant.upkeep.arrivals import HELD
 
 FEWEST_LABELS = 30
 REWARD_SCALE, WITH_SEVERAL_ANSWERS = 10, 5

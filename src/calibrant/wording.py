@@ -7,17 +7,17 @@ from functools import partial
 import polars as pl
 
 from calibrant import tables
-from calibrant.calibration.rows import TRAINING
+from calibrant.calibration.rows import HELD, TRAINING
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.errors import CalibrantError, suggest
 from calibrant.experiments import Experiment
-from calibrant.hedging.betas import CONCENTRATION, MEAN, USUAL_CONCENTRATION, with_mean
+from calibrant.hedging.betas import with_mean
 from calibrant.hedging.lexicon import OWN_RATER, all_hedges, fit_lexicon, shipped_lexicon
 from calibrant.hedging.own_hedges import read_own_hedges
 from calibrant.hedging.phrases import asserted
 from calibrant.hedging.readers import Ensemble, lexicon_reader
 from calibrant.hedging.rewriting import Rewriter
-from calibrant.hedging.signals import FEWEST_LABELS, Scaling, fit_platt, from_samples, scale
+from calibrant.hedging.signals import FEWEST_LABELS, Scaling, borrow_concentration, fit_platt, from_samples, scale
 from calibrant.project import Project
 from calibrant.scoring.meanings import Meanings
 from calibrant.scoring.method import Evidence
@@ -25,7 +25,6 @@ from calibrant.settings import Model
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import ANSWER_KEY, TEXT
 from calibrant.tools import Tools
-from calibrant.upkeep.arrivals import HELD
 
 CALIBRATED = "calibrated"
 LACKS = {
@@ -76,29 +75,14 @@ class Wording:
             raise CalibrantError(
                 f"There is no {settings.signal} confidence to word. It needs {LACKS.get(settings.signal, 'scores')}."
             )
-        # A lone probability has no spread of its own, and borrows one if it can.
-        if (
-            CALIBRATED in found
-            and (lender := next((found[name] for name in ("semantic", "linguistic") if name in found), None))
-            is not None
-        ):
-            lent = found[CALIBRATED].join(lender.select(*ANSWER_KEY, lent=CONCENTRATION), on=ANSWER_KEY, how="left")
-            found[CALIBRATED] = lent.with_columns(**with_mean(MEAN, pl.col("lent").fill_null(USUAL_CONCENTRATION)))
-        parts = []
-        for name, betas in found.items():
-            rows = answers.drop("reason").join(betas, on=ANSWER_KEY, how="left")
-            trusted = (
-                rows.filter(TRAINING).join(inputs["arrivals"].filter(HELD), on=ANSWER_KEY, how="anti").sort(ANSWER_KEY)
-            )
-            scaling = _scaling(experiment, name, trusted) if settings.platt and name != CALIBRATED else None
-            lack = pl.when(pl.col("alpha").is_null()).then(pl.lit(f"it needs {LACKS.get(name, 'a score')}"))
-            scaled_by = pl.lit(scaling and (experiment.dataset.platt_from or experiment.name), TEXT)
-            parts.append(
-                tables.BETAS.conform(
-                    scale(rows, scaling).with_columns(signal=pl.lit(name), reason=lack, scaled_by=scaled_by)
-                )
-            )
-        return pl.concat(parts)
+        lenders = [found[name] for name in ("semantic", "linguistic") if name in found]
+        if CALIBRATED in found and lenders:
+            found[CALIBRATED] = borrow_concentration(found[CALIBRATED], lenders[0])
+        rows, held = answers.drop("reason"), inputs["arrivals"].filter(HELD)
+        return pl.concat(
+            _scaled(experiment, name, rows.join(betas, on=ANSWER_KEY, how="left"), held)
+            for name, betas in found.items()
+        )
 
     def rewrite(self, answers: pl.DataFrame, betas: pl.DataFrame, lexicon: pl.DataFrame) -> pl.DataFrame:
         """The rows of `rewrites`. `answers` are each beside their example's columns."""
@@ -158,6 +142,19 @@ def borrowed_scalings(experiment: Experiment) -> dict[str, list[float]]:
     source = experiment.dataset.platt_from or experiment.name
     betas = Warehouse(experiment.project.warehouse_path).scan(tables.BETAS, source).filter(scaled_by=source)
     return {signal: rest for signal, *rest in betas.select("signal", *Scaling._fields).unique().collect().rows()}
+
+
+def _scaled(experiment: Experiment, signal: str, rows: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
+    scaling = None
+    if experiment.project.settings.hedging.platt and signal != CALIBRATED:
+        trusted = rows.filter(TRAINING).join(held, on=ANSWER_KEY, how="anti").sort(ANSWER_KEY)
+        scaling = _scaling(experiment, signal, trusted)
+    described = scale(rows, scaling).with_columns(
+        signal=pl.lit(signal),
+        reason=pl.when(pl.col("alpha").is_null()).then(pl.lit(f"it needs {LACKS.get(signal, 'a score')}")),
+        scaled_by=pl.lit(scaling and (experiment.dataset.platt_from or experiment.name), TEXT),
+    )
+    return tables.BETAS.conform(described)
 
 
 def _scaling(experiment: Experiment, signal: str, trusted: pl.DataFrame) -> Scaling | None:

@@ -16,6 +16,7 @@ from calibrant.tables import ANSWER_KEY, NUMBER, TEXT, VECTOR
 
 SCORE_PREFIX, FEATURE_PREFIX = "score_", "feature_"
 LABELLED = pl.col("correct").is_not_null()
+HELD = pl.col("held_since").is_not_null()  # of `arrivals`
 TRAINING, HOLDOUT = (LABELLED & (pl.col("split") == split) for split in ("train", "holdout"))
 # The question comes first, since an encoder reads only the start of a text.
 EMBEDDED = pl.concat_str("question", "context", separator="\n", ignore_nulls=True)

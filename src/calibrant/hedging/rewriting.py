@@ -5,7 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
-from calibrant.engines.protocol import Ask, Reply
+from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.hedging.betas import MEAN, with_mean
 from calibrant.hedging.fidelity import change_in
 from calibrant.hedging.lexicon import PLAIN
@@ -14,10 +14,12 @@ from calibrant.hedging.prompts import request
 from calibrant.hedging.readers import Reader
 from calibrant.hedging.retrieval import retrieve
 from calibrant.judging.text import after_reasoning
+from calibrant.scoring.prompts import Row
 from calibrant.settings import Hedging, Strategy
 from calibrant.tables import ANSWER_KEY, TEXT, TEXTS
 
 SPARE_TOKENS, CHARS_PER_TOKEN = 32, 3
+SHOWN = ("question", "context", "options", "labels", "original", "hedges", "alpha", "beta")  # to a prompt
 GAP = pl.col("read_alpha") / (pl.col("read_alpha") + pl.col("read_beta")) - MEAN
 REASON = pl.col("reason")
 HEDGED = {"hedged": TEXT, "hedged_by": TEXT}  # what a prediction gains
@@ -84,38 +86,18 @@ class Rewriter:
 
     def _edit(self, rows: pl.DataFrame, prompt: str) -> pl.DataFrame:
         """The editor's `text`, and in `reason` what is wrong with it. It is shown the last of each."""
-        given, requests = (
-            rows.select(
-                "question",
-                "context",
-                "options",
-                "labels",
-                "original",
-                "hedges",
-                "alpha",
-                "beta",
-                last="text",
-                feedback="reason",
-            ).to_dicts(),
-            [],
-        )
-        for row in given:
-            answer = row["original"]
-            row["plain"] = asserted(answer)
-            row["hedges"] = [hedge for hedge in row["hedges"] if hedge != PLAIN]
-            requests.append(request(prompt, row, max_tokens=SPARE_TOKENS + len(answer) // CHARS_PER_TOKEN))
-        replies = self.editor(requests, "Editing") if self.editor else []
-        outcomes = [
-            self._judge(reply, row["original"], row["question"]) for reply, row in zip(replies, given, strict=True)
-        ]
-        return rows.with_columns(pl.DataFrame(outcomes, {"text": TEXT, "reason": TEXT}, orient="row"))
+        given = rows.select(*SHOWN, last="text", feedback="reason").to_dicts()
+        replies = self.editor([_request(prompt, row) for row in given], "Editing") if self.editor else []
+        outcomes = pl.DataFrame([*map(self._judge, replies, given)], {"text": TEXT, "reason": TEXT}, orient="row")
+        return rows.with_columns(outcomes)
 
-    def _judge(self, reply: Reply, answer: str, question: str) -> tuple[str, str | None]:
+    def _judge(self, reply: Reply, row: Row) -> tuple[str, str | None]:
         text = (after_reasoning(reply.text or "") or "").strip()
         text = text[1:-1] if text.startswith('"') and text.endswith('"') else text
         if reply.status != "ok":
             return text, f"the reply is {reply.status.replace('_', ' ')}"
-        return text, change_in(text, answer, question, self._finder)
+        option = dict(zip(row["labels"] or [], row["options"] or [], strict=False)).get(row["original"], "")
+        return text, change_in(text, row["original"], f"{row['question']} {option}", self._finder)
 
     def _read_back(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.with_columns(self.read(rows).rename(lambda name: f"read_{name}"))
@@ -123,6 +105,11 @@ class Rewriter:
     @cached_property
     def _finder(self) -> Finder:
         return Finder(self.lexicon["hedge"])
+
+
+def _request(prompt: str, row: Row) -> Request:
+    values = {**row, "plain": asserted(row["original"]), "hedges": [hedge for hedge in row["hedges"] if hedge != PLAIN]}
+    return request(prompt, values, max_tokens=SPARE_TOKENS + len(row["original"]) // CHARS_PER_TOKEN)
 
 
 def hedge_predictions(results: pl.DataFrame, examples: pl.DataFrame, rewriter: Rewriter) -> pl.DataFrame:

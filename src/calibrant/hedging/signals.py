@@ -35,6 +35,12 @@ def from_samples(meanings: Meanings, signal: str) -> pl.DataFrame:
     return values.group_by(ANSWER_KEY).agg(**fit_to(pl.col("chance")))
 
 
+def borrow_concentration(betas: pl.DataFrame, lender: pl.DataFrame) -> pl.DataFrame:
+    """A lone probability has no spread of its own."""
+    both = betas.join(lender.select(*ANSWER_KEY, lent=CONCENTRATION), on=ANSWER_KEY, how="left")
+    return both.select(*ANSWER_KEY, **with_mean(MEAN, pl.coalesce("lent", CONCENTRATION)))
+
+
 def fit_platt(labelled: pl.DataFrame) -> Scaling | None:
     """On the raw mean, and not its logit, as the authors have it. None with too few labels."""
     from sklearn.linear_model import LogisticRegression

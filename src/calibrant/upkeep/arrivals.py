@@ -4,13 +4,12 @@ import numpy as np
 import polars as pl
 
 from calibrant.calibration.model import Fitted
-from calibrant.calibration.rows import LABELLED, Rows
+from calibrant.calibration.rows import HELD, LABELLED, Rows
 from calibrant.settings import Recency
 from calibrant.tables import ANSWER_KEY, ARRIVALS, NUMBER
 from calibrant.upkeep.holding import hold_suspects
 from calibrant.upkeep.recency import usable_rows
 
-HELD = pl.col("held_since").is_not_null()
 PRESENT = pl.col("change") != "removed"
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from calibrant.calibration.rows import LABELLED, SCORE_PREFIX, Mask, Rows
+from calibrant.calibration.rows import HELD, LABELLED, SCORE_PREFIX, Mask, Rows
 from calibrant.hashing import uniform
 from calibrant.tables import ANSWER_KEY, DRIFT
 from calibrant.upkeep import shifts
-from calibrant.upkeep.arrivals import HELD, last_night
+from calibrant.upkeep.arrivals import last_night
 from calibrant.upkeep.shifts import Shift
 
 FEWEST_ROWS, MOST_ROWS = 30, 5000
