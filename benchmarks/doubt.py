@@ -1,6 +1,6 @@
-"""Rewarding Doubt on the demo's facts: both objectives over three seeds, and their speed beside a plain loop.
+"""Rewarding Doubt on the demo's facts: both objectives beside the probe, and their speed beside a plain loop.
 
-Usage: python benchmarks/doubt.py DEMO_FOLDER [seeds|speed]
+Usage: python benchmarks/doubt.py DEMO_FOLDER [speed] [seeds] [probe]
 
 `seeds` trains as `calibrant train` does, but reads the frozen layers once for all six runs.
 """
@@ -16,6 +16,9 @@ import torch
 from accelerate import Accelerator
 
 from calibrant import tables
+from calibrant.calibration import rows as calibration
+from calibrant.calibration.baselines import learn_baselines
+from calibrant.calibration.folds import assign_folds
 from calibrant.doubt.conditioning import level_inputs
 from calibrant.doubt.job import ROWS, Plan
 from calibrant.doubt.loading import load_network
@@ -30,7 +33,7 @@ from calibrant.scoring.doubt import doubt_request
 from calibrant.store.warehouse import Warehouse
 from calibrant.teaching import chat_tokenizer, prepare_job
 
-CPU, PLAIN_STEPS = torch.device("cpu"), 2
+EXPERIMENT, CPU, PLAIN_STEPS = "facts__smol", torch.device("cpu"), 2
 
 
 def ready(plan: Plan, given: pl.DataFrame, others: list[list[int]]) -> tuple[Policy, Rows]:
@@ -61,6 +64,22 @@ def seeds(plan: Plan, given: pl.DataFrame, prompts: list[list[int]], correct: pl
             list(train(policy, rows, run, progress, Accelerator(cpu=True)))
             progress.take_best()
             report(f"{objective}, seed {seed}, step {progress.best['step']}")
+
+
+def probe(plan: Plan, prompts: list[list[int]], labelled: pl.DataFrame, warehouse: Warehouse) -> None:
+    """The method `probe`, on states from the same packed pass: four fifths up, at the answer's last token."""
+    plan = replace(plan, layers=6)
+    policy = Policy(load_network(plan, CPU), prompts, plan)
+    list(policy.reference())
+    states = [policy._lower[row][-3].float().tolist() for row in range(len(prompts))]  # then come "\n" and "1"
+    hidden = labelled.select(tables.ANSWER_KEY).with_columns(hidden=pl.Series(states, dtype=tables.VECTOR))
+    stored = (warehouse.read(table, EXPERIMENT) for table in (tables.EXAMPLES, tables.ANSWERS, tables.EMBEDDINGS))
+    rows = calibration.Rows.of(*stored, generations=hidden)
+    training, tested = (rows.where(calibration.LABELLED & (pl.col("split") == split)) for split in ("train", "test"))
+    for seed in range(3):
+        fitted = learn_baselines(["probe"], training, assign_folds(training, 5, seed), seed)["probe"].signal
+        figures = values(fitted.of(tested)[:, 0], tested.correct)
+        print(f"probe, seed {seed}: test AUROC {figures['auroc']:.3f}, ECE {figures['ece']:.3f}")
 
 
 def plain_loop(plan: Plan, given: pl.DataFrame) -> float:
@@ -105,14 +124,17 @@ def speed(plan: Plan, given: pl.DataFrame) -> None:
 
 if __name__ == "__main__":
     project = load_project(Path(sys.argv[1]))
-    experiment, warehouse = list_experiments(project).find("facts__smol"), Warehouse(project.warehouse_path)
+    experiment, warehouse = list_experiments(project).find(EXPERIMENT), Warehouse(project.warehouse_path)
     examples, answers, arrivals = (warehouse.read(table, experiment.name) for table in tables.PPO_RUNS.inputs)
     folder = prepare_job(experiment, examples, answers, arrivals)
     plan, given = Plan.read(folder), pl.read_parquet(folder / ROWS)
-    if sys.argv[2:] != ["seeds"]:
+    wanted, chat = sys.argv[2:] or ["speed", "seeds", "probe"], chat_tokenizer(experiment.model)
+    labelled = answers.join(examples, on="example_id").drop_nulls(["answer", "correct"])
+    prompts = pl.Series([chat.tokens(doubt_request(row, experiment.dataset.task)) for row in labelled.to_dicts()])
+    if "speed" in wanted:
         speed(plan, given)
-    if sys.argv[2:] != ["speed"]:
-        tested = answers.join(examples, on="example_id").filter(split="test").drop_nulls(["answer", "correct"])
-        chat = chat_tokenizer(experiment.model)
-        prompts = [chat.tokens(doubt_request(row, experiment.dataset.task)) for row in tested.iter_rows(named=True)]
-        seeds(plan, given, prompts, tested["correct"])
+    if "seeds" in wanted:
+        is_test = labelled["split"] == "test"
+        seeds(plan, given, prompts.filter(is_test).to_list(), labelled["correct"].filter(is_test))
+    if "probe" in wanted:
+        probe(plan, prompts.to_list(), labelled, warehouse)

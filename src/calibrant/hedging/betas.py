@@ -9,7 +9,7 @@ from calibrant.metrics.formulas import Floats
 LEAST_MEAN = 0.005  # a Beta's mean can be neither 0 nor 1
 CONCENTRATIONS = (1.0, 200.0)  # ratings at both ends would give 0, and equal ones infinity
 USUAL_CONCENTRATION = 10.0  # about the median of the surveyed phrases
-GRID = (np.arange(256) + 0.5) / 256
+GRID = (np.arange(128) + 0.5) / 128
 ALPHA, BETA = pl.col("alpha"), pl.col("beta")
 CONCENTRATION = ALPHA + BETA
 MEAN = ALPHA / CONCENTRATION
