@@ -151,6 +151,14 @@ def test_a_file_of_hedges_as_people_save_it(tmp_path, content):
     assert read_own_hedges(tmp_path, "h.csv").rows() == [("I reckon", None, 0.7), ("likely", None, 0.8)]
 
 
+def test_a_blank_rating_and_a_hard_space_are_no_mistake(tmp_path):
+    write(tmp_path / "h.csv", "hedge,rating,frame\nI reckon,NaN,I\N{NO-BREAK SPACE}reckon {claim}.\nI reckon,0.7,\n")
+    assert read_own_hedges(tmp_path, "h.csv").rows() == [
+        ("I reckon", "I reckon {claim}.", None),
+        ("I reckon", None, 0.7),
+    ]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -93,7 +93,7 @@ class Challenge:
                 line |= {"status": "rejected", "reason": f"worse than version {self._champion.version}, with {found}"}
         if self._suspects.height:
             return line | {"status": "held", "reason": "; ".join(self._suspects["reason"].unique().sort())}
-        if line["status"] == "champion" and self._incumbent and self._incumbent["pinned"]:
+        if line["status"] == "champion" and self._champion and self._incumbent and self._incumbent["pinned"]:
             return line | {"status": "held", "reason": f"{line['reason']}, but the champion is pinned"}
         return line
 

@@ -38,7 +38,7 @@ def _read(source: Source) -> pl.DataFrame:
         sheet.rows.select(FILE, ROW)
     )
     hedge, frame = pl.col("hedge"), pl.col("frame").str.to_lowercase()
-    rows = rows.with_columns(hedge.str.replace_all(r"\s+", " "))
+    rows = rows.with_columns(pl.col("hedge", "frame").str.replace_all(r"\s+", " "))
     usable = hedge.str.contains(r"\w") & (hedge.str.len_chars() <= LONGEST_HEDGE)
     refuse_rows(rows, ~usable.fill_null(False), f"the hedge must be words, of at most {LONGEST_HEDGE} characters.")
     whole = pl.col("frame").str.contains(CLAIM, literal=True) & frame.str.contains(
@@ -51,7 +51,7 @@ def _read(source: Source) -> pl.DataFrame:
 def _ratings(cells: Cells) -> pl.Series:
     """Shares, or percentages if any bare number is above 10."""
     bare = cells.text().str.replace(",", ".").cast(NUMBER, strict=False)
-    if not (bare > 10).any():
+    if not (bare.is_finite() & (bare > 10)).any():
         return cells.score(None, Score())
     problem = "the rating is below 1 and others are percentages. Write all as shares, or add a % sign."
     refuse_rows(cells.rows, bare.is_between(0, 1, closed="none"), problem)
