@@ -8,8 +8,9 @@ TORCH ?= torch==2.13.0
 demo: install
 	$(BIN)/calibrant demo demo
 
+# One thread each, or the two workers' threads wait for one another.
 test: install
-	$(BIN)/pytest --numprocesses 2
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

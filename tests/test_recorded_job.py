@@ -44,7 +44,9 @@ def test_only_what_is_stale_is_written(fitted):
     assert "logs: fresh" in fitted.ok("status")
     fitted.configure(datasets={"logs": {"path": "logs.csv"}}, seed=1)
     assert "calibrators: seed changed" in fitted.ok("status")
-    assert fitted.written_by("run") == {table.name for table in PIPELINE[PIPELINE.index(CALIBRATORS) :]}
+    assert fitted.written_by("run") == {table.name for table in PIPELINE[PIPELINE.index(CALIBRATORS) :]} - {
+        "doubt_scores"
+    }
     (fitted.root / "warehouse/tables/scores/logs.parquet").unlink()
     assert fitted.written_by("run") == {"scores"}
     recorded().reverse().write_csv("logs.csv")
@@ -54,7 +56,7 @@ def test_only_what_is_stale_is_written(fitted):
 
 def test_new_rows_make_a_new_champion_and_keep_first_probabilities(fitted):
     before = fitted.sql("SELECT example_id, split, probability FROM confidences ORDER BY 1")
-    pl.concat([recorded(), recorded(100, seed=1)]).write_csv("logs.csv")
+    pl.concat([recorded(), recorded(300, seed=1)]).write_csv("logs.csv")
     fitted.ok("run")
     assert fitted.column("SELECT status FROM calibrators ORDER BY version") == ["retired", "champion"]
     query = "SELECT example_id, split, first_probability AS probability FROM confidences ORDER BY 1 LIMIT 300"
