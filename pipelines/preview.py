@@ -12,7 +12,7 @@ from calibrant.settings import Dataset
 
 SAMPLE_ROWS, WIDTH = 2, 100
 TASK = pl.when(pl.col("task") == pl.col("kind")).then("task").otherwise(pl.format("{} ({})", "task", "kind"))
-UNSHOWN = ("task", "kind", "instruction", "group_id", "split", "recorded_completion")
+UNSHOWN = ("task", "kind", "instruction", "group_id", "split", "label_file", "recorded_completion")
 
 
 def show_preview(dataset: Dataset, layout: Layout, reading: Reading) -> None:
