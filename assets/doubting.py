@@ -13,8 +13,8 @@ from calibrant.teaching import find_adapter, prepare_job, record_run, record_ste
 @table_asset(tables.PPO_RUNS, group="training")
 def ppo_runs(step: Step, **inputs: pl.DataFrame) -> pl.DataFrame:
     folder, doubt = prepare_job(step.experiment, **inputs), step.settings.doubt
-    step.tools.release()  # the job needs the memory
-    launch(step.context, folder, doubt.launch == "ray", doubt.ray_address)
+    step.tools.fleet.release()  # the job needs the memory
+    launch(step.context, folder, doubt.launch == "ray", doubt.ray_address or step.settings.ray.address)
     return record_run(step.stored(tables.PPO_RUNS), folder, step.experiment)
 
 

@@ -33,10 +33,13 @@ def in_process(code: str) -> Cost:
     return cost([sys.executable, "-c", code])
 
 
-def run_project(folder: str | Path, **settings: Any) -> Cost:
-    """Write the settings as the folder's project, and run it."""
+def write_project(folder: str | Path, **settings: Any) -> None:
     Path(folder).mkdir(parents=True, exist_ok=True)
     (Path(folder) / "calibrant.yaml").write_text(json.dumps(settings, indent=1, default=str))
+
+
+def run_project(folder: str | Path, **settings: Any) -> Cost:
+    write_project(folder, **settings)
     return cost([CALIBRANT, "run"], folder)
 
 

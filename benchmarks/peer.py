@@ -1,8 +1,11 @@
-"""uqlm's side of the benchmarks. It runs in an environment of its own: pip install uqlm==0.6.7 'pyarrow<21'.
+"""uqlm's side of the benchmarks. It runs in an environment of its own:
 
-Usage: PEER_PYTHON benchmarks/peer.py sampling|ensemble INPUT.parquet OUTPUT.json
+    pip install uqlm==0.6.7 'pyarrow<21' langchain-openai
+
+Usage: PEER_PYTHON benchmarks/peer.py sampling|ensemble|generating INPUT.parquet OUTPUT.json
 """
 
+import asyncio
 import json
 import sys
 import time
@@ -10,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from langchain_openai import ChatOpenAI
+from openai import APIError
 from uqlm import BlackBoxUQ
 from uqlm.calibration import ScoreCalibrator
 from uqlm.nli.nli import NLI
@@ -42,6 +47,19 @@ def ensemble(rows: pd.DataFrame) -> dict[str, object]:
     return {"tuned": tuned.tolist(), "isotonic": whole.data["calibrated_tuned"].tolist()}
 
 
+def generating(rows: pd.DataFrame) -> dict[str, object]:
+    """Answers and samples from a server, scored by exact match."""
+    url, retries, samples = rows.loc[0, ["url", "retries", "samples"]]
+    model = ChatOpenAI(model="doubler", base_url=url, api_key="none", temperature=0, max_retries=int(retries))
+    scorer = BlackBoxUQ(model, scorers=["exact_match"], use_best=False)
+    try:
+        asyncio.run(scorer.generate_and_score(list(rows["question"]), int(samples), show_progress_bars=False))
+    except APIError as error:
+        return {"error": f"stopped by {type(error).__name__}"}
+    return {"at": time.time()}
+
+
 if __name__ == "__main__":
     job, source, output = sys.argv[1:]
-    Path(output).write_text(json.dumps({"sampling": sampling, "ensemble": ensemble}[job](pd.read_parquet(source))))
+    jobs = {work.__name__: work for work in (sampling, ensemble, generating)}
+    Path(output).write_text(json.dumps(jobs[job](pd.read_parquet(source))))

@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from calibrant.errors import CalibrantError
 from calibrant.pipelines.display import say, show
+from calibrant.pipelines.flags import read_settings, with_budget
 from calibrant.project import CONFIG, load_project, project_root
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -32,6 +33,10 @@ Next:
   {calibrant} sql "SELECT answer, correct, probability, decision FROM confidences NATURAL JOIN answers LIMIT 9"
   {calibrant} add YOUR_FILE.csv --name mine
   {calibrant} ui"""
+
+DryRun = Annotated[bool, Option("--dry-run", help="Print the calls, tokens and money that it would spend.")]
+RetryFailed = Annotated[bool, Option("--retry-failed", help="Try failed model calls again.")]
+Budget = Annotated[list[str] | None, Option(metavar="LIMIT", help="A cost such as 5, or tokens=N, or calls=N.")]
 
 
 class Format(StrEnum):
@@ -101,31 +106,26 @@ def add(
 @app.command()
 def run(
     experiments: Annotated[list[str] | None, Argument(metavar="[EXPERIMENT]...", help="By default all.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Print the calls and tokens that it would spend.")] = False,
-    retry_failed: Annotated[bool, Option("--retry-failed", help="Try failed model calls again.")] = False,
+    dry_run: DryRun = False,
+    retry_failed: RetryFailed = False,
+    budget: Budget = None,
 ) -> None:
     """Bring stale tables up to date."""
     from calibrant.experiments import list_experiments
     from calibrant.pipelines import running
 
-    project = load_project()
+    project = with_budget(load_project(), budget or [])
     chosen = running.choose(list_experiments(project), experiments or [])
-    if dry_run:
-        running.dry_run(project, chosen)
-    else:
-        running.run(project, chosen, retry_failed)
+    (running.dry_run if dry_run else running.run)(project, chosen, retry_failed)
 
 
 @app.command()
-def backfill(
-    dataset: str,
-    dry_run: Annotated[bool, Option("--dry-run", help="Print the calls and tokens that it would spend.")] = False,
-) -> None:
+def backfill(dataset: str, dry_run: DryRun = False, retry_failed: RetryFailed = False, budget: Budget = None) -> None:
     """Run one dataset against every model. One failure does not stop the others."""
     from calibrant.pipelines import running
 
-    project = load_project()
-    (running.dry_run if dry_run else running.run)(project, running.choose_dataset(project, dataset))
+    project = with_budget(load_project(), budget or [])
+    (running.dry_run if dry_run else running.run)(project, running.choose_dataset(project, dataset), retry_failed)
 
 
 @app.command()
@@ -168,7 +168,6 @@ def train(
 ) -> None:
     """Teach the experiment's model to state its confidence (Rewarding Doubt). A job that was cut short resumes."""
     from calibrant.pipelines import training
-    from calibrant.pipelines.flags import read_settings
 
     flags = {key: value for key, value in {"objective": objective, "seed": seed}.items() if value is not None}
     training.train(load_project(), experiment, read_settings(flags, settings or [], "epochs=4"))

@@ -14,6 +14,7 @@ import dagster as dg
 
 from calibrant.assets.table_asset import EXPERIMENTS, REBUILD_TAG
 from calibrant.errors import CalibrantError
+from calibrant.pipelines.display import say
 from calibrant.pipelines.graph import JOB, build_graph
 from calibrant.pipelines.scaffolding import dagster_file
 from calibrant.project import Project
@@ -66,7 +67,11 @@ class Launcher:
 @contextmanager
 def launcher(project: Project) -> Iterator[Launcher]:
     with closing(Tools(project)) as tools, _instance(project) as instance:
-        yield Launcher(project, tools, instance)
+        try:
+            yield Launcher(project, tools, instance)
+        finally:
+            if tools.purse.spent.calls:
+                say(f"Spent {tools.purse.spent}.")
 
 
 def serve(project: Project, experiments: list[str], port: int | None) -> NoReturn:

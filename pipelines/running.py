@@ -1,23 +1,33 @@
 """`calibrant run`: bring experiments up to date, one failure not stopping the rest."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Protocol
 
 from rich.table import Table
 
 from calibrant import tables
+from calibrant.engines.spending import money
 from calibrant.errors import CalibrantError, first_line, suggest
-from calibrant.estimate import estimate
+from calibrant.estimate import Estimate, estimate
 from calibrant.experiments import Experiment, Listing, list_experiments
 from calibrant.freshness import stale_tables
 from calibrant.pipelines.display import out, say, show
 from calibrant.pipelines.status import show_results
 from calibrant.project import CONFIG, Project
+from calibrant.settings import Model
 from calibrant.store.catalog import publish_catalog
 from calibrant.store.warehouse import Warehouse
+from calibrant.teaching import find_adapter
 from calibrant.tools import Tools
 
-Launch = Callable[[str, Sequence[tables.Table]], None]  # of an experiment, with the tables to build even if fresh
+ASKING = (tables.GENERATIONS, tables.ANSWERS, tables.SCORES, tables.DOUBT_SCORES)  # the steps that may call a model
+
+
+class Launch(Protocol):
+    def __call__(
+        self, experiment: str, rebuild: Sequence[tables.Table] = (), only: Sequence[tables.Table] = ()
+    ) -> None: ...
 
 
 def choose(listing: Listing, names: Sequence[str]) -> Listing:
@@ -54,45 +64,72 @@ def update(
     warehouse = Warehouse(project.warehouse_path)
     publish_catalog(warehouse)
     failures = dict(listing.problems)
+    # In the order of their models, so that each loads once.
+    experiments = sorted(listing.experiments.values(), key=lambda each: each.model_name or "")
+    rebuild, updated = ASKING if retry_failed else (), set()
     with ExitStack() as stack:
-        # In the order of their models, so that each loads once.
-        for experiment in sorted(listing.experiments.values(), key=lambda each: each.model_name or ""):
-            try:
-                if stale := list(stale_tables(experiment, warehouse)) or retry_failed:
-                    say(f"{experiment.name}: running")
-                    from calibrant.pipelines.launching import launcher  # a run with nothing to do needs no Dagster
 
-                    launch = launch or stack.enter_context(launcher(project)).run
-                    launch(experiment.name, [tables.GENERATIONS, tables.ANSWERS] if retry_failed else [])
+        def start(name: str, only: Sequence[tables.Table] = ()) -> None:
+            from calibrant.pipelines.launching import launcher  # a run with nothing to do needs no Dagster
+
+            nonlocal launch
+            say(f"{name}: {'answering' if only else 'running'}")
+            launch = launch or stack.enter_context(launcher(project)).run
+            launch(name, rebuild, only)
+            updated.add(name)
+
+        # A local judge or an adapter would push the answering model out after each dataset, so all answer first.
+        for experiment in experiments if len(experiments) > 1 and any(map(_swaps_models, experiments)) else ():
+            with _noting(failures, experiment.name):
+                if experiment.model and (retry_failed or "generations" in stale_tables(experiment, warehouse)):
+                    start(experiment.name, only=[tables.EXAMPLES, tables.GENERATIONS])
+        for experiment in (each for each in experiments if each.name not in failures):
+            with _noting(failures, name := experiment.name):
+                if retry_failed or stale_tables(experiment, warehouse):
+                    start(name)
                 # Recorded answers try every method unasked, and only `status` lists all that they cannot have.
                 asked = bool(experiment.model or experiment.dataset.methods)
-                show_results(experiment.name, "updated" if stale else "already up to date", warehouse, asked)
-            except CalibrantError as error:
-                failures[experiment.name] = str(error)
-            except Exception as error:  # such as a GPU out of memory: the next model may still fit
-                trace = "The run's log in `calibrant ui` has the trace."
-                failures[experiment.name] = f"{type(error).__name__}: {first_line(error)} {trace}"
+                show_results(name, "updated" if name in updated else "already up to date", warehouse, asked)
     return failures
 
 
-def dry_run(project: Project, listing: Listing) -> None:
-    table = Table("experiment", "stale tables", "calls", "prompt tokens, about", "reply tokens, at most", box=None)
-    failures = dict(listing.problems)
+def _swaps_models(experiment: Experiment) -> bool:
+    judge = experiment.judge.model
+    has_local_judge = isinstance(judge, Model) and judge.engine != "openai" and judge != experiment.model
+    with suppress(CalibrantError):  # its own run will tell of that
+        return has_local_judge or bool(find_adapter(experiment)[0])
+    return False
+
+
+@contextmanager
+def _noting(failures: dict[str, str], name: str) -> Iterator[None]:
+    try:
+        yield
+    except CalibrantError as error:
+        failures[name] = str(error)
+    except Exception as error:  # such as a GPU out of memory: the next model may still fit
+        failures[name] = f"{type(error).__name__}: {first_line(error)} The run's log in `calibrant ui` has the trace."
+
+
+def dry_run(project: Project, listing: Listing, retry_failed: bool = False) -> None:
+    failures, rows = dict(listing.problems), dict[str, tuple[int, Estimate]]()
     with closing(Tools(project)) as tools:
-        for experiment in listing.experiments.values():
-            try:
-                table.add_row(experiment.name, *(f"{count:,}" for count in _cost(experiment, tools)))
-            except CalibrantError as error:
-                failures[experiment.name] = str(error)
+        for name, experiment in listing.experiments.items():
+            with _noting(failures, name):
+                stale = stale_tables(experiment, Warehouse(project.warehouse_path))
+                asks = retry_failed or tables.ANSWERS.name in stale
+                rows[name] = len(stale), estimate(experiment, tools) if asks else Estimate()
+    if len(rows) > 1:
+        rows["(all)"] = sum(count for count, _ in rows.values()), sum((each for _, each in rows.values()), Estimate())
+    priced = any(each.most.cost for _, each in rows.values())
+    headers = ["experiment", "stale tables", "calls", "prompt tokens, about", "reply tokens, at most"]
+    table = Table(*headers, *["cost"] * priced, box=None)
+    for name, (count, each) in rows.items():
+        counts = (count, each.most.calls, each.most.prompt_tokens, each.most.completion_tokens)
+        cost = f"{money(each.least.cost)} to {money(each.most.cost)}" if each.most.cost else "-"
+        table.add_row(name, *(f"{number:,}" for number in counts), *[cost] * priced)
     out.print(table)
     _raise_for(failures, len(listing.experiments) + len(listing.problems))
-
-
-def _cost(experiment: Experiment, tools: Tools) -> list[int]:
-    stale = stale_tables(experiment, Warehouse(experiment.project.warehouse_path))
-    if tables.ANSWERS.name not in stale:
-        return [len(stale), 0, 0, 0]
-    return [len(stale), *vars(estimate(experiment, tools)).values()]
 
 
 def _raise_for(failures: dict[str, str], total: int) -> None:

@@ -1,5 +1,4 @@
 import shutil
-import threading
 
 import pytest
 from hypothesis import settings
@@ -9,7 +8,7 @@ from calibrant.settings import Dataset
 from support.data import recorded, write
 from support.doubles import WordEncoder
 from support.projects import Folder
-from support.server import Server
+from support.server import Server, running
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -60,10 +59,8 @@ def daily(project, first_runs, tmp_path_factory):
 
 @pytest.fixture
 def server():
-    with Server() as running:
-        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
-        yield running
-        running.shutdown()
+    with running(Server()) as started:
+        yield started
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import pytest
 from openai import OpenAI
 
 import calibrant
+from calibrant.engines.protocol import Reply
 from calibrant.scoring import registry
 from support.data import CHECKOUT, doublings, write
 from support.doubles import doubler
@@ -179,3 +180,37 @@ def test_the_documented_plug_in_works(project, server, configure, monkeypatch):
     assert project.column("SELECT score FROM scores WHERE method = 'bet'") == [0.4] * 3
     configure(methods=["broken"])
     assert "broken cannot be imported" in project.fails("run")
+
+
+def test_money_is_estimated_and_a_budget_stops_a_run_that_the_next_resumes(project, server, configure):
+    configure(model={"prices": {"prompt": 100, "completion": 400}}, methods=["log_probability"])
+    assert re.search(r" 80 +[\d,]+ +5,120 +0\.\d\d to 2\.\d\d", project.ok("run", "--dry-run"))
+    stopped = project.call("run", "--budget", "calls=50")
+    assert (stopped.code, len(server.bodies)) == (1, 50)
+    assert "Spent 50 calls and 600 tokens, at a cost of 0.0900." in stopped.err
+    assert "30 calls of this step to go" in stopped.err
+    project.ok("backfill", "sums", "--budget", "1")
+    assert len(server.bodies) == 80
+    assert "plain number" in project.fails("run", "--budget", "1,5")
+
+
+def test_a_local_model_and_its_judge_each_load_once_for_all_datasets(project, monkeypatch):
+    loads = []
+
+    class Engine:
+        def __init__(self, model, adapter):
+            loads.append(model.model)
+
+        def generate(self, requests):
+            yield [(request, Reply("CORRECT")) for request in requests]
+
+        def close(self):
+            pass
+
+    monkeypatch.setattr("calibrant.engines.transformers_engine.TransformersEngine", Engine)
+    doublings(4)[:2].write_csv("a.csv")
+    doublings(4)[2:].write_csv("b.csv")
+    datasets = {name: {"path": f"{name}.csv", "judge": {"model": {"model": "judge"}}} for name in "ab"}
+    project.configure(models={"m": {"model": "answerer"}}, datasets=datasets, methods=[])
+    project.ok("run")
+    assert loads == ["answerer", "judge"]

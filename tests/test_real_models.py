@@ -1,20 +1,16 @@
-"""Each local engine with a real model. Ray starts only through `local_ray`, which keeps it on loopback."""
+"""Each local engine with a real model. Ray starts only through `ray_session`, which keeps it on loopback."""
 
-import os
 from contextlib import closing
 from importlib.util import find_spec
-from pathlib import Path
 
 import polars as pl
 import pytest
 
-from calibrant import CalibrantError
-from calibrant.engines.client import start_engine
-from calibrant.engines.protocol import Reply, Request
-from calibrant.engines.ray_pool import RayPool
+from calibrant.engines.fleet import Fleet
+from calibrant.engines.protocol import Request
 from calibrant.scoring.doubt import doubt_request
 from calibrant.scoring.registry import BUILT_IN
-from calibrant.settings import Model, Task
+from calibrant.settings import Model, Ray, Task
 from support.data import TINY_MODEL, write
 
 VLLM = {"engine": "vllm", "dtype": "float32", "options": {"enforce_eager": True}}
@@ -37,8 +33,8 @@ def small_vllm_cache(monkeypatch):
 
 @pytest.fixture(scope="module")
 def engine():
-    with closing(start_engine(Model(model=TINY_MODEL, max_model_len=256))) as loaded:
-        yield loaded
+    with closing(Fleet(Ray())) as fleet:
+        yield fleet.engine(Model(model=TINY_MODEL, max_model_len=256))
 
 
 def test_our_decoding_equals_that_of_transformers(engine):
@@ -72,25 +68,12 @@ def test_a_question_cannot_end_its_own_turn(engine):
     assert sly.prompt_tokens > plain.prompt_tokens + 1
 
 
-def test_two_actors_share_the_work_on_loopback():
-    class Reporter:
-        def generate(self, requests):
-            import ray
-
-            probes_are_off = (Path.home() / "ray_bootstrap_config.yaml").exists()
-            if requests[0].max_tokens == 1:
-                raise CalibrantError("a clear message")
-            report = f"{os.getpid()} {ray.util.get_node_ip_address()} {probes_are_off}"
-            yield [(request, Reply(report)) for request in requests]
-
-        def close(self):
-            pass
-
-    with closing(RayPool(lambda model: Reporter(), Model(model="m", workers=2))) as pool:
-        reports = {reply.text for reply in replies(pool, [chat(str(n)) for n in range(10)])}
-        assert [report.split()[1:] for report in reports] == [["127.0.0.1", "True"]] * 2
-        with pytest.raises(CalibrantError, match=r"^a clear message$"):
-            replies(pool, [chat("fail", 1)])
+def test_labels_and_all_their_samples_take_one_pass(engine):
+    passes = []
+    with engine._network.register_forward_hook(lambda *_: passes.append(1)):
+        found = replies(engine, [chat("Pick one.", pattern="(A|B|C)", temperature=1, sample=n) for n in range(4)])
+    assert len(passes) == 1
+    assert {each["token"] for each in found[0].alternatives[0]} == set("ABC")
 
 
 @pytest.mark.parametrize(
@@ -133,7 +116,10 @@ def test_a_real_entailment_model_finds_meanings(real_project):
 @needs_vllm
 def test_vllm_agrees_with_transformers(engine):
     requests = [chat("What is the capital of France?", 16), chat("Yes or no?", pattern="(yes|no)"), chat("Sing.", 3)]
-    with closing(start_engine(Model(model=TINY_MODEL, max_model_len=256, **VLLM))) as vllm:
+    with closing(Fleet(Ray())) as fleet:
+        vllm = fleet.engine(Model(model=TINY_MODEL, max_model_len=256, **VLLM))
+        samples = replies(vllm, [chat("Invent a word.", temperature=1.5, sample=n) for n in range(3)])
+        assert len({reply.text for reply in samples}) == 3
         for theirs, ours in zip(replies(vllm, requests), replies(engine, requests), strict=True):
             assert (theirs.text, theirs.tokens, theirs.status) == (ours.text, ours.tokens, ours.status)
             assert theirs.logprobs == pytest.approx(ours.logprobs, abs=0.01)

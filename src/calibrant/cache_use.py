@@ -1,6 +1,6 @@
 """Which cache entries today's tables rest on, found by going through their steps again with no model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -37,13 +37,13 @@ class _WatchedCache(SqliteCache):
 
 
 class _CacheOnly(Client):
-    def ask(self, requests: Iterable[Request], description: str) -> list[Reply]:
-        return [reply or Reply(status="failed", reason="not cached") for reply in self.peek(requests)[0]]
+    def ask(self, requests: Iterable[Request], description: str) -> Iterator[Reply]:
+        return (reply or Reply(status="failed", reason="not cached") for reply in self.peek(requests)[0])
 
 
 class _Rehearsal(Tools):
     def client(self, model: Model, adapter: Path | None = None) -> Client:
-        return _CacheOnly(model, self.cache, max_failed_share=1, adapter=adapter)
+        return _CacheOnly(model, adapter, self.cache, self.fleet, self.purse, max_failed_share=1)
 
 
 def unused_entries(project: Project, experiments: Iterable[Experiment]) -> list[tuple[str, str]]:

@@ -1,10 +1,11 @@
 """What a run would spend on a model, without calling it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from calibrant.engines.protocol import Reply, Request
+from calibrant.engines.protocol import Reply, Request, by_prompt
+from calibrant.engines.spending import Spent
 from calibrant.experiments import Experiment
 from calibrant.judging.extraction import extract_answers
 from calibrant.judging.judges import judge_answers
@@ -12,14 +13,16 @@ from calibrant.scoring.generation import generate
 from calibrant.settings import Model
 from calibrant.tools import Tools
 
-CHARS_PER_TOKEN = 4
-
 
 @dataclass
 class Estimate:
-    calls: int = 0
-    prompt_tokens: int = 0  # roughly, from the prompts' length
-    most_reply_tokens: int = 0
+    """Prompts are measured roughly, and count once for all their samples."""
+
+    least: Spent = Spent()  # noqa: RUF009  # if every reply is one token long
+    most: Spent = Spent()  # noqa: RUF009  # if every reply runs to its limit
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.least + other.least, self.most + other.most)
 
 
 def estimate(experiment: Experiment, tools: Tools) -> Estimate:
@@ -28,12 +31,12 @@ def estimate(experiment: Experiment, tools: Tools) -> Estimate:
     # Stands in for an answer that is not known yet, so that the calls about it can be counted.
     unknown = Reply(str(examples["labels"].list.first().drop_nulls().first() or "?"), logprobs=[])
 
-    def count(model: Model, requests: Iterable[Request], _title: str) -> list[Reply]:
+    def count(model: Model, requests: Iterable[Request], _title: str) -> Iterator[Reply]:
         replies, unpaid = tools.client(model).peek(requests)
-        total.calls += len(unpaid)
-        total.prompt_tokens += sum(len(text) for request in unpaid for _, text in request.messages) // CHARS_PER_TOKEN
-        total.most_reply_tokens += sum(request.max_tokens for request in unpaid)
-        return [reply or unknown for reply in replies]
+        read = sum(group[0].rough_tokens for group in by_prompt(unpaid))
+        total.least += Spent.on(model, len(unpaid), read, len(unpaid))
+        total.most += Spent.on(model, len(unpaid), read, sum(request.max_tokens for request in unpaid))
+        return (reply or unknown for reply in replies)
 
     methods, sampling = experiment.select_methods(examples).from_model, experiment.project.settings.sampling
     ask = partial(count, experiment.model) if experiment.model else None

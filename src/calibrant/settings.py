@@ -26,6 +26,11 @@ Format = Literal[
 Strategy = Literal["ralc", "template", "retrieval", "direct", "hedged_qa"]
 UNANSWERABLE = "unanswerable"  # the gold of a question that has no answer
 VARIABLE = r"^[A-Za-z_][A-Za-z0-9_]*$"
+# A model's keys that cannot change its replies.
+OPERATIONAL = {
+    "api_key_env", "batch_size", "concurrency", "max_retries", "prices", "requests_per_minute", "timeout",
+    "tokens_per_minute", "workers",
+}  # fmt: skip
 PAPER = {
     "epochs": 2, "batch_size": 8, "learning_rate": 1e-5, "passes": 4, "samples": 1, "value_sees_label": False,
     "entropy": 0, "level_inputs": False, "layers": "all", "precision": "4bit",
@@ -57,6 +62,15 @@ class Section(BaseModel):
         return {key: value for key, value in data.items() if value is not None}
 
 
+class Prices(Section):
+    """A model's `prices`, for a million tokens, in any one currency."""
+
+    prompt: float = Field(ge=0, allow_inf_nan=False)
+    """For the tokens that it reads."""
+    completion: float = Field(ge=0, allow_inf_nan=False)
+    """For those that it writes, its reasoning included."""
+
+
 class Model(Section):
     """An entry of `models`."""
 
@@ -71,7 +85,7 @@ class Model(Section):
     api_key_env: str | None = Field(None, pattern=VARIABLE)
     """The environment variable that holds the server's key. Without it no key is sent."""
     workers: PositiveInt = 1
-    """Ray actors, each with a copy of a local model. One `transformers` worker runs in process."""
+    """Ray actors, each with a copy of a local model. Without a cluster, one `transformers` worker runs in process."""
     tensor_parallel_size: PositiveInt = 1
     """GPUs for each `vllm` worker."""
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
@@ -79,23 +93,29 @@ class Model(Section):
     max_model_len: PositiveInt | None = None
     """Tokens of prompt and reply together. By default the model's own limit."""
     structured_output: bool = True
-    """Hold replies to the form asked for. Turn it off for a server that refuses it or a reasoning model."""
+    """Hold replies to the form asked for. Turn it off for a model that reasons first."""
     logprobs: bool = True
-    """Ask for token probabilities. Turn it off for a server that refuses them."""
+    """Ask for token probabilities."""
     top_logprobs: int = Field(5, ge=0, le=20)
-    """The likeliest tokens to ask for at each place of an answer. 0 for a server that refuses them."""
+    """The likeliest tokens to ask for at each place of an answer."""
     thinking_tokens: int = Field(0, ge=0)
     """Tokens added to every reply's limit, for a model that reasons before it answers."""
     options: dict[str, Any] = {}
     """Passed on to `vllm.LLM`, to `from_pretrained`, or in the body of each request."""
     batch_size: PositiveInt | None = None
-    """Requests that a local worker takes at once. By default 32 for `transformers` and 512 for `vllm`."""
-    concurrency: PositiveInt = 8
-    """Requests in flight to a server."""
+    """Requests that a local worker holds at once. By default 32 for `transformers` and 2,048 for `vllm`."""
+    concurrency: PositiveInt | None = None
+    """The most requests in flight to a server. By default it starts at 8, and finds the server's limit up to 256."""
+    requests_per_minute: PositiveFloat | None = None
+    """The most that a server is sent."""
+    tokens_per_minute: PositiveFloat | None = None
+    """Likewise, counting each prompt and the limit on its reply."""
     timeout: PositiveFloat = 120
     """Seconds to wait for a server's reply."""
-    max_retries: int = Field(4, ge=0)
-    """Further tries after throttling, a server error or a lost connection."""
+    max_retries: int = Field(8, ge=0)
+    """Further tries after throttling, a server error, a lost connection or a broken reply."""
+    prices: Prices | None = None
+    """For `--dry-run` and `budget.cost`."""
 
     @model_validator(mode="after")
     def _fits_engine(self) -> Self:
@@ -118,8 +138,33 @@ class Model(Section):
 
     def identity(self) -> dict[str, Any]:
         """All that can change a reply. A new setting joins unasked: that costs a miss, never a wrong hit."""
-        operational = {"api_key_env", "batch_size", "concurrency", "max_retries", "timeout", "workers"}
-        return {"engine": self.engine, **self.model_dump(exclude=operational, exclude_defaults=True)}
+        return {"engine": self.engine, **self.model_dump(exclude=OPERATIONAL, exclude_defaults=True)}
+
+
+class Ray(Section):
+    """The project's `ray`: where local models run."""
+
+    address: str | None = None
+    """A cluster to join, such as `auto` or `HOST:6379`. By default Ray is started here when needed, on loopback."""
+    gpus: bool | None = None
+    """Whether workers ask for GPUs. By default they do if there are any. Set it for a cluster that scales from none."""
+    cpus_per_worker: PositiveFloat | None = None
+    """By default 1 beside a GPU, and else an even share of the nodes."""
+    workers: PositiveInt = 1
+    """Actors for embedding and NLI on a cluster, while no language model has any."""
+    wait: PositiveFloat = 600
+    """Seconds to wait while the cluster has room for no worker."""
+
+
+class Budget(Section):
+    """The project's `budget`: the most that one command or one night may spend. Cached replies are free."""
+
+    cost: float | None = Field(None, ge=0)
+    """In the currency of the models' `prices`."""
+    tokens: int | None = Field(None, ge=0)
+    """Read and written."""
+    calls: int | None = Field(None, ge=0)
+    """Each sample counts as one."""
 
 
 class Shot(Section):
@@ -387,7 +432,7 @@ class Doubt(Section):
     launch: Literal["local", "ray"] = "local"
     """Train on this machine, or as a Ray job that asks for a GPU for each process."""
     ray_address: str | None = None
-    """For `launch: ray`, the cluster to join, such as `auto` or `HOST:6379`. By default a private local one."""
+    """For `launch: ray`, a cluster to train on, in place of `ray.address`."""
     cron: str | None = None
     """When the daemon trains the experiments in `scheduled`, in the time zone of `nightly`."""
     scheduled: list[str] = []
@@ -461,6 +506,10 @@ class Settings(Section):
     """The sentence-transformers model that finds similar questions."""
     nli: str = "cross-encoder/nli-deberta-v3-xsmall"
     """The model that tells whether one answer entails another."""
+    ray: Ray = Ray()
+    """Where local models run."""
+    budget: Budget = Budget()
+    """The most that one command or one night may spend."""
     sampling: Sampling = Sampling()
     """What the costlier methods ask for."""
     calibration: Calibration = Calibration()

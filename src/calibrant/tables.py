@@ -127,6 +127,8 @@ GENERATIONS = Table(
         Column("completion_tokens", INTEGER, "Tokens written, counted likewise."),
         Column("status", TEXT, "`ok`, `truncated`, `refused`, `too_long` or `failed`.", True),
         Column("reason", TEXT, "Why the status is not `ok`."),
+        Column("reasoning", TEXT, "What the model thought first, where the server gives that apart from `text`."),
+        Column("dropped", TEXTS, "Parameters that the server refuses, and that the call went without."),
     ),
 )
 

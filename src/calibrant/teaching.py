@@ -50,7 +50,7 @@ def prepare_job(experiment: Experiment, examples: pl.DataFrame, answers: pl.Data
     labelled = labelled.join(arrivals.filter(HELD), on=ANSWER_KEY, how="anti").sort(ANSWER_KEY)
     _check_enough(labelled)
     chat, requests = chat_tokenizer(model), [doubt_request(row, task) for row in labelled.iter_rows(named=True)]
-    tokens = dict(chat.encode(requests)[0])  # a prompt that is too long is left out
+    tokens = {group[0]: prompt for group, prompt in chat.encode(requests)[0]}  # one that is too long is left out
     rows = labelled.select(
         "correct",
         tokens=pl.Series([tokens.get(request) for request in requests], dtype=pl.List(pl.Int32)),

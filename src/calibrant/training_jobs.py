@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from calibrant.doubt.job import ADAPTER, CHECKPOINT, OUT_OF_MEMORY, PLAN, RESULT, ROWS, Plan
-from calibrant.engines.local_ray import joined_ray, local_ray
+from calibrant.engines.ray_session import live_nodes, ray_session
 from calibrant.errors import CalibrantError
 from calibrant.store.files import replacing
 
@@ -38,11 +38,8 @@ def run_here(folder: Path) -> Iterator[Event]:
 
 def run_on_ray(folder: Path, address: str | None) -> Iterator[Event]:
     """The files travel with the job and its checkpoints come back, so the cluster needs no shared disk."""
-    # Asked to join "local", Ray would start an instance without our precautions.
-    with joined_ray(address) if address and address != "local" else local_ray():
-        import ray
-
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+    with ray_session(address) as ray:
+        nodes = live_nodes(ray)
         wanted = Plan.read(folder).processes
         most_gpus = max(node.get("GPU", 0) for node in nodes)
         if 0 < most_gpus < wanted:

@@ -1,14 +1,13 @@
 """A project's side of RALC: its raters, editor and lexicon, put to work on an experiment's answers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import polars as pl
 
 from calibrant import tables
 from calibrant.calibration.rows import HELD, TRAINING
-from calibrant.engines.protocol import Ask, Reply, Request
+from calibrant.engines.protocol import Ask
 from calibrant.errors import CalibrantError, suggest
 from calibrant.experiments import Experiment
 from calibrant.hedging.betas import with_mean
@@ -124,11 +123,7 @@ class Wording:
         return Ensemble(raters, settings.ratings)
 
     def _ask(self, model: Model | str) -> Ask:
-        def ask(model: Model, requests: Iterable[Request], title: str) -> list[Reply]:
-            # Fetched at each call, since the editor and the raters take turns in memory.
-            return self.tools.client(model).ask(wanted, title) if (wanted := list(requests)) else []
-
-        return partial(ask, self.project.settings.written_out(model))
+        return self.tools.client(self.project.settings.written_out(model)).ask
 
 
 def _probabilities(inputs: Mapping[str, pl.DataFrame]) -> pl.DataFrame:

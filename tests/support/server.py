@@ -1,8 +1,10 @@
 """A real HTTP server on loopback that speaks OpenAI's chat completions."""
 
 import json
+import sys
 import threading
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -11,14 +13,21 @@ class Refuse(Exception):  # noqa: N818
         self.status, self.message, self.headers = status, message, headers
 
 
+class Garble(Exception):  # noqa: N818
+    """Sends these bytes as the response, or with none, cuts the connection."""
+
+
 class Server(ThreadingHTTPServer):
-    """`reply(body, index)` gives a choice's text, or a dict of its fields, or raises `Refuse`."""
+    """`reply(body, index)` gives a choice's text, or a dict of its fields, or raises `Refuse` or `Garble`."""
+
+    request_queue_size = 2048
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.reply = lambda body, index: "ok"
         self.honours_n, self.delay, self.capacity = True, 0, 1000
+        self.retry_after, self.prompt_tokens = "0.05", 10
         self.bodies, self.keys = [], set()
         self.in_flight = self.most_in_flight = 0
         self.lock = threading.Lock()
@@ -27,18 +36,33 @@ class Server(ThreadingHTTPServer):
         if "messages" not in body:  # a webhook's
             return self.reply(body, 0)
         if self.in_flight > self.capacity:
-            raise Refuse(429, "slow down", [("Retry-After", "0.05")])
+            raise Refuse(429, "slow down", [("Retry-After", self.retry_after)])
         time.sleep(self.delay)
+        return self.completion(body)
+
+    def completion(self, body):
         count = body.get("n", 1) if self.honours_n else 1
         choices = [choice(self.reply(body, index), body) for index in range(count)]
-        return {"choices": choices, "usage": {"prompt_tokens": 10, "completion_tokens": 2 * count}}
+        return {"choices": choices, "usage": {"prompt_tokens": self.prompt_tokens, "completion_tokens": 2 * count}}
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # a client that gave up
+            super().handle_error(request, client_address)
+
+
+@contextmanager
+def running(server):
+    with server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 def choice(reply, body):
     fields = {"text": reply} if isinstance(reply, str) else reply
     tokens = fields.get("tokens", [{"token": fields["text"], "logprob": fields.get("logprob", -0.1)}])
     return {
-        "message": {"role": "assistant", "content": fields["text"]},
+        "message": {"role": "assistant", "content": fields["text"], **fields.get("message", {})},
         "finish_reason": fields.get("finish_reason", "stop"),
         "logprobs": {"content": tokens} if body.get("logprobs") and tokens else None,
     }
@@ -49,6 +73,8 @@ def last_turn(body):
 
 
 class Handler(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
     def do_POST(self):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
@@ -57,16 +83,22 @@ class Handler(BaseHTTPRequestHandler):
             server.in_flight += 1
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
         try:
-            status, headers, answer = 200, (), server.complete(body)
+            status, headers, answer = 200, (), json.dumps(server.complete(body)).encode()
         except Refuse as refusal:
-            status, headers, answer = refusal.status, refusal.headers, {"error": {"message": refusal.message}}
+            status, headers = refusal.status, refusal.headers
+            answer = json.dumps({"error": {"message": refusal.message}}).encode()
+        except Garble as garbled:
+            status, headers, answer = 200, (), b"".join(garbled.args)
         with server.lock:
             server.in_flight -= 1
+        if not answer:
+            self.close_connection = True
+            return
         self.send_response(status)
-        for header in (("Content-Type", "application/json"), *headers):
+        for header in (("Content-Type", "application/json"), ("Content-Length", len(answer)), *headers):
             self.send_header(*header)
         self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
+        self.wfile.write(answer)
 
     def log_message(self, *_):
         pass

@@ -24,6 +24,7 @@ CHECKS = (
         "groups_keep_to_one_split", tables.EXAMPLES, "No group is in both train and test.", pipeline.straddling_groups
     ),
     Check("calls_succeeded", tables.GENERATIONS, "No model call failed.", pipeline.failed_calls),
+    Check("parameters_accepted", tables.GENERATIONS, "The server took every parameter.", pipeline.dropped_parameters),
     Check("questions_answered", tables.ANSWERS, "Every reply gave an answer.", pipeline.missing_answers),
     Check("answers_judged", tables.ANSWERS, "The judge was clear about every answer.", pipeline.unjudged),
     Check("probabilities_valid", tables.LABEL_SCORES, "Each lies in 0 to 1.", pipeline.outside_unit("probability")),

@@ -24,6 +24,11 @@ def failed_calls(generations: pl.LazyFrame) -> Finding:
     return f"{failed.height:,} calls failed ({commonest(failed)}). `calibrant run --retry-failed` tries them again."
 
 
+def dropped_parameters(generations: pl.LazyFrame) -> Finding:
+    names = generations.select(pl.col("dropped").explode().drop_nulls().unique().sort()).collect()["dropped"]
+    return f"The server refuses {' and '.join(names)}, so calls went without." if len(names) else None
+
+
 def missing_answers(answers: pl.LazyFrame) -> Finding:
     rows = answers.select("answer", "reason").collect()
     missing = rows.filter(pl.col("answer").is_null())

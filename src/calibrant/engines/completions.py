@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import accumulate
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -27,6 +28,9 @@ class Logprobs(BaseModel):
 class Message(BaseModel):
     content: str | None = None
     refusal: str | None = None
+    # Servers differ in its name, and some give a structure.
+    reasoning: Any = None
+    reasoning_content: Any = None
 
 
 class Choice(BaseModel):
@@ -79,6 +83,9 @@ def _reply(choice: Choice, usage: Usage) -> Reply:
     tokens = (choice.logprobs and choice.logprobs.content) or []
     if tokens and status == "ok" and STOP_TOKEN.fullmatch(tokens[-1].token):
         tokens = tokens[:-1]
+    thoughts = choice.message.reasoning_content or choice.message.reasoning
+    if thoughts:
+        tokens = _spelling(choice.message.content or "", tokens)
     alternatives = [likeliest((each.token, each.logprob) for each in token.top_logprobs or []) for token in tokens]
     return Reply(
         text=choice.message.content or choice.message.refusal or "",
@@ -89,4 +96,12 @@ def _reply(choice: Choice, usage: Usage) -> Reply:
         completion_tokens=usage.completion_tokens,
         status=status,
         reason=reason,
+        reasoning=thoughts if isinstance(thoughts, str) else None,
     )
+
+
+def _spelling(content: str, tokens: list[ChosenToken]) -> list[ChosenToken]:
+    """A server that gives the reasoning apart may still report its tokens, ahead of the answer's."""
+    start = "".join(each.token for each in tokens).rfind(content.strip())
+    ends = accumulate(len(each.token) for each in tokens)
+    return [token for token, end in zip(tokens, ends, strict=True) if end > start]

@@ -1,39 +1,26 @@
 """Sentence embeddings, for finding similar questions."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from calibrant.engines.protocol import Cache
-from calibrant.engines.vectors import cached_vectors
+from calibrant.engines.vectors import VectorModel
 from calibrant.errors import CalibrantError, first_line
-from calibrant.hashing import digest
-
-TEXTS_PER_COMMIT = 256
 
 
-class Encoder:
-    """Turns texts into unit vectors. The model loads at the first text that the cache lacks."""
+class Encoder(VectorModel[str]):
+    """Turns texts into unit vectors."""
 
-    def __init__(self, name: str, cache: Cache | None = None) -> None:
-        self._name = name
-        self._cache = cache
-        self._space = f"embeddings/{digest(name)}"
+    KIND, TITLE, UNIT, PER_COMMIT = "embeddings", "Embedding", "texts", 256
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return cached_vectors(
-            texts,
-            lambda: partial(_load(self._name).encode, normalize_embeddings=True, show_progress_bar=False),
-            self._cache,
-            self._space,
-            order=len,  # texts of like length waste least on padding
-            per_commit=TEXTS_PER_COMMIT,
-            title="Embedding",
-            unit="texts",
-        ).reshape(len(texts), -1)
+        return self.vectors(texts, order=len).reshape(len(texts), -1)  # texts of like length waste least on padding
+
+    def compute(self, items: Sequence[str]) -> NDArray[Any]:
+        return np.asarray(_load(self.name).encode(items, normalize_embeddings=True, show_progress_bar=False))
 
 
 @lru_cache(maxsize=1)

@@ -1,16 +1,27 @@
 """What the two local engines share: turning a chat into tokens that are known to fit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
-from calibrant.engines.protocol import Batch, Reply, Request, by_prompt
+from calibrant.engines.protocol import Batch, Request, by_prompt, too_long
 from calibrant.errors import CalibrantError
 from calibrant.settings import Model
 
+Prompt = tuple[list[Request], list[int]]  # its samples, and its tokens
+
 
 def batch_size(model: Model) -> int:
-    return model.batch_size or (512 if model.engine == "vllm" else 32)
+    return model.batch_size or (2048 if model.engine == "vllm" else 32)
+
+
+def in_batching_order(requests: Iterable[Request], model: Model) -> list[list[Request]]:
+    """Each prompt's samples. vLLM wants shared prefixes side by side, and transformers prompts of like length."""
+    if model.engine == "vllm":
+        return sorted(by_prompt(requests), key=lambda group: group[0].messages)
+    return sorted(by_prompt(requests), key=lambda group: (group[0].max_tokens, group[0].rough_tokens))
 
 
 class ChatTokenizer:
@@ -19,28 +30,25 @@ class ChatTokenizer:
             raise CalibrantError(f"{model.model} has no chat template. Choose an instruction-tuned model.")
         self._tokenizer = tokenizer
         self._context_length = context_length
+        self._piece = cache(lambda token: tokenizer.decode([token]))
         special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
 
-    def encode(self, requests: Sequence[Request]) -> tuple[list[tuple[Request, list[int]]], Batch]:
-        """The requests that fit, with their tokens; and a failed reply for each that does not."""
-        fitting: list[tuple[Request, list[int]]] = []
-        too_long: Batch = []
+    def encode(self, requests: Iterable[Request]) -> tuple[list[Prompt], Batch]:
+        """The prompts that fit, and a failed reply for each other request."""
+        fitting: list[Prompt] = []
+        refused: Batch = []
         for group in by_prompt(requests):
             tokens = self.tokens(group[0])
             if len(tokens) + group[0].max_tokens <= self._context_length:
-                fitting += [(request, tokens) for request in group]
-                continue
-            reason = (
-                f"{len(tokens)} prompt tokens and {group[0].max_tokens} for the reply "
-                f"exceed the model's {self._context_length}"
-            )
-            reply = Reply(prompt_tokens=len(tokens), status="too_long", reason=reason)
-            too_long += [(request, reply) for request in group]
-        return fitting, too_long
+                fitting.append((group, tokens))
+            else:
+                reply = replace(too_long(len(tokens), group[0], self._context_length), prompt_tokens=len(tokens))
+                refused += [(request, reply) for request in group]
+        return fitting, refused
 
-    def pieces(self, tokens: Sequence[int]) -> list[str]:
-        return [self._tokenizer.decode([token]) for token in tokens]
+    def pieces(self, tokens: Iterable[int]) -> list[str]:
+        return [*map(self._piece, tokens)]
 
     def tokens(self, request: Request) -> list[int]:
         chat = [{"role": role, "content": self._as_text(content)} for role, content in request.messages]

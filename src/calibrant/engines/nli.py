@@ -7,39 +7,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from calibrant.engines.protocol import Cache
-from calibrant.engines.vectors import cached_vectors
+from calibrant.engines.vectors import VectorModel
 from calibrant.errors import CalibrantError, first_line
 from calibrant.hardware import has_bfloat16
-from calibrant.hashing import digest
 
 RELATIONS = ("entailment", "neutral", "contradiction")
-PAIRS_PER_COMMIT, TOKENS_PER_BATCH = 4096, 1024  # on a CPU, larger batches fall out of its caches
+TOKENS_PER_BATCH = 1024  # on a CPU, larger batches fall out of its caches
 LONGEST_PAIR = 512
 
 Pair = tuple[str, str]  # premise and hypothesis
 
 
-class Entailer:
-    """Each distinct pair is read once. The model loads at the first pair that the cache lacks."""
-
-    def __init__(self, name: str, cache: Cache | None = None) -> None:
-        self._name = name
-        self._cache = cache
-        self._space = f"nli/{digest(name)}"
+class Entailer(VectorModel[Pair]):
+    KIND, TITLE, UNIT, PER_COMMIT = "nli", "Comparing answers", "pairs", 4096
 
     def relate(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
-        """For each pair, the probabilities of the `RELATIONS`."""
-        return cached_vectors(
-            pairs,
-            lambda: _load(self._name).relate,
-            self._cache,
-            self._space,
-            order=lambda pair: (len(pair[0] + pair[1]), pair),
-            per_commit=PAIRS_PER_COMMIT,
-            title="Comparing answers",
-            unit="pairs",
-        ).reshape(-1, len(RELATIONS))
+        """For each pair, the probabilities of the `RELATIONS`. Each distinct pair is read once."""
+        return self.vectors(pairs, order=lambda pair: (len(pair[0] + pair[1]), pair)).reshape(-1, len(RELATIONS))
+
+    def compute(self, items: Sequence[Pair]) -> NDArray[Any]:
+        return np.asarray(_load(self.name).relate(items))
 
 
 class _Model:

@@ -1,115 +1,142 @@
-"""Any server that speaks OpenAI's chat completions API."""
+"""Any server that speaks OpenAI's chat completions API, kept as busy as it will bear."""
 
-import json
-import os
-import re
+import heapq
+import math
+from collections import deque
 from collections.abc import Generator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from itertools import islice
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
+from time import monotonic
 
-import openai
-
-from calibrant.engines.completions import read_completion
-from calibrant.engines.protocol import Batch, Reply, Request, Status, by_prompt
-from calibrant.errors import CalibrantError, first_line
+from calibrant.engines.endpoint import Endpoint, Outcome
+from calibrant.engines.pacing import Quota, Window, pause
+from calibrant.engines.protocol import FAILURES, Batch, Request, by_prompt
+from calibrant.errors import CalibrantError
 from calibrant.settings import Model
 
-TOO_LONG = re.compile(r"context.(length|size|window)|too long|maximum.*tokens", re.IGNORECASE)
+TRIES_AT_A_SILENT_ADDRESS = 3
+CALLS_LOST_IN_AN_OUTAGE = 8  # in a row, each after all its tries
+
+
+@dataclass(order=True)
+class Call:
+    """The samples of one prompt that still lack a reply."""
+
+    due: float
+    samples: list[Request] = field(compare=False)
+    without: frozenset[str] = field(default=frozenset(), compare=False)
+    tries: int = 0
+    sent_at: float = 0
+    window: int = 0  # its size when the call was sent
 
 
 class OpenAIEngine:
+    """Threads do nothing but single tries. All that is decided about them is decided here, in one thread."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._key = os.environ.get(model.api_key_env, "").strip() if model.api_key_env else None
-        if self._key == "":
-            raise CalibrantError(f"{model.api_key_env} is not set. Export the key for {model.base_url} in it.")
-        # Given no key, the client would send OPENAI_API_KEY to whatever server this is.
-        # It does the retrying: bounded, with back-off, and honouring Retry-After.
-        self._client = openai.OpenAI(
-            base_url=model.base_url, api_key=self._key or "none", timeout=model.timeout, max_retries=model.max_retries
-        )
-        self._reached = False
+        self._endpoint = Endpoint(model)
+        self._window = Window(model.concurrency)
+        self._requests, self._tokens = Quota(model.requests_per_minute), Quota(model.tokens_per_minute)
+        self._refused: frozenset[str] = frozenset()
+        self._reached, self._lost = False, 0
+        self._waiting: deque[list[Request]] = deque()
+        self._resting: list[Call] = []  # a heap
 
     def generate(self, requests: Sequence[Request]) -> Generator[Batch]:
-        waiting = iter(by_prompt(requests))
-        running: set[Future[Batch]] = set()
-        with ThreadPoolExecutor(self._model.concurrency) as threads:
-            while True:
-                free = self._model.concurrency - len(running)
-                running |= {threads.submit(self._draw, group) for group in islice(waiting, free)}
-                if not running:
-                    return
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                if any(future.exception() for future in done):
-                    # What is in flight is paid for: hand it over before the error.
-                    done = set(wait(done | running).done)
-                for future in sorted(done, key=lambda future: future.exception() is not None):
-                    yield future.result()
+        self._waiting, self._resting, self._lost = deque(by_prompt(requests)), [], 0
+        running: dict[Future[Outcome], Call] = {}
+        finished: SimpleQueue[Future[Outcome]] = SimpleQueue()
+        hopeless: CalibrantError | None = None
+        with ThreadPoolExecutor(self._window.limit) as threads:
+            # After an error, what is in flight is paid for all the same: it is handed over first.
+            while running or (not hopeless and (self._waiting or self._resting)):
+                while (delay := math.inf if hopeless else self._delay(len(running))) <= 0:
+                    call = self._take()
+                    future = threads.submit(self._endpoint.call, call.samples[0], len(call.samples), call.without)
+                    running[future] = call
+                    future.add_done_callback(finished.put)
+                batch: Batch = []
+                for future in _drain(finished, delay):
+                    try:
+                        batch += self._settle(running.pop(future), future.result())
+                    except CalibrantError as error:
+                        hopeless = hopeless or error
+                if batch:
+                    yield batch
+        if hopeless:
+            raise hopeless
 
     def close(self) -> None:
-        self._client.close()
+        self._endpoint.close()
 
-    def _draw(self, samples: list[Request]) -> Batch:
-        """All samples of one prompt. Some servers ignore `n`, so ask until there are enough."""
-        replies: list[Reply] = []
-        while missing := samples[len(replies) :]:
-            replies += self._call(missing[0], len(missing))[: len(missing)]
-        return list(zip(samples, replies, strict=True))
+    def _delay(self, running: int) -> float:
+        """Seconds until another call may be sent, unless a reply comes first."""
+        if running >= self._window.size:
+            return math.inf
+        # A call that rests keeps its place, or an outage would use up the tries of the whole queue.
+        has_room = self._waiting and running + len(self._resting) < self._window.size
+        due = 0 if has_room else self._resting[0].due if self._resting else math.inf
+        return max(due, self._requests.free_at, self._tokens.free_at) - monotonic()
 
-    def _call(self, request: Request, count: int) -> list[Reply]:
+    def _take(self) -> Call:
+        now = monotonic()
+        is_retry = self._resting and self._resting[0].due <= now
+        call = heapq.heappop(self._resting) if is_retry else Call(now, self._waiting.popleft())
+        call.sent_at, call.window, call.without = now, self._window.size, call.without | self._refused
+        self._requests.take(1, now)
+        self._tokens.take(call.samples[0].rough_tokens + sum(each.max_tokens for each in call.samples), now)
+        return call
+
+    def _settle(self, call: Call, outcome: Outcome) -> Batch:
+        """The replies that are final. The rest of the call goes back into the queue."""
+        self._reached |= outcome.trouble != "unreachable"
+        if outcome.refused:
+            call.without |= {outcome.refused}
+            heapq.heappush(self._resting, call)
+            return []
+        if outcome.trouble:
+            if self._try_again(call, outcome):
+                return []
+        elif outcome.replies[0].status not in FAILURES:
+            # Only a call that succeeds without a parameter shows that the parameter was to blame.
+            self._refused |= call.without
+            self._lost = 0
+            # A server that queues, and never refuses, shows its limit in its latency.
+            if self._waiting and monotonic() - call.sent_at < self._model.timeout / 4:
+                self._window.widen()
+        # Where a server ignores `n`, each other sample gets a call of its own.
+        self._waiting.extendleft([sample] for sample in call.samples[len(outcome.replies) :])
+        return list(zip(call.samples, outcome.replies, strict=False))
+
+    def _try_again(self, call: Call, outcome: Outcome) -> bool:
         model = self._model
-        try:
-            response = self._client.chat.completions.with_raw_response.create(**self._body(request, count))
-            self._reached = True
-            return read_completion(json.loads(response.text))
-        except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
+        if outcome.trouble in ("throttled", "slow", "unavailable"):
+            self._window.narrow(call.window)
+        if not self._reached and call.tries >= min(model.max_retries, TRIES_AT_A_SILENT_ADDRESS):
             raise CalibrantError(
-                f"{model.base_url} refused the key (HTTP {error.status_code}). "
-                "Set api_key_env to the name of a variable that holds a valid one."
-            ) from None
-        except openai.NotFoundError:
+                f"Cannot reach {model.base_url}. Start the server or correct base_url, then run again."
+            )
+        if call.tries < model.max_retries:
+            call.due, call.tries = monotonic() + pause(call.tries, outcome.headers), call.tries + 1
+            heapq.heappush(self._resting, call)
+            return True
+        self._lost += outcome.trouble in ("throttled", "unreachable", "unavailable")
+        if self._lost >= CALLS_LOST_IN_AN_OUTAGE:
             raise CalibrantError(
-                f"{model.base_url} does not serve {model.model!r} (HTTP 404). "
-                "Check model and base_url, which usually ends in /v1."
-            ) from None
-        except openai.APIConnectionError as error:
-            if not self._reached and not isinstance(error, openai.APITimeoutError):
-                raise CalibrantError(
-                    f"Cannot reach {model.base_url}. Start the server or correct base_url, then run again."
-                ) from None
-            return self._failure("failed", first_line(error), count)
-        except openai.APIStatusError as error:
-            self._reached = True
-            if TOO_LONG.search(error.message):
-                return self._failure("too_long", error.message, count)
-            if isinstance(error, openai.BadRequestError) and count > 1:
-                return self._call(request, 1)  # other servers refuse `n` outright
-            return self._failure("failed", error.message, count)
-        except ValueError:
-            return self._failure("failed", "the server's response is not a chat completion", count)
+                f"{model.base_url} has stopped answering: {outcome.replies[0].reason}\n"
+                "Finished replies are kept. Run again when it is back."
+            )
+        return False
 
-    def _body(self, request: Request, count: int) -> dict[str, Any]:
-        body: dict[str, Any] = {
-            "model": self._model.model,
-            "messages": request.chat(),
-            "max_tokens": request.max_tokens,
-            "temperature": request.temperature,
-            "seed": request.seed,
-            "extra_body": self._model.options,
-        }
-        if count > 1:
-            body["n"] = count
-        if request.logprobs:
-            body["logprobs"] = True
-        if request.alternatives:
-            body["top_logprobs"] = self._model.top_logprobs
-        if request.schema:
-            schema = {"name": "reply", "schema": json.loads(request.schema), "strict": True}
-            body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return body
 
-    def _failure(self, status: Status, reason: str, count: int) -> list[Reply]:
-        # A server may quote the key back in its error.
-        reason = reason.replace(self._key, "[key]") if self._key else reason
-        return [Reply(status=status, reason=reason[:300])] * count
+def _drain(finished: SimpleQueue[Future[Outcome]], seconds: float) -> list[Future[Outcome]]:
+    """All that have finished, after waiting at most so long for the first."""
+    done = []
+    with suppress(Empty):
+        done.append(finished.get(timeout=None if seconds == math.inf else seconds))
+        while True:
+            done.append(finished.get_nowait())
+    return done

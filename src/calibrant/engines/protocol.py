@@ -1,13 +1,14 @@
 """What is asked of a model, what comes back, and what an engine does in between."""
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypedDict
 
 from calibrant.hashing import digest
 
 Status = Literal["ok", "truncated", "refused", "too_long", "failed"]
 FAILURES = ("too_long", "failed")
+CHARS_PER_TOKEN, TOKENS_PER_TURN = 4, 5
 RULED_OUT = -9999  # how servers write a log-probability of minus infinity
 
 
@@ -35,6 +36,11 @@ class Request:
     def seed(self) -> int:
         return int(self.key[:7], 16)
 
+    @property
+    def rough_tokens(self) -> int:
+        """About how long the prompt is, without a tokenizer. Other scripts take more bytes, and more tokens."""
+        return sum(len(text.encode()) // CHARS_PER_TOKEN + TOKENS_PER_TURN for _, text in self.messages)
+
     def chat(self) -> list[dict[str, str]]:
         return [{"role": role, "content": content} for role, content in self.messages]
 
@@ -57,11 +63,13 @@ class Reply:
     reason: str | None = None
     alternatives: list[list[Alternative]] | None = None  # for each token, the likeliest at its place
     hidden: list[float] | None = None
+    reasoning: str | None = None
+    dropped: list[str] | None = None  # parameters that the server refuses
 
 
 # Replies travel with their requests, so that no failure can shift one onto another's question.
 Batch = list[tuple[Request, Reply]]
-Ask = Callable[[Iterable[Request], str], list[Reply]]  # the second argument titles the progress bar
+Ask = Callable[[Iterable[Request], str], Iterator[Reply]]  # the second argument titles the progress bar
 
 
 class Engine(Protocol):
@@ -90,6 +98,11 @@ def ending(cut_off: bool, request: Request) -> dict[str, Any]:
     return {}
 
 
+def too_long(prompt_tokens: int, request: Request, limit: int) -> Reply:
+    reason = f"{prompt_tokens} prompt tokens and {request.max_tokens} for the reply exceed the model's {limit}"
+    return Reply(status="too_long", reason=reason)
+
+
 def likeliest(candidates: Iterable[tuple[str, float]]) -> list[Alternative]:
     """Tokens and their log-probabilities, likeliest first, less those that a grammar ruled out."""
     possible = [Alternative(token=token, logprob=logprob) for token, logprob in candidates if logprob > RULED_OUT]
@@ -98,7 +111,7 @@ def likeliest(candidates: Iterable[tuple[str, float]]) -> list[Alternative]:
 
 def by_prompt(requests: Iterable[Request]) -> list[list[Request]]:
     """The requests grouped so that each group differs in the sample index alone."""
-    groups: dict[Request, list[Request]] = {}
+    groups: dict[tuple[Any, ...], list[Request]] = {}
     for request in requests:
-        groups.setdefault(replace(request, sample=0), []).append(request)
+        groups.setdefault(tuple((vars(request) | {"sample": 0}).values()), []).append(request)
     return list(groups.values())

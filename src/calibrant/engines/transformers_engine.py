@@ -6,8 +6,10 @@ or drop finished rows from the batch.
 
 import copy
 import inspect
-from collections.abc import Generator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from os.path import commonprefix
 from pathlib import Path
 from typing import Any
@@ -15,14 +17,16 @@ from typing import Any
 import torch
 import transformers
 
+from calibrant.engines.cpu_kernels import pack_projections
 from calibrant.engines.grammar import Grammars, Matcher
-from calibrant.engines.local import ChatTokenizer, batch_size
+from calibrant.engines.local import ChatTokenizer, Prompt, batch_size, in_batching_order
 from calibrant.engines.protocol import Alternative, Batch, Reply, Request, ending, likeliest
 from calibrant.errors import CalibrantError, first_line
 from calibrant.settings import Model
 
 # Bounds a batch's attention cache, and so its memory, when prompts are long.
 TOKENS_PER_ROW = 512
+PROMPTS_IN_MEMORY, OPENING_TOKENS = 8192, 4
 PROBED_DEPTH = 0.8  # the last layers are given over to the next token
 
 
@@ -60,14 +64,14 @@ class TransformersEngine:
             raise CalibrantError(
                 f"Cannot load {model.model}: {first_line(error)}\nCheck its entry under models in calibrant.yaml."
             ) from error
+        pack_projections(self._network)
         config = self._network.config.get_text_config()
         own_limit = getattr(config, "max_position_embeddings", self._tokenizer.model_max_length)
         self._chat = ChatTokenizer(self._tokenizer, model, model.max_model_len or own_limit)
         stops = self._network.generation_config.eos_token_id
         self._stops = {self._tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])} - {None}
         self._grammars = Grammars(self._tokenizer, config.vocab_size, sorted(self._stops))
-        self._batch_size = batch_size(model)
-        self._top_logprobs = model.top_logprobs
+        self._model = model
         # Padding between the prefix and the rest is invisible only to full attention.
         layers = self._empty_cache().layers
         self._can_share_prefix = all(type(layer) is transformers.DynamicLayer for layer in layers)
@@ -77,26 +81,35 @@ class TransformersEngine:
         self._prefix: tuple[list[int], Any] = ([], None)
 
     def generate(self, requests: Sequence[Request]) -> Generator[Batch]:
-        fitting, too_long = self._chat.encode(requests)
-        yield too_long
-        fitting.sort(key=lambda item: (item[0].max_tokens, len(item[1]), item[1]))
+        ordered = in_batching_order(requests, self._model)
+        for start in range(0, len(ordered), PROMPTS_IN_MEMORY):
+            fitting, too_long = self._chat.encode(chain(*ordered[start : start + PROMPTS_IN_MEMORY]))
+            yield too_long
+            for family in _families(fitting, batch_size(self._model)):
+                yield from self._in_batches((request, prompt) for samples, prompt in family for request in samples)
+
+    def exchange(self, items: Sequence[Request]) -> Batch:
+        return [*chain(*self.generate(items))]
+
+    def close(self) -> None:
+        del self._network, self._prefix
+        torch.cuda.empty_cache()
+
+    def _in_batches(self, prompts: Iterable[tuple[Request, list[int]]]) -> Iterator[Batch]:
         rows: list[Row] = []
-        for request, prompt in fitting:
+        most = batch_size(self._model)
+        for request, prompt in prompts:
             if request.hidden:
                 yield [(request, self._probe(prompt))]
                 continue
-            room = min(self._batch_size, self._batch_size * TOKENS_PER_ROW // (len(prompt) + request.max_tokens))
-            if rows and (len(rows) >= room or rows[0].request.max_tokens != request.max_tokens):
+            room = min(most, most * TOKENS_PER_ROW // (len(prompt) + request.max_tokens))
+            if rows and len(rows) >= room:
                 yield self._complete(rows)
                 rows = []
             random = torch.Generator(self._device).manual_seed(request.seed)
             rows.append(Row(request, prompt, self._grammars.matcher(request), random))
         if rows:
             yield self._complete(rows)
-
-    def close(self) -> None:
-        del self._network, self._prefix
-        torch.cuda.empty_cache()
 
     @torch.inference_mode()
     def _probe(self, prompt: list[int]) -> Reply:
@@ -174,7 +187,7 @@ class TransformersEngine:
         logprobs = allowed.log_softmax(0)
         row.logprobs.append(float(logprobs[token]))
         if row.request.alternatives:
-            values, tokens = logprobs.topk(self._top_logprobs)
+            values, tokens = logprobs.topk(self._model.top_logprobs)
             row.alternatives.append(likeliest(zip(self._chat.pieces(tokens.tolist()), values.tolist(), strict=True)))
         if row.matcher:
             row.stopped = row.matcher.ends_with(token)
@@ -192,3 +205,13 @@ class TransformersEngine:
 
     def _tensor(self, values: Sequence[Any]) -> torch.Tensor:
         return torch.tensor(values, device=self._device)
+
+
+def _families(prompts: list[Prompt], fewest: int) -> Iterable[list[Prompt]]:
+    """Prompts that batch well, the shortest first: of one limit, and where many open alike, of one opening."""
+    shared = len(commonprefix([tokens for _, tokens in prompts]))  # noqa: RUF071  # of lists
+    openings = [tuple(tokens[shared : shared + OPENING_TOKENS]) for _, tokens in prompts]
+    counts, families = Counter(openings), defaultdict(list)
+    for prompt, opening in zip(prompts, openings, strict=True):
+        families[prompt[0][0].max_tokens, counts[opening] >= fewest and opening].append(prompt)
+    return (sorted(family, key=lambda prompt: (len(prompt[1]), prompt[1])) for family in families.values())

@@ -124,7 +124,7 @@ def _read_reply(reply: dict[str, Any]) -> Reading:
     if answers:
         return Reading(answers)
     if cut_off:
-        return Reading([], "truncated", CUT_OFF)
+        return Reading([], "truncated", CUT_OFF if text.strip() else UNFINISHED)
     return Reading([], "unreadable", "the reply names no one label" if text.strip() else "the reply is empty")
 
 

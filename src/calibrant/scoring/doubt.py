@@ -35,7 +35,7 @@ def doubt_request(row: Row, task: Task, said: str = "") -> Request:
 def read_doubt(answers: pl.DataFrame, task: Task, ask: Ask) -> tuple[dict[str, pl.DataFrame], pl.DataFrame]:
     """Each method's result, and their cost. `answers` have their examples' columns, and `ask` has the adapter."""
     rows = answers.to_dicts()
-    replies = ask([doubt_request(row, task) for row in rows], "Stating confidence")
+    replies = list(ask([doubt_request(row, task) for row in rows], "Stating confidence"))
     chances, spent = list(map(_next_token, replies)), [[reply] for reply in replies]
     # A "1" may be the start of "10".
     unsure = [at for at, each in enumerate(chances) if each.get("1", 0) > NEGLIGIBLE and "10" not in each]

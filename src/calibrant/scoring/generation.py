@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import polars as pl
@@ -13,6 +14,8 @@ from calibrant.scoring.answering import ANSWER, SAMPLE
 from calibrant.scoring.method import Call, Method
 from calibrant.settings import Sampling, Task
 from calibrant.tables import ANSWER_KEY, GENERATIONS
+
+ROWS_PER_CHUNK = 5000
 
 
 class Planned(NamedTuple):
@@ -64,7 +67,7 @@ def _recorded(examples: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(rows, schema=GENERATIONS.schema) if rows else GENERATIONS.empty()
 
 
-def _frame(planned: list[Planned], replies: list[Reply]) -> pl.DataFrame:
+def _frame(planned: list[Planned], replies: Iterable[Reply]) -> pl.DataFrame:
     rows = (
         {
             **call._asdict(),
@@ -74,5 +77,8 @@ def _frame(planned: list[Planned], replies: list[Reply]) -> pl.DataFrame:
         }
         for call, reply in zip(planned, replies, strict=True)
     )
-    names = GENERATIONS.schema.names()
-    return pl.DataFrame(([row[name] for name in names] for row in rows), schema=GENERATIONS.schema, orient="row")
+    names, parts = GENERATIONS.schema.names(), [GENERATIONS.empty()]
+    # As Python objects, replies take many times the room that they do in a frame.
+    while chunk := list(islice(rows, ROWS_PER_CHUNK)):
+        parts.append(pl.DataFrame({name: [row[name] for row in chunk] for name in names}, GENERATIONS.schema))
+    return pl.concat(parts)
