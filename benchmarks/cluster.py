@@ -7,57 +7,42 @@ waits, and is put in the place of the real one in the workers. Starting the acto
 
 import os
 import secrets
-import signal
-import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import psutil
 
 from calibrant.engines import fleet
 from calibrant.engines.protocol import Reply, Request
+from calibrant.engines.ray_session import LOOPBACK, PRIVATE_RAY
 from calibrant.project import Project
 from calibrant.settings import Model, Settings
 from calibrant.tools import Tools
 
-ADDRESS, BATCH, SECONDS_PER_BATCH = "127.0.0.1:6399", 16, 0.5
-PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
+BATCH, SECONDS_PER_BATCH = 16, 0.5
+NODE = {"num_cpus": 6, "object_store_memory": 200_000_000}  # eight actors need both
 
 
 class Waiter:
     def __init__(self, *_):
-        pass
+        self._place = f"{os.getppid()} {os.getpid()}"  # its node, and itself
 
     def exchange(self, requests):
         time.sleep(SECONDS_PER_BATCH)
-        return [(each, Reply(each.messages[0][1], reason=f"{os.getppid()} {os.getpid()}")) for each in requests]
+        return [(each, Reply(each.messages[0][1], reason=self._place)) for each in requests]
 
     def close(self):
         pass
 
 
-def start_node(cleanup: ExitStack, *flags: str) -> psutil.Process:
-    command = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=6", *flags]
-    node = psutil.Popen([*command, "--object-store-memory=200000000"], stdout=subprocess.PIPE, text=True)
-    cleanup.callback(kill, node)
-    next(line for line in node.stdout if "Ray runtime started" in line)
-    return node
-
-
-def kill(node: psutil.Process) -> None:
-    for process in [*node.children(recursive=True), node] if node.is_running() else ():
-        with suppress(psutil.NoSuchProcess):
-            process.send_signal(signal.SIGKILL)
-    node.wait()
-
-
-def measure(workers: int, rows: int, victim: psutil.Process | None = None) -> float:
-    settings = Settings(ray={"address": ADDRESS, "cpus_per_worker": 1})
+def measure(address: str, workers: int, rows: int, mishap: Callable[[], None] | None = None) -> float:
+    settings = Settings(ray={"address": address, "cpus_per_worker": 1})
     with tempfile.TemporaryDirectory() as folder, closing(Tools(Project(Path(folder), settings))) as tools:
         client = tools.client(Model(model="waiter", workers=workers, batch_size=BATCH))
 
@@ -66,15 +51,15 @@ def measure(workers: int, rows: int, victim: psutil.Process | None = None) -> fl
 
         while len({reply.reason for reply in ask([secrets.token_hex() for _ in range(workers * BATCH)])}) < workers:
             pass  # until every actor is up
-        if victim:
-            threading.Timer(5, kill, [victim]).start()
+        if mishap:
+            threading.Timer(5, mishap).start()
         texts, start = [*map(str, range(rows))], time.perf_counter()
         replies = ask(texts)
         rate, paid = rows / (time.perf_counter() - start), Counter(reply.reason.split()[0] for reply in replies)
         placed = sum(reply.text == text for reply, text in zip(replies, texts, strict=True))
         stored = sum(1 for _ in tools.cache.entries())
         print(
-            f"{workers} actors{', a node killed' * bool(victim)}: {rate:.1f} rows a second; {placed:,} of {rows:,} in "
+            f"{workers} actors{', a node killed' * bool(mishap)}: {rate:.1f} rows a second; {placed:,} of {rows:,} in "
             f"their place; {tools.purse.spent.calls - stored} delivered twice; by node {sorted(paid.values())}; "
             f"{len({reply.reason for reply in replies})} actors took part",
             flush=True,
@@ -88,10 +73,13 @@ if __name__ == "__main__":
     with ExitStack() as cleanup:
         home = cleanup.enter_context(tempfile.TemporaryDirectory())
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")  # else Ray probes cloud metadata addresses
-        os.environ.update(PRIVATE, HOME=home, RAY_AUTH_TOKEN=secrets.token_hex())
-        start_node(cleanup, "--head", "--port=6399", "--include-dashboard=false")
-        second = start_node(cleanup, f"--address={ADDRESS}")
+        os.environ.update(PRIVATE_RAY | LOOPBACK, HOME=home, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex())
+        from ray.cluster_utils import Cluster
+
+        cluster = Cluster(initialize_head=True, head_node_args={**NODE, "include_dashboard": False})
+        cleanup.callback(cluster.shutdown)
+        second = cluster.add_node(**NODE)
         fleet._load_in_worker = Waiter
-        one, eight = measure(1, 30 * BATCH), measure(8, 240 * BATCH)
+        one, eight = measure(cluster.address, 1, 30 * BATCH), measure(cluster.address, 8, 240 * BATCH)
         print(f"Eight give {eight / one:.2f} times the rate of one.")
-        measure(8, 240 * BATCH, victim=second)
+        measure(cluster.address, 8, 240 * BATCH, lambda: second.kill_all_processes(check_alive=False))

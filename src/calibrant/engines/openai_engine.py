@@ -76,8 +76,8 @@ class OpenAIEngine:
         """Seconds until another call may be sent, unless a reply comes first."""
         if running >= self._window.size:
             return math.inf
-        # A call that rests keeps its place, or an outage would use up the tries of the whole queue.
-        has_room = self._waiting and running + len(self._resting) < self._window.size
+        # Only so many calls may rest, or an outage would use up the tries of the whole queue.
+        has_room = self._waiting and len(self._resting) < self._window.size
         due = 0 if has_room else self._resting[0].due if self._resting else math.inf
         return max(due, self._requests.free_at, self._tokens.free_at) - monotonic()
 

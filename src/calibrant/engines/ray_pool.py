@@ -13,7 +13,8 @@ from calibrant.errors import CalibrantError
 from calibrant.progress import tell
 from calibrant.settings import Ray
 
-DEATHS_BEFORE_GIVING_UP = 3  # over one batch, or in one worker's place before it has any
+DEATHS_BEFORE_GIVING_UP = 3  # over one batch, or while loading in one place
+FAILED_STARTS = 10  # Ray may go on choosing a node that has died, until it notices
 
 
 @dataclass
@@ -103,7 +104,7 @@ class RayPool:
                 raise cause from None
             why = _last_words(cause if isinstance(cause, Exception) else error)
             deaths[culprit := next(iter(seat.held), place)] += 1
-            if deaths[culprit] >= DEATHS_BEFORE_GIVING_UP:
+            if deaths[culprit] >= (DEATHS_BEFORE_GIVING_UP if seat.placed else FAILED_STARTS):
                 raise CalibrantError(
                     f"{deaths[culprit]} workers for {name} died in turn, the last with: {why}\n"
                     "Finished work is kept. If memory ran out, lower workers or batch_size."
