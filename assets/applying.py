@@ -63,7 +63,13 @@ def ablations(step: Step, calibrators: pl.DataFrame, generations: pl.DataFrame) 
     return pl.DataFrame(rows, tables.ABLATIONS.schema).update(savings(generations), on="left_out")
 
 
-@table_asset(tables.METRICS)
+def _plots(step: Step, metrics: pl.DataFrame | None) -> dict[str, str]:
+    from calibrant.report.pictures import main_plots  # the charting library takes a while to import
+
+    return main_plots(step.warehouse, step.experiment.name, metrics)
+
+
+@table_asset(tables.METRICS, illustrate=_plots)
 def metrics(step: Step, **inputs: pl.DataFrame) -> pl.DataFrame:
     scores = pl.concat(inputs.pop(name) for name in ("scores", "trained_scores", "doubt_scores"))
     betas = measured_betas(step.stored(tables.BETAS), step.stored(tables.REWRITES), inputs["answers"])

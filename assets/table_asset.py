@@ -40,8 +40,12 @@ class Step:
         return self.warehouse.read(table, self.experiment.name)
 
 
+# Markdown by name, from the table's new rows, or from none if it was fresh.
+Illustrate = Callable[[Step, pl.DataFrame | None], dict[str, str]]
+
+
 def table_asset(
-    table: Table, group: str = "calibration"
+    table: Table, group: str = "calibration", illustrate: Illustrate | None = None
 ) -> Callable[[Callable[..., pl.DataFrame]], dg.AssetsDefinition]:
     """Turn a function of a `Step` and the table's inputs, by name, into the table's asset."""
     checks = [check for check in CHECKS if check.table is table]
@@ -63,7 +67,7 @@ def table_asset(
         def asset(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
             step = Step(context.resources.experiment, context.resources.warehouse, context.resources.tools, context)
             try:
-                yield _output(table, build, step, inputs, table.name in context.run.tags.get(REBUILD_TAG, "").split())
+                yield _output(table, build, illustrate, step, inputs)
             except CalibrantError as error:
                 raise dg.Failure(str(error), allow_retries=False) from error
             for check in checks:
@@ -82,10 +86,11 @@ def table_asset(
 
 
 def _output(
-    table: Table, build: Callable[..., pl.DataFrame], step: Step, inputs: dict[str, pl.LazyFrame], forced: bool
+    table: Table, build: Callable[..., pl.DataFrame], illustrate: Illustrate | None, step: Step, inputs: dict[str, Any]
 ) -> dg.MaterializeResult[Built | None]:
     writes = step.warehouse.current(step.experiment.name)
     recipe, last = recipe_for(table, step.experiment, writes), writes.get(table.name)
+    forced = table.name in step.context.run.tags.get(REBUILD_TAG, "").split()
     if last and last.recipe.version == recipe.version and not forced:
         built, rows, note = None, last.rows, last.note
     else:
@@ -96,4 +101,7 @@ def _output(
         "rebuilt": built is not None,
         **({"note": note} if note else {}),
     }
+    if illustrate:
+        pictures = illustrate(step, built.frame if built else None)
+        metadata |= {name: dg.MetadataValue.md(text) for name, text in pictures.items()}
     return dg.MaterializeResult(value=built, metadata=metadata, data_version=dg.DataVersion(recipe.version))

@@ -27,6 +27,8 @@ What this demo cannot show: a model of 360M parameters knows when it is unsure o
 probabilities. Its stated confidence and its reflections (mcs_r) are close to noise, and twelve reviews
 are too few to rank methods or fit a calibrator. Those rows show the methods at work, not their worth.
 
+Open the report: {page}
+
 Next:
   cd {folder}
   {calibrant} sql "SELECT label, probability, reflection FROM label_scores LIMIT 5"
@@ -34,6 +36,7 @@ Next:
   {calibrant} add YOUR_FILE.csv --name mine
   {calibrant} ui"""
 
+Experiments = Annotated[list[str] | None, Argument(metavar="[EXPERIMENT]...", help="By default all.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Print the calls, tokens and money that it would spend.")]
 RetryFailed = Annotated[bool, Option("--retry-failed", help="Try failed model calls again.")]
 Budget = Annotated[list[str] | None, Option(metavar="LIMIT", help="A cost such as 5, or tokens=N, or calls=N.")]
@@ -58,14 +61,16 @@ def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("demo")) -> N
     """Make a project and run it on a small real local model."""
     from calibrant.experiments import list_experiments
     from calibrant.pipelines import running
+    from calibrant.pipelines.reporting import write_report
     from calibrant.pipelines.scaffolding import make_demo
 
     project = load_project(make_demo(folder.resolve()))
     running.run(project, list_experiments(project))
+    page = write_report(project).as_uri()
     # Under `make demo` the command is not on the user's PATH.
     on_path = str(Path(sys.argv[0]).parent) in os.get_exec_path()
     command = "calibrant" if on_path else os.path.relpath(sys.argv[0], project.root)
-    show(DEMO_ENDING.format(folder=shlex.quote(str(folder)), calibrant=shlex.quote(command)))
+    show(DEMO_ENDING.format(page=page, folder=shlex.quote(str(folder)), calibrant=shlex.quote(command)))
 
 
 @app.command()
@@ -105,7 +110,7 @@ def add(
 
 @app.command()
 def run(
-    experiments: Annotated[list[str] | None, Argument(metavar="[EXPERIMENT]...", help="By default all.")] = None,
+    experiments: Experiments = None,
     dry_run: DryRun = False,
     retry_failed: RetryFailed = False,
     budget: Budget = None,
@@ -129,9 +134,7 @@ def backfill(dataset: str, dry_run: DryRun = False, retry_failed: RetryFailed = 
 
 
 @app.command()
-def nightly(
-    experiments: Annotated[list[str] | None, Argument(metavar="[EXPERIMENT]...", help="By default all.")] = None,
-) -> None:
+def nightly(experiments: Experiments = None) -> None:
     """Run the scheduled job, once and now. The exit code is 1 after a failure, and 3 after an alarm."""
     from calibrant.pipelines.nightly import nightly
 
@@ -209,6 +212,17 @@ def status() -> None:
 
     project = load_project()
     show_status(list_experiments(project), Warehouse(project.warehouse_path))
+
+
+@app.command()
+def report(
+    experiments: Experiments = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="By default warehouse/report.html.")] = None,
+) -> None:
+    """Write one HTML file that works offline: the verdict in plain words, and the charts behind it."""
+    from calibrant.pipelines.reporting import write_report
+
+    show(f"Wrote {write_report(load_project(), experiments or [], output).resolve()}")
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # a query may open with a -- comment

@@ -7,9 +7,9 @@ from calibrant.experiments import list_experiments
 from calibrant.pipelines.display import say, show
 from calibrant.pipelines.graph import HEDGE
 from calibrant.pipelines.launching import launcher
-from calibrant.pipelines.status import remarks
 from calibrant.pipelines.writing import show_table
 from calibrant.project import Project
+from calibrant.standing import remarks
 from calibrant.store.warehouse import Warehouse
 
 SHOWN, SAMPLES = ["generalised_ece", "faithfulness_divergence", "auroc", "brier"], 5

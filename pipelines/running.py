@@ -80,11 +80,11 @@ def update(
 
         # A local judge or an adapter would push the answering model out after each dataset, so all answer first.
         for experiment in experiments if len(experiments) > 1 and any(map(_swaps_models, experiments)) else ():
-            with _noting(failures, experiment.name):
+            with noting(failures, experiment.name):
                 if experiment.model and (retry_failed or "generations" in stale_tables(experiment, warehouse)):
                     start(experiment.name, only=[tables.EXAMPLES, tables.GENERATIONS])
         for experiment in (each for each in experiments if each.name not in failures):
-            with _noting(failures, name := experiment.name):
+            with noting(failures, name := experiment.name):
                 if retry_failed or stale_tables(experiment, warehouse):
                     start(name)
                 # Recorded answers try every method unasked, and only `status` lists all that they cannot have.
@@ -102,7 +102,7 @@ def _swaps_models(experiment: Experiment) -> bool:
 
 
 @contextmanager
-def _noting(failures: dict[str, str], name: str) -> Iterator[None]:
+def noting(failures: dict[str, str], name: str) -> Iterator[None]:
     try:
         yield
     except CalibrantError as error:
@@ -115,7 +115,7 @@ def dry_run(project: Project, listing: Listing, retry_failed: bool = False) -> N
     failures, rows = dict(listing.problems), dict[str, tuple[int, Estimate]]()
     with closing(Tools(project)) as tools:
         for name, experiment in listing.experiments.items():
-            with _noting(failures, name):
+            with noting(failures, name):
                 stale = stale_tables(experiment, Warehouse(project.warehouse_path))
                 asks = retry_failed or tables.ANSWERS.name in stale
                 rows[name] = len(stale), estimate(experiment, tools) if asks else Estimate()

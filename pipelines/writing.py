@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
+import polars.selectors as cs
 from rich import box
 from rich.table import Table
 
@@ -14,7 +15,7 @@ from calibrant.pipelines.display import out, printable, show
 Writer = Callable[[pl.DataFrame, Path], object]
 TABLE_ROWS, TABLE_CELL_CHARS = 200, 300
 XLSX_ROWS, XLSX_CELL_CHARS = 1_048_575, 32_767
-FORMULA, NUMBER = r"^[=+\-@\t\r]", r"^[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?$"
+FORMULA, NUMBER = r"^(?:[\t\r]|\s*[=+\-@＝＋－＠])", r"^[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?$"
 
 
 def as_csv(frame: pl.DataFrame, separator: str = ",") -> str:
@@ -81,12 +82,13 @@ def _defused(text: pl.Expr) -> pl.Expr:
 
 
 def _flattened(frame: pl.DataFrame) -> pl.DataFrame:
-    """Lists and structures as JSON, for formats whose cells hold one value."""
+    """Lists and structures as JSON, and categories as text, for formats whose cells hold one value."""
 
     def written(column: pl.Series) -> pl.Series:
         cells = [None if v is None else json.dumps(v, ensure_ascii=False, default=str) for v in column.to_list()]
         return pl.Series(column.name, cells, pl.String)
 
+    frame = frame.cast({cs.categorical() | cs.enum(): pl.String})
     return frame.with_columns(written(c) for c in frame if c.dtype.is_nested() or c.dtype == pl.Binary)
 
 

@@ -22,8 +22,15 @@ def real_project(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
-def project(real_project, monkeypatch):
-    """With a quick stand-in for the encoder."""
+def real_plots():
+    """For a test whose runs are to draw Dagster's plots."""
+
+
+@pytest.fixture
+def project(real_project, monkeypatch, request):
+    """With a quick stand-in for the encoder, and without Dagster's plots."""
+    if "real_plots" not in request.fixturenames:
+        monkeypatch.setattr("calibrant.report.pictures.main_plots", lambda *_: {})
     monkeypatch.setattr("calibrant.engines.encoder._load", lambda name: WordEncoder())
     return real_project
 

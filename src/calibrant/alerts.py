@@ -32,7 +32,7 @@ class News:
         return [*alarms, *(f"{name}: {why}" for name, why in self.failures.items())]
 
 
-def report(project: Project, experiments: list[str], failures: dict[str, str]) -> News:
+def announce(project: Project, experiments: list[str], failures: dict[str, str]) -> News:
     """The failures, and the alarms not yet told. If the webhook fails, they stay untold until the next night."""
     warehouse, news = Warehouse(project.warehouse_path), News(dict(failures))
     with warehouse.lock("_alerts"):

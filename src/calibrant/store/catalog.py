@@ -11,7 +11,7 @@ from calibrant.errors import CalibrantError, first_line
 from calibrant.hashing import digest
 from calibrant.sql import views
 from calibrant.store.files import replacing
-from calibrant.store.warehouse import Warehouse
+from calibrant.store.warehouse import PLACEHOLDER, Warehouse
 from calibrant.tables import DOUBT_SCORES, SCORES, TABLES, TRAINED_SCORES, Table
 
 OFFLINE = {"autoinstall_known_extensions": False}
@@ -39,11 +39,17 @@ def publish_catalog(warehouse: Warehouse) -> None:
     stamp.write_text(version)
 
 
+def connect(warehouse: Warehouse, experiment: str | None = None) -> duckdb.DuckDBPyConnection:
+    """The same views in memory, whoever has the catalog open. Given an experiment, they show it alone."""
+    warehouse.create()
+    database = duckdb.connect(config={**OFFLINE})
+    database.execute("SET TimeZone = 'UTC';" + _definitions(warehouse, experiment))
+    return database
+
+
 def query(warehouse: Warehouse, sql: str) -> pl.DataFrame:
-    """Run SQL on the same views, in memory, whoever has the catalog open."""
     publish_catalog(warehouse)
-    with duckdb.connect(config={**OFFLINE}) as database:
-        database.execute("SET TimeZone = 'UTC';" + _definitions(warehouse))
+    with connect(warehouse) as database:
         _comment(database)
         try:
             result = database.sql(sql)
@@ -62,14 +68,19 @@ def _distinct(names: list[str]) -> list[str]:
     return [f"{name}_{names[:at].count(name)}" if name in names[:at] else name for at, name in enumerate(names)]
 
 
-def _definitions(warehouse: Warehouse) -> str:
+def _patterns(warehouse: Warehouse, table: Table, experiment: str | None) -> list[str]:
+    placeholder = warehouse.path(table, PLACEHOLDER)
+    if experiment is None:
+        return [glob.escape(str(placeholder.parent)) + "/*.parquet"]
+    return [glob.escape(str(path)) for path in (placeholder, warehouse.path(table, experiment)) if path.exists()]
+
+
+def _definitions(warehouse: Warehouse, experiment: str | None = None) -> str:
     statements = []
     for table in TABLES.values():
         # Trained scores are written after the calibrator that reads the others, but are queried with them.
-        folders = [
-            warehouse.path(each, "any").parent for each in (table, *[TRAINED_SCORES, DOUBT_SCORES] * (table is SCORES))
-        ]
-        files = ", ".join(_literal(glob.escape(str(folder)) + "/*.parquet") for folder in folders)
+        parts = (SCORES, TRAINED_SCORES, DOUBT_SCORES) if table is SCORES else (table,)
+        files = ", ".join(_literal(pattern) for part in parts for pattern in _patterns(warehouse, part, experiment))
         names = ", ".join(f'"{column.name}"' for column in table.columns)
         statements.append(
             f"CREATE VIEW {table.name} AS SELECT {names} FROM read_parquet([{files}], "

@@ -1,0 +1,155 @@
+import html
+import json
+import re
+from base64 import b64decode
+from pathlib import Path
+
+import altair as alt
+import dagster as dg
+import numpy as np
+import polars as pl
+import pytest
+
+from calibrant import tables
+from calibrant.report.results import Results
+from calibrant.report.verdict import percent
+from calibrant.store.warehouse import Recipe, Warehouse
+from support.browser import opened
+from support.data import doublings, embedded, flipped, recorded, write
+from support.doubles import doubler
+
+MARKUP = "</script><img src=x onerror=alert(1)><!--"
+PAGE = Path("warehouse/report.html")
+DRAWN = """places => places.map(place => {
+    const marks = [...place.querySelectorAll('svg .role-mark > *')].map(mark => mark.getBoundingClientRect());
+    return marks.some(box => box.width + box.height > 3) && place.firstChild.getBoundingClientRect().width > 200;
+})"""
+
+
+def words(project, *names):
+    project.ok("report", *names)
+    return html.unescape(re.sub(r"<script.*?</script>|<style.*?</style>|<[^>]*>", "", PAGE.read_text(), flags=re.S))
+
+
+def marked_up(frame):
+    category = pl.col("question").str.head(3) + MARKUP
+    return frame.with_columns(question=MARKUP + pl.col("question"), answer=pl.lit(f"a {MARKUP}"), category=category)
+
+
+def record_training(project, name):
+    """Training for real takes a minute, which test_real_models spends."""
+    warehouse, steps = Warehouse(project.root / "warehouse"), np.arange(1000)
+    run = {c.name: "x" if c.dtype == pl.String else 1 for c in tables.PPO_RUNS.own_columns}
+    curves = {"run": 1, "step": steps, **dict.fromkeys(["reward", "kl", "validation_auroc"], steps / 1000)}
+    for table, rows in ((tables.PPO_RUNS, run), (tables.PPO_STEPS, curves)):
+        warehouse.write(table, name, pl.DataFrame(rows), Recipe({}, {}), "test", None)
+
+
+def test_in_a_browser_every_chart_is_drawn_and_markup_is_text(project, server):
+    server.reply = doubler
+    doublings(70).write_csv("sums.csv")
+    write("days/0.csv", marked_up(recorded(400)).write_csv())
+    project.configure(
+        models={"m": {"engine": "openai", "model": "m", "base_url": server.url}},
+        datasets={"logs": {"path": "days/*.csv", "decisions": {"target_error": 0.45}}, "sums": {"path": "sums.csv"}},
+        sampling={"samples": 2},
+    )
+    project.ok("hedge", "logs")
+    marked_up(flipped(recorded(200, seed=1))).write_csv("days/1.csv")
+    assert project.call("nightly").code == 3
+    record_training(project, "logs")
+    project.ok("report", "--output", "all.html")
+
+    with opened(project.root / "all.html") as (page, troubles):
+        assert len(set(page.locator("h3").all_inner_texts())) == 12
+        drawn = page.eval_on_selector_all(".chart", DRAWN)
+        assert len(drawn) >= 25
+        assert all(drawn)
+        for text in page.locator("figure script").all_text_contents():
+            alt.Root.validate(json.loads(text))
+        assert page.locator(".mistake p").first.inner_text().startswith(MARKUP)
+        assert page.get_by_role("cell", name=f"category=law{MARKUP}").count() == 1
+        page.locator("figure", has_text="by slice").locator(".mark-symbol path").first.hover(force=True)
+        assert MARKUP in page.locator("#vg-tooltip-element").inner_text()
+        assert "answer from 0." in page.locator("figure", has_text="Risk against coverage").first.inner_text()
+        assert page.locator("img").count() == 0
+        page.set_viewport_size({"width": 360, "height": 700})
+        page.wait_for_function("() => document.documentElement.scrollWidth <= 360")
+        assert troubles == []
+
+
+def test_the_verdict_and_the_bins_agree_with_the_rows(fitted):
+    query = "FROM confidences NATURAL JOIN answers NATURAL JOIN examples WHERE split = 'test'"
+    rows = pl.DataFrame(fitted.sql(f"SELECT correct, decision, recorded_scores['stated'] AS stated {query}"))
+    answered, said = rows.filter(decision="answer"), words(fitted)
+    assert f"right {rows['correct'].mean():.0%} of the time, on {rows.height} test answers" in said
+    assert f"raw confidence, stated, averages {rows['stated'].mean():.0%}" in said
+    share, risk = answered.height / rows.height, 1 - answered["correct"].mean()
+    assert f"{share:.0%} can be answered automatically, and {risk:.0%} of those were wrong" in said
+    bins = Results(Warehouse(fitted.root / "warehouse"), "logs").histograms()["stated"]
+    assert bins["answers"].sum() == rows.height
+    assert bins.filter(pl.col("start") > 0.89, outcome="wrong")["answers"].sum() == len(
+        rows.filter(pl.col("stated") >= 0.9, correct=False)
+    )
+
+
+def test_it_says_what_is_missing(project):
+    rows = embedded(80)
+    datasets = {
+        "unlabelled": rows.with_columns(correct=None, gold=None).head(5),
+        "flawless": rows.with_columns(correct=True).head(9),
+        "untested": rows.with_columns(split=pl.lit("train"), score_stated=pl.col("score_stated") * -9),
+        "unrun": rows,
+    }
+    for name, frame in datasets.items():
+        frame.write_csv(f"{name}.csv")
+    settings = {name: {"path": f"{name}.csv"} for name in datasets}
+    settings["untested"] |= {"scores": {"stated": {"scale": "raw"}}, "decisions": {"target_error": 0.01}}
+    project.configure(datasets=settings)
+    assert "no results to report on" in project.fails("report")
+    project.ok("run", "unlabelled", "flawless", "untested")
+    Path("flawless.csv").unlink()
+    said = words(project)
+    for part in (
+        "No answer has been judged",
+        "no calibrated probabilities yet",
+        "No file matches flawless.csv",
+        "all figures are from training rows",
+        "None of its raw scores is a probability",
+        "No threshold can be certified",
+        "never run",
+    ):
+        assert part in said
+    with opened(project.root / PAGE) as (page, troubles):
+        assert all(page.eval_on_selector_all(".chart", DRAWN))
+        assert troubles == []
+    assert "untested" not in words(project, "flawless")
+    assert "Did you mean 'flawless'?" in project.fails("report", "flawles")
+    assert "ends in .html" in project.fails("report", "--output", "unrun.csv")
+
+
+def test_the_night_writes_it_only_when_there_is_news(daily):
+    daily.ok("nightly")
+    first = PAGE.stat().st_ino
+    daily.ok("nightly")
+    assert PAGE.stat().st_ino == first
+    write("days/1.csv", "question,answer,correct\nq,a,perhaps\n")
+    daily.fails("nightly")
+    assert "not up to date" in PAGE.read_text()
+
+
+@pytest.mark.usefixtures("real_plots")
+def test_dagster_shows_the_main_plots(project):
+    embedded(80).write_csv("logs.csv")
+    project.configure(datasets={"logs": {"path": "logs.csv"}})
+    project.ok("run")
+    with dg.DagsterInstance.from_config("warehouse/dagster") as instance:
+        shown = instance.get_latest_materialization_event(dg.AssetKey("metrics")).asset_materialization.metadata
+    assert "The model is right" in shown["verdict"].value
+    pictures = re.findall(r"base64,(.*?)\)", shown["reliability"].value + shown["risk_coverage"].value)
+    assert [b64decode(picture)[1:4] for picture in pictures] == [b"PNG"] * 3
+
+
+def test_a_share_is_not_rounded_to_all_or_none():
+    shares = [0, 0.0004, 0.037, 0.5, 0.996, 0.9996, 1]
+    assert [*map(percent, shares)] == ["0%", "under 0.1%", "3.7%", "50%", "99.6%", "over 99.9%", "100%"]
