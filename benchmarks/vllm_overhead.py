@@ -52,13 +52,7 @@ def bare(llm, calls: pl.DataFrame) -> tuple[int, float]:
         for _, prompt, limit, heat, sample, _ in calls.rows()
     )
     sampling = [
-        SamplingParams(
-            n=len(rest) + 1,
-            max_tokens=r.max_tokens,
-            temperature=r.temperature,
-            seed=r.seed,
-            logprobs=5 * r.alternatives,
-        )
+        SamplingParams(n=len(rest) + 1, max_tokens=r.max_tokens, temperature=r.temperature, logprobs=5 * r.alternatives)
         for r, *rest in groups
     ]
     start = time.perf_counter()

@@ -120,6 +120,8 @@ def test_vllm_agrees_with_transformers(engine):
         vllm = fleet.engine(Model(model=TINY_MODEL, max_model_len=256, **VLLM))
         samples = replies(vllm, [chat("Invent a word.", temperature=1.5, sample=n) for n in range(3)])
         assert len({reply.text for reply in samples}) == 3
+        crowd = [chat(f"{n} " + "word " * 150, 1, temperature=1) for n in range(40)]  # more than one step reads
+        assert all(reply.prompt_tokens > 150 for reply in replies(vllm, crowd))
         for theirs, ours in zip(replies(vllm, requests), replies(engine, requests), strict=True):
             assert (theirs.text, theirs.tokens, theirs.status) == (ours.text, ours.tokens, ours.status)
             assert theirs.logprobs == pytest.approx(ours.logprobs, abs=0.01)

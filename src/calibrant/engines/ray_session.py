@@ -66,6 +66,8 @@ def _private_home() -> tempfile.TemporaryDirectory[str]:
     """Even with usage statistics off, Ray probes cloud metadata addresses unless its home has this file."""
     home = tempfile.TemporaryDirectory(prefix="calibrant-ray-", ignore_cleanup_errors=True)
     (Path(home.name) / "ray_bootstrap_config.yaml").write_text("{}")
-    (Path(home.name) / ".ray").mkdir()
-    (Path(home.name) / ".ray" / "auth_token").write_text(secrets.token_hex())
+    token = Path(home.name) / ".ray" / "auth_token"
+    token.parent.mkdir(mode=0o700)
+    token.touch(mode=0o600)
+    token.write_text(secrets.token_hex())
     return home

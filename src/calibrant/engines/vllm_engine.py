@@ -101,6 +101,7 @@ class VllmEngine:
 
 
 def _sampling(request: Request, samples: int, top_logprobs: int) -> Any:
+    from vllm.platforms import current_platform
     from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
     structure = None
@@ -113,7 +114,8 @@ def _sampling(request: Request, samples: int, top_logprobs: int) -> Any:
         output_kind=RequestOutputKind.FINAL_ONLY,
         max_tokens=request.max_tokens,
         temperature=request.temperature,
-        seed=request.seed,
+        # vLLM's CPU build crashes when a prompt with a seed is read in two steps, as some are in any large batch.
+        seed=None if current_platform.is_cpu() else request.seed,
         logprobs=top_logprobs * request.alternatives if request.logprobs else None,  # 0: the chosen token's alone
         structured_outputs=structure,
     )
