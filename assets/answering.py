@@ -4,9 +4,6 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.assets.table_asset import Step, table_asset
-from calibrant.judging.extraction import extract_answers
-from calibrant.judging.judges import judge_answers
-from calibrant.scoring.generation import generate
 
 
 @table_asset(tables.EXAMPLES)
@@ -18,12 +15,9 @@ def examples(step: Step) -> pl.DataFrame:
 
 @table_asset(tables.GENERATIONS)
 def generations(step: Step, examples: pl.DataFrame) -> pl.DataFrame:
-    experiment = step.experiment
-    methods = experiment.select_methods(examples).from_model
-    ask = step.tools.client(experiment.model).ask if experiment.model else None
-    return generate(examples, methods, experiment.dataset.task, step.settings.sampling, ask)
+    return step.asking.generations(examples)
 
 
 @table_asset(tables.ANSWERS)
 def answers(step: Step, examples: pl.DataFrame, generations: pl.DataFrame) -> pl.DataFrame:
-    return judge_answers(extract_answers(examples, generations), examples, step.tools.bench(step.experiment.judge))
+    return step.asking.answers(examples, generations)

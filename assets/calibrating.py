@@ -5,7 +5,7 @@ import polars as pl
 from calibrant import tables
 from calibrant.assets.table_asset import Step, table_asset
 from calibrant.calibration.neighbors import describe_neighbors
-from calibrant.calibration.rows import HELD, Rows, embed
+from calibrant.calibration.rows import HELD, Rows
 from calibrant.upkeep.arrivals import record_arrivals, summary
 from calibrant.upkeep.recency import undated, usable_rows
 from calibrant.versions import find_champion, staleness
@@ -13,7 +13,7 @@ from calibrant.versions import find_champion, staleness
 
 @table_asset(tables.EMBEDDINGS)
 def embeddings(step: Step, examples: pl.DataFrame) -> pl.DataFrame:
-    return embed(examples, step.tools.encoder(step.settings.encoder).encode)
+    return step.asking.embeddings(examples)
 
 
 @table_asset(tables.ARRIVALS)

@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
+from calibrant.asking import Asking
 from calibrant.checks import CHECKS
 from calibrant.errors import CalibrantError
 from calibrant.experiments import Experiment
@@ -34,6 +35,10 @@ class Step:
     @property
     def settings(self) -> Settings:
         return self.experiment.project.settings
+
+    @property
+    def asking(self) -> Asking:
+        return Asking(self.experiment, self.tools)
 
     def stored(self, table: Table) -> pl.DataFrame:
         """A table as it stands, for one that keeps a history."""

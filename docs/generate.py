@@ -11,11 +11,11 @@ import duckdb
 import typer
 from pydantic.fields import FieldInfo
 
-from calibrant import settings
 from calibrant.checks import CHECKS
 from calibrant.pipelines import listing
 from calibrant.pipelines.cli import app
 from calibrant.scoring.registry import BUILT_IN
+from calibrant.settings import Section, Settings
 from calibrant.sql import views
 from calibrant.tables import TABLES
 
@@ -52,7 +52,7 @@ def tables() -> Iterator[str]:
 def configuration() -> Iterator[str]:
     yield "# calibrant.yaml"
     yield "An unknown key is an error. `calibrant add --set KEY=VALUE` sets any key of a dataset."
-    for section in reversed(settings.Section.__subclasses__()):
+    for section in dict.fromkeys(_sections(Settings)):
         yield f"## {section.__name__}"
         yield inspect.getdoc(section) or ""
         rows = ([f"`{name}`", _default(field), _meaning(field)] for name, field in section.model_fields.items())
@@ -79,6 +79,16 @@ def method_list() -> Iterator[str]:
         "score_<method>", "`score_<method>`"
     )
     yield grid(listing.HEADERS, map(listing.describe, BUILT_IN.values()))
+
+
+def _sections(annotation: Any) -> Iterator[type[Section]]:
+    """Each before those within it."""
+    inner = get_args(annotation)
+    if inspect.isclass(annotation) and issubclass(annotation, Section):
+        yield annotation
+        inner = [field.annotation for field in annotation.model_fields.values()]
+    for each in inner:
+        yield from _sections(each)
 
 
 def _default(field: FieldInfo) -> str:

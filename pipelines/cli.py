@@ -117,20 +117,20 @@ def run(
 ) -> None:
     """Bring stale tables up to date."""
     from calibrant.experiments import list_experiments
-    from calibrant.pipelines import running
+    from calibrant.pipelines import estimating, running
 
     project = with_budget(load_project(), budget or [])
     chosen = running.choose(list_experiments(project), experiments or [])
-    (running.dry_run if dry_run else running.run)(project, chosen, retry_failed)
+    (estimating.dry_run if dry_run else running.run)(project, chosen, retry_failed)
 
 
 @app.command()
 def backfill(dataset: str, dry_run: DryRun = False, retry_failed: RetryFailed = False, budget: Budget = None) -> None:
     """Run one dataset against every model. One failure does not stop the others."""
-    from calibrant.pipelines import running
+    from calibrant.pipelines import estimating, running
 
     project = with_budget(load_project(), budget or [])
-    (running.dry_run if dry_run else running.run)(project, running.choose_dataset(project, dataset), retry_failed)
+    (estimating.dry_run if dry_run else running.run)(project, running.choose_dataset(project, dataset), retry_failed)
 
 
 @app.command()

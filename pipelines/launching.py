@@ -14,13 +14,13 @@ import dagster as dg
 
 from calibrant.assets.table_asset import EXPERIMENTS, REBUILD_TAG
 from calibrant.errors import CalibrantError
+from calibrant.files import replacing
 from calibrant.pipelines.display import say
 from calibrant.pipelines.graph import JOB, build_graph
 from calibrant.pipelines.scaffolding import dagster_file
 from calibrant.project import Project
 from calibrant.resources.experiment import SETTINGS_TAG
 from calibrant.resources.liveness import alive, fail_dead_runs
-from calibrant.store.files import replacing
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import Table
 from calibrant.tools import Tools

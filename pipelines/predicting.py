@@ -11,13 +11,13 @@ from calibrant.datasets.layout import expected_headers
 from calibrant.datasets.reading import numbered, read_dataset, read_new_rows
 from calibrant.errors import CalibrantError, suggest
 from calibrant.experiments import list_experiments
+from calibrant.files import replacing
 from calibrant.pipelines.display import say
 from calibrant.pipelines.writing import find_writer
 from calibrant.prediction import NewRows, Scorer
 from calibrant.project import Project
 from calibrant.serving import require_champion
 from calibrant.settings import Dataset, Format, Model
-from calibrant.store.files import replacing
 from calibrant.store.warehouse import Warehouse
 from calibrant.tools import Tools
 

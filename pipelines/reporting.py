@@ -6,10 +6,10 @@ from pathlib import Path
 
 from calibrant.errors import CalibrantError, suggest
 from calibrant.experiments import Listing, list_experiments
+from calibrant.files import replacing
 from calibrant.hashing import digest, digest_file
 from calibrant.project import Project
 from calibrant.standing import freshness
-from calibrant.store.files import replacing
 from calibrant.store.warehouse import SHARED, Warehouse
 from calibrant.tables import LINEAGE
 

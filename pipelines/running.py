@@ -1,25 +1,20 @@
 """`calibrant run`: bring experiments up to date, one failure not stopping the rest."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Protocol
 
-from rich.table import Table
-
 from calibrant import tables
-from calibrant.engines.spending import money
 from calibrant.errors import CalibrantError, first_line, suggest
-from calibrant.estimate import Estimate, estimate
 from calibrant.experiments import Experiment, Listing, list_experiments
 from calibrant.freshness import stale_tables
-from calibrant.pipelines.display import out, say, show
+from calibrant.pipelines.display import say, show
 from calibrant.pipelines.status import show_results
 from calibrant.project import CONFIG, Project
 from calibrant.settings import Model
 from calibrant.store.catalog import publish_catalog
 from calibrant.store.warehouse import Warehouse
 from calibrant.teaching import find_adapter
-from calibrant.tools import Tools
 
 ASKING = (tables.GENERATIONS, tables.ANSWERS, tables.SCORES, tables.DOUBT_SCORES)  # the steps that may call a model
 
@@ -52,7 +47,7 @@ def choose_dataset(project: Project, name: str) -> Listing:
 
 
 def run(project: Project, listing: Listing, retry_failed: bool = False) -> None:
-    _raise_for(update(project, listing, retry_failed), total := len(listing.experiments) + len(listing.problems))
+    raise_for(update(project, listing, retry_failed), total := len(listing.experiments) + len(listing.problems))
     if total > 1:
         show(f"All {total} experiments are up to date.")
 
@@ -111,28 +106,7 @@ def noting(failures: dict[str, str], name: str) -> Iterator[None]:
         failures[name] = f"{type(error).__name__}: {first_line(error)} The run's log in `calibrant ui` has the trace."
 
 
-def dry_run(project: Project, listing: Listing, retry_failed: bool = False) -> None:
-    failures, rows = dict(listing.problems), dict[str, tuple[int, Estimate]]()
-    with closing(Tools(project)) as tools:
-        for name, experiment in listing.experiments.items():
-            with noting(failures, name):
-                stale = stale_tables(experiment, Warehouse(project.warehouse_path))
-                asks = retry_failed or tables.ANSWERS.name in stale
-                rows[name] = len(stale), estimate(experiment, tools) if asks else Estimate()
-    if len(rows) > 1:
-        rows["(all)"] = sum(count for count, _ in rows.values()), sum((each for _, each in rows.values()), Estimate())
-    priced = any(each.most.cost for _, each in rows.values())
-    headers = ["experiment", "stale tables", "calls", "prompt tokens, about", "reply tokens, at most"]
-    table = Table(*headers, *["cost"] * priced, box=None)
-    for name, (count, each) in rows.items():
-        counts = (count, each.most.calls, each.most.prompt_tokens, each.most.completion_tokens)
-        cost = f"{money(each.least.cost)} to {money(each.most.cost)}" if each.most.cost else "-"
-        table.add_row(name, *(f"{number:,}" for number in counts), *[cost] * priced)
-    out.print(table)
-    _raise_for(failures, len(listing.experiments) + len(listing.problems))
-
-
-def _raise_for(failures: dict[str, str], total: int) -> None:
+def raise_for(failures: dict[str, str], total: int) -> None:
     if failures:
         summary = [f"{len(failures)} of {total} failed."] if total > 1 else []
         raise CalibrantError("\n".join([*summary, *(f"{name}: {why}" for name, why in failures.items())]))

@@ -9,8 +9,8 @@ from typing import Any
 from filelock import FileLock
 
 from calibrant.errors import CalibrantError
+from calibrant.files import replacing
 from calibrant.project import CONFIG, format_yaml, read_config
-from calibrant.store.files import replacing
 
 SCAFFOLD = Path(__file__).parent / "scaffold"
 DAGSTER_FILES = ("dagster.yaml", "workspace.yaml")

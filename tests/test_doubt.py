@@ -15,7 +15,7 @@ import transformers
 from accelerate import Accelerator
 
 from calibrant.doubt import loading, running
-from calibrant.doubt.job import ADAPTER, CHECKPOINT, PLAN, RESULT, ROWS, WEIGHTS, Plan
+from calibrant.doubt.job import ADAPTER, CHECKPOINT, PLAN, RESULT, ROWS, Plan
 from calibrant.doubt.objectives import Batch, Outputs, exact_loss, ppo_loss, roll_out
 from calibrant.doubt.policy import Policy
 from calibrant.doubt.reward import rewards, stated
@@ -160,7 +160,7 @@ def test_a_job_that_is_killed_and_resumed_on_ray_ends_with_the_same_weights(netw
     assert (broken / CHECKPOINT).exists()
     resumed = [event["done"] for event in run_on_ray(broken, None) if event["stage"] == "Training"]
     assert resumed[0] > 20
-    for name in (f"{ADAPTER}/{WEIGHTS}", RESULT):
+    for name in (f"{ADAPTER}/adapter_model.safetensors", RESULT):
         assert (broken / name).read_bytes() == (whole / name).read_bytes()
     result = json.loads((whole / RESULT).read_text())
     assert result["best"]["validation_auroc"] == 1

@@ -12,8 +12,8 @@ import polars as pl
 
 from calibrant.checks.upkeep import alarms_in
 from calibrant.errors import CalibrantError
+from calibrant.files import replacing
 from calibrant.project import Project
-from calibrant.store.files import replacing
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import DRIFT
 

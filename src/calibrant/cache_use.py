@@ -5,18 +5,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from calibrant import tables
-from calibrant.calibration.rows import embed
+from calibrant.asking import Asking
 from calibrant.engines.client import Client
 from calibrant.engines.protocol import Reply, Request
 from calibrant.errors import CalibrantError
 from calibrant.experiments import Experiment
-from calibrant.judging.extraction import extract_answers
-from calibrant.judging.judges import judge_answers
 from calibrant.project import Project
 from calibrant.scoring.doubt import read_doubt
-from calibrant.scoring.generation import generate
-from calibrant.scoring.method import Evidence
-from calibrant.scoring.scores import score_answers
 from calibrant.settings import Model
 from calibrant.store.cache import SqliteCache
 from calibrant.store.warehouse import Warehouse
@@ -59,32 +54,19 @@ def _rehearse(experiment: Experiment, warehouse: Warehouse, tools: Tools) -> Non
     examples, generations, answers, label_scores = (
         warehouse.read(table, experiment.name) for table in tables.SCORES.inputs
     )
-    settings, selection, bench = (
-        experiment.project.settings,
-        experiment.select_methods(examples),
-        tools.bench(experiment.judge),
-    )
-    if experiment.model:
-        generate(
-            examples,
-            selection.from_model,
-            experiment.dataset.task,
-            settings.sampling,
-            tools.client(experiment.model).ask,
-        )
-    judge_answers(extract_answers(examples, generations), examples, bench)
-    models = tools.encoder(settings.encoder), tools.entailer(settings.nli)
-    evidence = Evidence(answers.join(examples, on="example_id"), generations, label_scores, *models)
-    score_answers(evidence, selection, experiment.dataset, bench)
-    embed(examples, models[0].encode)
+    asking, answered = Asking(experiment, tools), answers.join(examples, on="example_id")
+    asking.generations(examples)
+    asking.answers(examples, generations)
+    asking.scores(examples, generations, answers, label_scores)
+    asking.embeddings(examples)
     if (lexicon := warehouse.read(tables.HEDGE_LEXICON, experiment.name)).height:
         wording, betas = Wording(experiment.project, tools), warehouse.read(tables.BETAS, experiment.name)
         wording.rate_hedges()
         with suppress(CalibrantError):  # the settings may no longer suit this experiment
             if betas.height:
-                wording.rewrite(evidence.answers, betas, lexicon)
+                wording.rewrite(answered, betas, lexicon)
                 wording.measure(
                     experiment, {each.name: warehouse.read(each, experiment.name) for each in tables.BETAS.inputs}
                 )
     if adapter := find_adapter(experiment)[0]:
-        read_doubt(evidence.answers.drop_nulls("answer"), experiment.dataset.task, tools.client(*adapter).ask)
+        read_doubt(answered.drop_nulls("answer"), experiment.dataset.task, tools.client(*adapter).ask)

@@ -15,9 +15,9 @@ from calibrant.calibration.saved import save
 from calibrant.calibration.version import Plan, fit_version, too_little
 from calibrant.describing import costly_methods, describe_inputs
 from calibrant.experiments import Experiment
+from calibrant.files import replacing
 from calibrant.hashing import digest
 from calibrant.metrics.formulas import values
-from calibrant.store.files import replacing
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import CALIBRATORS
 from calibrant.upkeep.arrivals import last_night

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from calibrant.store.files import DRAFTS
+from calibrant.files import DRAFTS
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import CALIBRATORS, LINEAGE, TABLES
 from calibrant.versions import KEPT, STATUS, VERSION, amend

@@ -22,11 +22,15 @@ def reported_split(metrics: pl.DataFrame) -> str:
     return "test" if metrics.filter(split="test")["n"].sum() else "train"
 
 
+def promise(row: dict[str, Any]) -> str:
+    """What a row of `thresholds` aims at."""
+    return f"at most {row['target_error'] * 100:g}% wrong with {row['confidence'] * 100:g}% confidence"
+
+
 def guarantee(row: dict[str, Any]) -> str:
-    promise = f"at most {row['target_error'] * 100:g}% wrong with {row['confidence'] * 100:g}% confidence"
     if row["reason"]:
-        return f"No threshold can be certified for {promise}: {row['reason']}. Every answer is escalated."
-    return f"Answering from {row['threshold']:.3f} covers {row['coverage']:.0%} of questions, {promise}."
+        return f"No threshold can be certified for {promise(row)}: {row['reason']}. Every answer is escalated."
+    return f"Answering from {row['threshold']:.3f} covers {row['coverage']:.0%} of questions, {promise(row)}."
 
 
 def freshness(experiment: Experiment, warehouse: Warehouse) -> str:

@@ -8,20 +8,19 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from calibrant.calibration.rows import HELD, TRAINING
+from calibrant.calibration.rows import FEWEST_LABELS, HELD, TRAINING
 from calibrant.doubt.job import ADAPTER, PLAN, RESULT, ROWS, Plan
 from calibrant.engines.local import ChatTokenizer
 from calibrant.engines.protocol import Request
 from calibrant.errors import CalibrantError, first_line
 from calibrant.experiments import Experiment
+from calibrant.files import replacing
 from calibrant.hashing import digest, uniform
 from calibrant.scoring.doubt import ALTERNATIVES, NUMBERS, doubt_request
 from calibrant.settings import Model
-from calibrant.store.files import replacing
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import ANSWER_KEY, PPO_RUNS, PPO_STEPS
 
-FEWEST_LABELS = 30
 REWARD_SCALE, WITH_SEVERAL_ANSWERS = 10, 5
 
 

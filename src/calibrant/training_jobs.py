@@ -13,7 +13,7 @@ from typing import Any
 from calibrant.doubt.job import ADAPTER, CHECKPOINT, OUT_OF_MEMORY, PLAN, RESULT, ROWS, Plan
 from calibrant.engines.ray_session import live_nodes, ray_session
 from calibrant.errors import CalibrantError
-from calibrant.store.files import replacing
+from calibrant.files import replacing
 
 Event = dict[str, Any]  # a line of the job's output
 Files = dict[str, bytes]

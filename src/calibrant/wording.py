@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from calibrant import tables
-from calibrant.calibration.rows import HELD, TRAINING
+from calibrant.calibration.rows import FEWEST_LABELS, HELD, TRAINING
 from calibrant.engines.protocol import Ask
 from calibrant.errors import CalibrantError, suggest
 from calibrant.experiments import Experiment
@@ -16,7 +16,7 @@ from calibrant.hedging.own_hedges import read_own_hedges
 from calibrant.hedging.phrases import asserted
 from calibrant.hedging.readers import Ensemble, lexicon_reader
 from calibrant.hedging.rewriting import Rewriter
-from calibrant.hedging.signals import FEWEST_LABELS, Scaling, borrow_concentration, fit_platt, from_samples, scale
+from calibrant.hedging.signals import Scaling, borrow_concentration, fit_platt, from_samples, scale
 from calibrant.project import Project
 from calibrant.scoring.meanings import Meanings
 from calibrant.scoring.method import Evidence

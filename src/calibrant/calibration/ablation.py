@@ -9,7 +9,8 @@ from calibrant.calibration.candidates import LABELS_FOR_TREES, Candidate, fit_bo
 from calibrant.calibration.classifiers import Floats, losses, sigmoid
 from calibrant.calibration.folds import sample
 from calibrant.calibration.model import Ablation
-from calibrant.calibration.rows import SCORE_PREFIX, Rows
+from calibrant.calibration.rows import Rows
+from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.formulas import values
 
 NOTHING = "(nothing)"

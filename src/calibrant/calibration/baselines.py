@@ -15,9 +15,10 @@ from sklearn.preprocessing import StandardScaler
 from calibrant.calibration.classifiers import Floats, logit, losses
 from calibrant.calibration.folds import Folds, Learnt, cross_fit, sample
 from calibrant.calibration.learning import learn_probe
-from calibrant.calibration.rows import SCORE_PREFIX, Mask, Rows, as_matrix
+from calibrant.calibration.rows import Mask, Rows, as_matrix
 from calibrant.calibration.signals import HiddenProbe, Tempered
 from calibrant.calibration.terms import Terms
+from calibrant.datasets.layout import SCORE_PREFIX
 
 MOST_ROWS = 5000  # for the network and the clustering, whose time grows fastest
 LAYERS, EPOCHS = (256, 128, 64), 20

@@ -9,8 +9,9 @@ from scipy.optimize import minimize
 from calibrant.calibration.candidates import Candidate, Sample, fit
 from calibrant.calibration.classifiers import Floats, losses, sigmoid
 from calibrant.calibration.folds import Folds, Learnt, out_of_fold
-from calibrant.calibration.rows import SCORE_PREFIX, Mask, Rows
+from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.signals import Measure
+from calibrant.datasets.layout import SCORE_PREFIX
 
 # How hard the weights are drawn to an even blend, against the summed log loss. Few labels leave it nearly even.
 PULL = 20.0

@@ -3,7 +3,8 @@
 import polars as pl
 
 from calibrant.calibration.model import PREDICTED, Fitted
-from calibrant.calibration.rows import SCORE_PREFIX, Mask, Rows
+from calibrant.calibration.rows import Mask, Rows
+from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.tables import ANSWER_KEY
 
 

@@ -7,7 +7,8 @@ import polars as pl
 
 from calibrant.calibration.classifiers import sigmoid
 from calibrant.calibration.model import Fitted
-from calibrant.calibration.rows import FEATURE_PREFIX, SCORE_PREFIX, Rows
+from calibrant.calibration.rows import Rows
+from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
 from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
 
 SHOWN = 5

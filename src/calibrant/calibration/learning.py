@@ -11,9 +11,10 @@ from sklearn.linear_model import Ridge
 from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.folds import Folds, Learnt, cross_fit, unlearnt
 from calibrant.calibration.neighbors import Reference
-from calibrant.calibration.rows import SCORE_PREFIX, Mask, Rows
+from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.signals import Measure, Neighborhoods, Probe, Shape
 from calibrant.calibration.terms import Reading, Terms
+from calibrant.datasets.layout import SCORE_PREFIX
 
 SIZES = (5, 20, 100)
 RIDGE = 3.0

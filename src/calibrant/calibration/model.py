@@ -8,9 +8,10 @@ import polars as pl
 from calibrant.calibration.classifiers import Blend, Classifier, Floats, sigmoid
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.neighbors import Neighbors, Reference, group_codes
-from calibrant.calibration.rows import SCORE_PREFIX, Mask, Rows
+from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.saved import Array, Saved
 from calibrant.calibration.signals import Signal, Trained
+from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.settings import Decisions
 from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
 

@@ -14,8 +14,9 @@ from calibrant.calibration.classifiers import Blend, Linear, Trees, losses, sigm
 from calibrant.calibration.folds import Learnt, assign_folds, sample, unlearnt
 from calibrant.calibration.model import Fit, Predictor
 from calibrant.calibration.neighbors import Reference, group_codes
-from calibrant.calibration.rows import SCORE_PREFIX, Rows
+from calibrant.calibration.rows import Rows
 from calibrant.calibration.signals import NeighborList, PlainScore
+from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.hashing import uniform
 from calibrant.settings import Calibration
 

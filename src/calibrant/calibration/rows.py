@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
 from calibrant.errors import CalibrantError
 from calibrant.hashing import codes
 from calibrant.judging.extraction import canonical
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXT, VECTOR
 
-SCORE_PREFIX, FEATURE_PREFIX = "score_", "feature_"
+FEWEST_LABELS = 30  # for any fit
 LABELLED = pl.col("correct").is_not_null()
 HELD = pl.col("held_since").is_not_null()  # of `arrivals`
 TRAINING, HOLDOUT = (LABELLED & (pl.col("split") == split) for split in ("train", "holdout"))

@@ -8,9 +8,10 @@ from pydantic import Field
 from calibrant.calibration import shapes
 from calibrant.calibration.classifiers import LEAST_PROBABILITY, Floats, logit, sigmoid
 from calibrant.calibration.neighbors import Neighbors
-from calibrant.calibration.rows import SCORE_PREFIX, Mask, Rows, as_matrix
+from calibrant.calibration.rows import Mask, Rows, as_matrix
 from calibrant.calibration.saved import Array, Saved
 from calibrant.calibration.terms import Terms
+from calibrant.datasets.layout import SCORE_PREFIX
 
 KNOTS = 256
 VALUE, LOGIT, LOG, RANK, MISSING = range(5)  # the columns of a `Measure`

@@ -12,13 +12,14 @@ from calibrant.calibration.folds import assign_folds, out_of_fold
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.model import Fit, Fitted, Past
 from calibrant.calibration.published import fit_published
-from calibrant.calibration.rows import SCORE_PREFIX, Rows
+from calibrant.calibration.rows import FEWEST_LABELS, Rows
 from calibrant.calibration.signals import Trained
 from calibrant.calibration.thresholds import certify_targets
+from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.settings import Calibration, Decisions
 
 SHOWN_CHARS = 300
-FEWEST_LABELS, FEWEST_GROUPS, FEWEST_THAT_COUNT = 30, 10, 5
+FEWEST_GROUPS, FEWEST_THAT_COUNT = 10, 5
 
 
 class Plan(NamedTuple):

@@ -8,7 +8,6 @@ from typing import Any, Literal
 PLAN, ROWS = "plan.json", "rows.parquet"  # given. A row has `tokens`, `correct` and `is_validation`
 CHECKPOINT = "checkpoint.safetensors"  # while it runs
 ADAPTER, RESULT = "adapter", "result.json"  # in the end
-WEIGHTS = "adapter_model.safetensors"
 OUT_OF_MEMORY = (
     "Training ran out of memory. Under doubt, lower batch_size, layers or cache_gb, turn on gradient_checkpointing, "
     "or set precision to 4bit."

@@ -1,7 +1,6 @@
 """Where training stands, and its checkpoint: one safetensors file, so nothing is pickled."""
 
 import json
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,8 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
+
+from calibrant.files import replacing
 
 Step = dict[str, Any]  # a row of `ppo_steps`
 
@@ -44,7 +45,8 @@ class Progress:
         for name, weight in self.weights.items():
             parts = {"now": weight, "best": self.best_weights[name], **self.optimizer.state.get(weight, {})}
             tensors |= {f"{part}/{name}": tensor.detach().cpu() for part, tensor in parts.items()}
-        write_whole(path, save(tensors, {"state": json.dumps([self.kl_weight, self.steps])}))
+        with replacing(path) as draft:
+            draft.write_bytes(save(tensors, {"state": json.dumps([self.kl_weight, self.steps])}))
 
     @torch.no_grad()
     def restore(self, path: Path) -> None:
@@ -59,12 +61,3 @@ class Progress:
             self.best_weights[name] = saved[name].pop("best")
         state = {at: parts for at, parts in enumerate(saved.values()) if parts}
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    draft = path.with_suffix(".draft")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)

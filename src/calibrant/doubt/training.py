@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from math import ceil
 from typing import Any
 
@@ -44,9 +45,10 @@ def train(policy: nn.Module, rows: Rows, plan: Plan, progress: Progress, acceler
     if not progress.steps:
         progress.record({"step": 0, **validate(policy, rows)})
     shared, total = accelerator.prepare_model(policy), plan.epochs * rows.steps_per_epoch
+    deal = lru_cache(1)(lambda epoch: _deal(rows, np.random.default_rng([plan.seed, epoch])))
     for step in range(len(progress.steps), total + 1):
         epoch, turn = divmod(step - 1, rows.steps_per_epoch)
-        chosen = _deal(rows, np.random.default_rng([plan.seed, epoch]))[turn :: rows.steps_per_epoch]
+        chosen = deal(epoch)[turn :: rows.steps_per_epoch]
         batch = Batch(
             rows.correct[chosen],
             rewards(rows.correct[chosen], plan.reward_scale),

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from calibrant.calibration.rows import FEWEST_LABELS
 from calibrant.hedging.betas import CONCENTRATION, MEAN, fit_to, with_mean
 from calibrant.scoring.meanings import Meanings
 from calibrant.tables import ANSWER_KEY, NUMBERS
 
-FEWEST_LABELS = 30
 WEAK_PENALTY = 100.0  # enough to keep the fit finite where the means part right from wrong entirely
 
 

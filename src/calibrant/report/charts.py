@@ -46,7 +46,7 @@ def tips(*plain: str, **formats: str) -> list[alt.Tooltip]:
 
 def listed(field: str, order: Sequence[str]) -> alt.Y:
     """An axis with a line for each name."""
-    axis = alt.Axis(title=None, labelLimit=LABEL_WIDTH, ticks=False, domain=False, grid=True, labelPadding=8)
+    axis = alt.Axis(title=None, labelLimit=LABEL_WIDTH, ticks=False, domain=False, labelPadding=8)
     return alt.Y(f"{field}:N", scale=alt.Scale(domain=list(dict.fromkeys(order))), axis=axis)
 
 
@@ -101,7 +101,7 @@ def risk_coverage(curves: pl.DataFrame, chosen: dict[str, Any], target: float | 
     if target:
         line = alt.Chart(pl.DataFrame({"risk": target, "label": f"target: {100 * target:g}%"})).encode(y)
         layers.append(line.mark_rule(color=RED, strokeDash=[4, 4]))
-        layers.append(line.mark_text(color=RED, align="right", dy=-8).encode(x=alt.value("width"), text="label:N"))
+        layers.append(line.mark_text(color=RED, align="right", dy=10).encode(x=alt.value("width"), text="label:N"))
     if chosen["risk"] is not None:
         label = f"answer from {chosen['threshold']:.2f}"
         spot = alt.Chart(pl.DataFrame({**chosen, "label": label}).select("coverage", "risk", "label")).encode(x)
@@ -120,8 +120,8 @@ def intervals(rows: pl.DataFrame, title: str, zero: bool = False) -> Chart:
     base = alt.Chart(rows).encode(y, colour if several else colour.legend(None))
     base = base.encode(alt.YOffset("stage:N", sort=list(STAGES))) if several else base
     layers = [
-        base.mark_circle(size=70, opacity=1).encode(x, tooltip=tips("name", value=".3f", low=".3f", high=".3f")),
         base.mark_rule(strokeWidth=2, opacity=0.45).encode(x="low:Q", x2="high:Q"),
+        base.mark_circle(size=70, opacity=1).encode(x, tooltip=tips("name", value=".3f", low=".3f", high=".3f")),
     ]
     if "floor" in rows:
         layers.append(alt.Chart(rows).mark_tick(color=INK, size=12).encode(y, x="floor:Q"))

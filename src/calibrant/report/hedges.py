@@ -55,7 +55,10 @@ def _densities(hedges: pl.DataFrame) -> charts.Chart:
         density=pl.Series((mass / mass.max(1, keepdims=True)).round(3).tolist()),
     )
     chart: charts.Chart = (
-        alt.Chart(rows.explode("reading", "density"), height=charts.ROW_HEIGHT * hedges.height)
+        alt.Chart(
+            rows.explode("reading", "density").filter(pl.col("density") > 0.01),
+            height=charts.ROW_HEIGHT * hedges.height,
+        )
         .mark_trail()
         .encode(
             alt.X("reading:Q", title="How sure it sounds", scale=charts.SHARE, axis=charts.SHARE_AXIS),

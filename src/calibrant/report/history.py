@@ -12,7 +12,7 @@ from calibrant.report.results import CURVE_POINTS, Results
 
 VERSIONS, VERSIONS_LISTED, NIGHTS, RUNS = 365, 10, 45, 5
 STATUSES = {"champion": charts.BLUE, "retired": charts.GREY, "rejected": charts.ORANGE, "held": charts.RED}
-WHOLE = alt.Axis(format="d", tickMinStep=1, tickCount=6)
+WHOLE = alt.Axis(format="d", tickCount=6, labelExpr="datum.value % 1 ? '' : datum.label", grid=False, ticks=False)
 CURVES = {
     "reward": "Reward",
     "kl": "KL from the base model",

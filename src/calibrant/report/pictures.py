@@ -23,7 +23,7 @@ def main_plots(warehouse: Warehouse, experiment: str, metrics: pl.DataFrame | No
             for build in (quality.reliability, quality.risk_coverage)
             for section in build(results)
         }
-        words = "\n".join(f"    {' '.join(finding.words.split())}" for finding in verdict(results))
+        words = "\n".join("    " + " ".join("{}: {}. {}".format(*finding).split()) for finding in verdict(results))
     return {"verdict": words, **plots} if words else plots
 
 

@@ -64,8 +64,8 @@ def risk_coverage(results: Results) -> Iterator[Section]:
         chart = charts.risk_coverage(curves, results.outcomes, (results.certificate or {}).get("target_error"))
         guide = (
             "Answer the surest questions, and hand the rest to a person. The lower the curve, the fewer mistakes "
-            "go out. To certify a threshold, set decisions.target_error."
-        )
+            "go out."
+        ) + " To certify a threshold, set decisions.target_error." * (not results.certificate)
         yield Section("How much can be answered automatically?", guide, [Figure("Risk against coverage", chart)])
 
 
@@ -88,11 +88,12 @@ def leaderboard(results: Results) -> Iterator[Section]:
         "AUROC is how often a right answer is put above a wrong one; 0.5 is chance. For ECE and Brier, lower is "
         "better. Calls and tokens are for each question, beyond the answer."
     )
+    guide += " The method published is the neighbour calibration paper's own recipe." * ("published" in rows["method"])
     if ranked["tokens"].sum():
         costs = ranked.select("method", "stage", "auroc", "tokens").drop_nulls()
         figures.append(Figure("Quality against tokens spent", charts.quality_against_cost(costs)))
     else:
-        guide += " No method here spent any."
+        guide += " No method here spent tokens."
     if rows.height:
         figures_of = {"answers": "n", "AUROC": "auroc", "AUPRC": "auprc", "ECE": "ece", "Brier": "brier"}
         calls = pl.col("calls").round().cast(pl.Int64)

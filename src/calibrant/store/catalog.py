@@ -8,9 +8,9 @@ import duckdb
 import polars as pl
 
 from calibrant.errors import CalibrantError, first_line
+from calibrant.files import replacing
 from calibrant.hashing import digest
 from calibrant.sql import views
-from calibrant.store.files import replacing
 from calibrant.store.warehouse import PLACEHOLDER, Warehouse
 from calibrant.tables import DOUBT_SCORES, SCORES, TABLES, TRAINED_SCORES, Table
 

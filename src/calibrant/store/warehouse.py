@@ -11,8 +11,8 @@ import polars as pl
 from filelock import BaseFileLock, FileLock
 
 from calibrant.errors import CalibrantError
+from calibrant.files import replacing
 from calibrant.hashing import digest, digest_file
-from calibrant.store.files import replacing
 from calibrant.tables import LINEAGE, TABLES, Table
 
 FORMAT = 1

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from calibrant.calibration.rows import HELD, LABELLED, SCORE_PREFIX, Mask, Rows
+from calibrant.calibration.rows import HELD, LABELLED, Mask, Rows
+from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.hashing import uniform
 from calibrant.tables import ANSWER_KEY, DRIFT
 from calibrant.upkeep import shifts
