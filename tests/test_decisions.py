@@ -5,37 +5,19 @@ import polars as pl
 import pytest
 
 import calibrant
-from calibrant.calibration.thresholds import Outcomes, certify, independent_rows
+from calibrant.calibration.thresholds import independent_rows
+from support.certifying import CHANCES_OF_ERROR, FITS, broken_promises, share_of_best_coverage, simulate
 from support.data import recorded, write
 from support.rows import make_rows
 
 
-def simulate(seed, size, chance_of_error, training=None):
-    """Scores are uniform, and an answer's chance of being wrong is a function of its score."""
-    random = np.random.default_rng(seed)
-
-    def draw(count):
-        scores = random.random(count)
-        return Outcomes(scores, random.random(count) >= chance_of_error(scores), np.ones(count))
-
-    return certify(draw(training or 2 * size), draw(size), 0.1, 0.95, 3 * size)
-
-
-@pytest.mark.parametrize(
-    "chance_of_error",
-    [lambda s: 1 - s, lambda s: 0.3 * (1 - s) + 0.02, lambda s: 0.101 + 0 * s, lambda s: 0.05 + 0.1 * (s > 0.5)],
-    ids=["calibrated", "underconfident", "just_too_bad", "worse_when_surer"],
-)
-def test_thresholds_break_their_promise_no_more_often_than_they_may(chance_of_error):
-    thresholds = [simulate(seed, 1000, chance_of_error).threshold for seed in range(500)]
-    risks = [chance_of_error(np.linspace(each, 1, 2001)).mean() for each in thresholds if each is not None]
-    assert sum(risk > 0.1 for risk in risks) <= 25
+@pytest.mark.parametrize("case", CHANCES_OF_ERROR)
+def test_thresholds_break_their_promise_no_more_often_than_they_may(case):
+    assert broken_promises(CHANCES_OF_ERROR[case]) <= 0.05 * FITS
 
 
 def test_an_easy_case_reaches_most_of_the_best_coverage():
-    best = 0.4 ** (1 / 3)  # where the mean of (1 - s) ** 3 reaches 0.1
-    found = [simulate(seed, 2000, lambda s: (1 - s) ** 3).threshold for seed in range(500)]
-    assert np.mean([0 if each is None else 1 - each for each in found]) > 0.8 * best
+    assert share_of_best_coverage() > 0.8
 
 
 def test_without_a_threshold_the_missing_labels_are_about_right():
