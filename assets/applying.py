@@ -66,7 +66,11 @@ def ablations(step: Step, calibrators: pl.DataFrame, generations: pl.DataFrame) 
 def _plots(step: Step, metrics: pl.DataFrame | None) -> dict[str, str]:
     from calibrant.report.pictures import main_plots  # the charting library takes a while to import
 
-    return main_plots(step.warehouse, step.experiment.name, metrics)
+    try:
+        return main_plots(step.warehouse, step.experiment.name, metrics)
+    except ValueError as error:  # which is how the renderer fails. A picture is not worth the night's metrics
+        step.context.log.warning(f"The plots could not be drawn: {error}")
+        return {}
 
 
 @table_asset(tables.METRICS, illustrate=_plots)
