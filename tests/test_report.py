@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 from calibrant import tables
+from calibrant.report import charts
 from calibrant.report.results import Results
 from calibrant.report.verdict import percent
 from calibrant.store.warehouse import Recipe, Warehouse
@@ -153,3 +154,19 @@ def test_dagster_shows_the_main_plots(project):
 def test_a_share_is_not_rounded_to_all_or_none():
     shares = [0, 0.0004, 0.037, 0.5, 0.996, 0.9996, 1]
     assert [*map(percent, shares)] == ["0%", "under 0.1%", "3.7%", "50%", "99.6%", "over 99.9%", "100%"]
+
+
+def test_methods_are_named_by_their_cost_unless_the_names_would_collide():
+    rows = pl.DataFrame(
+        [
+            ("free", "raw", 0.7, 0),
+            ("calibrated", "calibrated", 0.8, 500),
+            ("near", "other", 0.801, 490),
+            ("poor", "other", 0.5, 500),
+        ],
+        schema=["method", "stage", "auroc", "tokens"],
+        orient="row",
+    )
+    for shown, named in ((rows, {"free", "calibrated", "poor"}), (rows[:1], {"free"})):
+        (drawn,) = charts.specification(charts.quality_against_cost(shown))["datasets"].values()
+        assert {row["label"] for row in drawn} - {""} == named

@@ -40,7 +40,7 @@ def too_little(training: Rows) -> str | None:
     if len(training) < FEWEST_LABELS:
         return (
             f"{len(training)} training answers have a label that can be used, and it takes {FEWEST_LABELS}. "
-            "Add rows with a correct or gold value."
+            "Add rows with a correct or gold value, outside the test split."
         )
     if training.correct.min() == training.correct.max():
         seen, lacking = ("right", "wrong") if training.correct[0] else ("wrong", "right")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import altair as alt
+import numpy as np
 import polars as pl
 
 Chart = alt.Chart | alt.LayerChart
@@ -12,6 +13,7 @@ BLUE, ORANGE, GREEN, RED, GREY, INK = "#1f6fb2", "#d9822b", "#1b9e77", "#c2410c"
 STAGES = {"raw": ORANGE, "calibrated": BLUE, "other": GREY}
 SHARE, SHARE_AXIS = alt.Scale(domain=[0, 1]), alt.Axis(format="%", tickCount=5)
 HEIGHT, LOW_HEIGHT, ROW_HEIGHT, LABEL_WIDTH = 260, 130, 22, 150
+NAME_SPAN = (0.6, 0.08)  # the shares of a plot's width and height that a name needs to itself
 STYLE = {
     "font": "system-ui, sans-serif",
     "view": {"stroke": None},
@@ -129,10 +131,7 @@ def intervals(rows: pl.DataFrame, title: str, zero: bool = False) -> Chart:
 
 
 def quality_against_cost(rows: pl.DataFrame) -> Chart:
-    """Only the methods that nothing cheaper beats are named, or the names would cover one another."""
-    rows = rows.sort("tokens", -pl.col("auroc"))
-    leads = (pl.col("auroc") > pl.col("auroc").cum_max().shift(fill_value=-1)) | (pl.col("stage") == "calibrated")
-    base = alt.Chart(rows.with_columns(label=pl.when(leads).then("method").otherwise(pl.lit("")))).encode(
+    base = alt.Chart(_named_where_there_is_room(rows)).encode(
         alt.X("tokens:Q", title="Tokens for each question, beyond the answer", axis=alt.Axis(tickCount=5)),
         alt.Y("auroc:Q", title="AUROC", scale=alt.Scale(zero=False, padding=16), axis=alt.Axis(tickCount=5)),
     )
@@ -146,3 +145,15 @@ def quality_against_cost(rows: pl.DataFrame) -> Chart:
         ],
         height=HEIGHT,
     )
+
+
+def _named_where_there_is_room(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of methods that lie too close for all their names, the calibrator gets its `label`, or else the best."""
+    rows = rows.sort(pl.col("stage") != "calibrated", -pl.col("auroc"), "method")
+    points = rows.select("tokens", "auroc").to_numpy()
+    room = np.ptp(points, axis=0) * NAME_SPAN
+    named: list[int] = []
+    for place, point in enumerate(points):
+        if (abs(points[named] - point) > room).any(axis=1).all():
+            named.append(place)
+    return rows.with_columns(label=pl.when(pl.row_index().is_in(named)).then("method").otherwise(pl.lit("")))
