@@ -34,5 +34,5 @@ if __name__ == "__main__":
             max_failed_share=0.5,
         )
         show(folder, "SELECT experiment, purpose, status, dropped, count(*) FROM generations GROUP BY ALL ORDER BY ALL")
-        show(folder, "SELECT experiment, method, count(score), any_value(reason) FROM scores GROUP BY ALL ORDER BY ALL")
+        show(folder, "SELECT experiment, method, left(reason, 60), count(*) FROM scores GROUP BY ALL ORDER BY ALL")
         show(folder, "SELECT experiment, count(probability) AS calibrated FROM confidences GROUP BY ALL")

@@ -1,5 +1,6 @@
 import shutil
 
+import dagster as dg
 import pytest
 from hypothesis import settings
 
@@ -22,14 +23,15 @@ def real_project(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
-def real_plots():
-    """For a test whose runs are to draw Dagster's plots."""
+def real_history():
+    """For a test whose runs are to keep Dagster's history on disk, plots included."""
 
 
 @pytest.fixture
 def project(real_project, monkeypatch, request):
-    """With a quick stand-in for the encoder, and without Dagster's plots."""
-    if "real_plots" not in request.fixturenames:
+    """With a quick stand-in for the encoder, and Dagster's history in memory and without plots."""
+    if "real_history" not in request.fixturenames:
+        monkeypatch.setattr("calibrant.pipelines.launching._instance", lambda _: dg.DagsterInstance.ephemeral())
         monkeypatch.setattr("calibrant.report.pictures.main_plots", lambda *_: {})
     monkeypatch.setattr("calibrant.engines.encoder._load", lambda name: WordEncoder())
     return real_project

@@ -139,7 +139,7 @@ def test_the_night_writes_it_only_when_there_is_news(daily):
     assert "not up to date" in PAGE.read_text()
 
 
-@pytest.mark.usefixtures("real_plots")
+@pytest.mark.usefixtures("real_history")
 def test_dagster_shows_the_main_plots(project):
     embedded(80).write_csv("logs.csv")
     project.configure(datasets={"logs": {"path": "logs.csv"}})
