@@ -13,13 +13,13 @@ from formats import FILES
 from measuring import CALIBRANT, cost, show, write_project
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-MODEL = {"model": "HuggingFaceTB/SmolLM2-360M-Instruct", "dtype": "bfloat16"}
+MODEL = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 # Enough to fit on, where the study fits anything.
-LIMITS = {"helpsteer2": 20, "trex": 120, "triviaqa": 120, "qampari": 60, "medqa": 12}
-USUAL_LIMIT = 60
+LIMITS = {"helpsteer2": 8, "triviaqa": 100, "qampari": 70, "medqa": 8}
+USUAL_LIMIT = 50
 SMALLER = {
     "sampling": {"samples": 3, "feedback_chars": 20},
-    "doubt": {"precision": "auto", "layers": 2},
+    "doubt": {"precision": "auto", "layers": 2, "epochs": 1},
     "hedging": {"ratings": 1, "sentences": 1, "attempts": 1},
 }
 
@@ -29,7 +29,7 @@ def shrunk(study: Path, data: Path) -> dict:
     for name, dataset in settings["datasets"].items():
         dataset |= {"path": data / FILES[name][0], "limit": LIMITS.get(name, USUAL_LIMIT), "task": {"max_tokens": 24}}
     smaller = {name: {**settings.get(name, {}), **keys} for name, keys in SMALLER.items()}
-    return {**settings, **smaller, "models": {"llama": MODEL}}
+    return {**settings, **smaller, "models": {"llama": MODEL}, "test_share": 0.25}
 
 
 if __name__ == "__main__":

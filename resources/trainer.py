@@ -1,6 +1,7 @@
 """Training through Dagster Pipes. The asset calls `launch`, which runs this file as the job's process."""
 
 import sys
+import warnings
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,10 @@ def launch(context: Any, folder: Path, on_ray: bool, ray_address: str | None) ->
     if (folder / RESULT).exists():
         return
     extras = {"folder": str(folder), "on_ray": on_ray, "ray_address": ray_address}
-    finished = dg.PipesSubprocessClient().run(context=context, command=[sys.executable, "-m", __name__], extras=extras)
+    command = [sys.executable, "-m", __name__]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*expected_writer_count")  # Dagster warns of its own use of it
+        finished = dg.PipesSubprocessClient().run(context=context, command=command, extras=extras)
     for message in finished.get_custom_messages():
         raise CalibrantError(message)
 

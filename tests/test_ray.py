@@ -1,6 +1,7 @@
 """The pool of actors. Ray starts only through `ray_session`, which keeps it on loopback."""
 
 import os
+import socket
 from contextlib import closing
 from pathlib import Path
 
@@ -40,6 +41,16 @@ def test_actors_share_the_work_on_loopback_and_the_dead_are_replaced(tmp_path):
             run(["refuse"])
         with pytest.raises(CalibrantError, match="3 workers for reporter died"):
             run(["poison"])
+
+
+@pytest.mark.parametrize("scheme", ["", "ray://"])
+def test_a_cluster_that_is_not_there_is_named(scheme, monkeypatch):
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray reads it once, and later tests start their own
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"{scheme}127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(CalibrantError, match=f"Cannot join the Ray cluster at {address}: .*refused"):
+            RayPool(Ray(address=address), workers=1, gpus_each=1)
 
 
 def test_a_worker_asks_for_what_fits():

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import site
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 from huggingface_hub.constants import HF_HOME
 
@@ -25,6 +27,7 @@ PRIVATE_VLLM = {
     "GLOO_SOCKET_IFNAME": "lo",
 }
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system, this makes the node's address loopback
+SECONDS_TO_CONNECT = 10
 
 
 @contextmanager
@@ -44,11 +47,12 @@ def ray_session(address: str | None) -> Iterator[Any]:
             ray.init(address="local", include_dashboard=False, **logs)  # with no address it may join any cluster here
     else:
         try:
+            _knock(str(address))
             ray.init(address=address, **logs)  # nothing of Ray's is started here, so nothing probes
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise CalibrantError(
                 f"Cannot join the Ray cluster at {address}: {first_line(error)}\n"
-                "Run this on one of its nodes, with its versions of Ray and Python, and its RAY_AUTH_TOKEN if any."
+                "Check ray.address. Run this on one of its nodes, with its Ray, its Python and any RAY_AUTH_TOKEN."
             ) from error
     try:
         yield ray
@@ -59,6 +63,13 @@ def ray_session(address: str | None) -> Iterator[Any]:
 def live_nodes(ray: Any) -> list[dict[str, float]]:
     """The resources of each."""
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def _knock(address: str) -> None:
+    """Ray itself would try a silent address for a quarter of an hour."""
+    place = urlsplit("//" + address.rpartition("//")[2])
+    if place.port:
+        socket.create_connection((place.hostname, place.port), timeout=SECONDS_TO_CONNECT).close()
 
 
 @cache  # Ray reads its token once for each process, and every later start must find the same one
