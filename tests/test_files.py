@@ -105,6 +105,23 @@ def test_what_is_wrong_or_in_doubt_is_named(read, name, content, message):
         read(name, content)
 
 
+@pytest.mark.parametrize(
+    ("header", "spell", "declared"),
+    [
+        ("score_stated", lambda n: f"{n / 10}%", {}),
+        ("score_stated", lambda n: f"{n}/1000", {}),
+        ("score_stated (%)", lambda n: n / 10, {}),
+        ("score_stated", lambda n: n / 100, {"scale": 10}),
+        ("score_stated", lambda n: f"{n / 10}%", {"scale": "raw"}),
+        ("score_stated", lambda n: (1000 - n) / 1000, {"scale": 1, "lower_is_surer": True}),
+    ],
+)
+def test_a_score_is_the_very_same_number_on_any_scale(read, header, spell, declared):
+    content = "\n".join([f"question,answer,{header}", *(f"Q{n},A,{spell(n)}" for n in range(1001))])
+    rows = read("a.csv", content, scores={"stated": declared})
+    assert rows["recorded_scores"].map.values().list.first().to_list() == [n / 1000 for n in range(1001)]
+
+
 def test_settings_settle_what_is_in_doubt(read):
     doubtful = CLEAN.replace("0.85", "1.5").replace("0.5", "5").replace("2026-04-03", "03/04/2026")
     rows = read("a.csv", doubtful, dates="day_first", scores={"stated": {"scale": 10, "lower_is_surer": True}})

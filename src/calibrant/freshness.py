@@ -19,7 +19,7 @@ from calibrant.tables import PIPELINE, TABLES, Table
 from calibrant.teaching import find_adapter
 
 # Raise a table's number when a change to the code changes its content, so that users' copies are rebuilt.
-CODE_VERSIONS = dict.fromkeys(TABLES.values(), 1) | {tables.EXAMPLES: 2}
+CODE_VERSIONS = dict.fromkeys(TABLES.values(), 1) | {tables.EXAMPLES: 3}
 
 
 def recipe_for(table: Table, experiment: Experiment, writes: Mapping[str, Write]) -> Recipe:

@@ -85,7 +85,7 @@ class Cells:
         own_scale = pl.when(pl.col("percent").is_not_null()).then(100.0).otherwise(pl.col("whole").cast(pl.Float64))
         if not declared.is_probability:
             self._refuse_thousands(rows)
-            value = number / own_scale.fill_null(1.0)
+            value = _as_written(number / own_scale.fill_null(1.0), number)
             return rows.select(0.0 - value if declared.lower_is_surer else value).to_series()
         scale = declared.scale or (100 if "%" in self.header else 1)
         value = number / own_scale.fill_null(scale)
@@ -93,7 +93,7 @@ class Cells:
         if name:
             remedy = f"Say what it is out of with the setting scores.{name}.scale: 10, 100, or raw for no probability."
         refuse_rows(rows, ~value.is_between(0, 1), f"{self.header} is {{}}, outside 0 to {scale:g}. {remedy}", CELL)
-        return rows.select(1 - value if declared.lower_is_surer else value).to_series()
+        return rows.select(_as_written(1 - value if declared.lower_is_surer else value, number)).to_series()
 
     def items(self, separator: str | None) -> pl.Series:
         """Lists of text, from real lists, written-out lists or separated items. Any other cell is one item."""
@@ -166,3 +166,8 @@ def _flatten(value: Any, depth: int) -> list[str]:
     # A Parquet struct has every row's keys, and nulls for those that this row lacks.
     children = [child for child in value.values() if child is not None] if isinstance(value, dict) else value
     return [item for child in children for item in _flatten(child, depth - 1)]
+
+
+def _as_written(value: pl.Expr, number: pl.Expr) -> pl.Expr:
+    """Without the noise of the arithmetic that made `value` from `number`: 70% is 0.7, and not a hair above."""
+    return pl.when(value == number).then(number).otherwise(value.round_sig_figs(14))
