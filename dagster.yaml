@@ -1,6 +1,8 @@
 # Settings of the Dagster instance. `calibrant run` and `calibrant ui` keep its history in warehouse/dagster.
 telemetry:
   enabled: false
+nux:
+  enabled: false  # the form that asks for your email address
 
 # A run may fill every GPU, so those launched from the interface take turns.
 concurrency:

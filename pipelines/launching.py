@@ -26,6 +26,7 @@ from calibrant.tables import Table
 from calibrant.tools import Tools
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the interface has the full log
+USE_DG_INSTEAD = "ignore:Function `dev_command` is superseded"  # advice for us, which users cannot act on
 
 
 class Launcher:
@@ -82,7 +83,8 @@ def serve(project: Project, experiments: list[str], port: int | None) -> NoRetur
     environment = {**os.environ, "DAGSTER_HOME": str(_home(project)), "CALIBRANT_PROJECT": str(project.root)}
     workspace = dagster_file(project.root, "workspace.yaml")
     daemon = [str(Path(sysconfig.get_path("scripts")) / "dagster-daemon"), "run"]
-    command = ["-m", "dagster", "dev", "--host", "127.0.0.1", "--port", str(port)] if port else daemon
+    interface = ["-W", USE_DG_INSTEAD, "-m", "dagster", "dev", "--host", "127.0.0.1", "--port", str(port)]
+    command = interface if port else daemon
     os.execve(sys.executable, [sys.executable, *command, "--workspace", str(workspace)], environment)
 
 
