@@ -13,7 +13,8 @@ from formats import FILES
 from measuring import CALIBRANT, cost, show, write_project
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-MODEL = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+SIZES = {"rewarding_doubt": "360M"}  # the smaller model gets no QAMPARI question right, which leaves nothing to learn
+USUAL_SIZE = "135M"
 # Enough to fit on, where the study fits anything.
 LIMITS = {"helpsteer2": 8, "triviaqa": 100, "qampari": 70, "medqa": 8}
 USUAL_LIMIT = 50
@@ -29,7 +30,8 @@ def shrunk(study: Path, data: Path) -> dict:
     for name, dataset in settings["datasets"].items():
         dataset |= {"path": data / FILES[name][0], "limit": LIMITS.get(name, USUAL_LIMIT), "task": {"max_tokens": 24}}
     smaller = {name: {**settings.get(name, {}), **keys} for name, keys in SMALLER.items()}
-    return {**settings, **smaller, "models": {"llama": MODEL}, "test_share": 0.25}
+    model = {"model": f"HuggingFaceTB/SmolLM2-{SIZES.get(study.name, USUAL_SIZE)}-Instruct"}
+    return {**settings, **smaller, "models": {"llama": model}, "test_share": 0.25}
 
 
 if __name__ == "__main__":
