@@ -16,7 +16,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 SIZES = {"rewarding_doubt": "360M"}  # the smaller model gets no QAMPARI question right, which leaves nothing to learn
 USUAL_SIZE = "135M"
 # Enough to fit on, where the study fits anything.
-LIMITS = {"helpsteer2": 20, "triviaqa": 100, "qampari": 70, "medqa": 8, "squad_v2": 90, "truthfulqa": 110}
+LIMITS = {"helpsteer2": 20, "trex": 130, "triviaqa": 100, "qampari": 200, "medqa": 8, "squad_v2": 120, "truthfulqa": 160}
 USUAL_LIMIT = 50
 SMALLER = {
     "sampling": {"samples": 3, "feedback_chars": 20},
@@ -31,7 +31,7 @@ def shrunk(study: Path, data: Path) -> dict:
         dataset |= {"path": data / FILES[name][0], "limit": LIMITS.get(name, USUAL_LIMIT), "task": {"max_tokens": 24}}
     smaller = {name: {**settings.get(name, {}), **keys} for name, keys in SMALLER.items()}
     model = {"model": f"HuggingFaceTB/SmolLM2-{SIZES.get(study.name, USUAL_SIZE)}-Instruct"}
-    return {**settings, **smaller, "models": {"llama": model}, "test_share": 0.25}
+    return {"test_share": 0.25, **settings, **smaller, "models": {"llama": model}}
 
 
 if __name__ == "__main__":
