@@ -16,7 +16,15 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 SIZES = {"rewarding_doubt": "360M"}  # the smaller model gets no QAMPARI question right, which leaves nothing to learn
 USUAL_SIZE = "135M"
 # Enough to fit on, where the study fits anything.
-LIMITS = {"helpsteer2": 20, "trex": 130, "triviaqa": 100, "qampari": 200, "medqa": 8, "squad_v2": 120, "truthfulqa": 160}
+LIMITS = {
+    "helpsteer2": 20,
+    "trex": 130,
+    "triviaqa": 100,
+    "qampari": 200,
+    "medqa": 8,
+    "squad_v2": 120,
+    "truthfulqa": 160,
+}
 USUAL_LIMIT = 50
 SMALLER = {
     "sampling": {"samples": 3, "feedback_chars": 20},

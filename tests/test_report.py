@@ -42,6 +42,7 @@ def record_training(project, name):
     warehouse, steps = Warehouse(project.root / "warehouse"), np.arange(1000)
     run = {c.name: "x" if c.dtype == pl.String else 1 for c in tables.PPO_RUNS.own_columns}
     curves = {"run": 1, "step": steps, **dict.fromkeys(["reward", "kl", "validation_auroc"], steps / 1000)}
+    curves["validation_ece"] = 0.0625
     for table, rows in ((tables.PPO_RUNS, run), (tables.PPO_STEPS, curves)):
         warehouse.write(table, name, pl.DataFrame(rows), Recipe({}, {}), "test", None)
 
@@ -73,6 +74,7 @@ def test_in_a_browser_every_chart_is_drawn_and_markup_is_text(project, server):
         page.locator("figure", has_text="by slice").locator(".mark-symbol path").first.hover(force=True)
         assert MARKUP in page.locator("#vg-tooltip-element").inner_text()
         assert "answer from 0." in page.locator("figure", has_text="Risk against coverage").first.inner_text()
+        assert "0.0625" in page.locator("figure", has_text="Validation ECE").inner_text()  # a flat line's axis
         assert page.locator("img").count() == 0
         page.set_viewport_size({"width": 360, "height": 700})
         page.wait_for_function("() => document.documentElement.scrollWidth <= 360")
@@ -92,6 +94,24 @@ def test_the_verdict_and_the_bins_agree_with_the_rows(fitted):
     assert bins.filter(pl.col("start") > 0.89, outcome="wrong")["answers"].sum() == len(
         rows.filter(pl.col("stated") >= 0.9, correct=False)
     )
+
+
+def test_a_mistake_shows_its_options_and_a_few_accepted_answers(project):
+    rows = embedded(80)
+    datasets = {
+        "choices": rows.with_columns(options=pl.lit("Lyon | Paris"), answer=pl.lit("A"), gold=pl.lit("B")),
+        "aliases": rows.with_columns(answer=pl.lit("Lyon"), gold=pl.lit('["p", "q", "r", "s", "t"]')),
+        "graded": rows.with_columns(answer=pl.lit("Nice"), gold=None),
+    }
+    for name, frame in datasets.items():
+        frame.write_csv(f"{name}.csv")
+    project.configure(datasets={name: {"path": f"{name}.csv"} for name in datasets})
+    project.ok("run")
+    assert set(re.findall("Answered (.*)", words(project))) == {
+        "A. Lyon; accepted: B. Paris",
+        "Lyon; accepted: p; q; r and 2 more",
+        "Nice",
+    }
 
 
 def test_it_says_what_is_missing(project):

@@ -12,6 +12,8 @@ Chart = alt.Chart | alt.LayerChart
 BLUE, ORANGE, GREEN, RED, GREY, INK = "#1f6fb2", "#d9822b", "#1b9e77", "#c2410c", "#98a2b3", "#344054"
 STAGES = {"raw": ORANGE, "calibrated": BLUE, "other": GREY}
 SHARE, SHARE_AXIS = alt.Scale(domain=[0, 1]), alt.Axis(format="%", tickCount=5)
+# Left to itself, Vega labels a value that never changes with a whole number: 0.5 as 1.
+FIGURE_AXIS = alt.Axis(format=".5~r", tickCount=4)
 HEIGHT, LOW_HEIGHT, ROW_HEIGHT, LABEL_WIDTH = 260, 130, 22, 150
 NAME_SPAN = (0.6, 0.08)  # the shares of a plot's width and height that a name needs to itself
 STYLE = {
@@ -117,7 +119,7 @@ def risk_coverage(curves: pl.DataFrame, chosen: dict[str, Any], target: float | 
 def intervals(rows: pl.DataFrame, title: str, zero: bool = False) -> Chart:
     """A line for each `name`, with a `value`, `low` and `high` for each `stage`. A `floor`, if any, is a tick."""
     y, several = listed("name", rows["name"].to_list()), rows["name"].is_duplicated().any()
-    x = alt.X("value:Q", title=title, scale=alt.Scale(zero=zero), axis=alt.Axis(tickCount=5))
+    x = alt.X("value:Q", title=title, scale=alt.Scale(zero=zero), axis=FIGURE_AXIS)
     colour = colours("stage", STAGES, rows)
     base = alt.Chart(rows).encode(y, colour if several else colour.legend(None))
     base = base.encode(alt.YOffset("stage:N", sort=list(STAGES))) if several else base
@@ -133,7 +135,7 @@ def intervals(rows: pl.DataFrame, title: str, zero: bool = False) -> Chart:
 def quality_against_cost(rows: pl.DataFrame) -> Chart:
     base = alt.Chart(_named_where_there_is_room(rows)).encode(
         alt.X("tokens:Q", title="Tokens for each question, beyond the answer", axis=alt.Axis(tickCount=5)),
-        alt.Y("auroc:Q", title="AUROC", scale=alt.Scale(zero=False, padding=16), axis=alt.Axis(tickCount=5)),
+        alt.Y("auroc:Q", title="AUROC", scale=alt.Scale(zero=False, padding=16), axis=FIGURE_AXIS),
     )
     inward = alt.ExprRef(expr="scale('x', datum.tokens) > width / 2 ? 'right' : 'left'")
     return alt.LayerChart(

@@ -19,11 +19,11 @@ WITH aimed AS (
         ntile({SAMPLES}) OVER (PARTITION BY strategy ORDER BY target, example_id, answer_index) AS part
     FROM rewrites WHERE rewritten IS NOT NULL AND target_alpha IS NOT NULL
 )
-SELECT strategy, {clipped("question")} AS question, {clipped("rewritten")} AS "answer, as worded", target,
-    read_alpha / (read_alpha + read_beta) AS "read as", path AS "written by"
+SELECT {clipped("rewritten")} AS "answer, as worded", target, read_alpha / (read_alpha + read_beta) AS "read as",
+    strategy, path AS "written by", {clipped("question")} AS question
 FROM aimed JOIN examples USING (example_id)
 QUALIFY row_number() OVER (PARTITION BY strategy, part ORDER BY example_id, answer_index) = 1
-ORDER BY strategy, target
+ORDER BY strategy != 'ralc', strategy, target
 """
 
 

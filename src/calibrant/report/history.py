@@ -62,7 +62,7 @@ def training(results: Results) -> Iterator[Section]:
 def _by_version(rows: pl.DataFrame, metric: str) -> Chart:
     base = alt.Chart(rows.drop("reason")).encode(
         alt.X("version:Q", title="Version", axis=WHOLE, scale=alt.Scale(zero=False, nice=False, padding=8)),
-        alt.Y(f"{metric}:Q", title=None, scale=alt.Scale(zero=metric == "ECE"), axis=alt.Axis(tickCount=4)),
+        alt.Y(f"{metric}:Q", title=None, scale=alt.Scale(zero=metric == "ECE"), axis=charts.FIGURE_AXIS),
     )
     dots = base.mark_circle(size=60, opacity=1).encode(
         colours("status", STATUSES, rows), tooltip=tips("version", "fitted", "status", "labels", **{metric: ".3f"})
@@ -91,7 +91,7 @@ def _by_step(steps: pl.DataFrame, name: str) -> Chart:
         .mark_line(strokeWidth=1.5)
         .encode(
             alt.X("step:Q", title="Step", axis=WHOLE),
-            alt.Y(f"{name}:Q", title=None, scale=alt.Scale(zero=False), axis=alt.Axis(tickCount=4)),
+            alt.Y(f"{name}:Q", title=None, scale=alt.Scale(zero=False), axis=charts.FIGURE_AXIS),
             alt.Color("run:N", scale=alt.Scale(domain=steps["run"].unique().sort().to_list())).legend(
                 labelExpr="'run ' + datum.label"
             ),

@@ -8,7 +8,7 @@ from calibrant.report import charts
 from calibrant.report.parts import LONGEST_TEXT, Figure, Section, clipped
 from calibrant.report.results import CALIBRATED, Results
 
-SLICES_DRAWN, SLICES_LISTED, MISTAKES, NEIGHBOURS = 15, 100, 8, 3
+SLICES_DRAWN, SLICES_LISTED, MISTAKES, NEIGHBOURS, GOLDS = 15, 100, 8, 3, 3
 
 LEADERBOARD = """
 SELECT method, n, auroc, auroc_low, auroc_high, auprc, ece, brier, unreadable_share, calls,
@@ -23,6 +23,14 @@ nearest AS (
         unnest(similarities[:{NEIGHBOURS}]) AS similarity
     FROM neighbor_features SEMI JOIN surest USING (example_id)
 ),
+spelled_out AS (  -- the answer and the first accepted ones. A letter says little without its option
+    SELECT example_id, answer_index,
+        [
+            concat_ws('. ', said, options[list_position(labels, said)])
+            FOR said IN list_prepend(answer, surest.gold[:{GOLDS}])
+        ] AS spelled
+    FROM surest JOIN examples USING (example_id)
+),
 described AS (
     SELECT
         nearest.example_id,
@@ -32,8 +40,9 @@ described AS (
 )
 SELECT
     {clipped("example_id")} AS id, split, probability, decision, label_held, {clipped("question")} AS question,
-    {clipped("answer")} AS answer, {clipped("array_to_string(gold, '; ')")} AS gold, neighbours
-FROM surest LEFT JOIN described USING (example_id)
+    {clipped("spelled[1]")} AS answer, {clipped("array_to_string(spelled[2:], '; ')")} AS gold,
+    greatest(len(gold) - {GOLDS}, 0) AS more_gold, neighbours
+FROM surest LEFT JOIN described USING (example_id) JOIN spelled_out USING (example_id, answer_index)
 ORDER BY probability DESC, example_id
 """
 
