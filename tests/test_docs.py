@@ -53,7 +53,8 @@ def test_the_settings_shown_are_valid():
             assert validate({"models": models, **shown}).model_fields_set >= set(shown)
 
 
-def test_the_commands_queries_and_code_shown_run(project, real_history, server, monkeypatch):
+@pytest.mark.usefixtures("real_history")
+def test_the_commands_queries_and_code_shown_run(project, server, monkeypatch):
     """The demo asks a stand-in here, and the servers stop as they start. test_unattended runs the daemon."""
     server.reply = lambda body, index: doubler(body, index) if "twice" in str(body["messages"]) else "3"
     models = {"smol": {"engine": "openai", "model": "m", "base_url": server.url}}

@@ -17,19 +17,19 @@ FROM leaderboard
 WHERE split = ? AND (method IN ('calibrated', 'published') OR method IN (SELECT method FROM scores))
 """
 SUREST_MISTAKES = f"""
-WITH surest AS (FROM confident_errors LIMIT {MISTAKES}),
+WITH surest AS (
+    SELECT
+        errors.*,
+        [  -- the answer and the first accepted ones. A letter says little without its option
+            concat_ws('. ', said, options[list_position(labels, said)])
+            FOR said IN list_prepend(answer, errors.gold[:{GOLDS}])
+        ] AS spelled
+    FROM (FROM confident_errors LIMIT {MISTAKES}) AS errors JOIN examples USING (example_id)
+),
 nearest AS (
     SELECT example_id, unnest(neighbor_ids[:{NEIGHBOURS}]) AS neighbor, unnest(labels[:{NEIGHBOURS}]) AS accuracy,
         unnest(similarities[:{NEIGHBOURS}]) AS similarity
     FROM neighbor_features SEMI JOIN surest USING (example_id)
-),
-spelled_out AS (  -- the answer and the first accepted ones. A letter says little without its option
-    SELECT example_id, answer_index,
-        [
-            concat_ws('. ', said, options[list_position(labels, said)])
-            FOR said IN list_prepend(answer, surest.gold[:{GOLDS}])
-        ] AS spelled
-    FROM surest JOIN examples USING (example_id)
 ),
 described AS (
     SELECT
@@ -42,7 +42,7 @@ SELECT
     {clipped("example_id")} AS id, split, probability, decision, label_held, {clipped("question")} AS question,
     {clipped("spelled[1]")} AS answer, {clipped("array_to_string(spelled[2:], '; ')")} AS gold,
     greatest(len(gold) - {GOLDS}, 0) AS more_gold, neighbours
-FROM surest LEFT JOIN described USING (example_id) JOIN spelled_out USING (example_id, answer_index)
+FROM surest LEFT JOIN described USING (example_id)
 ORDER BY probability DESC, example_id
 """
 
