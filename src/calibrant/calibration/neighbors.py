@@ -14,6 +14,7 @@ from calibrant.tables import NEIGHBOR_FEATURES
 
 PAIRS_AT_ONCE, ROWS_AT_ONCE = 2**24, 256  # no more of the all-pairs matrix is ever held
 SPARE = 8  # found beyond those wanted, in case the exact similarities rank them otherwise
+ROUNDING = 1e-6  # by which a product in single precision may be off
 OWN_GROUP = -2.0  # below any cosine
 
 
@@ -83,7 +84,19 @@ class Reference(Saved):
                 found = np.where(found == OWN_GROUP, found, precise.astype(np.float32))
             order = np.argsort(-found, stable=True)[:, : self.k]
             places[batch], similarities[batch] = (np.take_along_axis(each, order, 1) for each in (nearest, found))
+            if exact:
+                # Where more questions tie than the shortlist holds, the processor would choose among them.
+                is_near = rough >= similarities[batch, -1:] - ROUNDING
+                for row in np.flatnonzero(is_near.sum(1) > shortlist):
+                    at = start + row
+                    places[at], similarities[at] = self._rank(vectors[at], np.flatnonzero(is_near[row]))
         return Neighbors(places, self.labels[places], similarities)
+
+    def _rank(self, vector: NDArray[np.float32], candidates: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.float32]]:
+        """The places and exact similarities of the nearest candidates. Of those that tie, the first are taken."""
+        similarities = np.einsum("d,kd->k", vector, self.vectors[candidates], dtype=float).astype(np.float32)
+        order = np.argsort(-similarities, stable=True)[: self.k]
+        return candidates[order], similarities[order]
 
 
 def group_codes(rows: Rows) -> NDArray[Any]:
