@@ -6,8 +6,9 @@ from calibrant import tables
 from calibrant.assets.table_asset import Step, table_asset
 from calibrant.calibration.neighbors import describe_neighbors
 from calibrant.calibration.rows import HELD, Rows
-from calibrant.upkeep.arrivals import record_arrivals, summary
+from calibrant.upkeep.arrivals import last_night, record_arrivals, summary
 from calibrant.upkeep.recency import undated, usable_rows
+from calibrant.upkeep.rejudging import MOST_REJUDGED, rejudge, rejudged_share
 from calibrant.versions import find_champion, staleness
 
 
@@ -19,13 +20,19 @@ def embeddings(step: Step, examples: pl.DataFrame) -> pl.DataFrame:
 @table_asset(tables.ARRIVALS)
 def arrivals(step: Step, **inputs: pl.DataFrame) -> pl.DataFrame:
     # Last night's champion, which this graph's own `calibrators` may be about to replace.
-    champion = find_champion(step.warehouse, step.stored(tables.CALIBRATORS), missing_ok=True)
+    calibrators = step.stored(tables.CALIBRATORS)
+    champion = find_champion(step.warehouse, calibrators, missing_ok=True)
     if champion and champion.inputs.mismatch(inputs["examples"], step.settings.encoder):
         champion = None
-    is_stale = bool(champion and staleness(champion.inputs, step.experiment))
-    ledger = record_arrivals(
-        Rows.of(**inputs), step.stored(tables.ARRIVALS), champion, is_stale, step.experiment.recency
+    rows, earlier = Rows.of(**inputs), step.stored(tables.ARRIVALS)
+    night = last_night(earlier) + 1
+    if "judging" in step.changed:
+        earlier = rejudge(rows, earlier, night)
+    is_stale = champion is not None and (
+        bool(staleness(champion.inputs, step.experiment))
+        or rejudged_share(champion, calibrators, rows, earlier, step.experiment.recency) > MOST_REJUDGED
     )
+    ledger = record_arrivals(rows, earlier, champion, is_stale, step.experiment.recency, night)
     step.note = summary(ledger)
     return ledger
 

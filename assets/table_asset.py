@@ -1,6 +1,6 @@
 """What every asset does around its own few lines: skip if fresh, record lineage, run the checks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from calibrant.asking import Asking
 from calibrant.checks import CHECKS
 from calibrant.errors import CalibrantError
 from calibrant.experiments import Experiment
-from calibrant.freshness import recipe_for
+from calibrant.freshness import changes, recipe_for
 from calibrant.resources.parquet import Built
 from calibrant.settings import Settings
 from calibrant.store.warehouse import Warehouse
@@ -31,6 +31,7 @@ class Step:
     tools: Tools
     context: dg.AssetExecutionContext
     note: str | None = None  # set it to tell the user something; it is kept in `lineage`
+    changed: Sequence[str] = ()  # the inputs and settings that differ from those of the table's last write
 
     @property
     def settings(self) -> Settings:
@@ -99,6 +100,7 @@ def _output(
     if last and last.recipe.version == recipe.version and not forced:
         built, rows, note = None, last.rows, last.note
     else:
+        step.changed = changes(last.recipe, recipe) if last else ()
         frame = build(step, **{name: rows.collect() for name, rows in inputs.items()})
         built, rows, note = Built(frame, recipe, step.note), frame.height, step.note
     metadata: dict[str, Any] = {

@@ -8,13 +8,14 @@ from typing import Any
 
 from calibrant.datasets.reading import peek_layout, read_dataset
 from calibrant.datasets.sources import HUB
-from calibrant.errors import CalibrantError
+from calibrant.errors import CalibrantError, suggest
 from calibrant.experiments import list_experiments
 from calibrant.pipelines.display import show
 from calibrant.pipelines.flags import read_pair, read_settings
 from calibrant.pipelines.preview import show_preview
 from calibrant.pipelines.scaffolding import SCAFFOLD, editing_config, make_project
 from calibrant.project import CONFIG, Project, read_config, validate
+from calibrant.settings.services import hosted_entry
 
 
 def describe_entry(
@@ -54,6 +55,9 @@ def add(root: Path, name: str, entry: dict[str, Any], model: str | None, replace
         _with_dataset(document, name, entry, model, replace)
     show_preview(dataset, peek_layout(root, dataset), reading)
     show(f"\nAdded {name} to {root / CONFIG}.", "bold")
+    for asked in (each.model for each in experiments if model and each.model and each.model.base_url):
+        key = f", with the key in {asked.api_key_env}" if asked.api_key_env else ""
+        show(f"A run sends its questions to {asked.model} at {asked.base_url}{key}. Its entry is under models.")
     show(
         f"Next: calibrant run {' '.join(each.name for each in experiments)}" if experiments else listing.problems[name]
     )
@@ -77,14 +81,22 @@ def _section(document: Any, key: str) -> Any:
 
 
 def _model_name(models: Any, model: str) -> str:
-    """The name of a configured model. A Hugging Face name or a folder is configured on the spot."""
-    if model in models or "/" not in model:
+    """The name of a configured model. A hosted model, a Hugging Face name or a folder is configured on the spot."""
+    if model in models:
         return model
     for name, entry in models.items():
         if entry["model"] == model:
             return str(name)
+    entry = hosted_entry(model) or {"model": model}
+    if "/" not in model and "base_url" not in entry:
+        known = f" {suggest(model, models)}" if models else ""
+        raise CalibrantError(
+            f"There is no model {model!r}.{known} For a server's, paste this under models in {CONFIG}, "
+            "with its address:\n"
+            f'  {model}: {{engine: openai, model: {model}, base_url: "https://HOST/v1", api_key_env: MY_KEY}}'
+        )
     name = re.sub(r"[^\w.-]+", "-", Path(model).name.lower())
     if name in models:
         raise CalibrantError(f"Another model is already called {name}. Add {model} under models in {CONFIG}.")
-    models[name] = {"model": model}
+    models[name] = entry
     return name

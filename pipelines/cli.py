@@ -93,7 +93,7 @@ def add(
     labels: Annotated[str | None, Option(metavar="FILES", help="A file or glob of labels, joined by id.")] = None,
     limit: Annotated[int | None, Option(help="Use only so many rows.")] = None,
     keep: Annotated[list[str] | None, Option(metavar="HEADER", help="A further column to slice by.")] = None,
-    model: Annotated[str | None, Option(help="A configured model, or a Hugging Face name.")] = None,
+    model: Annotated[str | None, Option(help="A configured or hosted model, or a Hugging Face name.")] = None,
     column: Annotated[list[str] | None, Option(metavar="FIELD=HEADER", help="The header that holds a field.")] = None,
     settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A dataset setting.")] = None,
     replace: Annotated[bool, Option("--replace", help="Replace a dataset of this name.")] = False,

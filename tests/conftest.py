@@ -1,11 +1,15 @@
 import shutil
+from contextlib import closing
 
 import dagster as dg
 import pytest
 from hypothesis import settings
 
 from calibrant.datasets.reading import read_dataset
-from calibrant.settings import Dataset
+from calibrant.engines import pacing
+from calibrant.project import Project
+from calibrant.settings import Dataset, Model, Settings
+from calibrant.tools import Tools
 from support.data import recorded, write
 from support.doubles import WordEncoder
 from support.projects import Folder
@@ -82,3 +86,16 @@ def read(tmp_path):
         return read_dataset(tmp_path, Dataset(path=name, **settings), 0.3).examples.drop("label_file")
 
     return reading
+
+
+@pytest.fixture
+def ask(server, tmp_path, monkeypatch):
+    """Puts requests to the loopback server, through the client and its cache."""
+    monkeypatch.setattr(pacing, "FIRST_PAUSE", 0.002)
+
+    def asking(requests, budget=None, **settings):
+        model = Model(**{"engine": "openai", "model": "m", "base_url": server.url} | settings)
+        with closing(Tools(Project(tmp_path, Settings(max_failed_share=1, budget=budget)))) as tools:
+            return list(tools.client(model).ask(requests, ""))
+
+    return asking

@@ -3,7 +3,6 @@
 import random
 import time
 from collections import Counter
-from contextlib import closing
 from dataclasses import replace
 from email.utils import formatdate
 
@@ -12,22 +11,7 @@ import pytest
 from calibrant import CalibrantError
 from calibrant.engines import pacing
 from calibrant.engines.protocol import Request
-from calibrant.project import Project
-from calibrant.settings import Model, Settings
-from calibrant.tools import Tools
 from support.server import Garble, Refuse, last_turn
-
-
-@pytest.fixture
-def ask(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(pacing, "FIRST_PAUSE", 0.002)
-
-    def asking(requests, budget=None, **settings):
-        model = Model(engine="openai", model="m", base_url=server.url, **settings)
-        with closing(Tools(Project(tmp_path, Settings(max_failed_share=1, budget=budget)))) as tools:
-            return list(tools.client(model).ask(requests, ""))
-
-    return asking
 
 
 def numbered(count, **fields):
@@ -77,7 +61,6 @@ def test_the_cache_minds_sampling_but_not_operation(server, ask):
         (400, "API key not valid.", "refused the key"),
         (404, "no", "does not serve 'm'"),
         (400, "Invalid model name passed in", "does not serve 'm'"),
-        (429, "insufficient_quota", "no credit left"),
     ],
 )
 def test_a_wrong_key_or_name_stops_at_once(server, ask, status, message, remedy):

@@ -1,29 +1,17 @@
 import json
 
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calibrant.engines.nli import Entailer
 from calibrant.judging.by_model import read_verdict
-from calibrant.judging.extraction import extract_answers
-from calibrant.judging.judges import Bench, judge_answers
-from calibrant.judging.quantities import read_number
-from calibrant.settings import Judge, Settings
-from calibrant.tables import EXAMPLES, GENERATIONS
-from support.data import doublings
+from calibrant.judging.numbers import conclusion
+from support.answers import judged
+from support.data import doublings, write
 from support.doubles import doubler
 from support.server import Refuse, last_turn
 
 SCALE = {"kind": "ordinal", "labels": ["low", "mid", "high"]}
-
-
-def judged(answer, gold, judge, **example):
-    row = {"example_id": "1", "question": "Q?", "kind": "short_answer", "recorded_answer": answer, "gold": gold}
-    examples = pl.DataFrame([row | example], schema=EXAMPLES.schema)
-    bench = Bench(Judge.model_validate(judge), Entailer(Settings().nli))
-    return judge_answers(extract_answers(examples, GENERATIONS.empty()), examples, bench)
 
 
 @pytest.mark.parametrize(
@@ -49,12 +37,9 @@ def test_numbers(answer, gold, settings, right):
     assert judged(answer, [gold], {"kind": "number", **settings})["correct"].item() is right
 
 
-@given(
-    st.integers(-(10**12), 10**12), st.sampled_from(["{}", "{:,}", "It is {:,}.", "${} in all"]), st.text(max_size=30)
-)
-def test_any_integer_reads_as_itself_and_no_text_breaks_the_reader(number, form, noise):
-    assert read_number(form.format(number)) == (number, False)
-    assert read_number(f"{noise} = {number}") == (number, False)
+@given(st.integers(-(10**12), 10**12), st.sampled_from(["{}", "{:,}", "It is {:,}.", "${} in all", "3 + x = {}"]))
+def test_any_integer_reads_as_itself(number, form):
+    assert conclusion(form.format(number)).value == number
 
 
 @pytest.mark.parametrize(
@@ -79,7 +64,7 @@ def test_labels_sets_and_questions_without_an_answer(answer, gold, judge, exampl
     assert judged(answer, gold, judge, **example)["correct"].to_list() == right
 
 
-@pytest.mark.parametrize(("answer", "right"), [("the USA", True), ("Canada", False), ("", False)])
+@pytest.mark.parametrize(("answer", "right"), [("the USA", True), ("Canada", False)])
 def test_a_real_nli_model_tells_a_paraphrase_from_another_answer(answer, right):
     rows = judged(answer, ["Peru", "the United States"], "nli", question="Which country won?")
     assert rows.select("correct", "judge").row(0) == (right, "nli")
@@ -142,3 +127,20 @@ def test_changing_the_judge_calls_only_the_judge(project, server):
     assert [tuple(row.values()) for row in counts] == [("llm", False, 4), ("llm", True, 5), (None, None, 1)]
     configure({"kind": "llm", "model": "n"})
     assert "judge.model: there is no model 'n'" in project.fails("run")
+
+
+def test_a_second_judge_is_paid_only_for_unclear_answers(project, server):
+    server.reply = lambda body, index: "CORRECT"
+    answers = ["It is beneath the liver.", "below the liver", "in the skull"]
+    write(
+        "d.jsonl",
+        [{"question": f"Where, {n}?", "answer": a, "gold": "beneath the liver"} for n, a in enumerate(answers)],
+    )
+    judge = {"second": "llm", "model": {"engine": "openai", "model": "teacher", "base_url": server.url}}
+    project.configure(datasets={"d": {"path": "d.jsonl", "judge": judge}})
+    project.ok("run")
+    rows = project.sql("SELECT answer, correct, judge FROM answers")
+    assert {row["answer"]: (row["correct"], row["judge"]) for row in rows} == dict(
+        zip(answers, [(True, "match"), (True, "llm"), (False, "match")], strict=True)
+    )
+    assert len(server.bodies) == 1

@@ -179,10 +179,10 @@ def test_embedding_agreement_is_a_mean_cosine():
     assert values(["embedding_agreement"], **given) == pytest.approx([(1 + vectors[0] @ vectors[1] + 0) / 3])
 
 
-@pytest.mark.parametrize(("answer", "samples"), [("", ["Paris"] * 3), ("", [""] * 3), ("Paris", [""] * 3)])
-def test_blanks_earn_no_agreement(answer, samples):
+def test_blanks_earn_no_agreement():
     names = ["self_consistency", "embedding_agreement", "non_contradiction", "semantic_entropy"]
-    assert values(names, recorded_answer=answer, recorded_samples=samples) == pytest.approx([0, 0, 0, -math.log(4)])
+    assert values(names, recorded_answer="Paris", recorded_samples=[""] * 3) == pytest.approx([0, 0, 0, -math.log(4)])
+    assert values(names, recorded_answer="", recorded_samples=[""] * 3) == [None] * 4
 
 
 def test_labels_need_no_entailment_model():

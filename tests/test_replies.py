@@ -5,25 +5,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calibrant.judging.extraction import extract_answers
-from calibrant.judging.judges import Bench, judge_answers
 from calibrant.judging.labels import read_label
 from calibrant.scoring.numbers import read_confidence, read_recorded_confidence
 from calibrant.scoring.prompts import answer_chat
-from calibrant.scoring.tokens import answer_tokens
-from calibrant.settings import Judge, Task
-from calibrant.tables import EXAMPLES, GENERATIONS
+from calibrant.settings import Task
+from calibrant.tables import EXAMPLES
+from support import answers
 
 
 def example(**fields):
     return EXAMPLES.conform(pl.DataFrame([{"example_id": "1", "question": "Q?", "kind": "short_answer", **fields}]))
 
 
-def judged(text, gold, judge=None, status="ok", **fields):
-    examples = example(gold=gold, **fields)
-    reply = {"example_id": "1", "answer_index": 0, "purpose": "answer", "text": text, "status": status}
-    answers = extract_answers(examples, GENERATIONS.conform(pl.DataFrame([reply])))
-    return judge_answers(answers, examples, Bench(Judge(kind=judge), None)).row(0, named=True)
+def judged(text, gold, judge=None, **fields):
+    return answers.judged(text, gold, judge, live=True, **fields).row(0, named=True)
 
 
 @pytest.mark.parametrize(
@@ -46,6 +41,10 @@ def judged(text, gold, judge=None, status="ok", **fields):
         ("70-80%", None),
         ("150%", None),
         ("Quite sure.", None),
+        ("The 95% confidence interval is 3 to 5. Confidence: 0.6", 0.6),
+        ("The 95% confidence interval is 3 to 5.", None),
+        ("Confianza: 80%", 0.8),
+        ("置信度：70%", 0.7),
     ],
 )
 def test_stated_confidence(reply, confidence):
@@ -63,6 +62,9 @@ def test_stated_confidence(reply, confidence):
         ("The ratio is\n0.75", "0.75", None),
         ("It has\n12", "twelve", None),
         ("About 71% is water. Confidence: 8/10", "71%", 0.8),
+        ("The probability of two heads is 0.25.", "0.25", None),
+        ("The probability is 0.25. I am 90% sure.", "0.25", 0.9),
+        ("With 95% confidence limits of 4 and 6, the mean is 5.", "5", None),
     ],
 )
 def test_a_recorded_reply_holds_its_answer_too(reply, answer, confidence):
@@ -139,10 +141,6 @@ def test_no_answer_is_not_a_wrong_answer(text, ending, status):
 def test_the_users_label_wins():
     row = judged("", ["Paris"], recorded_answer="Paris", recorded_correct=False)
     assert (row["correct"], row["judge"]) == (False, "user")
-
-
-def test_reasoning_tokens_are_not_the_answers():
-    assert answer_tokens(["<think>", "Paris", "?</think>", "Par", "is", "."], "Paris") == [3, 4]
 
 
 def test_a_question_is_never_a_template():

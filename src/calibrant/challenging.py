@@ -23,6 +23,7 @@ from calibrant.tables import CALIBRATORS
 from calibrant.upkeep.arrivals import last_night
 from calibrant.upkeep.gate import compare
 from calibrant.upkeep.recency import Usable, among, usable_rows
+from calibrant.upkeep.rejudging import rejudged_share
 from calibrant.versions import STATUS, amend, find_champion, retire, staleness
 
 Line = dict[str, Any]  # columns of `calibrators`
@@ -74,9 +75,7 @@ class Challenge:
         """None are awaited where something other than labels has changed."""
         if not self._champion or self._takes_over or self._suspects.height:
             return 0
-        past = pl.DataFrame(
-            {"example_id": self._champion.past.example_id, "answer_index": self._champion.past.answer_index}
-        )
+        past = self._champion.past.keys
         changes = self._new.sum() + past.height - among(self.rows.where(TRAINING), past).sum()
         return int(changes and self.experiment.project.settings.nightly.min_new_labels - changes)
 
@@ -139,7 +138,10 @@ class Challenge:
             return None
         inputs = self._champion.inputs
         mismatch = inputs.mismatch(self.examples, self.experiment.project.settings.encoder)
-        return staleness(inputs, self.experiment) or (mismatch and "the embeddings changed")
+        if why := staleness(inputs, self.experiment) or (mismatch and "the embeddings changed"):
+            return why
+        share = rejudged_share(self._champion, self._history, self.rows, self.arrivals, self.experiment.recency)
+        return "the answers were judged again" if share else None
 
     @cached_property
     def _takes_over(self) -> str | None:

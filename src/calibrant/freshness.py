@@ -19,7 +19,13 @@ from calibrant.tables import PIPELINE, TABLES, Table
 from calibrant.teaching import find_adapter
 
 # Raise a table's number when a change to the code changes its content, so that users' copies are rebuilt.
-CODE_VERSIONS = dict.fromkeys(TABLES.values(), 1) | {tables.EXAMPLES: 3}
+CODE_VERSIONS = dict.fromkeys(TABLES.values(), 1) | {
+    tables.EXAMPLES: 4,
+    tables.GENERATIONS: 2,
+    tables.ANSWERS: 2,
+    tables.LABEL_SCORES: 2,
+    tables.SCORES: 2,
+}
 
 
 def recipe_for(table: Table, experiment: Experiment, writes: Mapping[str, Write]) -> Recipe:
@@ -40,12 +46,13 @@ def stale_tables(experiment: Experiment, warehouse: Warehouse) -> dict[str, str]
             stale[table.name] = "not built"
         elif waiting := [source.name for source in table.inputs if source.name in stale]:
             stale[table.name] = f"{waiting[0]} is stale"
-        elif changed := _changes(writes[table.name].recipe, recipe_for(table, experiment, writes)):
+        elif changed := changes(writes[table.name].recipe, recipe_for(table, experiment, writes)):
             stale[table.name] = f"{', '.join(changed)} changed"
     return stale
 
 
-def _changes(before: Recipe, now: Recipe) -> list[str]:
+def changes(before: Recipe, now: Recipe) -> list[str]:
+    """The names of the inputs and settings that differ."""
     old, new = ({**recipe.input_fingerprints, **recipe.settings} for recipe in (before, now))
     return [name for name in old | new if old.get(name) != new.get(name)]
 
@@ -91,7 +98,14 @@ def _answers(experiment: Experiment) -> dict[str, Any]:
         described |= {"model": judge.model.identity(), "prompt": by_model.PROMPT}
     if judge.kind == "nli":
         described["model"] = experiment.project.settings.nli
+    if judge.second == "nli":
+        described["nli"] = experiment.project.settings.nli
     return {"judge": described}
+
+
+def _arrivals(experiment: Experiment) -> dict[str, Any]:
+    """It must tell labels that a new judge gave from those that the data changed."""
+    return {"judging": {**_answers(experiment), "code_version": CODE_VERSIONS[tables.ANSWERS]}}
 
 
 def _scores(experiment: Experiment) -> dict[str, Any]:
@@ -173,6 +187,7 @@ SETTINGS: dict[Table, Callable[[Experiment], dict[str, Any]]] = {
     tables.GENERATIONS: _generations,
     tables.ANSWERS: _answers,
     tables.SCORES: _scores,
+    tables.ARRIVALS: _arrivals,
     tables.EMBEDDINGS: lambda experiment: {"encoder": experiment.project.settings.encoder},
     tables.NEIGHBOR_FEATURES: lambda experiment: {
         "neighbors": experiment.project.settings.calibration.neighbors,

@@ -9,8 +9,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Refuse(Exception):  # noqa: N818
-    def __init__(self, status, message="no", headers=()):
-        self.status, self.message, self.headers = status, message, headers
+    """Sends a status with a whole body, or with a message in OpenAI's form."""
+
+    def __init__(self, status, body="no", headers=()):
+        self.status, self.headers = status, headers
+        self.body = {"error": {"message": body}} if isinstance(body, str) else body
 
 
 class Garble(Exception):  # noqa: N818
@@ -28,7 +31,7 @@ class Server(ThreadingHTTPServer):
         self.reply = lambda body, index: "ok"
         self.honours_n, self.delay, self.capacity = True, 0, 1000
         self.retry_after, self.prompt_tokens = "0.05", 10
-        self.bodies, self.keys = [], set()
+        self.bodies, self.keys, self.calls = [], set(), []
         self.in_flight = self.most_in_flight = 0
         self.lock = threading.Lock()
 
@@ -79,6 +82,7 @@ class Handler(BaseHTTPRequestHandler):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             server.bodies.append(body)
+            server.calls.append((self.path, self.headers))
             server.keys.add(self.headers["Authorization"])
             server.in_flight += 1
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
@@ -86,7 +90,7 @@ class Handler(BaseHTTPRequestHandler):
             status, headers, answer = 200, (), json.dumps(server.complete(body)).encode()
         except Refuse as refusal:
             status, headers = refusal.status, refusal.headers
-            answer = json.dumps({"error": {"message": refusal.message}}).encode()
+            answer = json.dumps(refusal.body).encode()
         except Garble as garbled:
             status, headers, answer = 200, (), b"".join(garbled.args)
         with server.lock:

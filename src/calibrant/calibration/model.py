@@ -115,6 +115,10 @@ class Past(Saved):
     out_of_fold: dict[str, Array]
     signature: Array | None = None  # the first release saved none
 
+    @property
+    def keys(self) -> pl.DataFrame:
+        return pl.DataFrame({"example_id": self.example_id, "answer_index": self.answer_index})
+
     def recall(self, rows: Rows) -> pl.DataFrame:
         """For each row, the label that was `fitted_on` and the out-of-fold values. Null if it is new or has changed."""
         known = {"example_id": self.example_id, "answer_index": self.answer_index}

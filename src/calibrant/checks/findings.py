@@ -3,6 +3,7 @@
 import polars as pl
 
 NULL_SHARE = 0.2
+REASONS_NAMED = 3
 Finding = str | None  # what a person should be told, if anything
 
 
@@ -18,3 +19,13 @@ def null_scores(scores: pl.LazyFrame) -> Finding:
 
 def commonest(rows: pl.DataFrame) -> str:
     return str(rows["reason"].mode().sort()[0]).rstrip(".")
+
+
+def reasons(rows: pl.DataFrame) -> str:
+    """The rows' one reason, or the commonest few with their counts."""
+    counts = rows["reason"].str.strip_chars_end(".").value_counts().sort("count", "reason", descending=[True, False])
+    if counts.height == 1:
+        return str(counts["reason"][0])
+    listed = [f"{reason} ({count:,})" for reason, count in counts.head(REASONS_NAMED).rows()]
+    others = counts["count"][REASONS_NAMED:].sum()
+    return "; ".join([*listed, f"other reasons ({others:,})"] if others else listed)

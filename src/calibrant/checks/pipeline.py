@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from calibrant.checks.findings import Finding, commonest
+from calibrant.checks.findings import Finding, commonest, reasons
 from calibrant.engines.protocol import FAILURES
 
 FEWEST_IN_SLICE, SLICE_SLACK = 30, 0.03  # of many slices, one is apt to pass its floor by a little
@@ -30,10 +30,10 @@ def dropped_parameters(generations: pl.LazyFrame) -> Finding:
 
 
 def missing_answers(answers: pl.LazyFrame) -> Finding:
-    rows = answers.select("answer", "reason").collect()
-    missing = rows.filter(pl.col("answer").is_null())
+    rows = answers.select("status", "reason").collect()
+    missing = rows.filter(pl.col("status") != "ok")
     return (
-        f"{missing.height:,} of {rows.height:,} questions got no answer: {commonest(missing)}."
+        f"{missing.height:,} of {rows.height:,} questions got no answer: {reasons(missing)}."
         if missing.height
         else None
     )
@@ -41,7 +41,9 @@ def missing_answers(answers: pl.LazyFrame) -> Finding:
 
 def unjudged(answers: pl.LazyFrame) -> Finding:
     rows = answers.filter(pl.col("correct").is_null(), pl.col("reason").is_not_null(), status="ok").collect()
-    return f"{rows.height:,} answers could not be judged: {commonest(rows)}." if rows.height else None
+    if rows.is_empty():
+        return None
+    return f"{rows.height:,} answers could not be judged: {reasons(rows)}. The view `failures` lists them."
 
 
 def no_champion(calibrators: pl.LazyFrame) -> Finding:

@@ -32,22 +32,31 @@ def read_batch(sources: Sequence[Source]) -> Sheet:
             key = str(key).strip()
             if (first := seen.setdefault((key, is_request), row)) != row:
                 raise refusal(source.name, row, f"the custom_id {key!r} is also on row {first}. Give each its own.")
-            try:
-                if is_request:
-                    requests[key] = json.dumps([*record["body"]["messages"]], ensure_ascii=False), source.name, row
-                elif (result := _result(record)).startswith('{"choices"') or key not in results:
-                    results[key] = result, source.name, row
-            except (AttributeError, KeyError, TypeError, ValueError) as error:
-                raise refusal(source.name, row, "only batches for /v1/chat/completions can be read.") from error
+            if is_request:
+                requests[key] = _chat(record, source.name, row), source.name, row
+            elif (result := _result(record)).startswith('{"choices"') or key not in results:
+                results[key] = result, source.name, row
     _check_paired(requests, results, sources[0].name)
     rows = [(key, chat, results.get(key, [NO_RESULT])[0], *place) for key, (chat, *place) in requests.items()]
     schema = {**dict.fromkeys(BATCH_FIELDS, TEXT), FILE: TEXT, ROW: INTEGER}
     return Sheet(sources[0].name, pl.DataFrame(rows, schema=schema, orient="row"))
 
 
+def _chat(request: dict[str, Any], file: str, row: int) -> str:
+    """What a request asks, as a list of messages."""
+    body = request["body"] if isinstance(request["body"], dict) else {}
+    # A request for embeddings has an `input` too.
+    asked = body.get("messages") or body.get("prompt") or (request.get("url") == "/v1/responses" and body.get("input"))
+    messages = [{"role": "user", "content": asked}] if isinstance(asked, str) else asked
+    if not isinstance(messages, list):
+        raise refusal(file, row, "only batches for /v1/chat/completions, /v1/responses or /v1/completions can be read.")
+    instructions = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
+    return json.dumps([*instructions, *messages], ensure_ascii=False)
+
+
 def _result(record: dict[str, Any]) -> str:
-    response = record.get("response") or {}
-    body = response.get("body") or {}
+    response = record["response"] if isinstance(record.get("response"), dict) else {}
+    body = response["body"] if isinstance(response.get("body"), dict) else {}
     if error := record.get("error") or body.get("error"):
         return compact({"error": error})
     status = response.get("status_code", 200)

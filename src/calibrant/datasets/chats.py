@@ -7,12 +7,15 @@ from typing import Any
 import polars as pl
 
 from calibrant.datasets.cells import CELL, Cells
-from calibrant.datasets.sheet import refusal, refuse_rows
+from calibrant.datasets.sheet import refuse_rows
 from calibrant.engines.completions import compact, read_recorded
 from calibrant.tables import TEXT, TEXTS
 
 Turn = tuple[str, str]  # role and content
-CONFIDENCE = r"(?i)confiden|probabilit|certain|\bsure\b"
+CONFIDENCE = (
+    r"(?i)confi[ad]|probabilit|certain|\bsure\b|konfidenz|sicher|fiducia|уверенн"
+    r"|[置确確自]信|信心|信頼度|[신확][뢰신]도"
+)
 
 
 def transcript(turns: Iterable[Turn]) -> str:
@@ -40,12 +43,19 @@ def read_question(cells: Cells) -> tuple[pl.Series, pl.Series]:
 
 def read_completions(cells: Cells) -> pl.DataFrame:
     """The columns of `examples` that a completion fills: its first choice answers, and any others are samples."""
-    rows = []
-    for file, row, cell in cells.rows.with_columns(cell=cells.text()).iter_rows():
+    rows, texts = [], cells.text()
+    # One odd cell is a row without an answer. A column with no JSON at all is something else.
+    if texts.count() and not texts.str.contains(r"^[\[{]").any():
+        problem = (
+            f"{cells.header} is not a chat completion. Give the response whole or, if this is the answer's text, "
+            f"pass --column answer={cells.header} --column completion=."
+        )
+        refuse_rows(cells.rows, texts.is_not_null(), problem)
+    for cell in texts:
         try:
             completion = compact(json.loads(cell or "{}"))
-        except (RecursionError, ValueError) as error:
-            raise refusal(file, row, f"{cells.header} is not a chat completion. Give the response whole.") from error
+        except (RecursionError, ValueError):
+            completion = compact({"error": "the completion is not valid JSON"})
         first, *others = (reply.text or "" for reply in read_recorded(completion))
         rows.append((completion, first, others or None))
     schema = {"recorded_completion": TEXT, "recorded_answer": TEXT, "recorded_samples": TEXTS}

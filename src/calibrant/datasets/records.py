@@ -118,8 +118,13 @@ def _column(values: list[Any]) -> pl.Series:
 
 
 def _as_text(values: Sequence[Any]) -> pl.Series:
-    texts = [v if v is None or isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values]
+    texts = [v if v is None or isinstance(v, str) else _as_json(v) for v in values]
     return pl.Series(texts, dtype=pl.String)
+
+
+def _as_json(value: Any) -> str:
+    # A completion's token may be half of a surrogate pair.
+    return json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _has_half_a_character(record: dict[str, Any]) -> bool:

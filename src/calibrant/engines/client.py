@@ -6,16 +6,18 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from calibrant.engines.allowance import Allowance, ran_out_while_reasoning
 from calibrant.engines.fleet import Fleet
-from calibrant.engines.protocol import FAILURES, Batch, Cache, Reply, Request
-from calibrant.engines.spending import Purse, Spent, money
+from calibrant.engines.protocol import FAILURES, Batch, Cache, Reply, Request, by_prompt
+from calibrant.engines.spending import Purse, money
 from calibrant.errors import CalibrantError
 from calibrant.hashing import digest, digest_file
-from calibrant.progress import progress_bar
+from calibrant.progress import progress_bar, tell
 from calibrant.settings import Model
 
 # Fewer calls than this say too little about the share that will fail.
 CALLS_BEFORE_GIVING_UP = 50
+FIRST_CALLS = 8  # to a server, which must show that the rest are worth paying for
 REPLIES_IN_MEMORY = 2000
 
 
@@ -31,6 +33,7 @@ class Client:
         self._space = f"replies/{digest(model.identity())}"
         if adapter:
             self._space += f"/{digest([digest_file(path) for path in sorted(adapter.glob('adapter_*'))])}"
+        self._allowance = Allowance(model, cache, self._space)
 
     def ask(self, requests: Iterable[Request], description: str) -> Iterator[Reply]:
         """A reply for each request, in their order. All are fetched now, and read from the cache as they are used."""
@@ -39,23 +42,31 @@ class Client:
         return (reply or failures[key] for key, reply in zip(keys, self._cached(keys), strict=True))
 
     def peek(self, requests: Iterable[Request]) -> tuple[Iterator[Reply | None], list[Request]]:
-        """Each request's cached reply, and the distinct requests that `ask` would send to the model."""
+        """Each request's cached reply, and the distinct requests that `ask` would first send to the model."""
         keys, missing = self._look_up(requests)
-        return self._cached(keys), missing
+        extra = self._allowance.steps()[0]
+        return self._cached(keys), [_with_more(request, extra) for request in missing]
 
     def _look_up(self, requests: Iterable[Request]) -> tuple[list[str], list[Request]]:
         sent = [*map(self._adapt, requests)]
         keys = [request.key for request in sent]
         found = zip(keys, sent, self._stored(keys), strict=True)
-        return keys, [*{key: request for key, request, value in found if value is None}.values()]
+        return keys, [*{key: request for key, request, value in found if not self._is_final(value)}.values()]
+
+    def _is_final(self, stored: bytes | None) -> bool:
+        """A reply that ran out of tokens while reasoning is not, as long as it can be given more."""
+        if stored is None:
+            return False
+        return b'"truncated"' not in stored or not self._allowance.can_help(Reply(**json.loads(stored)))
 
     def _adapt(self, request: Request) -> Request:
-        if self._model.thinking_tokens:
-            request = replace(request, max_tokens=request.max_tokens + self._model.thinking_tokens)
+        request = _with_more(request, self._model.thinking_tokens)
         if not self._model.logprobs:
             request = replace(request, logprobs=False)
         if not (self._model.logprobs and self._model.top_logprobs):
             request = replace(request, alternatives=False)
+        if request.is_usable and self._model.engine != "openai":
+            request = replace(request, is_usable=None)  # it need not travel to a worker
         return request if self._model.structured_output else replace(request, schema=None, pattern=None)
 
     def _stored(self, keys: Sequence[str]) -> Iterator[bytes | None]:
@@ -70,19 +81,73 @@ class Client:
         """Fills the cache. The failures stay out of it, so that a later run can try them again, and are returned."""
         failures: dict[str, Reply] = {}
         cached = settled = total - len(missing)
-        spent = Spent()
-        with progress_bar(description, len(missing), "calls") as bar, closing(self._generate(missing)) as batches:
+        before = self._purse.spent
+        with progress_bar(description, len(missing), "calls") as bar, closing(self._replies(missing)) as batches:
             for batch in batches:
-                paid = {request.key: _stored_form(reply) for request, reply in batch if reply.status not in FAILURES}
-                self._cache.put(self._space, paid)
                 failures |= {request.key: reply for request, reply in batch if reply.status in FAILURES}
-                spent, settled = spent + self._purse.pay(self._model, batch), settled + len(batch)
+                spent, settled = self._purse.spent - before, settled + len(batch)
                 rate = spent.tokens / max(bar.format_dict["elapsed"], 1e-3)
-                cost = f", cost {money(spent.cost)}" * bool(self._model.prices)
+                cost = f", cost {money(spent.cost)}" if self._model.prices else ""
                 bar.set_postfix_str(f"{rate:,.0f} tokens/s, {cached:,} cached, {len(failures):,} failed{cost}", False)
                 bar.update(len(batch))
                 self._check(failures, settled, total)
         return failures
+
+    def _replies(self, missing: list[Request]) -> Generator[Batch]:
+        """Each request's last reply, once it is paid for and stored."""
+        if self._model.engine == "openai":
+            first = _spread_sample(missing)
+            taken = set(first)
+            missing = [request for request in missing if request not in taken]
+            yield from self._try_out(first, len(missing))
+        for batch in self._with_enough_tokens(missing):
+            self._store(batch)
+            yield batch
+
+    def _try_out(self, first: list[Request], waiting: int) -> Generator[Batch]:
+        """Makes the first calls, learns the allowance from them, and stops the run if none was of any use."""
+        replies: Batch = []
+        # Blank replies may be the server's fault, and are kept only once it has given something better.
+        blanks: Batch = []
+        for batch in self._with_enough_tokens(first):
+            replies += batch
+            blanks += [pair for pair in batch if _is_blank(pair[1])]
+            self._store([pair for pair in batch if not _is_blank(pair[1])])
+        useful = [reply for request, reply in replies if _is_useful(request, reply)]
+        if waiting and not useful and self._max_failed_share < 1:
+            raise CalibrantError(
+                f"None of the first {len(first)} calls to {self._model.model} gave a usable reply, so the other "
+                f"{waiting:,} were not made.\n{self._diagnosis(replies[-1][1])} To go on regardless, set "
+                "max_failed_share: 1."
+            )
+        self._store(blanks)
+        if needed := max((reply.extra_tokens or 0 for reply in useful), default=0):
+            self._allowance.remember(needed)
+        yield replies
+
+    def _with_enough_tokens(self, requests: list[Request]) -> Generator[Batch]:
+        """Asks again, with a larger allowance, wherever the model ran out of tokens while it reasoned."""
+        for step, extra in enumerate(self._allowance.steps()):
+            if step and requests:
+                allowed = self._model.thinking_tokens + extra
+                tell(
+                    f"{self._model.model} ran out of tokens while reasoning, in {len(requests):,} calls. "
+                    f"Allowing it {allowed:,}."
+                )
+            raised = [_with_more(request, extra) for request in requests]
+            asked, requests = dict(zip(raised, requests, strict=True)) if extra else {}, []
+            for batch in self._generate(raised):
+                self._purse.pay(self._model, batch)
+                replies = (
+                    [(asked[sent], replace(reply, extra_tokens=extra)) for sent, reply in batch] if extra else batch
+                )
+                requests += [request for request, reply in replies if self._allowance.can_help(reply)]
+                yield [(request, reply) for request, reply in replies if not self._allowance.can_help(reply)]
+
+    def _store(self, batch: Batch) -> None:
+        paid = {request.key: _stored_form(reply) for request, reply in batch if reply.status not in FAILURES}
+        # A reply with a larger allowance takes the place of one that was cut off.
+        self._cache.put(self._space, paid, overwrite=any(reply.extra_tokens for _, reply in batch))
 
     def _generate(self, missing: list[Request]) -> Generator[Batch]:
         # vLLM shows no hidden states while it generates, so it makes way for transformers.
@@ -94,6 +159,17 @@ class Client:
             for portion in self._purse.portions(self._model, requests) if requests else ():
                 yield from self._fleet.engine(model, self._adapter).generate(portion)
 
+    def _diagnosis(self, reply: Reply) -> str:
+        if ran_out_while_reasoning(reply):
+            allowed = self._model.thinking_tokens + (reply.extra_tokens or 0)
+            return (
+                f"It ran out of tokens while reasoning, with {allowed:,} allowed. Raise its max_thinking_tokens, "
+                "or ask for less, as with options: {reasoning_effort: low}."
+            )
+        if reply.status == "truncated":
+            return "The replies were cut off before an answer. Raise task.max_tokens."
+        return f"The last: {reply.reason or repr((reply.text or '')[:200])}."
+
     def _check(self, failures: dict[str, Reply], settled: int, total: int) -> None:
         last = next(reversed(failures.values()), None)
         # Overlong prompts come in runs, since requests are sorted, so those count against the whole job.
@@ -104,6 +180,27 @@ class Client:
                 f"{last.reason}\nFinished replies are kept. Mend the cause, or raise "
                 f"max_failed_share from {self._max_failed_share}, and run again."
             )
+
+
+def _with_more(request: Request, tokens: int) -> Request:
+    return replace(request, max_tokens=request.max_tokens + tokens) if tokens else request
+
+
+def _spread_sample(requests: list[Request]) -> list[Request]:
+    """A few from all over the list, since a file may open with its odd rows. Answers come before their samples."""
+    groups = by_prompt(requests)
+    groups = [group for group in groups if len(group) == 1 and group[0].is_usable] or groups
+    return [request for group in groups[:: max(len(groups) // FIRST_CALLS, 1)][:FIRST_CALLS] for request in group]
+
+
+def _is_blank(reply: Reply) -> bool:
+    return reply.status == "ok" and not (reply.text or "").strip()
+
+
+def _is_useful(request: Request, reply: Reply) -> bool:
+    if reply.status not in ("ok", "truncated") or not (reply.text or "").strip() or ran_out_while_reasoning(reply):
+        return False
+    return request.is_usable is None or request.is_usable(reply)
 
 
 def _stored_form(reply: Reply) -> bytes:

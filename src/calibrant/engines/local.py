@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 from calibrant.engines.protocol import Batch, Request, by_prompt, too_long
+from calibrant.engines.token_text import LOST
 from calibrant.errors import CalibrantError
 from calibrant.settings import Model
 
@@ -49,6 +51,17 @@ class ChatTokenizer:
 
     def pieces(self, tokens: Iterable[int]) -> list[str]:
         return [*map(self._piece, tokens)]
+
+    def spelling(self, tokens: list[int]) -> list[str]:
+        """As `pieces`, for a reply. A character that takes several tokens stands at the last, as in `respell`."""
+        pieces = self.pieces(tokens)
+        for is_partial, run in groupby(range(len(tokens)), key=lambda at: LOST in pieces[at]):
+            if is_partial:
+                places, spelled = list(run), ""
+                for at in places:
+                    whole = self._tokenizer.decode(tokens[places[0] : at + 1]).rstrip(LOST)
+                    pieces[at], spelled = whole[len(spelled) :], max(whole, spelled, key=len)
+        return pieces
 
     def tokens(self, request: Request) -> list[int]:
         chat = [{"role": role, "content": self._as_text(content)} for role, content in request.messages]

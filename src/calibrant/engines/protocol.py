@@ -1,14 +1,15 @@
 """What is asked of a model, what comes back, and what an engine does in between."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypedDict
 
 from calibrant.hashing import digest
 
-Status = Literal["ok", "truncated", "refused", "too_long", "failed"]
+Status = Literal["ok", "truncated", "refused", "tool_call", "too_long", "failed"]
 FAILURES = ("too_long", "failed")
 CHARS_PER_TOKEN, TOKENS_PER_TURN = 4, 5
+OUT_OF_THINKING = "cut off at the token limit, which the reasoning counts towards"
 RULED_OUT = -9999  # how servers write a log-probability of minus infinity
 
 
@@ -26,11 +27,13 @@ class Request:
     schema: str | None = None  # a JSON Schema for the reply, as text
     pattern: str | None = None  # a regular expression for the reply; only local engines can enforce it
     continues: bool = False  # the messages end in the model's turn, which the reply goes on with; local engines only
+    # Whether a reply is of any use, where that takes more than its having a text. No part of the key.
+    is_usable: Callable[["Reply"], bool] | None = field(default=None, compare=False)
 
     @property
     def key(self) -> str:
         # Unset fields stay out, so that a field added later leaves cached replies valid.
-        return digest({name: value for name, value in vars(self).items() if value})
+        return digest({name: value for name, value in vars(self).items() if value and name != "is_usable"})
 
     @property
     def seed(self) -> int:
@@ -56,7 +59,7 @@ class Reply:
 
     text: str | None = None
     tokens: list[str] | None = None  # without the stop token, which servers do not all report
-    logprobs: list[float] | None = None
+    logprobs: Sequence[float | None] | None = None
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     status: Status = "ok"
@@ -65,6 +68,7 @@ class Reply:
     hidden: list[float] | None = None
     reasoning: str | None = None
     dropped: list[str] | None = None  # parameters that the server refuses
+    extra_tokens: int | None = None  # that it was allowed for reasoning, since the model had run out
 
 
 # Replies travel with their requests, so that no failure can shift one onto another's question.
@@ -88,7 +92,7 @@ class Cache(Protocol):
 
     def get(self, space: str, keys: Iterable[str]) -> dict[str, bytes]: ...
 
-    def put(self, space: str, entries: Mapping[str, bytes]) -> None: ...
+    def put(self, space: str, entries: Mapping[str, bytes], overwrite: bool = False) -> None: ...
 
 
 def ending(cut_off: bool, request: Request) -> dict[str, Any]:
@@ -113,5 +117,5 @@ def by_prompt(requests: Iterable[Request]) -> list[list[Request]]:
     """The requests grouped so that each group differs in the sample index alone."""
     groups: dict[tuple[Any, ...], list[Request]] = {}
     for request in requests:
-        groups.setdefault(tuple((vars(request) | {"sample": 0}).values()), []).append(request)
+        groups.setdefault(tuple((vars(request) | {"sample": 0, "is_usable": None}).values()), []).append(request)
     return list(groups.values())

@@ -1,5 +1,6 @@
 """What model calls cost, and keeping that within a budget."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -27,6 +28,9 @@ class Spent:
     def __add__(self, other: "Spent") -> "Spent":
         return Spent(*(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
 
+    def __sub__(self, other: "Spent") -> "Spent":
+        return Spent(*(ours - theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+
     def __str__(self) -> str:
         return f"{self.calls:,} calls and {self.tokens:,} tokens" + f", at a cost of {money(self.cost)}" * (
             self.cost > 0
@@ -43,6 +47,8 @@ class Purse:
     def __init__(self, budget: Budget) -> None:
         self._limits: dict[str, float] = budget.model_dump(exclude_none=True)
         self.spent = Spent()
+        # By model: the most that a call wrote past its limit. At xAI, the limit does not cover reasoning.
+        self._overruns: Counter[str] = Counter()
 
     def pay(self, model: Model, batch: Batch) -> Spent:
         """Where a server counts no tokens, they are estimated."""
@@ -52,6 +58,9 @@ class Purse:
             len(reply.text or "") // CHARS_PER_TOKEN if reply.completion_tokens is None else reply.completion_tokens
             for _, reply in paid
         )
+        if paid:
+            overrun = (written - sum(request.max_tokens for request, _ in paid)) // len(paid)
+            self._overruns[model.model] = max(self._overruns[model.model], overrun)
         self.spent += (spent := Spent.on(model, len(paid), read, written))
         return spent
 
@@ -72,7 +81,8 @@ class Purse:
             while groups:
                 # A server that ignores `n` reads the prompt for each sample.
                 first, count = groups[-1][0], len(groups[-1])
-                at_worst += Spent.on(model, count, count * first.rough_tokens, count * first.max_tokens)
+                longest = first.max_tokens + self._overruns[model.model]
+                at_worst += Spent.on(model, count, count * first.rough_tokens, count * longest)
                 # Prompts are only estimated, so a portion is held to half of what is left.
                 if passed := self._passed(at_worst + at_worst if portion else at_worst):
                     break

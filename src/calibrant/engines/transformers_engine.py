@@ -195,7 +195,7 @@ class TransformersEngine:
     def _reply(self, row: Row) -> Reply:
         return Reply(
             text=self._tokenizer.decode(row.tokens, skip_special_tokens=True),
-            tokens=self._chat.pieces(row.tokens) if row.request.logprobs else None,
+            tokens=self._chat.spelling(row.tokens) if row.request.logprobs else None,
             logprobs=row.logprobs if row.request.logprobs else None,
             alternatives=row.alternatives or None,
             prompt_tokens=len(row.prompt),

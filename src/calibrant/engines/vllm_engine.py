@@ -88,7 +88,7 @@ class VllmEngine:
         logprobs = [step[token].logprob for token, step in zip(tokens, steps, strict=False)]
         return Reply(
             text=completion.text,
-            tokens=self._chat.pieces(tokens) if request.logprobs else None,
+            tokens=self._chat.spelling(tokens) if request.logprobs else None,
             logprobs=logprobs if request.logprobs else None,
             alternatives=[*map(self._alternatives, steps)] if request.alternatives else None,
             prompt_tokens=prompt_tokens,

@@ -6,6 +6,7 @@ from functools import cached_property
 import polars as pl
 
 from calibrant.engines.protocol import Ask, Reply, Request
+from calibrant.engines.reasoning import after_reasoning
 from calibrant.hedging.betas import MEAN, with_mean
 from calibrant.hedging.fidelity import change_in
 from calibrant.hedging.lexicon import PLAIN
@@ -13,7 +14,6 @@ from calibrant.hedging.phrases import Finder, asserted, word
 from calibrant.hedging.prompts import request
 from calibrant.hedging.readers import Reader
 from calibrant.hedging.retrieval import retrieve
-from calibrant.judging.text import after_reasoning
 from calibrant.scoring.prompts import Row
 from calibrant.settings import Hedging, Strategy
 from calibrant.tables import ANSWER_KEY, TEXT, TEXTS

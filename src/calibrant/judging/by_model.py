@@ -8,7 +8,8 @@ import polars as pl
 
 from calibrant.engines.nli import Entailer
 from calibrant.engines.protocol import Ask, Reply, Request
-from calibrant.judging.text import after_reasoning, normalise
+from calibrant.engines.reasoning import after_reasoning
+from calibrant.judging.text import normalise
 from calibrant.tables import FLAG, TEXT
 
 PROMPT = (
@@ -20,12 +21,12 @@ VERDICT = re.compile(r"\b(?P<negation>(?:not|isn['’]t|partly|partially)\s+(?:\
 MARKED = re.compile(r"(?s).*\b(?:verdict|grade|judge?ment)\W*[:=]")
 
 
-def by_entailment(rows: pl.DataFrame, entailer: Entailer, threshold: float) -> pl.Series:
-    """Right if the answer and an accepted one entail each other, each read after the question."""
+def by_entailment(rows: pl.DataFrame, entailer: Entailer, threshold: float, both_ways: bool) -> pl.Series:
+    """Right if the answer entails an accepted one, each read after the question; and if asked, the reverse too."""
     pairs = rows.select("question", "answer", "gold").with_row_index().explode("gold")
     pairs = pairs.with_columns(same=normalise(pl.col("answer")) == normalise(pl.col("gold")))
-    unsettled = pairs.filter(~pl.col("same").any().over("index"), pl.col("answer") != "")
-    for premise, hypothesis in (("gold", "answer"), ("answer", "gold")):
+    unsettled = pairs.filter(~pl.col("same").any().over("index"))
+    for premise, hypothesis in [("gold", "answer"), ("answer", "gold")] if both_ways else [("answer", "gold")]:
         texts = unsettled.select(
             pl.concat_str("question", side, separator=" ").alias(side) for side in (premise, hypothesis)
         )

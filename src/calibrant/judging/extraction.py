@@ -1,35 +1,27 @@
 """The answers that replies give. A reply that gives none keeps a status and a reason."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from calibrant.engines.protocol import FAILURES
-from calibrant.judging.labels import read_label
-from calibrant.judging.text import after_reasoning, first_json, normalise
-from calibrant.tables import ANSWER_KEY, ANSWERS, TEXT, TEXTS
+from calibrant.judging.final_answer import BLANK, read_final_answer
+from calibrant.judging.labels import find_label, read_label
+from calibrant.judging.markers import BULLETED
+from calibrant.judging.text import first_json, normalise
+from calibrant.judging.wrapping import Span, unwrap
+from calibrant.tables import ANSWER_KEY, ANSWERS, TEXT
 
-REFUSAL = re.compile(
-    r"(?i)\W*(?:(?:i[’']?m |i am )?sorry\b[,.]? (?:but|i)\b|i apologi[sz]e\b|as an ai\b"
-    r"|(?:unfortunately, )?i(?: do(?: not|n[’']t) (?:know|have (?:enough|access|that|any))\b(?![\w ]{0,2}[A-Z])"
-    r"| (?:cannot|can[’']t|won[’']t) (?:answer|help(?: you)? with|assist|provide|determine|say)\b"
-    r"|(?:[’']m| am) (?:not able|unable|not sure)\b))"
-)
-LEAD_IN = re.compile(r"(?i)^\W*(?:(?:the )?(?:final )?answer(?: is\b|\W*:)[\s:*]*)")
-STATED = re.compile(
-    r"(?i)[\s,;(*_-]{0,8}\b(?:confidence|probability|certainty)(?: score| level)?[*_ ]*[:=][^\n\w]*\d[^\n]*"
-)
-BULLET = re.compile(r"^\s*(?:[-*•]|\d{1,3}[.)])\s+")
-UNFINISHED = "the reasoning was cut off before the answer. Raise the model's thinking_tokens."
-CUT_OFF = "the reply was cut off within the answer. Raise task.max_tokens."
-DECLINED = "the model declined to answer"
+NO_LABEL = "the reply names no one label"
+Row = Mapping[str, Any]  # with an example's `kind`, `labels` and `options`
 
 
 class Reading(NamedTuple):
     answers: list[str]
     status: str = "ok"
     reason: str | None = None
+    span: Span = Span(0, 0)  # where the reply has them
 
 
 def extract_answers(examples: pl.DataFrame, generations: pl.DataFrame, whole: bool = False) -> pl.DataFrame:
@@ -40,11 +32,9 @@ def extract_answers(examples: pl.DataFrame, generations: pl.DataFrame, whole: bo
     for row in rows.join(calls, on="example_id", how="left", maintain_order="left").iter_rows(named=True):
         if row["recorded_answer"] is not None:
             # A label of the user's is about the whole cell, so that stays one answer.
-            several = row["kind"] == "answer_set" and row["recorded_correct"] is None and not whole
-            call = row if row["prompt"] is None else dict.fromkeys(row)  # a call made here did not give this answer
-            reading = _read_recorded(row["recorded_answer"], call["text"], call["status"], call["reason"], several)
+            reading = _read_recorded(row, whole or row["recorded_correct"] is not None)
         elif row["status"]:
-            reading = _read_reply(row)
+            reading = read_reply(row, row["text"], row["status"], row["reason"])
         else:
             continue
         answers = enumerate(reading.answers) if reading.answers else [(0, None)]
@@ -53,10 +43,41 @@ def extract_answers(examples: pl.DataFrame, generations: pl.DataFrame, whole: bo
     return ANSWERS.conform(pl.DataFrame(found, schema, orient="row"))
 
 
-def read_replies(replies: pl.DataFrame) -> pl.DataFrame:
-    """For each reply, beside its example's kind, labels and options: `answers`, `status` and `reason`."""
-    columns = replies.select("text", "status", "reason", "kind", "labels", "options")
-    return _frame([_read_reply(reply) for reply in columns.iter_rows(named=True)])
+def read_reply(
+    example: Row, text: str | None, status: str = "ok", reason: str | None = None, *, is_recorded: bool = False
+) -> Reading:
+    """The answers in a reply to the example's question. `status` and `reason` are those of the call."""
+    if status not in ("ok", "truncated"):
+        return Reading([], status, reason)
+    reply, is_list = text or "", example["kind"] == "answer_set"
+    if status == "truncated" and is_list:
+        reply, status = reply.rpartition("\n")[0], "ok" if "\n" in reply.strip() else status  # the rest is whole
+    # Our own prompts ask for the answer alone. What a recorded reply was asked is not known.
+    final = read_final_answer(reply, cut_off=status == "truncated", asked_for_phrase=not (is_recorded or is_list))
+    if final.text is None:
+        return Reading([], final.status, reason if final.reason == BLANK and reason else final.reason)
+    if example["labels"]:
+        named = find_label(final.text, example["labels"], example["options"])
+        if named:
+            is_verbatim = final.span.of(reply) == final.text
+            start, end = (final.span.start + at for at in named.span)
+            return Reading([named.label], span=Span(start, end) if is_verbatim else final.span)
+        status, reason = ("unreadable", NO_LABEL) if final.status == "ok" else (final.status, final.reason)
+        # A recorded text stays, since a person's label or a model's verdict may be about it.
+        return Reading([final.text] if is_recorded else [], status, reason, final.span)
+    if is_list and final.status == "ok":
+        items = _items(final.text, r"[\n;|]" if is_recorded else r"\n")
+        return Reading(items, span=final.span) if items else Reading([], "unreadable", BLANK)
+    return Reading([final.text], final.status, final.reason, final.span)
+
+
+def read_replies(replies: pl.DataFrame) -> list[Reading]:
+    """As `read_reply`, for rows of `generations` beside their examples' columns."""
+    columns = replies.select("text", "status", "reason", "kind", "labels", "options", "recorded_completion")
+    return [
+        read_reply(row, row["text"], row["status"], row["reason"], is_recorded=row["recorded_completion"] is not None)
+        for row in columns.iter_rows(named=True)
+    ]
 
 
 def canonical(rows: pl.DataFrame, column: str) -> pl.Series:
@@ -73,66 +94,25 @@ def canonical(rows: pl.DataFrame, column: str) -> pl.Series:
     return rows.select(normalise(pl.col(column))).to_series().zip_with(rows["labels"].is_null(), named)
 
 
-def _frame(readings: list[Reading]) -> pl.DataFrame:
-    schema = {"answers": TEXTS, "status": TEXT, "reason": TEXT}
-    return pl.DataFrame([*map(list, zip(*readings, strict=True))] or None, schema=schema, orient="col")
+def _read_recorded(row: Row, whole: bool) -> Reading:
+    cell = row["recorded_answer"]
+    # The call's status counts where the cell is that call's reply. One that was made here did not give this answer.
+    is_the_reply = row["status"] and row["prompt"] is None and cell == (row["text"] or "")
+    status, reason = (row["status"], row["reason"]) if is_the_reply else ("ok", None)
+    example = {**row, "kind": "short_answer"} if whole else row
+    reading = read_reply(example, cell, status, reason, is_recorded=True)
+    if row["labels"] and reading.status == "ok" and reading.span == (0, len(cell)):
+        return reading._replace(answers=[cell])  # a bare label keeps the user's spelling
+    return reading
 
 
-def _read_recorded(text: str, completion: str | None, status: str | None, reason: str | None, several: bool) -> Reading:
-    """`completion`, `status` and `reason` are those of the call, where the file recorded that."""
-    if status in FAILURES and not text:
-        return Reading([], status, reason)
-    answer = after_reasoning(text)
-    if answer is None:
-        return Reading([""], "truncated", "the reasoning was cut off before the answer")
-    answer = without_confidence(answer) if text == completion else answer.strip()
-    if status == "refused" or REFUSAL.match(answer):
-        return Reading([answer], "refused", DECLINED)
-    if status == "truncated" and text == completion:
-        return Reading([answer], status, reason)
-    return Reading((several and _items(_listed(answer))) or [answer])
-
-
-def without_confidence(reply: str) -> str:
-    """A whole reply, less the confidence that it states, so that only the answer is judged."""
-    document = first_json(reply) if reply.lstrip(" \n`json").startswith("{") else None
-    if isinstance(document, dict) and (keys := [key for key in document if key.lower() == "answer"]):
-        return str(document[keys[0]]).strip()
-    return LEAD_IN.sub("", STATED.sub("", reply)).strip(" \t\r\n*`")
-
-
-def _listed(answer: str) -> list[str]:
+def _items(answer: str, separator: str) -> list[str]:
+    """The distinct items of a list, less a line that only announces them."""
     document = first_json(answer) if answer.startswith("[") else None
-    return [*map(str, document)] if isinstance(document, list) else re.split(r"[\n;|]", answer)
-
-
-def _read_reply(reply: dict[str, Any]) -> Reading:
-    if reply["status"] not in ("ok", "truncated"):
-        return Reading([], reply["status"], reply["reason"])
-    text = after_reasoning(reply["text"])
-    if text is None:
-        return Reading([], "truncated", UNFINISHED)
-    cut_off = reply["status"] == "truncated"
-    if reply["labels"]:
-        label = read_label(text, reply["labels"], reply["options"])
-        answers = [label] if label else []
-    else:
-        lines = text.split("\n")[: -1 if cut_off else None]
-        answers = _items(lines) if reply["kind"] == "answer_set" else _items(lines, bullets=False)[:1]
-    if REFUSAL.match(text) and not (answers and reply["labels"]):
-        return Reading([] if reply["labels"] else [text.strip()], "refused", DECLINED)
-    if answers:
-        return Reading(answers)
-    if cut_off:
-        return Reading([], "truncated", CUT_OFF if text.strip() else UNFINISHED)
-    return Reading([], "unreadable", "the reply names no one label" if text.strip() else "the reply is empty")
-
-
-def _items(lines: list[str], bullets: bool = True) -> list[str]:
-    """The distinct lines that answer, less one that only announces the answer."""
-    stripped = (LEAD_IN.sub("", BULLET.sub("", line) if bullets else line).strip(" \t\r*`") for line in lines)
     items: dict[str, str] = {}
-    for item in stripped:
+    for line in map(str, document) if isinstance(document, list) else re.split(separator, answer):
+        bullet = BULLETED.match(line)
+        item = unwrap(line, Span(bullet.end() if bullet else 0, len(line))).of(line)
         if item and not item.endswith(":"):
             items.setdefault(item.casefold(), item)
     return list(items.values())

@@ -14,7 +14,8 @@ from calibrant.settings import Judge
 from calibrant.tables import ANSWER_KEY, ANSWERS, FLAG, TEXT
 
 CORRECT, KIND = pl.col("correct"), pl.col("kind")
-RULES: dict[str, Callable[[pl.DataFrame, Judge], pl.Series]] = {
+RULES: dict[str, Callable[[pl.DataFrame, Judge], pl.DataFrame]] = {
+    "match": rules.by_match,
     "exact": rules.exact,
     "f1": rules.f1,
     "option": rules.option,
@@ -30,7 +31,6 @@ BY_TASK = (
     .then(pl.lit("ordinal"))
     .when(pl.col("labels").is_not_null())
     .then(pl.lit("option"))
-    .otherwise(pl.lit("f1"))
 )
 
 
@@ -44,34 +44,43 @@ class Bench:
 
     def judge(self, rows: pl.DataFrame) -> pl.DataFrame:
         """For answers that have gold: their key, `judge`, `correct`, and `unclear`: why that is null."""
-        rows = rows.with_columns(judge=pl.lit(self.settings.kind, TEXT).fill_null(BY_TASK))
+        chosen = pl.coalesce(pl.lit(self.settings.kind, TEXT), BY_TASK, pl.lit(self.settings.for_open_questions))
+        verdicts = self._verdicts(rows.with_columns(judge=chosen))
+        if not self.settings.second:
+            return verdicts
+        unclear = rows.join(verdicts.filter(CORRECT.is_null()), on=ANSWER_KEY, how="semi", maintain_order="left")
+        second = self._verdicts(unclear.with_columns(judge=pl.lit(self.settings.second)))
+        return pl.concat([verdicts.drop_nulls("correct"), second])
+
+    def _verdicts(self, rows: pl.DataFrame) -> pl.DataFrame:
         verdicts = [
-            part.select(*ANSWER_KEY, "judge").hstack(self._verdicts(name, part))
+            part.select(*ANSWER_KEY, "judge").hstack(self._of_one_judge(name, part))
             for (name,), part in rows.partition_by("judge", as_dict=True).items()
         ]
         none = rows.clear().select(*ANSWER_KEY, "judge", correct=pl.lit(None, FLAG), unclear=pl.lit(None, TEXT))
         return pl.concat([none, *verdicts])
 
-    def _verdicts(self, name: str, rows: pl.DataFrame) -> pl.DataFrame:
+    def _of_one_judge(self, name: str, rows: pl.DataFrame) -> pl.DataFrame:
         if name in ("option", "ordinal") and rows["labels"].has_nulls():
             raise CalibrantError(f"The {name} judge needs options, task.labels or task.rubric. Choose another judge.")
-        if self.ask:
+        if name == "llm" and self.ask:
             return by_language_model(rows, self.ask)
         if name == "nli":
-            correct = by_entailment(rows, self.entailer, self.settings.threshold)
-        else:
-            correct = RULES[name](rows, self.settings)
-        unclear = "the answer or gold has no one number" if name == "number" else "the answer names no one label"
-        return pl.DataFrame({"correct": correct, "unclear": unclear})
+            # A sentence says more than the gold does, so a second judge asks for entailment one way only.
+            both_ways = self.settings.kind == "nli"
+            return rules.verdicts(by_entailment(rows, self.entailer, self.settings.threshold, both_ways))
+        return RULES[name](rows, self.settings)
 
 
 def judge_answers(answers: pl.DataFrame, examples: pl.DataFrame, bench: Bench) -> pl.DataFrame:
     """The answers with `correct` and `judge`. The file's own label always wins."""
     rows = answers.drop("correct", "judge").join(examples, on="example_id", maintain_order="left")
     waiting = rows.filter(pl.col("recorded_correct").is_null()).drop_nulls(["answer", "gold"])
+    # Declining is neither right nor wrong, unless the question may have no answer.
+    if bench.settings.kind != "unanswerable":
+        waiting = waiting.remove(status="refused")
     rows = rows.join(bench.judge(waiting), on=ANSWER_KEY, how="left", maintain_order="left")
-    # Declining is not a wrong answer.
-    verdict = pl.when((pl.col("status") == "ok") | CORRECT).then(CORRECT)
+    verdict = pl.when((pl.col("status") != "refused") | CORRECT).then(CORRECT)
     by_user = pl.col("recorded_correct").is_not_null()
     return ANSWERS.conform(
         rows.with_columns(
@@ -79,4 +88,16 @@ def judge_answers(answers: pl.DataFrame, examples: pl.DataFrame, bench: Bench) -
             judge=pl.when(by_user).then(pl.lit("user")).when(verdict.is_not_null()).then("judge"),
             reason=pl.coalesce("reason", pl.when(CORRECT.is_null()).then("unclear")),
         )
+    )
+
+
+def changed_labels(before: pl.DataFrame, now: pl.DataFrame) -> str | None:
+    """In a sentence, how the verdicts differ between two states of `answers`. The user's own labels are left out."""
+    both = now.join(before, on=ANSWER_KEY, suffix="_before").filter(pl.col("judge").ne_missing("user"))
+    changed = both.filter(CORRECT.ne_missing(pl.col("correct_before")))["correct"]
+    if changed.is_empty():
+        return None
+    return (
+        f"The answers were judged again, and {len(changed):,} of {both.height:,} labels changed: "
+        f"{changed.sum():,} are now right, {(~changed).sum():,} wrong and {changed.null_count():,} unjudged."
     )

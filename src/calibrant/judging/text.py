@@ -8,8 +8,6 @@ import polars as pl
 
 # A minus sign, a decimal point and the ++ of C++ are part of a word. Each Han character is one.
 WORD = r"\B-\d+(?:\.\d+)?|\d+\.\d+|\p{Han}|[\w--\p{Han}--_]+[+#]*"
-REASONING_END = re.compile(r"(?is).*</think(?:ing)?>")
-REASONING_START = re.compile(r"(?i)\s*<think(?:ing)?>")
 
 
 def normalise(text: pl.Expr) -> pl.Expr:
@@ -25,19 +23,6 @@ def normalise(text: pl.Expr) -> pl.Expr:
     # An article needs a word after it: option A and vitamin A keep theirs.
     words = folded.str.extract_all(WORD).list.join(" ").str.replace_all(r"\b(?:an?|the) ", "")
     return pl.when(words != "").then(words).otherwise(text.str.strip_chars())
-
-
-def reasoning_length(text: str) -> int | None:
-    """How many characters of reasoning come before the answer. None if the reasoning never ends."""
-    # Some chat templates open the block themselves, so only its end is in the reply.
-    if end := REASONING_END.match(text):
-        return end.end()
-    return None if REASONING_START.match(text) else 0
-
-
-def after_reasoning(text: str) -> str | None:
-    start = reasoning_length(text)
-    return None if start is None else text[start:]
 
 
 def first_json(text: str) -> Any:

@@ -2,8 +2,10 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
-from calibrant.engines.protocol import Request
+from calibrant.engines.protocol import Reply, Request
+from calibrant.judging.extraction import read_reply
 from calibrant.scoring.method import Call
 from calibrant.scoring.prompts import Row, answer_chat
 from calibrant.settings import Sampling, Task
@@ -15,7 +17,14 @@ def _plan_answer(row: Row, task: Task, _sampling: Sampling) -> list[Request]:
     limit = task.max_tokens or (ANSWER_SET_TOKENS if row["kind"] == "answer_set" else ANSWER_TOKENS)
     # The user's own prompt may ask for more than the label.
     pattern = one_of(row["labels"]) if row["labels"] and not task.prompt else None
-    return [Request(answer_chat(row, task), limit, logprobs=True, alternatives=True, pattern=pattern)]
+    is_usable = partial(_gives_an_answer, {name: row[name] for name in ("kind", "labels", "options")})
+    return [
+        Request(answer_chat(row, task), limit, logprobs=True, alternatives=True, pattern=pattern, is_usable=is_usable)
+    ]
+
+
+def _gives_an_answer(row: Row, reply: Reply) -> bool:
+    return bool(read_reply(row, reply.text, reply.status).answers)
 
 
 def _plan_samples(row: Row, task: Task, sampling: Sampling) -> list[Request]:

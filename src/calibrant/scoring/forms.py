@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from calibrant.judging.text import after_reasoning, first_json
+from calibrant.engines.reasoning import after_reasoning
+from calibrant.judging.text import first_json
 from calibrant.settings import Sampling
 
 TEMPERATURE = 0.1

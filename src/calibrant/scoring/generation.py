@@ -57,6 +57,17 @@ def generate(
     return pl.concat(rounds)
 
 
+def extra_tokens_note(generations: pl.DataFrame) -> str | None:
+    """What to say if the model was given more tokens for its reasoning than its entry allows."""
+    extra = generations["extra_tokens"].drop_nulls()
+    if extra.is_empty():
+        return None
+    return (
+        f"The model ran out of tokens while reasoning, so the allowance of {len(extra):,} calls was raised, "
+        f"by up to {max(extra):,} tokens. max_thinking_tokens limits that."
+    )
+
+
 def _recorded(examples: pl.DataFrame) -> pl.DataFrame:
     rows = [
         {"example_id": key, "answer_index": 0, "purpose": (SAMPLE if at else ANSWER).purpose, "sample": max(at - 1, 0)}

@@ -5,11 +5,13 @@ from functools import partial
 import polars as pl
 
 from calibrant.engines.protocol import Request
+from calibrant.engines.reasoning import reasoning_length
+from calibrant.engines.token_text import tokens_of
 from calibrant.scoring.forms import CHANCE_PATTERN
 from calibrant.scoring.method import Call, Evidence, Method, Scored, scored
 from calibrant.scoring.prompts import Row, one_turn, render
 from calibrant.scoring.stated import read_stated
-from calibrant.scoring.tokens import answer_tokens, chance_of, chances_by_opening, opening
+from calibrant.scoring.tokens import chance_of, chances_by_opening, opening
 from calibrant.settings import Sampling, Task
 from calibrant.tables import ANSWER_KEY
 
@@ -30,9 +32,16 @@ IN_WORDS = Call("p_true_in_words", partial(_plan, True), about_answer=True, inst
 def _share_of_true(row: Row) -> Scored:
     if not row["tokens"]:
         return None, row["reason"]
-    for at in answer_tokens(row["tokens"], ""):
+    text = "".join(row["tokens"])
+    if (thoughts := reasoning_length(text)) is None:
+        return None, "the reasoning was cut off before the verdict"
+    for at in tokens_of((thoughts, len(text)), text, row["tokens"]):
         start = opening(row["tokens"][at])
-        if start and any(opening("".join(row["tokens"][at:])).startswith(word) for word in VERDICTS):
+        if (
+            start
+            and row["logprobs"][at] is not None
+            and any(opening("".join(row["tokens"][at:])).startswith(word) for word in VERDICTS)
+        ):
             true, false = (chance_of(word, chances_by_opening(row, at)) for word in VERDICTS)
             # Where only one side is reported, the other has what is left.
             return (true / (true + false) if true and false else min(true, 1) or max(1 - false, 0)), None

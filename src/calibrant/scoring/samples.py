@@ -1,12 +1,13 @@
 """The further answers to each question, drawn here or recorded."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
-from calibrant.judging.extraction import canonical, read_replies, without_confidence
-from calibrant.judging.text import after_reasoning
+from calibrant.judging.extraction import Reading, canonical, read_replies, read_reply
 from calibrant.scoring.answering import SAMPLE
 from calibrant.scoring.method import Evidence, Source
-from calibrant.tables import ANSWER_KEY, NUMBER, TEXT
+from calibrant.tables import ANSWER_KEY, NUMBER, TEXTS
 
 SAMPLES = Source.column("samples")
 FEWEST_SAMPLES = 2
@@ -23,27 +24,22 @@ def samples_of(evidence: Evidence) -> pl.DataFrame:
     """
     drawn = evidence.replies(SAMPLE).drop_nulls("text")
     drawn = drawn.select(
-        *KEPT, "sample", sampled=_answers_in(drawn), likelihood=pl.col("logprobs").list.mean()
+        *KEPT, "sample", sampled=_answers_in(read_replies(drawn)), likelihood=pl.col("logprobs").list.mean()
     ).explode("sampled", empty_as_null=True)
     recorded = evidence.answers.join(drawn, on=ANSWER_KEY, how="anti").select(*KEPT, "recorded_samples")
     recorded = recorded.drop_nulls("recorded_samples").explode("recorded_samples")
+    readings = (read_reply(row, row["recorded_samples"], is_recorded=True) for row in recorded.iter_rows(named=True))
     recorded = recorded.select(
         *KEPT,
         sample=pl.int_range(pl.len()).over(ANSWER_KEY),
-        sampled=pl.Series([(after_reasoning(text) or "").strip() for text in recorded["recorded_samples"]], dtype=TEXT),
+        sampled=_answers_in(readings),
         likelihood=pl.lit(None, NUMBER),
-    )
+    ).explode("sampled", empty_as_null=True)
     rows = drawn.vstack(recorded).with_columns(pl.col("sampled").fill_null("")).sort(*ANSWER_KEY, "sample")
     return rows.with_columns(
         own=canonical(rows, "answer").fill_null(""), other=canonical(rows, "sampled").fill_null("")
     )
 
 
-def _answers_in(drawn: pl.DataFrame) -> pl.Series:
-    """A recorded completion's other choices are read as its first was: whole, less any stated confidence."""
-    answers = read_replies(drawn)["answers"]
-    is_recorded = drawn["recorded_completion"].is_not_null() & (drawn["kind"] != "answer_set")
-    if not is_recorded.any():
-        return answers
-    whole = pl.Series([[without_confidence(after_reasoning(text) or "")] for text in drawn["text"]])
-    return whole.zip_with(is_recorded, answers)
+def _answers_in(readings: Iterable[Reading]) -> pl.Series:
+    return pl.Series([reading.answers for reading in readings], dtype=TEXTS)

@@ -45,7 +45,8 @@ def _asked_or_recorded(evidence: Evidence) -> pl.DataFrame:
     if asked.height:
         return asked
     rows = evidence.answers.drop_nulls("recorded_reply")
-    return scored(rows, [read_recorded_confidence(*row) for row in rows.select("recorded_reply", "answer").rows()])
+    replies = rows.select("recorded_reply", "answer", "question").iter_rows()
+    return scored(rows, [read_recorded_confidence(*row) for row in replies])
 
 
 def _call(name: str, notes: Sequence[str] = ()) -> Call:

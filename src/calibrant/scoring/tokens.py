@@ -5,17 +5,18 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from itertools import accumulate
 from statistics import fmean
 
 import polars as pl
 
-from calibrant.judging.extraction import canonical, read_replies
-from calibrant.judging.text import reasoning_length
+from calibrant.engines.token_text import is_fragment, tokens_of
+from calibrant.judging.extraction import Reading, canonical, read_replies
+from calibrant.judging.wrapping import Span
 from calibrant.scoring.answering import ANSWER
 from calibrant.scoring.method import Evidence, Method, Scored, Source, scored
 from calibrant.scoring.prompts import Row
 from calibrant.scoring.spectra import entropy
+from calibrant.tables import INTEGER, TEXT
 
 COMPLETION = pl.col("recorded_completion")
 WITH_LOGPROBS = Source("completion", "a completion column with logprobs", COMPLETION.str.contains('"logprob":'))
@@ -26,31 +27,39 @@ NO_ALTERNATIVES = "the reply came without top_logprobs"
 Formula = Callable[[Row, list[int]], Scored]  # of a reply, and the places of its answer's tokens
 
 
-def answer_tokens(tokens: list[str], answer: str, is_label: bool = False) -> list[int]:
-    """The places of the tokens that spell the answer, or else of all that follow the reasoning."""
-    text = "".join(tokens)
-    start, end = reasoning_length(text) or 0, len(text)
-    # A label may follow reasoning in plain words, so its last mention counts. An open answer comes first.
-    pattern = rf"(?<!\w){re.escape(answer)}(?!\w)" if is_label else re.escape(answer)
-    if found := answer and list(re.compile(pattern).finditer(text, start)):
-        start, end = found[-1 if is_label else 0].span()
-    ends = accumulate(map(len, tokens))
-    return [
-        at
-        for at, (token, token_end) in enumerate(zip(tokens, ends, strict=True))
-        if token_end > start and token_end - len(token) < end and (token.strip() or found)
-    ]
-
-
 def _replies(evidence: Evidence) -> pl.DataFrame:
-    """Each answer beside the reply to its question, and whether that reply gave this answer."""
+    """Each answer beside the reply to its question, with the `places` of its tokens, or the reason why it has none."""
     rows = evidence.replies(ANSWER)
-    if not rows["recorded_answer"].count():
-        return rows.with_columns(same=True)
-    rows = rows.with_columns(given=read_replies(rows)["answers"].list.first())
-    return rows.with_columns(same=canonical(rows, "given") == canonical(rows, "answer")).with_columns(
-        same=pl.col("same") | pl.col("recorded_completion").is_not_null()
-    )
+    readings = read_replies(rows)
+    rows = rows.with_columns(given=pl.Series([next(iter(reading.answers), None) for reading in readings], dtype=TEXT))
+    # A recorded answer has the probabilities of a call that is made here only if that call gave the same answer.
+    is_its_own = pl.col("recorded_answer").is_null() | pl.col("recorded_completion").is_not_null()
+    same = (canonical(rows, "given") == canonical(rows, "answer")).fill_null(False)
+    rows = rows.with_columns(same=same, is_its_own=is_its_own)
+    columns = rows.select("same", "is_its_own", "answer", "text", "tokens", "logprobs").iter_rows(named=True)
+    places = map(_places, columns, readings)
+    return rows.hstack(pl.DataFrame(list(places), {"places": pl.List(INTEGER), "unplaced": TEXT}, orient="row"))
+
+
+def _places(row: Row, reading: Reading) -> tuple[list[int] | None, str | None]:
+    if not (row["same"] or row["is_its_own"]):
+        return None, "asked again, the model gave another answer"
+    if not row["tokens"]:
+        return None, "the reply came without log-probabilities"
+    span = reading.span
+    if len(reading.answers) > 1 or not row["same"]:
+        # One item of a list; or an answer that the file gives beside the whole completion.
+        pattern = re.compile(rf"(?i)(?<![a-z0-9]){re.escape(row['answer'])}(?![a-z0-9])")
+        mentions = [Span(*found.span()) for found in pattern.finditer(row["text"], *span)]
+        if not mentions:
+            return None, "the completion does not give this answer"
+        span = mentions[0] if len(reading.answers) > 1 else mentions[-1]
+    places = tokens_of(span, row["text"], row["tokens"])
+    if not places:
+        return None, "the reply's tokens do not spell its answer"
+    if any(row["logprobs"][at] is None for at in places):
+        return None, "a token of the answer came without its log-probability"
+    return places, None
 
 
 def _mean_probability(row: Row, places: list[int]) -> Scored:
@@ -74,9 +83,12 @@ def _negated_entropy(row: Row, places: list[int]) -> Scored:
 
 def _margin(row: Row, places: list[int]) -> Scored:
     """At the answer's first token. Where there are labels, its rivals are the tokens that open another."""
-    first = next((at for at in places if opening(row["tokens"][at])), places[0])
+    first = next((at for at in places if opening(row["tokens"][at]) or not row["tokens"][at]), places[0])
     if not (row["alternatives"] and row["alternatives"][first]):
         return None, NO_ALTERNATIVES
+    if is_fragment(row["tokens"][first]):  # parts of characters cannot be told apart by their text
+        rivals = [each["logprob"] for each in row["alternatives"][first] if each["logprob"] != row["logprobs"][first]]
+        return _probability(row["logprobs"][first]) - _probability(max(rivals, default=-math.inf)), None
     own, chances = opening(row["tokens"][first]), chances_by_opening(row, first)
     if not row["labels"]:
         return chances.pop(own) - max(chances.values(), default=0), None
@@ -88,7 +100,7 @@ def _margin(row: Row, places: list[int]) -> Scored:
 
 def opening(token: str) -> str:
     """A token without the case, spacing and marks that do not change which answer it opens."""
-    return token.strip(" \t\n\"'*([").casefold()
+    return token.strip(" \t\n\"'*([{$Ġ▁").casefold()
 
 
 def chances_by_opening(row: Row, place: int) -> dict[str, float]:
@@ -111,15 +123,9 @@ def _probability(logprob: float) -> float:
 
 
 def _read(formula: Formula, evidence: Evidence) -> pl.DataFrame:
-    def score(row: Row) -> Scored:
-        if not row["same"]:
-            return None, "asked again, the model gave another answer"
-        places = answer_tokens(row["tokens"] or [], row["answer"], is_label=bool(row["labels"]))
-        return formula(row, places) if places else (None, "the reply came without log-probabilities")
-
     rows = evidence.once(_replies)
-    columns = rows.select("same", "tokens", "logprobs", "alternatives", "labels", "answer")
-    return scored(rows, [*map(score, columns.iter_rows(named=True))])
+    columns = rows.select("places", "unplaced", "tokens", "logprobs", "alternatives", "labels").iter_rows(named=True)
+    return scored(rows, [formula(row, row["places"]) if row["places"] else (None, row["unplaced"]) for row in columns])
 
 
 def _method(name: str, description: str, formula: Formula, source: Source = WITH_LOGPROBS) -> Method:

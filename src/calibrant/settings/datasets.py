@@ -18,6 +18,7 @@ Format = Literal[
     "arc", "commonsenseqa", "helpsteer2", "llm_rubric", "medqa", "mmlu", "nq_open", "openai_batch", "qampari", "sciq",
     "simpleqa", "squad_v2", "trex", "triviaqa", "truthfulqa",
 ]  # fmt: skip
+JudgeKind = Literal["match", "exact", "f1", "option", "number", "ordinal", "set", "unanswerable", "nli", "llm"]
 UNANSWERABLE = "unanswerable"  # the gold of a question that has no answer
 
 
@@ -68,10 +69,12 @@ class Task(Section):
 class Judge(Section):
     """A dataset's `judge`: how an answer is compared with `gold`. A bare word is its `kind`."""
 
-    kind: Literal["exact", "f1", "option", "number", "ordinal", "set", "unanswerable", "nli", "llm"] | None = None
+    kind: JudgeKind | None = None
     """By default it follows from the task."""
+    second: Literal["nli", "llm"] | None = Field(None, exclude_if=lambda second: second is None)
+    """A judge for the answers that the first finds unclear."""
     threshold: float = Field(0.5, ge=0, lt=1)
-    """The word overlap, or for `nli` the probability of entailment, that a right answer exceeds."""
+    """For `f1`, the word overlap that a right answer exceeds; for `nli`, the probability of entailment."""
     tolerance: float = Field(0, ge=0, allow_inf_nan=False)
     """How far off a `number` may be; for `ordinal`, how many steps."""
     relative_tolerance: float = Field(0, ge=0, allow_inf_nan=False)
@@ -79,17 +82,28 @@ class Judge(Section):
     model: Model | str | None = None
     """For `llm`: a name from `models`, or a model written out here, which then answers no dataset."""
 
+    @property
+    def for_open_questions(self) -> Literal["match", "f1"]:
+        """`match` has no threshold, so whoever has changed that is asking for `f1`."""
+        has_threshold = self.threshold != Judge.model_fields["threshold"].default
+        return "f1" if has_threshold and self.second != "nli" else "match"
+
     @model_validator(mode="before")
     @classmethod
     def _from_kind(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data.get("model") and not data.get("kind"):
+        if isinstance(data, dict) and data.get("model") and not (data.get("kind") or data.get("second")):
             return {**data, "kind": "llm"}
         return {"kind": data} if isinstance(data, str) else data
 
     @model_validator(mode="after")
     def _fits_kind(self) -> Self:
-        if (self.kind == "llm") != (self.model is not None):
-            raise ValueError("the llm judge needs a model, as in {kind: llm, model: NAME}, and no other takes one.")
+        if ("llm" in (self.kind, self.second)) != (self.model is not None):
+            raise ValueError(
+                "the llm judge needs a model, as in {kind: llm, model: NAME} or {second: llm, model: NAME}, "
+                "and no other takes one."
+            )
+        if self.second and self.second == self.kind:
+            raise ValueError("the second judge is the same as the first. Remove second.")
         if (self.tolerance and self.kind not in ("number", "ordinal")) or (
             self.relative_tolerance and self.kind != "number"
         ):

@@ -1,7 +1,7 @@
 """The models, where they run, and what they may spend."""
 
 from typing import Any, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from pydantic import (
     Field,
@@ -12,11 +12,12 @@ from pydantic import (
 
 from calibrant.settings.section import VARIABLE, Label, Section
 
-# A model's keys that cannot change its replies.
+# A model's keys that cannot change a reply that it has finished.
 OPERATIONAL = {
-    "api_key_env", "batch_size", "concurrency", "max_retries", "prices", "requests_per_minute", "timeout",
-    "tokens_per_minute", "workers",
+    "api_key_env", "batch_size", "concurrency", "max_retries", "max_thinking_tokens", "prices", "requests_per_minute",
+    "timeout", "tokens_per_minute", "workers",
 }  # fmt: skip
+MAX_THINKING_TOKENS = 16_384
 
 
 class Prices(Section):
@@ -57,8 +58,10 @@ class Model(Section):
     """The likeliest tokens to ask for at each place of an answer."""
     thinking_tokens: int = Field(0, ge=0)
     """Tokens added to every reply's limit, for a model that reasons before it answers."""
+    max_thinking_tokens: int = Field(MAX_THINKING_TOKENS, ge=0, exclude_if=lambda most: most == MAX_THINKING_TOKENS)
+    """How far `thinking_tokens` is raised when a server's model runs out while reasoning. 0 turns that off."""
     options: dict[str, Any] = {}
-    """Passed on to `vllm.LLM`, to `from_pretrained`, or in the body of each request."""
+    """Passed on to `vllm.LLM`, to `from_pretrained`, or in the body of each request, where null leaves a key out."""
     batch_size: PositiveInt | None = None
     """Requests that a local worker holds at once. By default 32 for `transformers` and 2,048 for `vllm`."""
     concurrency: PositiveInt | None = None
@@ -83,8 +86,11 @@ class Model(Section):
         url = urlsplit(self.base_url or "")
         if url.scheme not in ("http", "https") or not url.hostname:
             raise ValueError("the openai engine needs a base_url, such as http://127.0.0.1:8000/v1.")
-        if url.username or url.password or url.query:
-            raise ValueError("base_url is recorded in lineage, so it may hold no secret. Use api_key_env.")
+        if url.username or url.password or parse_qs(url.query, keep_blank_values=True).keys() - {"api-version"}:
+            raise ValueError(
+                "base_url is recorded in lineage, so it may hold no secret, and no query but Azure's api-version. "
+                "Use api_key_env."
+            )
         if self.workers > 1:
             raise ValueError("workers is for local engines. Set concurrency for a server.")
         return self

@@ -28,10 +28,13 @@ class SqliteCache:
             found.update(self._database.execute(sql, [space, *chunk]))
         return found
 
-    def put(self, space: str, entries: Mapping[str, bytes]) -> None:
+    def put(self, space: str, entries: Mapping[str, bytes], overwrite: bool = False) -> None:
+        """Without `overwrite`, the first value of a key stays, so that runs side by side agree."""
         with self._database as database:
             rows = [(space, key, value) for key, value in entries.items()]
-            database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", rows)
+            database.executemany(
+                f"INSERT OR {'REPLACE' if overwrite else 'IGNORE'} INTO entries VALUES (?, ?, ?)", rows
+            )
 
     def entries(self) -> Iterator[tuple[str, str]]:
         """The space and key of each."""

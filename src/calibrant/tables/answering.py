@@ -72,15 +72,16 @@ GENERATIONS = Table(
         Column("max_tokens", INTEGER, "The limit on the reply, besides the model's `thinking_tokens`."),
         Column("text", TEXT, "The reply, untouched."),
         Column("tokens", TEXTS, "The reply's tokens, where log-probabilities were asked for."),
-        Column("logprobs", NUMBERS, "The natural log of each token's probability."),
+        Column("logprobs", NUMBERS, "The natural log of each token's probability, where the server gave one."),
         Column("alternatives", pl.List(pl.List(ALTERNATIVE)), "For each token, the likeliest at its place."),
         Column("hidden", VECTOR, "For `probe`: a late layer's state at the answer's last token."),
         Column("prompt_tokens", INTEGER, "Tokens read. A server's count for several samples is on the first."),
         Column("completion_tokens", INTEGER, "Tokens written, counted likewise."),
-        Column("status", TEXT, "`ok`, `truncated`, `refused`, `too_long` or `failed`.", True),
+        Column("status", TEXT, "`ok`, `truncated`, `refused`, `tool_call`, `too_long` or `failed`.", True),
         Column("reason", TEXT, "Why the status is not `ok`."),
         Column("reasoning", TEXT, "What the model thought first, where the server gives that apart from `text`."),
         Column("dropped", TEXTS, "Parameters that the server refuses, and that the call went without."),
+        Column("extra_tokens", INTEGER, "Tokens added to the limit, since the model had run out while reasoning."),
     ),
 )
 
@@ -92,10 +93,12 @@ ANSWERS = Table(
     own_columns=(
         EXAMPLE_ID,
         ANSWER_INDEX,
-        Column("answer", TEXT, "The final answer, without reasoning. Null if the call gave none."),
+        Column("answer", TEXT, "The final answer, without reasoning. Null if the reply is blank, cut off or missing."),
         Column("correct", FLAG, "Whether it is right. Null while unlabelled or unjudged."),
         Column("judge", TEXT, "What decided `correct`: a judge's name, or `user` for the file's own label."),
-        Column("status", TEXT, "`ok`, `unreadable`, or the status of the call that gave no answer.", True),
+        Column(
+            "status", TEXT, "`ok`, `unreadable`, `refused`, `truncated`, or the status of a call that failed.", True
+        ),
         Column("reason", TEXT, "Why there is no answer or no verdict."),
     ),
 )

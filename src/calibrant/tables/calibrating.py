@@ -44,6 +44,7 @@ ARRIVALS = Table(
         Column("label_night", INTEGER, "The night on which that label came or went."),
         Column("corrected", FLAG, "Whether it replaced another label of the same answer.", True),
         Column("label_probability", NUMBER, "The champion's probability on that night, before it had seen the label."),
+        Column("rejudged_night", INTEGER, "The last night on which a change of judge altered its answer or label."),
         Column("held_since", INTEGER, "The night since which the label is kept out of fits. Null if it is trusted."),
         Column("reason", TEXT, "Why it is held."),
     ),

@@ -14,14 +14,18 @@ PRESENT = pl.col("change") != "removed"
 
 
 def last_night(arrivals: pl.DataFrame) -> int:
-    return int(arrivals.select(pl.max_horizontal("night", "label_night", "held_since").max()).item() or 0)
+    return int(
+        arrivals.select(pl.max_horizontal("night", "label_night", "held_since", "rejudged_night").max()).item() or 0
+    )
 
 
 def record_arrivals(
-    rows: Rows, earlier: pl.DataFrame, champion: Fitted | None, is_stale: bool, recency: Recency
+    rows: Rows, earlier: pl.DataFrame, champion: Fitted | None, is_stale: bool, recency: Recency, night: int
 ) -> pl.DataFrame:
-    """`earlier` is the table as it stood. Given its own result, this changes nothing."""
-    night = last_night(earlier) + 1
+    """`earlier` is the table as it stood, and `night` the one after its last.
+
+    Given its own result, this changes nothing.
+    """
     ledger = _compare(rows, earlier, night)
     fresh = ledger.select((pl.col("night") == night) | pl.col("label_night").eq_missing(night)).to_series().to_numpy()
     foreseen = np.full(len(rows), np.nan)
@@ -51,7 +55,9 @@ def summary(arrivals: pl.DataFrame) -> str | None:
     rows = arrivals.filter(night=night)["change"]
     counts = ", ".join(f"{(rows == change).sum():,} {change}" for change in ("new", "changed", "removed"))
     labels = arrivals.filter(PRESENT, LABELLED, label_night=night).height
-    return f"Night {night}: {counts} answers, and {labels:,} new or corrected labels."
+    rejudged = arrivals.filter(rejudged_night=night).height
+    also = f" {rejudged:,} earlier answers were read or judged differently." if rejudged else ""
+    return f"Night {night}: {counts} answers, and {labels:,} new or corrected labels.{also}"
 
 
 def _compare(rows: Rows, earlier: pl.DataFrame, night: int) -> pl.DataFrame:

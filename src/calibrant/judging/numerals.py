@@ -1,0 +1,110 @@
+"""Numbers in words, in other scripts and in LaTeX, written again in one plain form."""
+
+import re
+import unicodedata
+from contextlib import suppress
+
+from text_to_num import alpha2digit
+
+SMALL = (
+    r"(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(?:thir|four|fif|six|seven|eigh|nine)teen"
+    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)"
+)
+ORDINAL = (
+    r"(?:first|second|third|(?:four|fif|six|seven|eigh|nin|ten|eleven|twelf|hundred)th"
+    r"|(?:thir|four|fif|six|seven|eigh|nine)teenth|(?:twen|thir|for|fif|six|seven|eigh|nine)tieth)"
+)
+LARGE = r"(?:hundred|thousand)"
+NUMBER_WORDS = re.compile(
+    rf"(?i)\b(?:(?:{SMALL}|a(?= {LARGE}\b))(?:(?:[ -]| point |(?<=[dD]) and )(?:{SMALL}|{LARGE})\b"
+    rf"| (?:mi|bi)llion(?= {SMALL}\b))*(?:(?<=ty)[ -]{ORDINAL})?|{ORDINAL})\b"
+)
+# Here "one" is a pronoun, and "second" a unit.
+NOT_A_NUMBER = re.compile(
+    r"(?i)\b(?:the|this|that|which|no|any|each|every|right|correct) one\b"
+    r"|\bone (?:of|who|can|must|might|should|another)\b"
+    r"|(?:\bper|\ba|\d|\bone)[ -]second\b"
+)
+PARTS = {
+    "half": 2,
+    "halves": 2,
+    "third": 3,
+    "quarter": 4,
+    "fourth": 4,
+    "fifth": 5,
+    "sixth": 6,
+    "eighth": 8,
+    "tenth": 10,
+}
+FRACTION_WORDS = re.compile(
+    rf"(?i)\b(?:({SMALL})[ -]|(?<=and )a )({'|'.join(PARTS)})s?\b(?![ -](?:place|century|grade))"
+)
+OTHER_LANGUAGES = ("es", "fr", "de", "pt", "it", "nl")
+ENGLISH = re.compile(r"(?i)\b(?:the|is|was|are|were|of|it|to|and|upon|i)\b")
+
+HAN_DIGITS = "〇零一二两兩三四五六七八九"
+HAN_NUMBER = re.compile(
+    rf"(?:[{HAN_DIGITS}十]|\d[\d.]*[百千万萬亿億])(?:[{HAN_DIGITS}十百千万萬亿億]|\d+[百千万萬亿億]?|点(?=[{HAN_DIGITS}]))*"
+)
+# One character alone is more often part of a word, such as 统一 or 四川, unless it counts something.
+COUNTER = re.compile(r"[个個年月日号岁歲次人天条只位名种本世つ。]|です|$")
+SUPERSCRIPTS = re.compile(r"(?<=[\d)a-z])[⁻⁺]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+VULGAR_FRACTION = re.compile(r" ?([¼-¾⅐-⅞])")
+REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"<<[^<>]{0,80}>>", ""),  # GSM8K's notes to a calculator
+        (r"(?<=\d)(?:\{,\}|,?\\[,!;: ])(?=\d{3})", ","),
+        (r"\\(?:text|textbf|mathrm|mathbf|mbox)\{([^{}]*)\}", r" \1"),
+        (r"\\(?:boxed|fbox)\{([^{}]*)\}", r"\1"),
+        (r"\^\{?\\circ\}?", "°"),
+        (r"\\([%$])", r"\1"),
+        (r"\\[,!;: ]|\\(?:left|right|displaystyle)\b|\\[()\[\]]|\$(?![ ]?-?\.?\d)", " "),
+        (r"−|(?<![\w%°)] )(?<![\w%°)])[–—](?=\$?\d)|(?i:(?<!\d )\b(?:minus|negative) (?=\d))|[负負](?=\d)", "-"),
+        (r"(?<=\d)\*\*(?=\d)", "^"),
+        (r"\*\*|`", ""),
+        (r"(?<![\w*_)}])([*_])(?=\S)([^*_\n]{1,200})(?<=\S)\1(?![\w*_({])", r"\2"),  # italics
+        ("⁄", "/"),
+        (r"(?<=\d) and (?=\d/\d)", " "),
+        (r"百分之(\d[\d.]*)", r"\1%"),
+    )
+]
+
+
+def plain_numerals(text: str) -> str:
+    """The text with its numbers in ASCII digits, and without markup that does not change their value."""
+    if not text.isascii():
+        # Before NFKC, which would turn 3½ into 31/2 and 2⁸ into 28.
+        text = VULGAR_FRACTION.sub(r" \1", text)
+        text = SUPERSCRIPTS.sub(lambda found: f"^{{{found[0]}}}", text)
+        text = re.sub(r"\d", lambda digit: str(int(digit[0])), unicodedata.normalize("NFKC", text))
+        text = HAN_NUMBER.sub(_han_digits, text)
+    text = FRACTION_WORDS.sub(lambda found: f"{alpha2digit(found[1] or '1', 'en', 0)}/{PARTS[found[2].lower()]}", text)
+    kept = {at for found in NOT_A_NUMBER.finditer(text) for at in range(*found.span())}
+    text = NUMBER_WORDS.sub(lambda found: found[0] if found.start() in kept else _english_digits(found[0]), text)
+    for pattern, replacement in REWRITES:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def foreign_numerals(text: str) -> str:
+    """The text with the number words of another European language in digits."""
+    readings = [alpha2digit(text, language, 1 if " " in text else 0) for language in OTHER_LANGUAGES]
+    if ENGLISH.search(text):  # a lone "once" or "elf" is English, so only numbers of several words count
+        readings = [reading for reading in readings if len(reading.split()) < len(text.split())]
+    return str(min(readings, key=lambda reading: sum(map(str.isalpha, reading)), default=text))
+
+
+def _english_digits(words: str) -> str:
+    digits = alpha2digit(re.sub(r"(?i)^a ", "one ", words), "en", 0)
+    return re.sub(r"^(1[1-9]|20) (\d\d)$", r"\1\2", digits)  # a year, as in nineteen eighty-four
+
+
+def _han_digits(found: re.Match[str]) -> str:
+    import cn2an  # only for text in Han characters
+
+    if len(found[0]) > 1 or COUNTER.match(found.string, found.end()):
+        with suppress(ValueError, KeyError, OverflowError):
+            simplified = found[0].translate(str.maketrans("兩萬億", "两万亿"))
+            return str(cn2an.cn2an(simplified, "smart")).removesuffix(".0")
+    return found[0]
