@@ -36,6 +36,7 @@ def compare(project: str, peer: str, path: Path) -> dict[str, object]:
     query = f"""SELECT example_id AS id, group_id, probability, published_probability
         FROM confidences JOIN examples USING (experiment, example_id) WHERE experiment = '{path.stem}'"""
     rows = rows.join(fetch(project, query), on="id")
+    rows = rows.drop_nulls("probability")  # a blank answer is escalated with none, so neither side is measured on it
     correct = rows["correct"].to_numpy()
     figures = {
         name: values(rows[name].to_numpy(), correct)

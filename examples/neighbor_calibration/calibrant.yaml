@@ -8,10 +8,10 @@ datasets:
     path: data/commonsenseqa
     format: commonsenseqa
     limit: &limit 2000    # for all four; null takes every row
-  nq_open: {path: data/nq_open, format: nq_open, limit: *limit}
+  nq_open: {path: data/nq_open, format: nq_open, limit: *limit, judge: f1}
   sciq: {path: data/sciq, format: sciq, limit: *limit}
-  # Its makers grade with a model, and word overlap undercounts. To do the same, add judge: {model: NAME}.
-  simpleqa: {path: data/simpleqa, format: simpleqa, limit: *limit}
+  # Its makers grade with a model, and word overlap undercounts. To do the same, set judge: {model: NAME}.
+  simpleqa: {path: data/simpleqa, format: simpleqa, limit: *limit, judge: f1}
 
 methods: [p_true, p_true_scaled, apricot, semantic_entropy, laplacian_eigv, kernel_entropy]
 sampling: {samples: 10}

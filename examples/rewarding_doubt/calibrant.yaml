@@ -7,6 +7,7 @@ datasets:
   triviaqa:
     path: data/triviaqa
     format: triviaqa
+    judge: f1    # as the paper judges
     limit: &limit 10000    # for all four; null takes every row
   qampari: {path: data/qampari, format: qampari, limit: *limit}
   medqa: {path: data/medqa, format: medqa, limit: *limit, adapter: triviaqa__llama}
