@@ -4,18 +4,18 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.assets.table_asset import Step, table_asset
-from calibrant.calibration.confidences import first_probabilities, give_confidences, trained_results
-from calibrant.calibration.model import Fitted
+from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.calibration.champion import find_champion
+from calibrant.calibration.confidences import compute_confidences, first_probabilities, trained_results
 from calibrant.calibration.rows import Rows
-from calibrant.describing import savings
 from calibrant.metrics.summary import summarise
 from calibrant.scoring.registry import find_methods
-from calibrant.scoring.scores import complete
-from calibrant.versions import find_champion
-from calibrant.wording import measured_betas
+from calibrant.scoring.scores import to_score_rows
+from calibrant.steps.calibrator_inputs import savings
+from calibrant.steps.hedging import measured_betas
 
 
-def _usable_champion(step: Step, calibrators: pl.DataFrame, examples: pl.DataFrame) -> Fitted | None:
+def _usable_champion(step: Step, calibrators: pl.DataFrame, examples: pl.DataFrame) -> CalibratorVersion | None:
     champion = find_champion(step.warehouse, calibrators)
     if champion and (problem := champion.inputs.mismatch(examples, step.settings.encoder)):
         step.note = f"There are no confidences: {problem} Restore that, or add labels."
@@ -30,7 +30,7 @@ def trained_scores(step: Step, calibrators: pl.DataFrame, **inputs: pl.DataFrame
         return tables.TRAINED_SCORES.empty()
     rows, answers = Rows.of(**inputs), inputs["answers"].join(inputs["examples"], on="example_id")
     return pl.concat(
-        complete(trained_results(champion, rows, method.name), method, answers, inputs["generations"])
+        to_score_rows(trained_results(champion, rows, method.name), method, answers, inputs["generations"])
         for method in find_methods(champion.trained)
         if method.name in champion.trained
     )
@@ -42,7 +42,7 @@ def confidences(step: Step, calibrators: pl.DataFrame, arrivals: pl.DataFrame, *
     if not champion:
         return tables.CONFIDENCES.empty()
     firsts = first_probabilities(arrivals, step.stored(tables.CONFIDENCES))
-    return give_confidences(champion, Rows.of(**inputs), inputs["examples"], inputs["answers"], firsts)
+    return compute_confidences(champion, Rows.of(**inputs), inputs["examples"], inputs["answers"], firsts)
 
 
 @table_asset(tables.THRESHOLDS)

@@ -4,12 +4,13 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.assets.table_asset import Step, table_asset
+from calibrant.calibration.champion import find_champion
 from calibrant.calibration.neighbors import describe_neighbors
 from calibrant.calibration.rows import HELD, Rows
-from calibrant.upkeep.arrivals import last_night, record_arrivals, summary
-from calibrant.upkeep.recency import undated, usable_rows
-from calibrant.upkeep.rejudging import MOST_REJUDGED, rejudge, rejudged_share
-from calibrant.versions import find_champion, staleness
+from calibrant.monitoring.arrivals import last_night, record_arrivals, summary
+from calibrant.monitoring.recency import missing_timestamps_note, usable_rows
+from calibrant.monitoring.rejudging import MAX_REJUDGED_SHARE, rejudge, rejudged_share
+from calibrant.steps.calibrator_inputs import staleness
 
 
 @table_asset(tables.EMBEDDINGS)
@@ -30,7 +31,7 @@ def arrivals(step: Step, **inputs: pl.DataFrame) -> pl.DataFrame:
         earlier = rejudge(rows, earlier, night)
     is_stale = champion is not None and (
         bool(staleness(champion.inputs, step.experiment))
-        or rejudged_share(champion, calibrators, rows, earlier, step.experiment.recency) > MOST_REJUDGED
+        or rejudged_share(champion, calibrators, rows, earlier, step.experiment.recency) > MAX_REJUDGED_SHARE
     )
     ledger = record_arrivals(rows, earlier, champion, is_stale, step.experiment.recency, night)
     step.note = summary(ledger)
@@ -39,7 +40,7 @@ def arrivals(step: Step, **inputs: pl.DataFrame) -> pl.DataFrame:
 
 @table_asset(tables.DRIFT)
 def drift(step: Step, arrivals: pl.DataFrame, **inputs: pl.DataFrame) -> pl.DataFrame:
-    from calibrant.upkeep.drift import measure_drift  # SciPy's statistics take a second to import
+    from calibrant.monitoring.drift import measure_drift  # SciPy's statistics take a second to import
 
     return measure_drift(Rows.of(**inputs), arrivals, step.stored(tables.DRIFT), step.settings.nightly.false_alarm_rate)
 
@@ -47,7 +48,7 @@ def drift(step: Step, arrivals: pl.DataFrame, **inputs: pl.DataFrame) -> pl.Data
 @table_asset(tables.NEIGHBOR_FEATURES)
 def neighbor_features(step: Step, arrivals: pl.DataFrame, **inputs: pl.DataFrame) -> pl.DataFrame:
     rows, recency = Rows.of(**inputs), step.experiment.recency
-    step.note = undated(rows, recency)
+    step.note = missing_timestamps_note(rows, recency)
     training = usable_rows(rows, arrivals.filter(HELD), recency).training
     return describe_neighbors(rows, training, step.settings.calibration.neighbors)
 
@@ -56,7 +57,7 @@ def neighbor_features(step: Step, arrivals: pl.DataFrame, **inputs: pl.DataFrame
 def calibrators(
     step: Step, arrivals: pl.DataFrame, neighbor_features: pl.DataFrame, **inputs: pl.DataFrame
 ) -> pl.DataFrame:
-    from calibrant.challenging import Challenge  # scikit-learn takes seconds to import
+    from calibrant.steps.promotion import Challenge  # scikit-learn takes seconds to import
 
     # The calibrator has the same reference set, but must search it again within each fold, or labels would leak.
     challenge = Challenge(step.warehouse, step.experiment, inputs["examples"], Rows.of(**inputs), arrivals)

@@ -6,14 +6,14 @@ from calibrant import tables
 from calibrant.assets.table_asset import Step, table_asset
 from calibrant.resources.trainer import launch
 from calibrant.scoring.doubt import METHODS, read_doubt
-from calibrant.scoring.scores import complete
-from calibrant.teaching import find_adapter, prepare_job, record_run, record_steps
+from calibrant.scoring.scores import to_score_rows
+from calibrant.steps.training import find_adapter, prepare_job, record_run, record_steps
 
 
 @table_asset(tables.PPO_RUNS, group="training")
 def ppo_runs(step: Step, **inputs: pl.DataFrame) -> pl.DataFrame:
     folder, doubt = prepare_job(step.experiment, **inputs), step.settings.doubt
-    step.tools.fleet.release()  # the job needs the memory
+    step.model_pool.engine_manager.release()  # the job needs the memory
     launch(step.context, folder, doubt.launch == "ray", doubt.ray_address or step.settings.ray.address)
     return record_run(step.stored(tables.PPO_RUNS), folder, step.experiment)
 
@@ -30,8 +30,8 @@ def doubt_scores(step: Step, examples: pl.DataFrame, answers: pl.DataFrame) -> p
         return tables.DOUBT_SCORES.empty()
     rows = answers.join(examples, on="example_id")
     results, calls = read_doubt(
-        rows.drop_nulls("answer"), step.experiment.dataset.task, step.tools.client(*adapter).ask
+        rows.drop_nulls("answer"), step.experiment.dataset.task, step.model_pool.client(*adapter).ask
     )
     recorded = examples["recorded_scores"].map.keys().explode()  # a file's own score is never computed again
-    scores = (complete(results[method.name], method, rows, tables.GENERATIONS.empty()) for method in METHODS)
+    scores = (to_score_rows(results[method.name], method, rows, tables.GENERATIONS.empty()) for method in METHODS)
     return pl.concat(scores).update(calls, on=tables.ANSWER_KEY).remove(pl.col("method").is_in(recorded.implode()))

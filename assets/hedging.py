@@ -4,11 +4,11 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.assets.table_asset import Step, table_asset
-from calibrant.wording import Wording
+from calibrant.steps.hedging import Wording
 
 
 def _wording(step: Step) -> Wording:
-    return Wording(step.experiment.project, step.tools)
+    return Wording(step.experiment.project, step.model_pool)
 
 
 @table_asset(tables.HEDGE_RATINGS, group="hedging")

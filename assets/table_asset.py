@@ -7,16 +7,16 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
-from calibrant.asking import Asking
-from calibrant.checks import CHECKS
+from calibrant.config import Settings
+from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError
-from calibrant.experiments import Experiment
-from calibrant.freshness import changes, recipe_for
 from calibrant.resources.parquet import Built
-from calibrant.settings import Settings
+from calibrant.steps.answers import Asking
+from calibrant.steps.checks import CHECKS
+from calibrant.steps.experiments import Experiment
+from calibrant.steps.freshness import changes, recipe_for
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import Table
-from calibrant.tools import Tools
 
 EXPERIMENTS = dg.DynamicPartitionsDefinition(name="experiments")
 REBUILD_TAG = "calibrant/rebuild"  # names tables to build even if they are fresh
@@ -28,7 +28,7 @@ class Step:
 
     experiment: Experiment
     warehouse: Warehouse
-    tools: Tools
+    model_pool: ModelPool
     context: dg.AssetExecutionContext
     note: str | None = None  # set it to tell the user something; it is kept in `lineage`
     changed: Sequence[str] = ()  # the inputs and settings that differ from those of the table's last write
@@ -39,7 +39,7 @@ class Step:
 
     @property
     def asking(self) -> Asking:
-        return Asking(self.experiment, self.tools)
+        return Asking(self.experiment, self.model_pool)
 
     def stored(self, table: Table) -> pl.DataFrame:
         """A table as it stands, for one that keeps a history."""
@@ -68,10 +68,12 @@ def table_asset(
             kinds={"parquet", "duckdb"},
             metadata={"dagster/column_schema": dg.TableSchema(columns)},
             check_specs=[dg.AssetCheckSpec(c.name, asset=table.name, description=c.description) for c in checks],
-            required_resource_keys={"experiment", "warehouse", "tools"},
+            required_resource_keys={"experiment", "warehouse", "model_pool"},
         )
         def asset(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
-            step = Step(context.resources.experiment, context.resources.warehouse, context.resources.tools, context)
+            step = Step(
+                context.resources.experiment, context.resources.warehouse, context.resources.model_pool, context
+            )
             try:
                 yield _output(table, build, illustrate, step, inputs)
             except CalibrantError as error:

@@ -18,12 +18,12 @@ from pathlib import Path
 
 import psutil
 
-from calibrant.engines import fleet
+from calibrant.config import Model, Settings
+from calibrant.config.project import Project
+from calibrant.engines import engine_manager
+from calibrant.engines.model_pool import ModelPool
 from calibrant.engines.protocol import Reply, Request
 from calibrant.engines.ray_session import LOOPBACK, PRIVATE_RAY
-from calibrant.project import Project
-from calibrant.settings import Model, Settings
-from calibrant.tools import Tools
 
 BATCH, SECONDS_PER_BATCH = 16, 0.5
 NODE = {"num_cpus": 6, "object_store_memory": 200_000_000}  # eight actors need both
@@ -43,8 +43,8 @@ class Waiter:
 
 def measure(address: str, workers: int, rows: int, mishap: Callable[[], None] | None = None) -> float:
     settings = Settings(ray={"address": address, "cpus_per_worker": 1})
-    with tempfile.TemporaryDirectory() as folder, closing(Tools(Project(Path(folder), settings))) as tools:
-        client = tools.client(Model(model="waiter", workers=workers, batch_size=BATCH))
+    with tempfile.TemporaryDirectory() as folder, closing(ModelPool(Project(Path(folder), settings))) as model_pool:
+        client = model_pool.client(Model(model="waiter", workers=workers, batch_size=BATCH))
 
         def ask(texts):
             return list(client.ask([Request((("user", text),), 1) for text in texts], "Waiting"))
@@ -57,11 +57,11 @@ def measure(address: str, workers: int, rows: int, mishap: Callable[[], None] | 
         replies = ask(texts)
         rate, paid = rows / (time.perf_counter() - start), Counter(reply.reason.split()[0] for reply in replies)
         placed = sum(reply.text == text for reply, text in zip(replies, texts, strict=True))
-        stored = sum(1 for _ in tools.cache.entries())
+        stored = sum(1 for _ in model_pool.cache.entries())
         print(
             f"{workers} actors{', a node killed' * bool(mishap)}: {rate:.1f} rows a second; {placed:,} of {rows:,} in "
-            f"their place; {tools.purse.spent.calls - stored} delivered twice; by node {sorted(paid.values())}; "
-            f"{len({reply.reason for reply in replies})} actors took part",
+            f"their place; {model_pool.budget_tracker.spent.calls - stored} delivered twice; "
+            f"by node {sorted(paid.values())}; {len({reply.reason for reply in replies})} actors took part",
             flush=True,
         )
     return rate
@@ -79,7 +79,7 @@ if __name__ == "__main__":
         cluster = Cluster(initialize_head=True, head_node_args={**NODE, "include_dashboard": False})
         cleanup.callback(cluster.shutdown)
         second = cluster.add_node(**NODE)
-        fleet._load_in_worker = Waiter
+        engine_manager._load_in_worker = Waiter
         one, eight = measure(cluster.address, 1, 30 * BATCH), measure(cluster.address, 8, 240 * BATCH)
         print(f"Eight give {eight / one:.2f} times the rate of one.")
         measure(cluster.address, 8, 240 * BATCH, lambda: second.kill_all_processes(check_alive=False))

@@ -14,11 +14,11 @@ from calibrant.calibration.fitting import fit_blend
 from calibrant.calibration.folds import assign_folds, sample
 from calibrant.calibration.rows import HOLDOUT, TRAINING, Rows
 from calibrant.calibration.thresholds import certify_targets
-from calibrant.datasets.identity import carve_holdout
-from calibrant.experiments import list_experiments
+from calibrant.config import Calibration, Decisions
+from calibrant.config.project import load_project
+from calibrant.datasets.identity import assign_holdout
 from calibrant.metrics.formulas import values
-from calibrant.project import load_project
-from calibrant.settings import Calibration, Decisions
+from calibrant.steps.experiments import list_experiments
 from calibrant.store.warehouse import Warehouse
 
 SIZES = (50, 100, 200, 500, 1000, 2000, 4000, 8000)
@@ -27,7 +27,7 @@ SIZES = (50, 100, 200, 500, 1000, 2000, 4000, 8000)
 def parts(warehouse: Warehouse, name: str, holdout_share: float) -> tuple[Rows, Rows, Rows]:
     read = (tables.EXAMPLES, tables.ANSWERS, tables.EMBEDDINGS, tables.SCORES, tables.GENERATIONS)
     examples, *others = (warehouse.read(table, name) for table in read)
-    rows = Rows.of(carve_holdout(examples, holdout_share), *others)
+    rows = Rows.of(assign_holdout(examples, holdout_share), *others)
     return rows.where(TRAINING), rows.where(HOLDOUT), rows.where(~TRAINING & ~HOLDOUT)
 
 
@@ -41,7 +41,7 @@ if __name__ == "__main__":
     for name in list_experiments(project).experiments:
         training, holdout, test = parts(warehouse, name, decisions.holdout_share)
         fitted = fit(training)
-        chances = fitted.predictor.apply(test)["probability"].to_numpy()
+        chances = fitted.probability_model.apply(test)["probability"].to_numpy()
         for each in certify_targets(fitted, training, holdout, decisions):
             outcome = each.reason
             if each.threshold is not None:
@@ -50,7 +50,9 @@ if __name__ == "__main__":
             print(f"{name} at {each.target_error:.0%}, {each.n} holdout rows: {outcome}", flush=True)
         training, _, test = parts(warehouse, name, 0)
         for size in (size for size in SIZES if size <= len(training)):
-            chances = fit(training.where(sample(training, size))).predictor.apply(test)["probability"].to_numpy()
+            chances = (
+                fit(training.where(sample(training, size))).probability_model.apply(test)["probability"].to_numpy()
+            )
             curves[size].append([values(chances, test.correct)[metric] for metric in ("auroc", "ece", "brier")])
             print(name, size, np.round(curves[size][-1], 3), flush=True)
     for size, figures in curves.items():

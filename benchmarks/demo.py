@@ -13,9 +13,9 @@ import time
 import torch
 import transformers
 
+from calibrant.config import Model
 from calibrant.engines.protocol import Request
 from calibrant.engines.transformers_engine import TransformersEngine
-from calibrant.settings import Model
 from measuring import CALIBRANT, cost, fetch, show
 
 MODEL, BATCH = "HuggingFaceTB/SmolLM2-360M-Instruct", 32

@@ -19,6 +19,7 @@ from calibrant import tables
 from calibrant.calibration import rows as calibration
 from calibrant.calibration.baselines import learn_baselines
 from calibrant.calibration.folds import assign_folds
+from calibrant.config.project import load_project
 from calibrant.doubt.conditioning import level_inputs
 from calibrant.doubt.job import ROWS, Plan
 from calibrant.doubt.loading import load_network
@@ -26,12 +27,11 @@ from calibrant.doubt.objectives import Batch, Outputs, format_loss, ppo_loss, ro
 from calibrant.doubt.policy import Policy
 from calibrant.doubt.reward import rewards, stated
 from calibrant.doubt.training import Rows, begin, train
-from calibrant.experiments import list_experiments
 from calibrant.metrics.formulas import values
-from calibrant.project import load_project
 from calibrant.scoring.doubt import doubt_request
+from calibrant.steps.experiments import list_experiments
+from calibrant.steps.training import chat_tokenizer, prepare_job
 from calibrant.store.warehouse import Warehouse
-from calibrant.teaching import chat_tokenizer, prepare_job
 
 EXPERIMENT, CPU, PLAIN_STEPS = "facts__smol", torch.device("cpu"), 2
 

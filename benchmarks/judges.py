@@ -11,12 +11,12 @@ from pathlib import Path
 
 import polars as pl
 
+from calibrant.config import Dataset, Judge, Settings
 from calibrant.datasets.reading import read_dataset
-from calibrant.engines.nli import Entailer
+from calibrant.engines.nli import NliModel
 from calibrant.judging.extraction import extract_answers
-from calibrant.judging.judges import Bench, judge_answers
+from calibrant.judging.judges import JudgeRunner, judge_answers
 from calibrant.judging.text import normalise
-from calibrant.settings import Dataset, Judge, Settings
 from calibrant.store.cache import SqliteCache
 from calibrant.tables import GENERATIONS
 
@@ -29,10 +29,10 @@ JUDGES = {
 }
 
 
-def verdicts(examples: pl.DataFrame, judge: Judge | None, entailer: Entailer) -> pl.DataFrame:
+def verdicts(examples: pl.DataFrame, judge: Judge | None, nli_model: NliModel) -> pl.DataFrame:
     """`example_id` and `verdict`. With no judge, whether the answer has an accepted one in it."""
     if judge:
-        answers = judge_answers(extract_answers(examples, GENERATIONS.empty()), examples, Bench(judge, entailer))
+        answers = judge_answers(extract_answers(examples, GENERATIONS.empty()), examples, JudgeRunner(judge, nli_model))
         return answers.select("example_id", verdict="correct")
     contains = normalise(pl.col("recorded_answer")).str.contains(normalise(pl.col("gold")), literal=True)
     return examples.explode("gold").group_by("example_id").agg(verdict=contains.any())
@@ -54,10 +54,10 @@ if __name__ == "__main__":
     examples = examples.join(people, on="example_id", how="semi")
     table = [{"judge": "people", **figures(people.with_columns(verdict="correct")), "seconds": 0.0}]
     with tempfile.TemporaryDirectory() as folder:
-        entailer = Entailer(Settings().nli, SqliteCache(Path(folder) / "cache.sqlite"))
+        nli_model = NliModel(Settings().nli, SqliteCache(Path(folder) / "cache.sqlite"))
         for name in sys.argv[3:] or JUDGES:
             start = time.perf_counter()
-            rows = people.join(verdicts(examples, JUDGES[name], entailer), on="example_id", how="left")
+            rows = people.join(verdicts(examples, JUDGES[name], nli_model), on="example_id", how="left")
             table.append({"judge": name, **figures(rows), "seconds": time.perf_counter() - start})
     with pl.Config(float_precision=3, tbl_cols=-1, tbl_width_chars=200):
         print(f"{people.height:,} {split} rows", pl.DataFrame(table), sep="\n")

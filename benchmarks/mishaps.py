@@ -16,8 +16,8 @@ from pathlib import Path
 import polars as pl
 
 import calibrant
+from calibrant.config import Settings
 from calibrant.engines.encoder import Encoder
-from calibrant.settings import Settings
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import PIPELINE, TABLES, TIME
 from measuring import CALIBRANT, cost, run_project

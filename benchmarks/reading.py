@@ -12,7 +12,7 @@ from measuring import in_process
 OURS = """
 from pathlib import Path
 from calibrant.datasets.reading import read_dataset
-from calibrant.settings import Dataset
+from calibrant.config import Dataset
 assert read_dataset(Path(), Dataset(path={path!r}), 0.3).examples.height == {rows}
 """
 PLAIN = "import polars; assert polars.read_{form}({path!r}).height == {rows}"

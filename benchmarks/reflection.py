@@ -11,8 +11,8 @@ from typing import Any
 
 import polars as pl
 
+from calibrant.config import Dataset
 from calibrant.datasets.reading import read_dataset
-from calibrant.settings import Dataset
 from measuring import run_project, show
 
 STATED = ["stated", "stated_cot", "stated_few_shot", "stated_debate", "stated_reflection", "top_2", "top_4"]

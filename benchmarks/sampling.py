@@ -14,15 +14,15 @@ import polars as pl
 from sklearn.metrics import roc_auc_score
 
 from calibrant import tables
+from calibrant.config import Dataset, Settings
 from calibrant.datasets.reading import read_dataset
 from calibrant.engines.encoder import Encoder
-from calibrant.engines.nli import Entailer
+from calibrant.engines.nli import NliModel
 from calibrant.judging.extraction import extract_answers
-from calibrant.scoring.method import Evidence
+from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.registry import BUILT_IN
 from calibrant.scoring.scores import score_answers
 from calibrant.scoring.selection import select_methods
-from calibrant.settings import Dataset, Settings
 from calibrant.store.cache import SqliteCache
 from measuring import ask_peer
 
@@ -38,8 +38,8 @@ def ours(examples: pl.DataFrame, names: list[str]) -> tuple[pl.DataFrame, float]
     with tempfile.TemporaryDirectory() as folder:
         cache, start = SqliteCache(Path(folder) / "cache.sqlite"), time.perf_counter()
         answers = extract_answers(examples, tables.GENERATIONS.empty()).join(examples, on="example_id")
-        models = Encoder(Settings().encoder, cache), Entailer(Settings().nli, cache)
-        evidence = Evidence(answers, tables.GENERATIONS.empty(), tables.LABEL_SCORES.empty(), *models)
+        models = Encoder(Settings().encoder, cache), NliModel(Settings().nli, cache)
+        evidence = MethodInputs(answers, tables.GENERATIONS.empty(), tables.LABEL_SCORES.empty(), *models)
         scores = score_answers(evidence, select_methods(examples, names, None), Dataset(path=""), None)
         return scores, time.perf_counter() - start
 

@@ -17,8 +17,8 @@ import polars as pl
 import calibrant
 from calibrant import tables
 from calibrant.calibration.rows import as_matrix
+from calibrant.config import Settings
 from calibrant.engines.encoder import Encoder
-from calibrant.settings import Settings
 from calibrant.store.warehouse import Warehouse
 from measuring import in_process, run_project
 

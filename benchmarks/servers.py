@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from calibrant.demo import fact_questions
+from calibrant.operations.demo import fact_questions
 from measuring import run_project, show
 
 REVIEWS = {"question": ["I love it!", "Awful.", "It will do.", "word " * 3000], "gold": [3, 1, 2, 2]}

@@ -8,7 +8,7 @@ import re
 import sys
 from pathlib import Path
 
-from calibrant.project import read_config
+from calibrant.config.project import read_config
 from formats import FILES
 from measuring import CALIBRANT, cost, show, write_project
 

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import polars as pl
 
-from calibrant.demo import fact_questions
 from calibrant.engines.protocol import Request, by_prompt
 from calibrant.engines.ray_session import PRIVATE_VLLM
+from calibrant.operations.demo import fact_questions
 from measuring import fetch, run_project
 
 MODEL, SAMPLES = "HuggingFaceTB/SmolLM2-135M-Instruct", 5

@@ -11,12 +11,12 @@ import duckdb
 import typer
 from pydantic.fields import FieldInfo
 
-from calibrant.checks import CHECKS
-from calibrant.pipelines import listing
-from calibrant.pipelines.cli import app
+from calibrant.cli import methods
+from calibrant.cli.app import app
+from calibrant.config import Section, Settings
 from calibrant.scoring.registry import BUILT_IN
-from calibrant.settings import Section, Settings
 from calibrant.sql import views
+from calibrant.steps.checks import CHECKS
 from calibrant.tables import TABLES
 
 NOTICE = "<!-- Written by `make docs` from the code. -->"
@@ -75,10 +75,10 @@ def commands() -> Iterator[str]:
 
 def method_list() -> Iterator[str]:
     yield "# List of methods"
-    yield f"`calibrant methods` prints this, with any [of your own](methods.md#your-own). {listing.SHARING}".replace(
+    yield f"`calibrant methods` prints this, with any [of your own](methods.md#your-own). {methods.SHARING}".replace(
         "score_<method>", "`score_<method>`"
     )
-    yield grid(listing.HEADERS, map(listing.describe, BUILT_IN.values()))
+    yield grid(methods.HEADERS, map(methods.describe, BUILT_IN.values()))
 
 
 def _sections(annotation: Any) -> Iterator[type[Section]]:

@@ -7,8 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from calibrant.pipelines.reporting import write_report
-from calibrant.project import load_project
+from calibrant.config.project import load_project
+from calibrant.operations.reporting import write_report
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.browser import opened

@@ -7,15 +7,15 @@ from typing import Any
 import dagster as dg
 
 from calibrant.assets.table_asset import EXPERIMENTS
+from calibrant.config import Settings
+from calibrant.config.project import CONFIG, load_project
+from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError
-from calibrant.experiments import list_experiments
+from calibrant.operations.nightly import nightly
 from calibrant.pipelines.graph import TRAIN, build_graph
 from calibrant.pipelines.launching import Launcher
-from calibrant.pipelines.nightly import nightly
-from calibrant.project import CONFIG, load_project
-from calibrant.resources.liveness import alive, fail_dead_runs
-from calibrant.settings import Settings
-from calibrant.tools import Tools
+from calibrant.resources.liveness import fail_dead_runs, mark_alive
+from calibrant.steps.experiments import list_experiments
 
 
 def build_definitions(root: Path) -> dg.Definitions:
@@ -37,8 +37,8 @@ def _nightly_job(root: Path) -> dg.JobDefinition:
     def recalibrate(context: dg.OpExecutionContext) -> None:
         """Each stale experiment gets a run of its own, in this process, so that a model loads once for all."""
         project = load_project(root)
-        with alive(project.warehouse_path, context.run.run_id), closing(Tools(project)) as tools:
-            news = nightly(project, launch=Launcher(project, tools, context.instance).run)
+        with mark_alive(project.warehouse_path, context.run.run_id), closing(ModelPool(project)) as model_pool:
+            news = nightly(project, launch=Launcher(project, model_pool, context.instance).run)
         for line in news.lines:
             context.log.warning(line)
         if news.failures:

@@ -4,9 +4,9 @@ import os
 
 import dagster as dg
 
+from calibrant.config.project import CONFIG, project_root
+from calibrant.operations.scaffolding import make_demo
 from calibrant.pipelines.automation import build_definitions
-from calibrant.pipelines.scaffolding import make_demo
-from calibrant.project import CONFIG, project_root
 
 
 @dg.definitions

@@ -5,11 +5,11 @@ from pathlib import Path
 import dagster as dg
 
 from calibrant.assets import ASSETS
+from calibrant.engines.model_pool import ModelPool
 from calibrant.resources.experiment import experiment_resource, warehouse_resource
-from calibrant.resources.models import tools_resource
+from calibrant.resources.models import model_pool_resource
 from calibrant.resources.parquet import parquet_io_manager
 from calibrant.tables import HEDGING_TABLES, PIPELINE, TRAINING_TABLES
-from calibrant.tools import Tools
 
 JOB, TRAIN, HEDGE = "calibrate", "train", "hedge"
 JOBS = {
@@ -19,8 +19,8 @@ JOBS = {
 }
 
 
-def build_graph(root: Path, tools: Tools | None = None) -> dg.Definitions:
-    """Given `tools`, successive runs share them, and a model loads once for all its experiments."""
+def build_graph(root: Path, model_pool: ModelPool | None = None) -> dg.Definitions:
+    """Given `model_pool`, successive runs share them, and a model loads once for all its experiments."""
     return dg.Definitions(
         assets=ASSETS,
         jobs=[
@@ -30,7 +30,7 @@ def build_graph(root: Path, tools: Tools | None = None) -> dg.Definitions:
         resources={
             "experiment": experiment_resource(root),
             "warehouse": warehouse_resource,
-            "tools": tools or tools_resource,
+            "model_pool": model_pool or model_pool_resource,
             "io_manager": parquet_io_manager,
         },
         executor=dg.in_process_executor,  # the default would pay every import again for each step

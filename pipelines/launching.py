@@ -1,6 +1,7 @@
 """Starting Dagster for a project: a run in this process, or the web interface."""
 
 import json
+import logging
 import os
 import sys
 import sysconfig
@@ -12,27 +13,28 @@ from uuid import uuid4
 
 import dagster as dg
 
+from calibrant._internal.files import atomic_write
 from calibrant.assets.table_asset import EXPERIMENTS, REBUILD_TAG
+from calibrant.config.project import Project
+from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError
-from calibrant.files import replacing
-from calibrant.pipelines.display import say
+from calibrant.operations.scaffolding import dagster_file
 from calibrant.pipelines.graph import JOB, build_graph
-from calibrant.pipelines.scaffolding import dagster_file
-from calibrant.project import Project
 from calibrant.resources.experiment import SETTINGS_TAG
-from calibrant.resources.liveness import alive, fail_dead_runs
+from calibrant.resources.liveness import fail_dead_runs, mark_alive
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import Table
-from calibrant.tools import Tools
+
+logger = logging.getLogger(__name__)
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the interface has the full log
 USE_DG_INSTEAD = "ignore:Function `dev_command` is superseded"  # advice for us, which users cannot act on
 
 
 class Launcher:
-    def __init__(self, project: Project, tools: Tools, instance: dg.DagsterInstance) -> None:
+    def __init__(self, project: Project, model_pool: ModelPool, instance: dg.DagsterInstance) -> None:
         self._project = project
-        self._graph = build_graph(project.root, tools)
+        self._graph = build_graph(project.root, model_pool)
         self._instance = instance
 
     def run(
@@ -48,7 +50,7 @@ class Launcher:
         tags = {REBUILD_TAG: " ".join(table.name for table in rebuild), SETTINGS_TAG: settings and json.dumps(settings)}
         selection, run_id = [dg.AssetKey(table.name) for table in only] or None, str(uuid4())
         try:
-            with alive(self._project.warehouse_path, run_id):
+            with mark_alive(self._project.warehouse_path, run_id):
                 self._graph.resolve_job_def(job).execute_in_process(
                     QUIET,
                     self._instance,
@@ -67,12 +69,12 @@ class Launcher:
 
 @contextmanager
 def launcher(project: Project) -> Iterator[Launcher]:
-    with closing(Tools(project)) as tools, _instance(project) as instance:
+    with closing(ModelPool(project)) as model_pool, _instance(project) as instance:
         try:
-            yield Launcher(project, tools, instance)
+            yield Launcher(project, model_pool, instance)
         finally:
-            if tools.purse.spent.calls:
-                say(f"Spent {tools.purse.spent}.")
+            if model_pool.budget_tracker.spent.calls:
+                logger.info("Spent %s.", model_pool.budget_tracker.spent)
 
 
 def serve(project: Project, experiments: list[str], port: int | None) -> NoReturn:
@@ -99,12 +101,12 @@ def _instance(project: Project) -> dg.DagsterInstance:
         home, settings = _home(project), dagster_file(project.root, "dagster.yaml").read_bytes()
         if not home.exists():
             # Dagster does not mend a database whose making was cut short, so it makes them in a draft.
-            with replacing(home) as draft:
+            with atomic_write(home) as draft:
                 draft.mkdir()
                 (draft / "dagster.yaml").write_bytes(settings)
                 with _open(draft) as first:
                     first.all_instigator_state()
-        with replacing(home / "dagster.yaml") as draft:
+        with atomic_write(home / "dagster.yaml") as draft:
             draft.write_bytes(settings)
         instance = _open(home)
     fail_dead_runs(project.warehouse_path, instance)

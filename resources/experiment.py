@@ -6,9 +6,9 @@ from pathlib import Path
 
 import dagster as dg
 
-from calibrant.experiments import Experiment, list_experiments
-from calibrant.project import load_project
-from calibrant.resources.liveness import alive
+from calibrant.config.project import load_project
+from calibrant.resources.liveness import mark_alive
+from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.store.catalog import publish_catalog
 from calibrant.store.warehouse import SHARED, Warehouse
 
@@ -34,5 +34,5 @@ def warehouse_resource(context: dg.InitResourceContext) -> Iterator[Warehouse]:
     warehouse = Warehouse(experiment.project.warehouse_path)
     publish_catalog(warehouse)
     # A second run of this experiment waits here, and then finds the tables fresh.
-    with alive(warehouse.root, context.run.run_id if context.run else "none"), warehouse.lock(experiment.name):
+    with mark_alive(warehouse.root, context.run.run_id if context.run else "none"), warehouse.lock(experiment.name):
         yield warehouse

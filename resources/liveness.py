@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 
 @contextmanager
-def alive(warehouse: Path, run_id: str) -> Iterator[None]:
+def mark_alive(warehouse: Path, run_id: str) -> Iterator[None]:
     """A lock that the system frees if this process dies. Its file is then left behind, as the sign."""
     path = warehouse / "locks" / "runs" / run_id
     with FileLock(path, is_singleton=True) as lock:

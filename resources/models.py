@@ -5,10 +5,10 @@ from contextlib import closing
 
 import dagster as dg
 
-from calibrant.tools import Tools
+from calibrant.engines.model_pool import ModelPool
 
 
 @dg.resource(required_resource_keys={"experiment"}, description="Models, each loaded when first needed.")
-def tools_resource(context: dg.InitResourceContext) -> Iterator[Tools]:
-    with closing(Tools(context.resources.experiment.project)) as tools:
-        yield tools
+def model_pool_resource(context: dg.InitResourceContext) -> Iterator[ModelPool]:
+    with closing(ModelPool(context.resources.experiment.project)) as model_pool:
+        yield model_pool

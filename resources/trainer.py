@@ -8,10 +8,10 @@ from typing import Any
 
 from dagster_pipes import PipesContext, open_dagster_pipes
 
+from calibrant._internal.progress import progress_bar
 from calibrant.doubt.job import RESULT
 from calibrant.errors import CalibrantError
-from calibrant.progress import progress_bar
-from calibrant.training_jobs import run_here, run_on_ray
+from calibrant.steps.training_launcher import run_here, run_on_ray
 
 
 def launch(context: Any, folder: Path, on_ray: bool, ray_address: str | None) -> None:

@@ -5,11 +5,11 @@ import dagster as dg
 import pytest
 from hypothesis import settings
 
+from calibrant.config import Dataset, Model, Settings
+from calibrant.config.project import Project
 from calibrant.datasets.reading import read_dataset
 from calibrant.engines import pacing
-from calibrant.project import Project
-from calibrant.settings import Dataset, Model, Settings
-from calibrant.tools import Tools
+from calibrant.engines.model_pool import ModelPool
 from support.data import recorded, write
 from support.doubles import WordEncoder
 from support.projects import Folder
@@ -95,7 +95,7 @@ def ask(server, tmp_path, monkeypatch):
 
     def asking(requests, budget=None, **settings):
         model = Model(**{"engine": "openai", "model": "m", "base_url": server.url} | settings)
-        with closing(Tools(Project(tmp_path, Settings(max_failed_share=1, budget=budget)))) as tools:
-            return list(tools.client(model).ask(requests, ""))
+        with closing(ModelPool(Project(tmp_path, Settings(max_failed_share=1, budget=budget)))) as model_pool:
+            return list(model_pool.client(model).ask(requests, ""))
 
     return asking

@@ -8,7 +8,7 @@ from calibrant.errors import CalibrantError
 
 if TYPE_CHECKING:
     from calibrant.scoring.custom import CustomMethod
-    from calibrant.serving import Calibrator, load
+    from calibrant.serving.calibrator import Calibrator, load
 
 __all__ = ["CalibrantError", "Calibrator", "CustomMethod", "load"]
 
@@ -21,4 +21,5 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that the command line starts quickly.
     if name not in __all__:
         raise AttributeError(f"module 'calibrant' has no attribute {name!r}")
-    return getattr(import_module("calibrant.scoring.custom" if name == "CustomMethod" else "calibrant.serving"), name)
+    module = "calibrant.scoring.custom" if name == "CustomMethod" else "calibrant.serving.calibrator"
+    return getattr(import_module(module), name)

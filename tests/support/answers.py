@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from calibrant.engines.nli import Entailer
+from calibrant.config import Judge, Settings
+from calibrant.engines.nli import NliModel
 from calibrant.judging.extraction import extract_answers
-from calibrant.judging.judges import Bench, judge_answers
-from calibrant.settings import Judge, Settings
+from calibrant.judging.judges import JudgeRunner, judge_answers
 from calibrant.tables import EXAMPLES, GENERATIONS
 
 
@@ -15,8 +15,8 @@ def judged(text, gold, judge=None, *, live=False, status="ok", **fields):
     examples = pl.DataFrame([example | {"recorded_answer": None if live else text} | fields], schema=EXAMPLES.schema)
     call = {"example_id": "1", "answer_index": 0, "purpose": "answer", "prompt": "[]", "text": text, "status": status}
     generations = pl.DataFrame([call] if live else [], schema=GENERATIONS.schema)
-    bench = Bench(Judge.model_validate(judge or {}), Entailer(Settings().nli))
-    return judge_answers(extract_answers(examples, generations), examples, bench)
+    judge_runner = JudgeRunner(Judge.model_validate(judge or {}), NliModel(Settings().nli))
+    return judge_answers(extract_answers(examples, generations), examples, judge_runner)
 
 
 def verdict(text, gold, judge=None, **fields):

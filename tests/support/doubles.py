@@ -28,7 +28,7 @@ def doubler(body, index):
     return {"text": str(2 * number + errs * (1 + index)), "logprob": -1.5 if errs else -0.1}
 
 
-class FirstWordEntailer:
+class FirstWordNli:
     """Answers mean the same if they open with the same word. It keeps the pairs that it was given."""
 
     def __init__(self):

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import pytest
 
-from calibrant.pipelines.cli import main
+from calibrant.cli.app import main
 
 
 class Outcome(NamedTuple):

@@ -26,4 +26,4 @@ def blend(rows):
 
 
 def chances(fit, rows):
-    return fit.predictor.apply(rows)["probability"].to_numpy()
+    return fit.probability_model.apply(rows)["probability"].to_numpy()

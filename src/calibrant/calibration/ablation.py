@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from calibrant.calibration.blending import Design
+from calibrant.calibration.calibrator import Ablation
 from calibrant.calibration.candidates import LABELS_FOR_TREES, Candidate, fit_boosted_trees, fit_logistic
 from calibrant.calibration.classifiers import Floats, losses, sigmoid
 from calibrant.calibration.folds import sample
-from calibrant.calibration.model import Ablation
 from calibrant.calibration.rows import Rows
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.formulas import values

@@ -2,19 +2,19 @@
 
 import polars as pl
 
-from calibrant.calibration.model import PREDICTED, Fitted
+from calibrant.calibration.calibrator import PREDICTED, CalibratorVersion
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.tables import ANSWER_KEY
 
 
-def give_confidences(
-    fitted: Fitted, rows: Rows, examples: pl.DataFrame, answers: pl.DataFrame, firsts: pl.DataFrame
+def compute_confidences(
+    fitted: CalibratorVersion, rows: Rows, examples: pl.DataFrame, answers: pl.DataFrame, firsts: pl.DataFrame
 ) -> pl.DataFrame:
     """The rows of `confidences`. `firsts` has the `first_probability` of those that had one before."""
     past, unseen = _part(fitted, rows)
     new = rows.where(unseen)
-    predicted = new.frame.select(ANSWER_KEY).hstack(fitted.predictor.apply(new))
+    predicted = new.frame.select(ANSWER_KEY).hstack(fitted.probability_model.apply(new))
     published = fitted.published.apply(new) if fitted.published else predicted
     predicted = predicted.with_columns(published_probability=published["probability"])
     given = predicted.vstack(past.select(*ANSWER_KEY, *PREDICTED, "published_probability").cast(predicted.schema))
@@ -36,7 +36,7 @@ def first_probabilities(arrivals: pl.DataFrame, earlier: pl.DataFrame) -> pl.Dat
     return both.select(*ANSWER_KEY, first_probability=pl.coalesce(remembered, "first_probability"))
 
 
-def trained_results(fitted: Fitted, rows: Rows, method: str) -> pl.DataFrame:
+def trained_results(fitted: CalibratorVersion, rows: Rows, method: str) -> pl.DataFrame:
     """A trained method's result, as any other method gives it."""
     past, unseen = _part(fitted, rows)
     results = past.select(*ANSWER_KEY, score=SCORE_PREFIX + method)
@@ -45,7 +45,7 @@ def trained_results(fitted: Fitted, rows: Rows, method: str) -> pl.DataFrame:
     return results.with_columns(reason=pl.lit("the input that it was trained on is missing"))
 
 
-def _part(fitted: Fitted, rows: Rows) -> tuple[pl.DataFrame, Mask]:
+def _part(fitted: CalibratorVersion, rows: Rows) -> tuple[pl.DataFrame, Mask]:
     """The out-of-fold values of the rows that were fitted on, and which rows were not."""
-    past = fitted.past.recall(rows)
+    past = fitted.training_record.look_up(rows)
     return past.drop_nulls("fitted_on"), past["fitted_on"].is_null().to_numpy()

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.classifiers import sigmoid
-from calibrant.calibration.model import Fitted
 from calibrant.calibration.rows import Rows
 from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
 from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
@@ -20,12 +20,12 @@ REASONS = {
 }
 
 
-def explain(fitted: Fitted, rows: Rows) -> pl.DataFrame:
+def explain(fitted: CalibratorVersion, rows: Rows) -> pl.DataFrame:
     """A signal's effect is how much higher the probability is than it would be if that signal were typical."""
     keys = rows.frame.select(ANSWER_KEY)
     if not len(rows):
         return keys.hstack(pl.DataFrame(schema=REASONS))
-    predictor, past = fitted.predictor, fitted.past
+    predictor, past = fitted.probability_model, fitted.training_record
     features, owners, _ = predictor.read(rows)
     names = list(dict.fromkeys(owners))
     usual = [predictor.blend.logits(np.where(np.equal(owners, name), predictor.typical, features)) for name in names]

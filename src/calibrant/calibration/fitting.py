@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from calibrant.calibration.blending import Design, weigh
+from calibrant.calibration.calibrator import CrossValidatedModel, ProbabilityModel
 from calibrant.calibration.candidates import choose_candidates, fit, fit_logistic
 from calibrant.calibration.classifiers import Blend, Classifier, Floats, losses, sigmoid
 from calibrant.calibration.folds import Folds, Learnt, out_of_fold
 from calibrant.calibration.learning import learn_signals
-from calibrant.calibration.model import Fit, Predictor
 from calibrant.calibration.neighbors import Reference
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.signals import Neighborhoods
@@ -19,7 +19,7 @@ from calibrant.calibration.signals import Neighborhoods
 FEWEST_AUDITED = 30
 
 
-def fit_blend(rows: Rows, folds: Folds, trained: Mapping[str, Learnt], seed: int) -> tuple[Fit, Design]:
+def fit_blend(rows: Rows, folds: Folds, trained: Mapping[str, Learnt], seed: int) -> tuple[CrossValidatedModel, Design]:
     learnt = [*learn_signals(rows, folds), *trained.values()]
     design = Design.of(learnt, rows, folds, seed)
     candidates = choose_candidates(design.whole)
@@ -37,14 +37,14 @@ def fit_blend(rows: Rows, folds: Folds, trained: Mapping[str, Learnt], seed: int
     nearest = out_of_fold(nested, folds)[:, -1]
     grader, partly = _fit_grades(design, rows)
     signals = [each.signal for each in learnt]
-    predictor = Predictor.of(
+    predictor = ProbabilityModel.of(
         Reference.of(rows, max(around.sizes)), signals, design.whole.features, blend, nearest, grader
     )
     cv_losses = {
         name: float(np.average(losses(each, rows.correct), weights=rows.weights))
         for name, each in {**held_out, "blend": logits}.items()
     }
-    return Fit(predictor, predictor.describe(sigmoid(logits), partly, nearest), cv_losses), design
+    return CrossValidatedModel(predictor, predictor.describe(sigmoid(logits), partly, nearest), cv_losses), design
 
 
 def _fit_grades(design: Design, rows: Rows) -> tuple[Classifier | None, Floats | None]:

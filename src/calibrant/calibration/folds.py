@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from calibrant._internal.hashing import uniform
 from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.signals import Signal
-from calibrant.hashing import uniform
 
 Folds = NDArray[np.int64]
 

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from calibrant._internal.hashing import integer_hashes
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.saved import Array, Saved
-from calibrant.hashing import codes
 from calibrant.tables import NEIGHBOR_FEATURES
 
 PAIRS_AT_ONCE, ROWS_AT_ONCE = 2**24, 256  # no more of the all-pairs matrix is ever held
@@ -100,7 +100,7 @@ class Reference(Saved):
 
 
 def group_codes(rows: Rows) -> NDArray[Any]:
-    return codes(rows.frame["group_id"]).to_numpy()
+    return integer_hashes(rows.frame["group_id"]).to_numpy()
 
 
 def describe_neighbors(rows: Rows, training: Rows, k: int) -> pl.DataFrame:

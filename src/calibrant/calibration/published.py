@@ -7,18 +7,18 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
+from calibrant._internal.hashing import uniform
 from calibrant.calibration.baselines import fit_temperature
 from calibrant.calibration.blending import Design
+from calibrant.calibration.calibrator import CrossValidatedModel, ProbabilityModel
 from calibrant.calibration.candidates import Candidate, Sample, fit
 from calibrant.calibration.classifiers import Blend, Linear, Trees, losses, sigmoid
 from calibrant.calibration.folds import Learnt, assign_folds, sample, unlearnt
-from calibrant.calibration.model import Fit, Predictor
 from calibrant.calibration.neighbors import Reference, group_codes
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.signals import NeighborList, PlainScore
+from calibrant.config import Calibration
 from calibrant.datasets.layout import SCORE_PREFIX
-from calibrant.hashing import uniform
-from calibrant.settings import Calibration
 
 LOG_TEMPERATURES = (np.log(0.25), np.log(4))
 MOST_ROWS = 10_000  # for the classifier. So that a baseline does not slow a large fit
@@ -46,7 +46,7 @@ CANDIDATES: dict[str, Candidate] = {
 }
 
 
-def fit_published(training: Rows, settings: Calibration, seed: int) -> Fit:
+def fit_published(training: Rows, settings: Calibration, seed: int) -> CrossValidatedModel:
     is_reference = (uniform(training.frame["group_id"], "reference").rank("dense") % 2 == 1).to_numpy()
     reference = Reference.of(training.where(is_reference), settings.neighbors)
     is_fitted = ~is_reference & sample(training, 2 * MOST_ROWS)
@@ -63,9 +63,9 @@ def fit_published(training: Rows, settings: Calibration, seed: int) -> Fit:
     best = min(cv_losses, key=cv_losses.__getitem__)
     temperature = fit_temperature(held_out[best], rows.correct, LOG_TEMPERATURES)
     blend = Blend(classifiers={best: fit(CANDIDATES[best], design.whole)}, weights={best: 1 / temperature}, intercept=0)
-    predictor = Predictor.of(reference, list(signals), design.whole.features, blend, found.similarities[:, 0])
+    predictor = ProbabilityModel.of(reference, list(signals), design.whole.features, blend, found.similarities[:, 0])
     # The other rows' labels reached no classifier, and a row is never its own neighbour.
     held = predictor.apply(training.where(~is_fitted))
     fitted = predictor.describe(sigmoid(held_out[best] / temperature), None, found.similarities[:, 0])
     order = np.argsort(np.concat([np.flatnonzero(~is_fitted), np.flatnonzero(is_fitted)]))
-    return Fit(predictor, held.vstack(fitted)[order], cv_losses)
+    return CrossValidatedModel(predictor, held.vstack(fitted)[order], cv_losses)

@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from calibrant._internal.hashing import integer_hashes
 from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
 from calibrant.errors import CalibrantError
-from calibrant.hashing import codes
-from calibrant.judging.extraction import canonical
+from calibrant.judging.extraction import canonical_labels
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXT, VECTOR
 
-FEWEST_LABELS = 30  # for any fit
+MIN_LABELS = 30  # for any fit
 LABELLED = pl.col("correct").is_not_null()
 HELD = pl.col("held_since").is_not_null()  # of `arrivals`
 TRAINING, HOLDOUT = (LABELLED & (pl.col("split") == split) for split in ("train", "holdout"))
@@ -104,7 +104,7 @@ class Rows:
         """The place of each answer among its labels, where it has any."""
         if not self.frame["labels"].count():
             return pl.Series(dtype=pl.Int64).clear(len(self))
-        pairs = zip(canonical(self.frame, "answer"), self.frame["labels"].to_list(), strict=True)
+        pairs = zip(canonical_labels(self.frame, "answer"), self.frame["labels"].to_list(), strict=True)
         return pl.Series([labels.index(label) if labels and label else None for label, labels in pairs], dtype=pl.Int64)
 
     @cached_property
@@ -134,7 +134,7 @@ class Rows:
             pl.Series(dtype=TEXT),
             *(pl.Series(part.write_ndjson().split("\n")[:-1]) for part in self.frame.select(SIGNED).iter_slices()),
         ]
-        return codes(pl.concat(parts)).alias("signature")
+        return integer_hashes(pl.concat(parts)).alias("signature")
 
     def fingerprint(self) -> str:
         """Of all that a fit reads."""

@@ -31,7 +31,8 @@ Array = Annotated[NDArray[Any], PlainValidator(_get), PlainSerializer(_put)]
 class Saved(BaseModel):
     """A part of a calibrator. Its fields are JSON values, arrays and other parts."""
 
-    model_config = ConfigDict(frozen=True)
+    # An alias is the name that a field has in released files.
+    model_config = ConfigDict(frozen=True, populate_by_name=True, serialize_by_alias=True)
 
 
 Part = TypeVar("Part", bound=Saved)

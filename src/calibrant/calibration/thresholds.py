@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from scipy.stats import binom, norm
 
+from calibrant._internal.hashing import uniform
+from calibrant.calibration.calibrator import Certificate, CrossValidatedModel
 from calibrant.calibration.classifiers import Floats
-from calibrant.calibration.model import Certificate, Fit
 from calibrant.calibration.rows import Mask, Rows
-from calibrant.hashing import uniform
-from calibrant.settings import Decisions
+from calibrant.config import Decisions
 
 USUAL_TARGETS = (0.05, 0.1, 0.2)
 STEPS = 200  # thresholds to try, evenly spaced in coverage
@@ -36,14 +36,14 @@ class Outcomes(NamedTuple):
         return np.asarray(tails[np.searchsorted(self.probabilities[order], thresholds)])
 
 
-def certify_targets(fit: Fit, training: Rows, holdout: Rows, decisions: Decisions) -> list[Certificate]:
+def certify_targets(fit: CrossValidatedModel, training: Rows, holdout: Rows, decisions: Decisions) -> list[Certificate]:
     """The user's target, and then the usual ones for comparison."""
     if not decisions.target_error:
         return []
     audited_only = bool(training.audited.any() or holdout.audited.any())
     like_traffic = training.audited if training.audited.any() else np.ones(len(training), bool)
     seen = Outcomes.of(training, fit.out_of_fold["probability"].to_numpy(), like_traffic)
-    probabilities = fit.predictor.apply(holdout)["probability"].to_numpy()
+    probabilities = fit.probability_model.apply(holdout)["probability"].to_numpy()
     unseen = Outcomes.of(holdout, probabilities, independent_rows(holdout, audited_only))
     labels = int(like_traffic.sum() + (holdout.audited.sum() if audited_only else len(holdout)))
     targets = dict.fromkeys([decisions.target_error, *USUAL_TARGETS])

@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
+from calibrant.config import Score
 from calibrant.datasets.sheet import FILE, MAX_NESTING, ROW, refusal, refuse_rows
-from calibrant.settings import Score
 
 CELL = pl.col("cell")
 BLANKS = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "<na>", "nat", "\\n"]

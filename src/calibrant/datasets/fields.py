@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from calibrant.config import Dataset, Score
 from calibrant.datasets import probabilities
 from calibrant.datasets.cells import CELL, Cells
 from calibrant.datasets.chats import read_completions, read_context, read_question
@@ -9,7 +10,6 @@ from calibrant.datasets.layout import FEATURE_PREFIX, LABEL_FIELDS, Layout
 from calibrant.datasets.sheet import FILE, ROW, Sheet, refuse_rows
 from calibrant.datasets.times import read_times
 from calibrant.errors import CalibrantError
-from calibrant.settings import Dataset, Score
 from calibrant.tables import EXAMPLES
 
 TEXT_FIELDS = {"id": "example_id", "group": "group_id", "category": "category", "reply": "recorded_reply"}

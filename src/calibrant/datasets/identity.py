@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from calibrant._internal.hashing import digest_texts, uniform
 from calibrant.datasets.sheet import ROW, refuse_rows
-from calibrant.hashing import digest_texts, uniform
 
 ID = pl.col("example_id")
 
@@ -46,7 +46,7 @@ def assign_splits(rows: pl.DataFrame, test_share: float) -> pl.DataFrame:
     return rows.with_columns(split=pl.coalesce("split", of_group, drawn))
 
 
-def carve_holdout(rows: pl.DataFrame, share: float) -> pl.DataFrame:
+def assign_holdout(rows: pl.DataFrame, share: float) -> pl.DataFrame:
     """A share of the training groups, unless the file names its own. Of audited rows alone, if any are marked."""
     if not share or "holdout" in rows["split"]:
         return rows

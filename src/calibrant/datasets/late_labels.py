@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from calibrant.config import Dataset
 from calibrant.datasets.cells import Cells
 from calibrant.datasets.fields import read_labels
 from calibrant.datasets.files import read_sheet
@@ -13,7 +14,6 @@ from calibrant.datasets.layout import VERDICT_FIELDS, Layout, expected_headers, 
 from calibrant.datasets.sheet import FILE, ROW, plain, refuse_rows
 from calibrant.datasets.sources import Source
 from calibrant.errors import CalibrantError
-from calibrant.settings import Dataset
 
 ID_HEADERS = ("example_id", "custom_id")  # as our own tables and OpenAI's batches name it
 

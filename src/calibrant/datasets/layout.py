@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import takewhile
 from string import ascii_lowercase, ascii_uppercase
 
+from calibrant.config import Dataset, Task
 from calibrant.datasets.sheet import plain
 from calibrant.errors import CalibrantError, suggest
-from calibrant.settings import Dataset, Task
 
 QUESTION_FIELDS = (
     "id",

@@ -5,9 +5,9 @@ from string import ascii_uppercase
 
 import polars as pl
 
+from calibrant.config import Score, Task
 from calibrant.datasets.cells import Cells
 from calibrant.datasets.sheet import FILE, ROW, Sheet, refusal, refuse_rows
-from calibrant.settings import Score, Task
 from calibrant.tables import NUMBER, TEXT
 
 GIVEN = "recorded_probabilities"

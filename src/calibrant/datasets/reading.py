@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from calibrant.config import Dataset
 from calibrant.datasets.batches import BATCH, BATCH_FIELDS, BATCH_FILES, read_batch
 from calibrant.datasets.benchmarks import BENCHMARKS
 from calibrant.datasets.benchmarks.items import read_benchmark
@@ -28,7 +29,6 @@ from calibrant.datasets.sheet import FILE, Sheet, plain, refuse_rows
 from calibrant.datasets.sources import NoFilesError, Source, beside, find_files
 from calibrant.datasets.tasks import assign_tasks
 from calibrant.errors import CalibrantError
-from calibrant.settings import Dataset
 from calibrant.tables import EXAMPLES
 
 PEEK_ROWS = 1000
@@ -74,16 +74,16 @@ def read_new_rows(sheet: Sheet, dataset: Dataset) -> tuple[pl.DataFrame, list[st
     require_question(layout, sheet.name)
     rows = assign_groups(align_probabilities(assign_tasks(read_fields(sheet, layout, dataset), dataset.task)))
     _check_alike(rows)
-    return numbered(rows), layout.supplied
+    return with_row_number_ids(rows), layout.supplied
 
 
-def numbered(rows: pl.DataFrame) -> pl.DataFrame:
+def with_row_number_ids(rows: pl.DataFrame) -> pl.DataFrame:
     """Examples whose ids are their places."""
     places = pl.int_range(pl.len()).cast(pl.String).str.zfill(10)
     return EXAMPLES.conform(rows.with_columns(example_id=places, split=pl.lit("test")))
 
 
-def peek_layout(root: Path, dataset: Dataset) -> Layout:
+def read_layout(root: Path, dataset: Dataset) -> Layout:
     """The layout of the dataset's first file, from its first rows."""
     sources = data_files(root, dataset)
     if dataset.format:

@@ -4,8 +4,8 @@ from string import ascii_uppercase
 
 import polars as pl
 
+from calibrant.config import Task
 from calibrant.datasets.sheet import refuse_rows
-from calibrant.settings import Task
 from calibrant.tables import TEXT, TEXTS
 
 TRUTHS = {"true": "True", "yes": "True", "1": "True", "false": "False", "no": "False", "0": "False"}

@@ -7,9 +7,9 @@ import psutil
 import torch
 import transformers
 
+from calibrant._internal.hardware import has_bfloat16
 from calibrant.doubt.job import Plan
 from calibrant.errors import CalibrantError, first_line
-from calibrant.hardware import has_bfloat16
 
 
 def load_network(plan: Plan, device: torch.device) -> Any:

@@ -10,7 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from calibrant.files import replacing
+from calibrant._internal.files import atomic_write
 
 Step = dict[str, Any]  # a row of `ppo_steps`
 
@@ -45,7 +45,7 @@ class Progress:
         for name, weight in self.weights.items():
             parts = {"now": weight, "best": self.best_weights[name], **self.optimizer.state.get(weight, {})}
             tensors |= {f"{part}/{name}": tensor.detach().cpu() for part, tensor in parts.items()}
-        with replacing(path) as draft:
+        with atomic_write(path) as draft:
             draft.write_bytes(save(tensors, {"state": json.dumps([self.kl_weight, self.steps])}))
 
     @torch.no_grad()

@@ -14,13 +14,13 @@ import torch
 from accelerate import Accelerator
 from filelock import FileLock
 
+from calibrant._internal.files import atomic_write
 from calibrant.doubt.conditioning import fold_levellers, level_inputs
 from calibrant.doubt.job import ADAPTER, CHECKPOINT, OUT_OF_MEMORY, RESULT, ROWS, Plan
 from calibrant.doubt.loading import load_network
 from calibrant.doubt.policy import Policy
 from calibrant.doubt.training import Rows, begin, train
 from calibrant.errors import CalibrantError
-from calibrant.files import replacing
 
 SECONDS_BETWEEN_CHECKPOINTS = 60
 
@@ -58,7 +58,7 @@ def run(folder: Path, plan: Plan) -> None:
         policy.network.save_pretrained(folder / ADAPTER, save_embedding_layers=False)
         (folder / ADAPTER / "README.md").unlink(missing_ok=True)  # a blank form
         result = {"device": str(accelerator.device), "best": progress.best, "steps": progress.steps}
-        with replacing(folder / RESULT) as draft:
+        with atomic_write(folder / RESULT) as draft:
             draft.write_text(json.dumps(result))
         (folder / CHECKPOINT).unlink()
 

@@ -1,8 +1,8 @@
 """The tokens that a server's model gets for reasoning, beyond a request's own limit and its `thinking_tokens`."""
 
+from calibrant.config import Model
 from calibrant.engines.protocol import OUT_OF_THINKING, Cache, Reply
 from calibrant.engines.reasoning import reasoning_length, thinks_aloud
-from calibrant.settings import Model
 
 FIRST_STEP, GROWTH = 1024, 4
 

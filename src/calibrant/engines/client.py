@@ -1,19 +1,22 @@
 """The way in to a model: cached replies first, and the engine only for the rest."""
 
 import json
+import logging
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from calibrant._internal.hashing import digest, digest_file
+from calibrant._internal.progress import progress_bar
+from calibrant.config import Model
 from calibrant.engines.allowance import Allowance, ran_out_while_reasoning
-from calibrant.engines.fleet import Fleet
+from calibrant.engines.manager import EngineManager
 from calibrant.engines.protocol import FAILURES, Batch, Cache, Reply, Request, by_prompt
-from calibrant.engines.spending import Purse, money
+from calibrant.engines.spending import BudgetTracker, money
 from calibrant.errors import CalibrantError
-from calibrant.hashing import digest, digest_file
-from calibrant.progress import progress_bar, tell
-from calibrant.settings import Model
+
+logger = logging.getLogger(__name__)
 
 # Fewer calls than this say too little about the share that will fail.
 CALLS_BEFORE_GIVING_UP = 50
@@ -25,10 +28,16 @@ class Client:
     """Asks one model, and never pays for a reply twice. Its engine starts at the first miss."""
 
     def __init__(
-        self, model: Model, adapter: Path | None, cache: Cache, fleet: Fleet, purse: Purse, max_failed_share: float
+        self,
+        model: Model,
+        adapter: Path | None,
+        cache: Cache,
+        engine_manager: EngineManager,
+        budget_tracker: BudgetTracker,
+        max_failed_share: float,
     ) -> None:
         self._model, self._adapter = model, adapter
-        self._cache, self._fleet, self._purse = cache, fleet, purse
+        self._cache, self._engine_manager, self._budget_tracker = cache, engine_manager, budget_tracker
         self._max_failed_share = max_failed_share
         self._space = f"replies/{digest(model.identity())}"
         if adapter:
@@ -81,11 +90,11 @@ class Client:
         """Fills the cache. The failures stay out of it, so that a later run can try them again, and are returned."""
         failures: dict[str, Reply] = {}
         cached = settled = total - len(missing)
-        before = self._purse.spent
+        before = self._budget_tracker.spent
         with progress_bar(description, len(missing), "calls") as bar, closing(self._replies(missing)) as batches:
             for batch in batches:
                 failures |= {request.key: reply for request, reply in batch if reply.status in FAILURES}
-                spent, settled = self._purse.spent - before, settled + len(batch)
+                spent, settled = self._budget_tracker.spent - before, settled + len(batch)
                 rate = spent.tokens / max(bar.format_dict["elapsed"], 1e-3)
                 cost = f", cost {money(spent.cost)}" if self._model.prices else ""
                 bar.set_postfix_str(f"{rate:,.0f} tokens/s, {cached:,} cached, {len(failures):,} failed{cost}", False)
@@ -130,14 +139,14 @@ class Client:
         for step, extra in enumerate(self._allowance.steps()):
             if step and requests:
                 allowed = self._model.thinking_tokens + extra
-                tell(
+                logger.warning(
                     f"{self._model.model} ran out of tokens while reasoning, in {len(requests):,} calls. "
                     f"Allowing it {allowed:,}."
                 )
             raised = [_with_more(request, extra) for request in requests]
             asked, requests = dict(zip(raised, requests, strict=True)) if extra else {}, []
             for batch in self._generate(raised):
-                self._purse.pay(self._model, batch)
+                self._budget_tracker.pay(self._model, batch)
                 replies = (
                     [(asked[sent], replace(reply, extra_tokens=extra)) for sent, reply in batch] if extra else batch
                 )
@@ -156,8 +165,8 @@ class Client:
             by_model[request.hidden and self._model.engine == "vllm"].append(request)
         for probing, requests in by_model.items():
             model = self._model.in_transformers() if probing else self._model
-            for portion in self._purse.portions(self._model, requests) if requests else ():
-                yield from self._fleet.engine(model, self._adapter).generate(portion)
+            for portion in self._budget_tracker.portions(self._model, requests) if requests else ():
+                yield from self._engine_manager.engine(model, self._adapter).generate(portion)
 
     def _diagnosis(self, reply: Reply) -> str:
         if ran_out_while_reasoning(reply):

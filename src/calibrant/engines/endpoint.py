@@ -10,12 +10,12 @@ from urllib.parse import parse_qsl, urlsplit
 
 import openai
 
+from calibrant.config import Model
 from calibrant.engines import server_errors
 from calibrant.engines.completions import read_completion
 from calibrant.engines.protocol import OUT_OF_THINKING, Reply, Request, Status, too_long
 from calibrant.engines.server_errors import ServerError
 from calibrant.errors import CalibrantError, first_line
-from calibrant.settings import Model
 
 BOUNDS = "bounds"  # stands for the keywords of a schema that limit a value, which Claude does not take
 BOUNDING_KEYWORDS = ("minimum", "maximum", "multipleOf", "maxLength", "minItems", "maxItems")

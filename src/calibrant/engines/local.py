@@ -7,10 +7,10 @@ from functools import cache
 from itertools import groupby
 from typing import Any
 
+from calibrant.config import Model
 from calibrant.engines.protocol import Batch, Request, by_prompt, too_long
 from calibrant.engines.token_text import LOST
 from calibrant.errors import CalibrantError
-from calibrant.settings import Model
 
 Prompt = tuple[list[Request], list[int]]  # its samples, and its tokens
 

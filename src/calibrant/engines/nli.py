@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from calibrant._internal.hardware import has_bfloat16
 from calibrant.engines.vectors import VectorModel
 from calibrant.errors import CalibrantError, first_line
-from calibrant.hardware import has_bfloat16
 
 RELATIONS = ("entailment", "neutral", "contradiction")
 TOKENS_PER_BATCH = 1024  # on a CPU, larger batches fall out of its caches
@@ -18,7 +18,7 @@ LONGEST_PAIR = 512
 Pair = tuple[str, str]  # premise and hypothesis
 
 
-class Entailer(VectorModel[Pair]):
+class NliModel(VectorModel[Pair]):
     KIND, TITLE, UNIT, PER_COMMIT = "nli", "Comparing answers", "pairs", 4096
 
     def relate(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from time import monotonic
 
+from calibrant.config import Model
 from calibrant.engines.endpoint import Endpoint, Outcome
 from calibrant.engines.pacing import Quota, Window, pause
 from calibrant.engines.protocol import FAILURES, Batch, Request, by_prompt
 from calibrant.errors import CalibrantError
-from calibrant.settings import Model
 
 TRIES_AT_A_SILENT_ADDRESS = 3
 CALLS_LOST_IN_AN_OUTAGE = 8  # in a row, each after all its tries

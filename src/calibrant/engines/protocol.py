@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypedDict
 
-from calibrant.hashing import digest
+from calibrant._internal.hashing import digest
 
 Status = Literal["ok", "truncated", "refused", "tool_call", "too_long", "failed"]
 FAILURES = ("too_long", "failed")

@@ -1,5 +1,6 @@
 """Ray actors that take work as they free up. One that dies is replaced, and its work is done again."""
 
+import logging
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from contextlib import ExitStack, suppress
@@ -7,11 +8,12 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
+from calibrant.config import Ray
 from calibrant.engines.ray_session import live_nodes, ray_session
 from calibrant.engines.ray_worker import Item, Result, Service, Worker, share
 from calibrant.errors import CalibrantError
-from calibrant.progress import tell
-from calibrant.settings import Ray
+
+logger = logging.getLogger(__name__)
 
 DEATHS_BEFORE_GIVING_UP = 3  # over one batch, or while loading in one place
 FAILED_STARTS = 10  # Ray may go on choosing a node that has died, until it notices
@@ -109,7 +111,7 @@ class RayPool:
                     f"{deaths[culprit]} workers for {name} died in turn, the last with: {why}\n"
                     "Finished work is kept. If memory ran out, lower workers or batch_size."
                 ) from error
-            tell(f"A worker for {name} was lost, and is being replaced: {why}")
+            logger.warning(f"A worker for {name} was lost, and is being replaced: {why}")
             if seat.held:
                 waiting.appendleft(list(seat.held))
             return []

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any, Protocol, TypeVar
 
+from calibrant.config import Ray
 from calibrant.engines.ray_session import PRIVATE_VLLM
 from calibrant.errors import CalibrantError
-from calibrant.settings import Ray
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

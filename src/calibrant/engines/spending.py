@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from calibrant.config import Budget, Model
 from calibrant.engines.protocol import CHARS_PER_TOKEN, FAILURES, Batch, Request, by_prompt
 from calibrant.errors import CalibrantError
-from calibrant.settings import Budget, Model
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def money(amount: float) -> str:
     return f"{amount:,.2f}" if amount >= 0.1 else f"{amount:.4f}"
 
 
-class Purse:
+class BudgetTracker:
     """What one command has spent, on all its models."""
 
     def __init__(self, budget: Budget) -> None:

@@ -17,12 +17,12 @@ from typing import Any
 import torch
 import transformers
 
+from calibrant.config import Model
 from calibrant.engines.cpu_kernels import pack_projections
 from calibrant.engines.grammar import Grammars, Matcher
 from calibrant.engines.local import ChatTokenizer, Prompt, batch_size, in_batching_order
 from calibrant.engines.protocol import Alternative, Batch, Reply, Request, ending, likeliest
 from calibrant.errors import CalibrantError, first_line
-from calibrant.settings import Model
 
 # Bounds a batch's attention cache, and so its memory, when prompts are long.
 TOKENS_PER_ROW = 512

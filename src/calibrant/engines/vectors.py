@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Generic
 import numpy as np
 from numpy.typing import NDArray
 
-from calibrant.engines.fleet import Fleet
+from calibrant._internal.hashing import digest
+from calibrant._internal.progress import progress_bar
+from calibrant.engines.manager import EngineManager
 from calibrant.engines.protocol import Cache
 from calibrant.engines.ray_worker import Item
-from calibrant.hashing import digest
-from calibrant.progress import progress_bar
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class VectorModel(Generic[Item]):
 
     name: str
     cache: Cache | None = None
-    fleet: Fleet | None = None
+    engine_manager: EngineManager | None = None
 
     KIND: ClassVar[str]
     TITLE: ClassVar[str]
@@ -53,6 +53,6 @@ class VectorModel(Generic[Item]):
 
     def _computed(self, items: list[Item]) -> Iterable[list[tuple[Item, bytes]]]:
         batches = [items[start : start + self.PER_COMMIT] for start in range(0, len(items), self.PER_COMMIT)]
-        if pool := self.fleet and self.fleet.pool():
+        if pool := self.engine_manager and self.engine_manager.pool():
             return pool.run(self.name, partial(type(self), self.name), batches, self.PER_COMMIT)
         return map(self.exchange, batches)

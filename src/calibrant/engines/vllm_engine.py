@@ -8,10 +8,10 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from calibrant.config import Model
 from calibrant.engines.local import ChatTokenizer
 from calibrant.engines.protocol import Alternative, Batch, Reply, Request, ending, likeliest
 from calibrant.errors import CalibrantError, first_line
-from calibrant.settings import Model
 
 SECONDS_BETWEEN_EXCHANGES = 0.25
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import polars as pl
 
+from calibrant.config import Score
 from calibrant.datasets.cells import Cells
 from calibrant.datasets.files import read_sheet
 from calibrant.datasets.sheet import FILE, ROW, plain, refuse_rows
 from calibrant.datasets.sources import Source, find_files
 from calibrant.errors import CalibrantError
 from calibrant.hedging.lexicon import CLAIM, shipped_lexicon
-from calibrant.settings import Score
 from calibrant.tables import NUMBER, TEXT
 
 SCHEMA = {"hedge": TEXT, "frame": TEXT, "rating": NUMBER}

@@ -27,7 +27,7 @@ def word(frame: str, answer: str) -> str:
     return fill(frame.removesuffix(".") if claim.endswith(".") and frame.endswith(f"{CLAIM}.") else frame, claim)
 
 
-def asserted(answer: str) -> str:
+def as_assertion(answer: str) -> str:
     """With no hedge added."""
     return word(f"{CLAIM}.", answer) if is_fragment(answer) else answer
 

@@ -5,17 +5,17 @@ from functools import cached_property
 
 import polars as pl
 
+from calibrant.config import Hedging, Strategy
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.engines.reasoning import after_reasoning
 from calibrant.hedging.betas import MEAN, with_mean
 from calibrant.hedging.fidelity import change_in
 from calibrant.hedging.lexicon import PLAIN
-from calibrant.hedging.phrases import Finder, asserted, word
+from calibrant.hedging.phrases import Finder, as_assertion, word
 from calibrant.hedging.prompts import request
 from calibrant.hedging.readers import Reader
 from calibrant.hedging.retrieval import retrieve
 from calibrant.scoring.prompts import Row
-from calibrant.settings import Hedging, Strategy
 from calibrant.tables import ANSWER_KEY, TEXT, TEXTS
 
 SPARE_TOKENS, CHARS_PER_TOKEN = 32, 3
@@ -71,7 +71,7 @@ class Rewriter:
     def _once(self, rows: pl.DataFrame, strategy: str) -> pl.DataFrame:
         """As published, but that a text which gives another answer is replaced by the plain one."""
         tried = self._edit(rows.with_columns(text=pl.lit(None, TEXT)), strategy).with_columns(attempts=1)
-        plain = pl.Series([*map(asserted, tried["original"])], dtype=TEXT)
+        plain = pl.Series([*map(as_assertion, tried["original"])], dtype=TEXT)
         return self._read_back(
             tried.with_columns(
                 text=pl.when(REASON.is_null()).then("text").otherwise(plain),
@@ -108,7 +108,11 @@ class Rewriter:
 
 
 def _request(prompt: str, row: Row) -> Request:
-    values = {**row, "plain": asserted(row["original"]), "hedges": [hedge for hedge in row["hedges"] if hedge != PLAIN]}
+    values = {
+        **row,
+        "plain": as_assertion(row["original"]),
+        "hedges": [hedge for hedge in row["hedges"] if hedge != PLAIN],
+    }
     return request(prompt, values, max_tokens=SPARE_TOKENS + len(row["original"]) // CHARS_PER_TOKEN)
 
 

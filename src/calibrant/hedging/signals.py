@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from calibrant.calibration.rows import FEWEST_LABELS
+from calibrant.calibration.rows import MIN_LABELS
 from calibrant.hedging.betas import CONCENTRATION, MEAN, fit_to, with_mean
 from calibrant.scoring.meanings import Meanings
 from calibrant.tables import ANSWER_KEY, NUMBERS
@@ -46,7 +46,7 @@ def fit_platt(labelled: pl.DataFrame) -> Scaling | None:
     from sklearn.linear_model import LogisticRegression
 
     rows = labelled.drop_nulls("alpha")
-    if rows.height < FEWEST_LABELS or rows["correct"].n_unique() == 1:
+    if rows.height < MIN_LABELS or rows["correct"].n_unique() == 1:
         return None
     weights = rows["weight"].fill_null(1)
     model = LogisticRegression(C=WEAK_PENALTY).fit(

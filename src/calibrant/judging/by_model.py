@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from calibrant.engines.nli import Entailer
+from calibrant.engines.nli import NliModel
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.engines.reasoning import after_reasoning
 from calibrant.judging.text import normalise
@@ -21,7 +21,7 @@ VERDICT = re.compile(r"\b(?P<negation>(?:not|isn['’]t|partly|partially)\s+(?:\
 MARKED = re.compile(r"(?s).*\b(?:verdict|grade|judge?ment)\W*[:=]")
 
 
-def by_entailment(rows: pl.DataFrame, entailer: Entailer, threshold: float, both_ways: bool) -> pl.Series:
+def by_entailment(rows: pl.DataFrame, nli_model: NliModel, threshold: float, both_ways: bool) -> pl.Series:
     """Right if the answer entails an accepted one, each read after the question; and if asked, the reverse too."""
     pairs = rows.select("question", "answer", "gold").with_row_index().explode("gold")
     pairs = pairs.with_columns(same=normalise(pl.col("answer")) == normalise(pl.col("gold")))
@@ -30,7 +30,7 @@ def by_entailment(rows: pl.DataFrame, entailer: Entailer, threshold: float, both
         texts = unsettled.select(
             pl.concat_str("question", side, separator=" ").alias(side) for side in (premise, hypothesis)
         )
-        unsettled = unsettled.filter(pl.Series(entailer.relate(texts.rows())[:, 0] > threshold))
+        unsettled = unsettled.filter(pl.Series(nli_model.relate(texts.rows())[:, 0] > threshold))
     right = pl.concat([pairs.filter("same"), unsettled])["index"]
     return rows.with_row_index()["index"].is_in(right.implode())
 

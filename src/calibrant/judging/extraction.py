@@ -80,7 +80,7 @@ def read_replies(replies: pl.DataFrame) -> list[Reading]:
     ]
 
 
-def canonical(rows: pl.DataFrame, column: str) -> pl.Series:
+def canonical_labels(rows: pl.DataFrame, column: str) -> pl.Series:
     """Answers in a form that compares equal where they are the same: a label, or normalised words."""
     if not rows["labels"].count():
         return rows.select(normalise(pl.col(column))).to_series()

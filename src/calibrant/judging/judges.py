@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from calibrant.engines.nli import Entailer
+from calibrant.config import Judge, Model
+from calibrant.engines.model_pool import ModelPool
+from calibrant.engines.nli import NliModel
 from calibrant.engines.protocol import Ask
 from calibrant.errors import CalibrantError
 from calibrant.judging import rules
 from calibrant.judging.by_model import by_entailment, by_language_model
-from calibrant.settings import Judge
 from calibrant.tables import ANSWER_KEY, ANSWERS, FLAG, TEXT
 
 CORRECT, KIND = pl.col("correct"), pl.col("kind")
@@ -35,12 +36,17 @@ BY_TASK = (
 
 
 @dataclass(frozen=True)
-class Bench:
+class JudgeRunner:
     """A dataset's judge, with the models that it may call."""
 
     settings: Judge
-    entailer: Entailer
+    nli_model: NliModel
     ask: Ask | None = None
+
+    @classmethod
+    def from_pool(cls, settings: Judge, model_pool: ModelPool) -> "JudgeRunner":
+        ask = model_pool.client(settings.model).ask if isinstance(settings.model, Model) else None
+        return cls(settings, model_pool.nli_model(model_pool.settings.nli), ask)
 
     def judge(self, rows: pl.DataFrame) -> pl.DataFrame:
         """For answers that have gold: their key, `judge`, `correct`, and `unclear`: why that is null."""
@@ -68,18 +74,18 @@ class Bench:
         if name == "nli":
             # A sentence says more than the gold does, so a second judge asks for entailment one way only.
             both_ways = self.settings.kind == "nli"
-            return rules.verdicts(by_entailment(rows, self.entailer, self.settings.threshold, both_ways))
+            return rules.verdicts(by_entailment(rows, self.nli_model, self.settings.threshold, both_ways))
         return RULES[name](rows, self.settings)
 
 
-def judge_answers(answers: pl.DataFrame, examples: pl.DataFrame, bench: Bench) -> pl.DataFrame:
+def judge_answers(answers: pl.DataFrame, examples: pl.DataFrame, judge_runner: JudgeRunner) -> pl.DataFrame:
     """The answers with `correct` and `judge`. The file's own label always wins."""
     rows = answers.drop("correct", "judge").join(examples, on="example_id", maintain_order="left")
     waiting = rows.filter(pl.col("recorded_correct").is_null()).drop_nulls(["answer", "gold"])
     # Declining is neither right nor wrong, unless the question may have no answer.
-    if bench.settings.kind != "unanswerable":
+    if judge_runner.settings.kind != "unanswerable":
         waiting = waiting.remove(status="refused")
-    rows = rows.join(bench.judge(waiting), on=ANSWER_KEY, how="left", maintain_order="left")
+    rows = rows.join(judge_runner.judge(waiting), on=ANSWER_KEY, how="left", maintain_order="left")
     verdict = pl.when((pl.col("status") != "refused") | CORRECT).then(CORRECT)
     by_user = pl.col("recorded_correct").is_not_null()
     return ANSWERS.conform(

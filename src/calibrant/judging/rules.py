@@ -7,9 +7,9 @@ from itertools import starmap
 
 import polars as pl
 
-from calibrant.judging.extraction import canonical
+from calibrant.config import UNANSWERABLE, Judge
+from calibrant.judging.extraction import canonical_labels
 from calibrant.judging.text import normalise
-from calibrant.settings import UNANSWERABLE, Judge
 from calibrant.tables import FLAG, TEXT
 
 NO_LABEL = "the answer names no one label"
@@ -49,14 +49,14 @@ def f1(rows: pl.DataFrame, settings: Judge) -> pl.DataFrame:
 
 
 def option(rows: pl.DataFrame, _settings: Judge) -> pl.DataFrame:
-    return verdicts(rows.select(canonical(rows, "answer").is_in(rows["gold"])).to_series(), NO_LABEL)
+    return verdicts(rows.select(canonical_labels(rows, "answer").is_in(rows["gold"])).to_series(), NO_LABEL)
 
 
 def ordinal(rows: pl.DataFrame, settings: Judge) -> pl.DataFrame:
     """Whether each chosen label is a right one, or within the tolerance's steps of one."""
     if not (steps := settings.tolerance):
         return option(rows, settings)
-    chosen = canonical(rows, "answer")
+    chosen = canonical_labels(rows, "answer")
     is_near = [
         any(abs(labels.index(label) - labels.index(right)) <= steps for right in gold)
         if label and labels and gold

@@ -18,7 +18,7 @@ from calibrant.report.comparison import comparison, summary
 from calibrant.report.parts import Section
 from calibrant.report.results import Results
 from calibrant.report.verdict import NO_FIGURE, Finding, percent, verdict
-from calibrant.standing import FRESH, remarks
+from calibrant.steps.status import FRESH, remarks
 from calibrant.store.warehouse import SHARED, Warehouse
 
 SECTIONS = (

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from calibrant import tables
-from calibrant.standing import reported_split
+from calibrant.steps.status import reported_split
 from calibrant.store.catalog import connect
 from calibrant.store.warehouse import Warehouse
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from calibrant.report.results import CALIBRATED, Results
-from calibrant.standing import guarantee, promise
+from calibrant.steps.status import guarantee, promise
 
 USUAL_TARGET = 0.05
 FEW_ANSWERS = 100

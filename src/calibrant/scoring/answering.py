@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 from functools import partial
 
+from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Reply, Request
 from calibrant.judging.extraction import read_reply
 from calibrant.scoring.method import Call
 from calibrant.scoring.prompts import Row, answer_chat
-from calibrant.settings import Sampling, Task
 
 ANSWER_TOKENS, ANSWER_SET_TOKENS = 64, 256
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from calibrant.scoring.answering import SAMPLE
-from calibrant.scoring.method import Evidence, Method
+from calibrant.scoring.method import Method, MethodInputs
 from calibrant.scoring.samples import FEWEST_SAMPLES, SAMPLES, TOO_FEW, samples_of
 from calibrant.tables import ANSWER_KEY
 
@@ -21,11 +21,11 @@ def _mean_agreement(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _by_words(evidence: Evidence) -> pl.DataFrame:
+def _by_words(evidence: MethodInputs) -> pl.DataFrame:
     return _mean_agreement(evidence.once(samples_of).with_columns(agreement=SAME))
 
 
-def _by_embeddings(evidence: Evidence) -> pl.DataFrame:
+def _by_embeddings(evidence: MethodInputs) -> pl.DataFrame:
     rows = evidence.once(samples_of).with_columns(agreement=SAME)
     # Labels are the same or not, however alike their spellings are.
     is_open = pl.col("labels").is_null() & (OWN != "") & (OTHER != "") & (OWN != OTHER)

@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
+from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Request
 from calibrant.errors import CalibrantError, first_line
-from calibrant.scoring.method import Call, Evidence, Method, Scored, Source, scored
+from calibrant.scoring.method import Call, Method, MethodInputs, Scored, Source, scored
 from calibrant.scoring.prompts import Row, follow_up
-from calibrant.settings import Sampling, Task
 
 SHOWN = ("question", "context", "options", "labels", "answer")  # never the right answer
 
@@ -54,7 +54,7 @@ def as_method(name: str, custom: CustomMethod) -> Method:
             return None, f"{score:g} is not a probability"
         return score, None
 
-    def read(evidence: Evidence) -> pl.DataFrame:
+    def read(evidence: MethodInputs) -> pl.DataFrame:
         rows = evidence.replies(call).rename({"text": "reply"}) if custom.prompt else evidence.answers
         shown = rows.select(*SHOWN, *(["reply"] if custom.prompt else []))
         return scored(rows, [*map(outcome, shown.iter_rows(named=True))])

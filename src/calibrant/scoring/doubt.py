@@ -5,10 +5,10 @@ from math import exp
 
 import polars as pl
 
+from calibrant.config import Task
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.scoring.method import COSTS, Method, Scored, scored
 from calibrant.scoring.prompts import Row, answer_chat, render
-from calibrant.settings import Task
 from calibrant.tables import ANSWER_KEY, INTEGER
 
 NUMBERS = [str(number) for number in range(11)]

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from calibrant.config import Sampling
 from calibrant.engines.reasoning import after_reasoning
 from calibrant.judging.text import first_json
-from calibrant.settings import Sampling
 
 TEMPERATURE = 0.1
 REFLECTION = ("feedback", "reflection", "final_feedback")

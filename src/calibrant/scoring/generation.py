@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import polars as pl
 
+from calibrant.config import Sampling, Task
 from calibrant.engines.completions import read_recorded
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.judging.extraction import extract_answers
 from calibrant.scoring.answering import ANSWER, SAMPLE
 from calibrant.scoring.method import Call, Method
-from calibrant.settings import Sampling, Task
 from calibrant.tables import ANSWER_KEY, GENERATIONS
 
 ROWS_PER_CHUNK = 5000

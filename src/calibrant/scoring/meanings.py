@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from calibrant.scoring.method import Evidence
+from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.prompts import Row
 from calibrant.scoring.samples import FEWEST_SAMPLES, TOO_FEW, samples_of
 from calibrant.tables import ANSWER_KEY
@@ -57,8 +57,8 @@ Link = tuple[Spread, int, int]  # a premise and a hypothesis, among a spread's t
 class Meanings:
     """All answers' spreads. Each step batches its pairs across questions."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self._entailer = evidence.entailer
+    def __init__(self, evidence: MethodInputs) -> None:
+        self._entailer = evidence.nli_model
         rows = (
             evidence.once(samples_of)
             .filter(pl.col("kind") != "answer_set")

@@ -6,11 +6,11 @@ from typing import Any, TypeVar, cast
 
 import polars as pl
 
+from calibrant.config import Sampling, Task
 from calibrant.engines.encoder import Encoder
-from calibrant.engines.nli import Entailer
+from calibrant.engines.nli import NliModel
 from calibrant.engines.protocol import Request
 from calibrant.scoring.prompts import Row
-from calibrant.settings import Sampling, Task
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXT
 
 COSTS = ("calls", "prompt_tokens", "completion_tokens")
@@ -29,14 +29,14 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class MethodInputs:
     """What methods read."""
 
     answers: pl.DataFrame  # each beside its example's columns
     generations: pl.DataFrame
     label_scores: pl.DataFrame
     encoder: Encoder
-    entailer: Entailer
+    nli_model: NliModel
     _shared: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def replies(self, call: Call) -> pl.DataFrame:
@@ -45,7 +45,7 @@ class Evidence:
         key = ANSWER_KEY if call.about_answer else "example_id"
         return self.answers.drop("status", "reason").join(replies, on=key, maintain_order="left")
 
-    def once(self, work: Callable[["Evidence"], Shared]) -> Shared:
+    def once(self, work: Callable[["MethodInputs"], Shared]) -> Shared:
         """The result of work that several methods share."""
         if work not in self._shared:
             self._shared[work] = work(self)
@@ -72,7 +72,7 @@ class Method:
     calls: tuple[Call, ...]
     # Gives the answers' key, `score` and `reason`; and `prediction` and `answer_score` if it makes its own.
     # None for a method that is trained, with the calibrator.
-    read: Callable[[Evidence], pl.DataFrame] | None
+    read: Callable[[MethodInputs], pl.DataFrame] | None
     is_probability: bool = True
     source: Source | None = None
     suits: pl.Expr = pl.lit(True)  # noqa: RUF009  # which examples it is defined for

@@ -4,15 +4,15 @@ from functools import partial
 
 import polars as pl
 
+from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Request
 from calibrant.engines.reasoning import reasoning_length
 from calibrant.engines.token_text import tokens_of
 from calibrant.scoring.forms import CHANCE_PATTERN
-from calibrant.scoring.method import Call, Evidence, Method, Scored, scored
+from calibrant.scoring.method import Call, Method, MethodInputs, Scored, scored
 from calibrant.scoring.prompts import Row, one_turn, render
 from calibrant.scoring.stated import read_stated
 from calibrant.scoring.tokens import chance_of, chances_by_opening, opening
-from calibrant.settings import Sampling, Task
 from calibrant.tables import ANSWER_KEY
 
 VERDICTS = ("true", "false")
@@ -48,7 +48,7 @@ def _share_of_true(row: Row) -> Scored:
     return None, "the reply says neither True nor False"
 
 
-def _read(evidence: Evidence) -> pl.DataFrame:
+def _read(evidence: MethodInputs) -> pl.DataFrame:
     in_words = read_stated(IN_WORDS, evidence)
     rows = evidence.replies(BY_TOKEN).join(in_words, on=ANSWER_KEY, how="anti")
     replies = rows.select("tokens", "logprobs", "alternatives", "reason").iter_rows(named=True)

@@ -8,8 +8,8 @@ from typing import Any
 from jinja2 import DictLoader, StrictUndefined, Template, TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from calibrant.config import Task
 from calibrant.errors import CalibrantError, first_line
-from calibrant.settings import Task
 
 Row = Mapping[str, Any]
 Messages = tuple[tuple[str, str], ...]

@@ -7,14 +7,14 @@ from typing import Any
 
 import polars as pl
 
+from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Request
-from calibrant.judging.extraction import canonical
+from calibrant.judging.extraction import canonical_labels
 from calibrant.judging.labels import read_label
 from calibrant.scoring import forms
-from calibrant.scoring.method import Call, Evidence, Method, Source
+from calibrant.scoring.method import Call, Method, MethodInputs, Source
 from calibrant.scoring.numbers import read_probability
 from calibrant.scoring.prompts import Row, one_turn, render
-from calibrant.settings import Sampling, Task
 from calibrant.tables import ANSWER_KEY
 
 NOTES = {"mcs": (), "mcs_r": forms.REFLECTION, "mcs_debate": forms.DEBATE}  # what each call writes of a label
@@ -59,10 +59,10 @@ def _distance_weighted(chosen: pl.Expr) -> pl.Expr:
     return (PROBABILITY / (1 + (PLACE - chosen).abs())).sum() / (PROBABILITY.sum() + 1e-6)
 
 
-def _read(call: Call, formula: Formula, evidence: Evidence) -> pl.DataFrame:
+def _read(call: Call, formula: Formula, evidence: MethodInputs) -> pl.DataFrame:
     """The formula at the likeliest label, which is the first of any that tie, and at the answer."""
     answers = evidence.answers.drop_nulls("labels")
-    labels = answers.select(*ANSWER_KEY, label="labels", answered=canonical(answers, "answer")).explode("label")
+    labels = answers.select(*ANSWER_KEY, label="labels", answered=canonical_labels(answers, "answer")).explode("label")
     rows = labels.with_columns(place=pl.int_range(pl.len()).over(ANSWER_KEY)).join(
         evidence.label_scores.filter(method=call.purpose), on=["example_id", "label"], maintain_order="left"
     )

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from calibrant.judging.extraction import Reading, canonical, read_replies, read_reply
+from calibrant.judging.extraction import Reading, canonical_labels, read_replies, read_reply
 from calibrant.scoring.answering import SAMPLE
-from calibrant.scoring.method import Evidence, Source
+from calibrant.scoring.method import MethodInputs, Source
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXTS
 
 SAMPLES = Source.column("samples")
@@ -15,7 +15,7 @@ TOO_FEW = f"there are fewer than {FEWEST_SAMPLES} samples"
 KEPT = [*ANSWER_KEY, "kind", "question", "answer", "labels", "options"]
 
 
-def samples_of(evidence: Evidence) -> pl.DataFrame:
+def samples_of(evidence: MethodInputs) -> pl.DataFrame:
     """Each answer beside its question's samples.
 
     `sample` numbers them, `sampled` is what one answered, and `likelihood` its mean log-probability. `own` and
@@ -37,7 +37,7 @@ def samples_of(evidence: Evidence) -> pl.DataFrame:
     ).explode("sampled", empty_as_null=True)
     rows = drawn.vstack(recorded).with_columns(pl.col("sampled").fill_null("")).sort(*ANSWER_KEY, "sample")
     return rows.with_columns(
-        own=canonical(rows, "answer").fill_null(""), other=canonical(rows, "sampled").fill_null("")
+        own=canonical_labels(rows, "answer").fill_null(""), other=canonical_labels(rows, "sampled").fill_null("")
     )
 
 

@@ -4,30 +4,36 @@ from dataclasses import replace
 
 import polars as pl
 
-from calibrant.judging.extraction import canonical
-from calibrant.judging.judges import Bench
+from calibrant.config import Dataset, Score
+from calibrant.judging.extraction import canonical_labels
+from calibrant.judging.judges import JudgeRunner
 from calibrant.scoring.answering import ANSWER
-from calibrant.scoring.method import COSTS, Evidence, Method
+from calibrant.scoring.method import COSTS, Method, MethodInputs
 from calibrant.scoring.selection import Selection
-from calibrant.settings import Dataset, Score
 from calibrant.tables import ANSWER_KEY, SCORES
 
 SCORE = pl.col("score")
 
 
-def score_answers(evidence: Evidence, selection: Selection, dataset: Dataset, bench: Bench | None) -> pl.DataFrame:
+def score_answers(
+    evidence: MethodInputs, selection: Selection, dataset: Dataset, judge_runner: JudgeRunner | None
+) -> pl.DataFrame:
     """`bench` judges the predictions of methods that make their own."""
     answers = evidence.answers
     parts = [_recorded(answers, name, dataset.scores.get(name, Score())) for name in selection.recorded]
     answered = replace(evidence, answers=answers.drop_nulls("answer"))
     for method in (*selection.from_columns, *selection.from_model):
         if method.read:
-            parts.append(complete(method.read(answered), method, answers, evidence.generations, bench))
+            parts.append(to_score_rows(method.read(answered), method, answers, evidence.generations, judge_runner))
     return pl.concat([SCORES.empty(), *parts])
 
 
-def complete(
-    results: pl.DataFrame, method: Method, answers: pl.DataFrame, generations: pl.DataFrame, bench: Bench | None = None
+def to_score_rows(
+    results: pl.DataFrame,
+    method: Method,
+    answers: pl.DataFrame,
+    generations: pl.DataFrame,
+    judge_runner: JudgeRunner | None = None,
 ) -> pl.DataFrame:
     """A method's results as rows of `scores`. `answers` are each beside their example's columns."""
     results = results.join(answers.filter(method.suits), on=ANSWER_KEY, how="semi")
@@ -39,7 +45,7 @@ def complete(
         .then(pl.format("there is no answer: {}", "unanswered"))
         .otherwise(pl.col("reason").fill_null("there is nothing to read it from"))
     )
-    rows = _of_its_prediction(rows, bench) if "prediction" in results.columns else _of_the_answer(rows)
+    rows = _of_its_prediction(rows, judge_runner) if "prediction" in results.columns else _of_the_answer(rows)
     rows = rows.with_columns(pl.col("score", "answer_score").fill_nan(None))
     return SCORES.conform(
         rows.join(_costs(method, generations), on=ANSWER_KEY, how="left").with_columns(
@@ -78,14 +84,16 @@ def _of_the_answer(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(prediction="answer", prediction_correct="correct", answer_score="score")
 
 
-def _of_its_prediction(rows: pl.DataFrame, bench: Bench | None) -> pl.DataFrame:
-    rows = rows.with_columns(agrees=(canonical(rows, "answer") == canonical(rows, "prediction")).fill_null(False))
-    if not bench:
+def _of_its_prediction(rows: pl.DataFrame, judge_runner: JudgeRunner | None) -> pl.DataFrame:
+    rows = rows.with_columns(
+        agrees=(canonical_labels(rows, "answer") == canonical_labels(rows, "prediction")).fill_null(False)
+    )
+    if not judge_runner:
         return rows
     others = (
         rows.remove("agrees").drop_nulls(["prediction", "gold"]).with_columns(answer="prediction", status=pl.lit("ok"))
     )
-    verdicts = bench.judge(others).select(*ANSWER_KEY, verdict="correct")
+    verdicts = judge_runner.judge(others).select(*ANSWER_KEY, verdict="correct")
     correct = pl.when("agrees").then("correct").otherwise("verdict")
     # Without gold, only the predictions that agree with the answer could be judged: a biased few, unless all do.
     judgeable = pl.col("gold").is_not_null() | (pl.col("agrees") | SCORE.is_null()).all()

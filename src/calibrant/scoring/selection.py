@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from calibrant.config import Model
 from calibrant.scoring.method import Method
 from calibrant.scoring.registry import known_methods
 from calibrant.scoring.trained import HIDDEN_STATE
-from calibrant.settings import Model
 
 
 @dataclass

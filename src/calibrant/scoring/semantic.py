@@ -9,7 +9,7 @@ import polars as pl
 from calibrant.scoring import spectra
 from calibrant.scoring.answering import SAMPLE
 from calibrant.scoring.meanings import CONTRADICTION, ENTAILMENT, Meanings, Spread
-from calibrant.scoring.method import Evidence, Method, Scored, Source, scored
+from calibrant.scoring.method import Method, MethodInputs, Scored, Source, scored
 from calibrant.scoring.samples import SAMPLES
 from calibrant.scoring.tokens import WITH_LOGPROBS
 
@@ -56,7 +56,7 @@ def _kernel_entropy(meanings: Meanings) -> list[Scored]:
     return [(-spectra.kernel_entropy(each + each.T), None) for each in weights]
 
 
-def _read(formula: Formula, evidence: Evidence) -> pl.DataFrame:
+def _read(formula: Formula, evidence: MethodInputs) -> pl.DataFrame:
     meanings = evidence.once(Meanings)
     # Rounded, so that sets of one shape tie whatever their order.
     results = scored(meanings.rows, formula(meanings)).with_columns(pl.col("score").round(9) + 0.0)

@@ -6,12 +6,12 @@ from functools import partial
 
 import polars as pl
 
+from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Request
 from calibrant.scoring import forms
-from calibrant.scoring.method import Call, Evidence, Method, Scored, Source, scored
+from calibrant.scoring.method import Call, Method, MethodInputs, Scored, Source, scored
 from calibrant.scoring.numbers import read_confidence, read_recorded_confidence
 from calibrant.scoring.prompts import Row, follow_up, render
-from calibrant.settings import Sampling, Task
 
 
 def _plan(name: str, notes: Sequence[str], row: Row, task: Task, sampling: Sampling) -> list[Request]:
@@ -33,14 +33,14 @@ def _confidence(text: str | None, status: str, reason: str | None, alone: bool) 
     return read_confidence(text, 1, cut_off=status == "truncated", alone=alone)
 
 
-def read_stated(call: Call, evidence: Evidence, alone: bool = True) -> pl.DataFrame:
+def read_stated(call: Call, evidence: MethodInputs, alone: bool = True) -> pl.DataFrame:
     """`alone` says that the call asked for nothing but the number."""
     asked = evidence.replies(call)
     replies = asked.select("text", "status", "reason").iter_rows(named=True)
     return scored(asked, [_confidence(**reply, alone=alone) for reply in replies])
 
 
-def _asked_or_recorded(evidence: Evidence) -> pl.DataFrame:
+def _asked_or_recorded(evidence: MethodInputs) -> pl.DataFrame:
     asked = read_stated(STATED, evidence)
     if asked.height:
         return asked

@@ -10,10 +10,10 @@ from statistics import fmean
 import polars as pl
 
 from calibrant.engines.token_text import is_fragment, tokens_of
-from calibrant.judging.extraction import Reading, canonical, read_replies
+from calibrant.judging.extraction import Reading, canonical_labels, read_replies
 from calibrant.judging.wrapping import Span
 from calibrant.scoring.answering import ANSWER
-from calibrant.scoring.method import Evidence, Method, Scored, Source, scored
+from calibrant.scoring.method import Method, MethodInputs, Scored, Source, scored
 from calibrant.scoring.prompts import Row
 from calibrant.scoring.spectra import entropy
 from calibrant.tables import INTEGER, TEXT
@@ -27,14 +27,14 @@ NO_ALTERNATIVES = "the reply came without top_logprobs"
 Formula = Callable[[Row, list[int]], Scored]  # of a reply, and the places of its answer's tokens
 
 
-def _replies(evidence: Evidence) -> pl.DataFrame:
+def _replies(evidence: MethodInputs) -> pl.DataFrame:
     """Each answer beside the reply to its question, with the `places` of its tokens, or the reason why it has none."""
     rows = evidence.replies(ANSWER)
     readings = read_replies(rows)
     rows = rows.with_columns(given=pl.Series([next(iter(reading.answers), None) for reading in readings], dtype=TEXT))
     # A recorded answer has the probabilities of a call that is made here only if that call gave the same answer.
     is_its_own = pl.col("recorded_answer").is_null() | pl.col("recorded_completion").is_not_null()
-    same = (canonical(rows, "given") == canonical(rows, "answer")).fill_null(False)
+    same = (canonical_labels(rows, "given") == canonical_labels(rows, "answer")).fill_null(False)
     rows = rows.with_columns(same=same, is_its_own=is_its_own)
     columns = rows.select("same", "is_its_own", "answer", "text", "tokens", "logprobs").iter_rows(named=True)
     places = map(_places, columns, readings)
@@ -122,7 +122,7 @@ def _probability(logprob: float) -> float:
     return math.exp(min(logprob, 0))
 
 
-def _read(formula: Formula, evidence: Evidence) -> pl.DataFrame:
+def _read(formula: Formula, evidence: MethodInputs) -> pl.DataFrame:
     rows = evidence.once(_replies)
     columns = rows.select("places", "unplaced", "tokens", "logprobs", "alternatives", "labels").iter_rows(named=True)
     return scored(rows, [formula(row, row["places"]) if row["places"] else (None, row["unplaced"]) for row in columns])

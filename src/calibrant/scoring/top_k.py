@@ -6,15 +6,15 @@ from typing import Any
 
 import polars as pl
 
+from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Request
-from calibrant.judging.extraction import canonical
+from calibrant.judging.extraction import canonical_labels
 from calibrant.judging.labels import read_label
 from calibrant.scoring import forms
 from calibrant.scoring.answering import ANSWER_TOKENS
-from calibrant.scoring.method import Call, Evidence, Method
+from calibrant.scoring.method import Call, Method, MethodInputs
 from calibrant.scoring.numbers import read_probability
 from calibrant.scoring.prompts import Row, one_turn, render
-from calibrant.settings import Sampling, Task
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXT
 
 PROBABILITY = pl.col("probability")
@@ -47,7 +47,7 @@ def read_guesses(reply: str, labels: list[str] | None) -> dict[str, dict[str, An
     return guesses
 
 
-def _read(call: Call, evidence: Evidence) -> pl.DataFrame:
+def _read(call: Call, evidence: MethodInputs) -> pl.DataFrame:
     """The likeliest guess, which is the first of any that tie. An answer that is not among them scores 0."""
     asked = evidence.replies(call)
     guesses = [
@@ -58,7 +58,7 @@ def _read(call: Call, evidence: Evidence) -> pl.DataFrame:
     schema = {**asked.select(ANSWER_KEY).schema, "guess": TEXT, "probability": NUMBER}
     rows = pl.DataFrame(guesses, schema).join(asked, on=ANSWER_KEY, maintain_order="left")
     results = (
-        rows.with_columns(is_answer=canonical(rows, "guess") == canonical(rows, "answer"))
+        rows.with_columns(is_answer=canonical_labels(rows, "guess") == canonical_labels(rows, "answer"))
         .group_by(ANSWER_KEY)
         .agg(
             score=PROBABILITY.max(),

@@ -1,10 +1,10 @@
 """The methods that learn from labels. They are fitted with the calibrator; here are the calls that they need."""
 
+from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Request
 from calibrant.scoring.method import Call, Method
 from calibrant.scoring.p_true import BY_TOKEN, IN_WORDS
 from calibrant.scoring.prompts import Row, answer_chat
-from calibrant.settings import Sampling, Task
 
 
 def _plan(row: Row, task: Task, _sampling: Sampling) -> list[Request]:

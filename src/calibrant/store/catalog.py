@@ -7,9 +7,9 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from calibrant._internal.files import atomic_write
+from calibrant._internal.hashing import digest
 from calibrant.errors import CalibrantError, first_line
-from calibrant.files import replacing
-from calibrant.hashing import digest
 from calibrant.sql import views
 from calibrant.store.warehouse import PLACEHOLDER, Warehouse
 from calibrant.tables import DOUBT_SCORES, SCORES, TABLES, TRAINED_SCORES, Table
@@ -31,7 +31,7 @@ def publish_catalog(warehouse: Warehouse) -> None:
         return
     config: dict[str, Any] = {**OFFLINE, "storage_compatibility_version": OLDEST_CLIENT}
     try:
-        with replacing(catalog) as draft, duckdb.connect(draft, config=config) as database:
+        with atomic_write(catalog) as draft, duckdb.connect(draft, config=config) as database:
             database.execute(definitions)
             _comment(database)
     except duckdb.OperationalError as error:

@@ -10,9 +10,9 @@ from typing import Any
 import polars as pl
 from filelock import BaseFileLock, FileLock
 
+from calibrant._internal.files import atomic_write
+from calibrant._internal.hashing import digest, digest_file
 from calibrant.errors import CalibrantError
-from calibrant.files import replacing
-from calibrant.hashing import digest, digest_file
 from calibrant.tables import LINEAGE, TABLES, Table
 
 FORMAT = 1
@@ -61,7 +61,7 @@ class Warehouse:
             if not path.exists() or not table.schema.keys() <= set(pl.scan_parquet(path.read_bytes()).collect_schema()):
                 self._store(table, PLACEHOLDER, table.empty())
         if not self._marker.exists():
-            with replacing(self._marker) as draft:
+            with atomic_write(self._marker) as draft:
                 draft.write_text(json.dumps({"format": FORMAT}))
 
     def lock(self, name: str) -> BaseFileLock:
@@ -140,7 +140,7 @@ class Warehouse:
             raise ValueError(f"{table.name} of {experiment} breaks its declaration: {'; '.join(violations)}")
         path = self.path(table, experiment)
         try:
-            with replacing(path) as draft:
+            with atomic_write(path) as draft:
                 named = frame.with_columns(experiment=pl.repeat(experiment, pl.len()))
                 named.select(column.name for column in table.columns).write_parquet(draft)
         except pl.exceptions.ComputeError as error:  # which is how Polars tells of a full disk

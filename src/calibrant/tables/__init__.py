@@ -1,7 +1,7 @@
 """Every table, declared once. The write check, the views, Dagster's graph and the docs come from here."""
 
-from calibrant.tables.answering import ANSWERS, EXAMPLES, GENERATIONS, LABEL_SCORES, SCORES
-from calibrant.tables.calibrating import (
+from calibrant.tables.answers import ANSWERS, EXAMPLES, GENERATIONS, LABEL_SCORES, SCORES
+from calibrant.tables.calibration import (
     ABLATIONS,
     ARRIVALS,
     CALIBRATORS,
@@ -12,10 +12,10 @@ from calibrant.tables.calibrating import (
     THRESHOLDS,
     TRAINED_SCORES,
 )
-from calibrant.tables.declaring import ANSWER_KEY, FLAG, INTEGER, NUMBER, NUMBERS, TEXT, TEXTS, TIME, VECTOR, Table
-from calibrant.tables.doubting import DOUBT_SCORES, PPO_RUNS, PPO_STEPS
 from calibrant.tables.hedging import BETAS, HEDGE_LEXICON, HEDGE_RATINGS, REWRITES
-from calibrant.tables.measuring import LINEAGE, METRICS
+from calibrant.tables.metrics import LINEAGE, METRICS
+from calibrant.tables.table import ANSWER_KEY, FLAG, INTEGER, NUMBER, NUMBERS, TEXT, TEXTS, TIME, VECTOR, Table
+from calibrant.tables.training import DOUBT_SCORES, PPO_RUNS, PPO_STEPS
 
 __all__ = [
     "ABLATIONS", "ANSWERS", "ANSWER_KEY", "ARRIVALS", "BETAS", "CALIBRATORS", "CONFIDENCES", "DOUBT_SCORES", "DRIFT",

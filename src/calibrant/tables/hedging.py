@@ -1,9 +1,9 @@
 """RALC: the lexicon, confidences as distributions, and their wording."""
 
-from calibrant.tables.answering import ANSWERS, EXAMPLES, GENERATIONS, SCORES
-from calibrant.tables.calibrating import ARRIVALS, CONFIDENCES, TRAINED_SCORES
-from calibrant.tables.declaring import ANSWER_INDEX, ANSWER_KEY, EXAMPLE_ID, INTEGER, NUMBER, TEXT, TEXTS, Column, Table
-from calibrant.tables.doubting import DOUBT_SCORES
+from calibrant.tables.answers import ANSWERS, EXAMPLES, GENERATIONS, SCORES
+from calibrant.tables.calibration import ARRIVALS, CONFIDENCES, TRAINED_SCORES
+from calibrant.tables.table import ANSWER_INDEX, ANSWER_KEY, EXAMPLE_ID, INTEGER, NUMBER, TEXT, TEXTS, Column, Table
+from calibrant.tables.training import DOUBT_SCORES
 
 HEDGE = Column("hedge", TEXT, "A word or phrase that says how sure one is.", True)
 

@@ -9,6 +9,8 @@ from typing import Annotated, Any, NamedTuple
 import polars as pl
 from pydantic import BaseModel, StringConstraints, ValidationError
 
+from calibrant._internal.hashing import digest
+from calibrant.config import Kind
 from calibrant.datasets.files import extension, opened, read_records
 from calibrant.datasets.grids import delimited_rows
 from calibrant.datasets.layout import FIELDS
@@ -16,8 +18,6 @@ from calibrant.datasets.lines import lines
 from calibrant.datasets.sheet import FILE, ROW, plain, refusal
 from calibrant.datasets.sources import Source, beside
 from calibrant.errors import CalibrantError, first_line
-from calibrant.hashing import digest
-from calibrant.settings import Kind
 from calibrant.tables import EXAMPLES
 
 Record = dict[str, Any]

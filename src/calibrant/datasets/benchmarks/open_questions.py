@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+from calibrant._internal.hashing import digest
+from calibrant.config import UNANSWERABLE
 from calibrant.datasets.benchmarks.items import File, Item, Record, accepted
-from calibrant.hashing import digest
-from calibrant.settings import UNANSWERABLE
 
 FROM_PASSAGE = f"Answer with a few words from the passage. If it does not hold the answer, reply: {UNANSWERABLE}"
 

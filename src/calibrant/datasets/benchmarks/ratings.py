@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from calibrant._internal.hashing import digest
 from calibrant.datasets.benchmarks.items import File, Item
 from calibrant.datasets.chats import transcript
-from calibrant.hashing import digest
 
 
 class Rubric(NamedTuple):

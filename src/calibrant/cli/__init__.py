@@ -1,0 +1,1 @@
+"""The `calibrant` command, with a module for each subcommand."""

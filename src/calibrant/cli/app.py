@@ -1,0 +1,304 @@
+"""The `calibrant` command. Each subcommand imports what it needs, so that the quick ones stay quick."""
+
+import os
+import shlex
+import sys
+from enum import StrEnum
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from calibrant.cli.display import print_result, print_status, show_library_logs
+from calibrant.cli.flags import read_settings, with_budget
+from calibrant.config.project import CONFIG, load_project, project_root
+from calibrant.errors import CalibrantError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+ALARM = 3  # the exit code; 1 is for a failure, and 2 for a mistyped command
+DEMO_ENDING = """\
+AUROC says how well a confidence ranks right answers above wrong ones; 0.5 is chance. ECE says how far it
+is from the real chance of being right. Even a perfect confidence scores the floor on so few rows.
+
+What this demo cannot show: a model of 360M parameters knows when it is unsure only through its token
+probabilities. Its stated confidence and its reflections (mcs_r) are close to noise, and twelve reviews
+are too few to rank methods or fit a calibrator. Those rows show the methods at work, not their worth.
+
+Open the report: {page}
+
+Next:
+  cd {folder}
+  {calibrant} sql "SELECT label, probability, reflection FROM label_scores LIMIT 5"
+  {calibrant} sql "SELECT answer, correct, probability, decision FROM confidences NATURAL JOIN answers LIMIT 9"
+  {calibrant} add YOUR_FILE.csv --name mine
+  {calibrant} ui"""
+
+Experiments = Annotated[list[str] | None, Argument(metavar="[EXPERIMENT]...", help="By default all.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Print the calls, tokens and money that it would spend.")]
+RetryFailed = Annotated[bool, Option("--retry-failed", help="Try failed model calls again.")]
+Budget = Annotated[list[str] | None, Option(metavar="LIMIT", help="A cost such as 5, or tokens=N, or calls=N.")]
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+@app.callback(invoke_without_command=True)
+def calibrant(show_version: Annotated[bool, Option("--version", help="Print the version.")] = False) -> None:
+    """Know how far to trust each answer of your LLM. The project is the working folder, or CALIBRANT_PROJECT."""
+    if show_version:
+        print_result(version("calibrant"))
+        raise typer.Exit
+
+
+@app.command()
+def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("demo")) -> None:
+    """Make a project and run it on a small real local model."""
+    from calibrant.cli import run as running
+    from calibrant.operations.reporting import write_report
+    from calibrant.operations.scaffolding import make_demo
+    from calibrant.steps.experiments import list_experiments
+
+    project = load_project(make_demo(folder.resolve()))
+    running.run(project, list_experiments(project))
+    page = write_report(project).as_uri()
+    # Under `make demo` the command is not on the user's PATH.
+    on_path = str(Path(sys.argv[0]).parent) in os.get_exec_path()
+    command = "calibrant" if on_path else os.path.relpath(sys.argv[0], project.root)
+    print_result(DEMO_ENDING.format(page=page, folder=shlex.quote(str(folder)), calibrant=shlex.quote(command)))
+
+
+@app.command()
+def init(folder: Annotated[Path | None, Argument(metavar="[DIR]")] = None) -> None:
+    """Write a commented calibrant.yaml, with the Dagster files beside it."""
+    from calibrant.operations.scaffolding import make_project
+
+    root = folder or project_root()
+    existed = (root / CONFIG).exists()
+    make_project(root)
+    print_result(f"{root / CONFIG} exists, and is left as it is." if existed else f"Wrote {root / CONFIG}.")
+    print_result("Next, in that folder: calibrant add FILE --name NAME")
+
+
+@app.command()
+def add(
+    files: Annotated[list[str], Argument(metavar="FILE", help="A file, a glob in quotes, or an hf:// path.")],
+    name: Annotated[str, Option(help="What to call the dataset.")],
+    form: Annotated[str | None, Option("--format", help="A benchmark's name, or openai_batch.")] = None,
+    labels: Annotated[str | None, Option(metavar="FILES", help="A file or glob of labels, joined by id.")] = None,
+    limit: Annotated[int | None, Option(help="Use only so many rows.")] = None,
+    keep: Annotated[list[str] | None, Option(metavar="HEADER", help="A further column to slice by.")] = None,
+    model: Annotated[str | None, Option(help="A configured or hosted model, or a Hugging Face name.")] = None,
+    column: Annotated[list[str] | None, Option(metavar="FIELD=HEADER", help="The header that holds a field.")] = None,
+    settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A dataset setting.")] = None,
+    replace: Annotated[bool, Option("--replace", help="Replace a dataset of this name.")] = False,
+) -> None:
+    """Check a file, say what was understood, and register it."""
+    from calibrant.cli import add as adding
+
+    if len(files) > 1:
+        raise CalibrantError("Give one file, or a glob in quotes such as 'logs/*.csv', which later files can join.")
+    root = project_root()
+    flags = {"format": form and form.lower(), "labels": labels, "limit": limit, "keep": keep}
+    adding.add(root, name, adding.describe_entry(root, files[0], column or [], settings or [], **flags), model, replace)
+
+
+@app.command()
+def run(
+    experiments: Experiments = None,
+    dry_run: DryRun = False,
+    retry_failed: RetryFailed = False,
+    budget: Budget = None,
+) -> None:
+    """Bring stale tables up to date."""
+    from calibrant.cli import dry_run as estimating
+    from calibrant.cli import run as running
+    from calibrant.steps.experiments import list_experiments
+
+    project = with_budget(load_project(), budget or [])
+    chosen = list_experiments(project).choose(experiments or [])
+    (estimating.dry_run if dry_run else running.run)(project, chosen, retry_failed)
+
+
+@app.command()
+def backfill(dataset: str, dry_run: DryRun = False, retry_failed: RetryFailed = False, budget: Budget = None) -> None:
+    """Run one dataset against every model. One failure does not stop the others."""
+    from calibrant.cli import dry_run as estimating
+    from calibrant.cli import run as running
+
+    project = with_budget(load_project(), budget or [])
+    (estimating.dry_run if dry_run else running.run)(project, running.choose_dataset(project, dataset), retry_failed)
+
+
+@app.command()
+def nightly(experiments: Experiments = None) -> None:
+    """Run the scheduled job, once and now. The exit code is 1 after a failure, and 3 after an alarm."""
+    from calibrant.cli.run import lazy_launch, result_printer
+    from calibrant.operations.nightly import nightly
+
+    project = load_project()
+    with lazy_launch(project) as launch:
+        news = nightly(project, launch, experiments or [], result_printer)
+    if news.failures:
+        raise CalibrantError("\n".join(news.lines))
+    if news.alarms:
+        print_status("\n".join(news.lines))
+        raise typer.Exit(ALARM)
+
+
+@app.command()
+def rollback(experiment: str, version: Annotated[int | None, Argument(metavar="[VERSION]")] = None) -> None:
+    """Make an earlier calibrator the champion, and pin it. By default it is the champion before this one."""
+    from calibrant.cli.promote import decide
+
+    decide(load_project(), "rollback", experiment, version)
+
+
+@app.command()
+def promote(experiment: str, version: Annotated[int | None, Argument(metavar="[VERSION]")] = None) -> None:
+    """Accept a held calibrator with the labels that it was fitted on, and lift a pin."""
+    from calibrant.cli.promote import decide
+
+    decide(load_project(), "promote", experiment, version)
+
+
+@app.command()
+def train(
+    experiment: str,
+    objective: Annotated[str | None, Option(help="ppo or exact.")] = None,
+    seed: Annotated[int | None, Option(help="Another seed makes another run.")] = None,
+    settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of doubt.")] = None,
+) -> None:
+    """Teach the experiment's model to state its confidence (Rewarding Doubt). A job that was cut short resumes."""
+    from calibrant.cli import train as training
+
+    flags = {key: value for key, value in {"objective": objective, "seed": seed}.items() if value is not None}
+    training.train(load_project(), experiment, read_settings(flags, settings or [], "epochs=4"))
+
+
+@app.command()
+def hedge(experiment: str) -> None:
+    """Word each answer as surely as it deserves (RALC), and measure how the words read."""
+    from calibrant.cli import hedge as hedging
+
+    hedging.hedge(load_project(), experiment)
+
+
+@app.command()
+def prune(
+    keep: Annotated[int, Option(min=0, help="Former champions to keep for each experiment. By default 5.")] = 5,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would go.")] = False,
+) -> None:
+    """Remove old versions, unused cache entries, and experiments that are no longer in calibrant.yaml."""
+    from calibrant.cli import prune as tidying
+
+    tidying.prune(load_project(), keep, dry_run)
+
+
+@app.command()
+def remove(name: str) -> None:
+    """Take a dataset or an experiment out of calibrant.yaml, and delete its results. Its files stay."""
+    from calibrant.cli import prune as tidying
+
+    tidying.remove(load_project(), name)
+
+
+@app.command()
+def status() -> None:
+    """Show each experiment: fresh or stale and why, its champion, its figures and its failures."""
+    from calibrant.cli.status import show_status
+    from calibrant.steps.experiments import list_experiments
+    from calibrant.store.warehouse import Warehouse
+
+    project = load_project()
+    show_status(list_experiments(project), Warehouse(project.warehouse_path))
+
+
+@app.command()
+def report(
+    experiments: Experiments = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="By default warehouse/report.html.")] = None,
+) -> None:
+    """Write one HTML file that works offline: the verdict in plain words, and the charts behind it."""
+    from calibrant.operations.reporting import write_report
+
+    print_result(f"Wrote {write_report(load_project(), experiments or [], output).resolve()}")
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # a query may open with a -- comment
+def sql(
+    query: Annotated[str | None, Argument(metavar="[QUERY]")] = None,
+    form: Annotated[Format, Option("--format", case_sensitive=False, help="table, csv or json.")] = Format.table,
+) -> None:
+    """Query the warehouse with DuckDB. Alone, it lists the tables and views."""
+    from calibrant.cli import output as writing
+    from calibrant.store import catalog
+    from calibrant.store.warehouse import Warehouse
+
+    rows = catalog.query(Warehouse(load_project().warehouse_path), query or catalog.CONTENTS)
+    if form == Format.table:
+        writing.show_table(rows)
+    else:
+        sys.stdout.write(writing.as_csv(rows) if form == Format.csv else writing.as_json(rows) + "\n")
+
+
+@app.command()
+def predict(
+    experiment: str,
+    file: Path,
+    output: Annotated[Path, Option("--output", "-o", help="Its extension picks the format.")],
+    form: Annotated[str | None, Option("--format", help="A benchmark's name, or openai_batch.")] = None,
+    explain: Annotated[bool, Option("--explain", help="Add each row's signals and similar questions.")] = False,
+    hedge: Annotated[bool, Option("--hedge", help="Add each answer in words as sure as its probability.")] = False,
+) -> None:
+    """Add the champion's probability and decision to new rows, in their order."""
+    from calibrant.cli import predict as predicting
+
+    predicting.predict(load_project(), experiment, file, output, form, explain, hedge)
+
+
+@app.command()
+def methods() -> None:
+    """List the confidence methods, with what each needs and costs."""
+    from calibrant.cli.methods import show_methods
+
+    show_methods()
+
+
+@app.command()
+def ui(port: Annotated[int, Option(min=1, max=65535, help="By default 3000.")] = 3000) -> None:
+    """Serve Dagster's web interface and daemon, on loopback."""
+    _serve(port)
+
+
+@app.command()
+def daemon() -> None:
+    """Run Dagster's daemon alone, for the nightly schedule."""
+    _serve(None)
+
+
+def _serve(port: int | None) -> None:
+    from calibrant.pipelines.automation import build_definitions
+    from calibrant.pipelines.launching import serve
+    from calibrant.steps.experiments import list_experiments
+
+    project = load_project()
+    build_definitions(project.root)  # a mistake in the schedule is better told here than in Dagster's log
+    serve(project, list(list_experiments(project).experiments), port)
+
+
+def main() -> None:
+    show_library_logs()
+    try:
+        app()
+    except CalibrantError as error:
+        print_status(f"Error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        print_status(f"Error: {error}. Finished work is kept.")
+        sys.exit(1)

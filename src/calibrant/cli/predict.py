@@ -1,0 +1,85 @@
+"""`calibrant predict`: a file of new rows, with the champion's probability and decision added."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import get_args
+
+import polars as pl
+
+from calibrant._internal.files import atomic_write
+from calibrant.cli.display import print_status
+from calibrant.cli.output import find_writer
+from calibrant.config import Dataset, Format, Model
+from calibrant.config.project import Project
+from calibrant.datasets.files import read_sheet
+from calibrant.datasets.layout import expected_headers
+from calibrant.datasets.reading import read_dataset, read_new_rows, with_row_number_ids
+from calibrant.engines.model_pool import ModelPool
+from calibrant.errors import CalibrantError, suggest
+from calibrant.serving.calibrator import require_champion
+from calibrant.serving.predictor import NewRows, Predictor
+from calibrant.steps.experiments import list_experiments
+from calibrant.store.warehouse import Warehouse
+
+
+def predict(
+    project: Project, name: str, file: Path, output: Path, form: str | None, reasons: bool, hedge: bool
+) -> None:
+    write = find_writer(output)
+    if not (file.is_file() or form):
+        raise CalibrantError(f"There is no file {file}. Check the path.")
+    if output.resolve() == file.resolve():
+        raise CalibrantError(f"{output} is the input. Give --output another name.")
+    champion = require_champion(Warehouse(project.warehouse_path), name)
+    inputs = champion.inputs
+    table, new = _read_format(file, inputs.dataset, form) if form else _read_table(file, inputs.dataset)
+    if "category" in inputs.fields and "category" not in new.fields:
+        # New questions are seldom sorted yet, and a person is there to read this.
+        print_status(f"{file} has no category, which the calibrator would use. It counts as unknown.")
+        new = new._replace(fields=[*new.fields, "category"])
+    with closing(ModelPool(project)) as model_pool:
+        ask = model_pool.client(_model(project, name, inputs.model)).ask if inputs.model else None
+        scorer = Predictor(champion, model_pool.cache)
+        results, added = scorer.predict(new, ask, reasons), list(scorer.results(reasons))
+        if hedge:
+            from calibrant.hedging.rewriting import HEDGED, hedge_predictions
+            from calibrant.steps.hedging import Wording
+
+            wording = Wording(project, model_pool)
+            rewriter = wording.rewriter(wording.fit_lexicon(wording.rate_hedges())[0])
+            results, added = hedge_predictions(results, new.examples, rewriter), [*added, *HEDGED]
+    if replaced := [header for header in table.columns if header in added]:
+        print_status(f"The output has new values for {' and '.join(replaced)}, in place of those in {file}.")
+    rows = table.drop(replaced)[results["row"]]
+    if "answer" not in new.fields:
+        rows = rows.with_columns(results["answer"].alias("model_answer" if "answer" in rows else "answer"))
+    with atomic_write(output) as draft:
+        write(rows.hstack(results.select(added)), draft)
+    escalated = results.select((pl.col("decision") == "escalate").sum()).item()
+    print_status(f"Wrote {rows.height:,} rows to {output} with version {champion.version}: {escalated:,} to escalate.")
+
+
+def _read_table(file: Path, dataset: Dataset) -> tuple[pl.DataFrame, NewRows]:
+    sheet = read_sheet(file, str(file), expected_headers(dataset))
+    if sheet.rows.is_empty():
+        raise CalibrantError(f"{file} has a header but no rows.")
+    return sheet.rows.select(sheet.headers), NewRows(sheet.name, *read_new_rows(sheet, dataset))
+
+
+def _read_format(file: Path, fitted_on: Dataset, form: str) -> tuple[pl.DataFrame, NewRows]:
+    if form not in get_args(Format):
+        raise CalibrantError(f"There is no format {form!r}. {suggest(form, get_args(Format))}")
+    dataset = Dataset.model_validate({"path": str(file), "format": form, "task": fitted_on.task})
+    examples = read_dataset(Path.cwd(), dataset, test_share=0).examples
+    fields = ["question", "context", "options", "category"]
+    fields += ["completion"] if examples["recorded_completion"].count() else []
+    return examples.select(pl.col("example_id").alias("id"), "question"), NewRows(
+        str(file), with_row_number_ids(examples), fields
+    )
+
+
+def _model(project: Project, name: str, fitted_on: Model) -> Model:
+    """The model that the champion was fitted on, run as the project now says if it is still that model."""
+    experiment = list_experiments(project).experiments.get(name)
+    current = experiment.model if experiment else None
+    return current if current and current.identity() == fitted_on.identity() else fitted_on

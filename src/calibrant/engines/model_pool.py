@@ -1,0 +1,35 @@
+"""The models that a run uses. Each loads when first needed, and all share the project's cache and budget."""
+
+from pathlib import Path
+
+from calibrant.config import Model
+from calibrant.config.project import Project
+from calibrant.engines.client import Client
+from calibrant.engines.encoder import Encoder
+from calibrant.engines.manager import EngineManager
+from calibrant.engines.nli import NliModel
+from calibrant.engines.spending import BudgetTracker
+from calibrant.store.cache import SqliteCache
+
+
+class ModelPool:
+    def __init__(self, project: Project) -> None:
+        self.settings = project.settings
+        self.cache = SqliteCache(project.warehouse_path / "cache.sqlite")
+        self.engine_manager = EngineManager(project.settings.ray)
+        self.budget_tracker = BudgetTracker(project.settings.budget)
+
+    def client(self, model: Model, adapter: Path | None = None) -> Client:
+        return Client(
+            model, adapter, self.cache, self.engine_manager, self.budget_tracker, self.settings.max_failed_share
+        )
+
+    def encoder(self, name: str) -> Encoder:
+        return Encoder(name, self.cache, self.engine_manager)
+
+    def nli_model(self, name: str) -> NliModel:
+        return NliModel(name, self.cache, self.engine_manager)
+
+    def close(self) -> None:
+        self.engine_manager.close()
+        self.cache.close()

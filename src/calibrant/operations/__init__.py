@@ -1,0 +1,1 @@
+"""What keeps a project running: updates, the nightly job, status, alerts and pruning."""

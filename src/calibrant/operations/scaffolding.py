@@ -1,0 +1,53 @@
+"""The files of a project."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from calibrant._internal.files import atomic_write
+from calibrant.config.project import CONFIG, format_yaml, read_config
+from calibrant.errors import CalibrantError
+
+SCAFFOLD = Path(__file__).parent / "scaffold"
+DAGSTER_FILES = ("dagster.yaml", "workspace.yaml")
+DEMO_CONFIG = SCAFFOLD / "demo.yaml"
+
+
+def make_project(root: Path, config: Path = SCAFFOLD / CONFIG) -> None:
+    """Write the files that are missing. One that exists is never touched."""
+    root.mkdir(parents=True, exist_ok=True)
+    for name, source in {CONFIG: config, **{name: SCAFFOLD / name for name in DAGSTER_FILES}}.items():
+        if not (root / name).exists():
+            shutil.copyfile(source, root / name)
+
+
+def make_demo(root: Path) -> Path:
+    from calibrant.operations.demo import fact_questions
+
+    facts, reviews = root / "facts.csv", root / "reviews.csv"
+    if (root / CONFIG).exists() and not (facts.exists() and reviews.exists()):
+        raise CalibrantError(f"{root} holds another project. Give the demo a folder of its own.")
+    root.mkdir(parents=True, exist_ok=True)
+    if not facts.exists():
+        fact_questions().write_csv(facts)
+    if not reviews.exists():
+        shutil.copyfile(SCAFFOLD / reviews.name, reviews)
+    make_project(root, DEMO_CONFIG)
+    return root
+
+
+def dagster_file(root: Path, name: str) -> Path:
+    """The project's own, or ours where it has none."""
+    return root / name if (root / name).is_file() else SCAFFOLD / name
+
+
+@contextmanager
+def editing_config(root: Path) -> Iterator[Any]:
+    """calibrant.yaml as a document, which is saved with its comments if the block succeeds."""
+    with FileLock(root / "warehouse" / "locks" / "_config.lock"), atomic_write((root / CONFIG).resolve()) as draft:
+        yield (document := read_config(root / CONFIG))
+        draft.write_text(format_yaml(document), encoding="utf-8")

@@ -1,0 +1,1 @@
+"""A fitted calibrator, applied to new rows. Nothing here loads Dagster or Ray."""

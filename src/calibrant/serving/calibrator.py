@@ -1,0 +1,112 @@
+"""A calibrator in a service. Nothing here loads Dagster or Ray."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from pydantic import BaseModel
+
+from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.calibration.champion import find_champion
+from calibrant.calibration.saved import MANIFEST, restore
+from calibrant.config import Hedging
+from calibrant.datasets.reading import read_new_rows
+from calibrant.datasets.records import frame_of
+from calibrant.datasets.sheet import Sheet
+from calibrant.errors import CalibrantError, suggest
+from calibrant.serving.predictor import NewRows, Predictor
+from calibrant.store.warehouse import Warehouse
+from calibrant.tables import CALIBRATORS, HEDGE_LEXICON
+
+
+class Calibrator:
+    """One fitted version. Get it from `calibrant.load`."""
+
+    def __init__(self, fitted: CalibratorVersion, lexicon: pl.DataFrame | None = None) -> None:
+        self._fitted = fitted
+        self._lexicon = lexicon
+        self._scorer = Predictor(fitted)
+
+    @property
+    def version(self) -> int:
+        return self._fitted.version
+
+    @property
+    def required_inputs(self) -> list[str]:
+        """The columns that a row must bring. A score may be null."""
+        return self._fitted.inputs.required
+
+    def predict(self, frame: Any) -> pl.DataFrame:
+        """`probability`, `decision` and the flags for each row, in order. No language model is called.
+
+        `frame` is a Polars or pandas frame, an Arrow table, a list of dicts or a dict of columns.
+        """
+        return self._results(frame, reasons=False)
+
+    def explain(self, frame: Any) -> pl.DataFrame:
+        """As `predict`, with each row's strongest `signals` and its most `similar` past questions."""
+        return self._results(frame, reasons=True)
+
+    def hedge(self, frame: Any) -> pl.DataFrame:
+        """As `predict`, with each answer `hedged` in words as sure as its probability, by a template."""
+        from calibrant.hedging.lexicon import shipped_lexicon
+        from calibrant.hedging.readers import lexicon_reader
+        from calibrant.hedging.rewriting import HEDGED, Rewriter, hedge_predictions
+
+        schema = self._scorer.results(reasons=False) | HEDGED
+        if not (new := self._read(frame)):
+            return pl.DataFrame(schema=schema)
+        lexicon = shipped_lexicon() if self._lexicon is None or self._lexicon.is_empty() else self._lexicon
+        rewriter = Rewriter(lexicon, Hedging(), lexicon_reader(lexicon), editor=None)
+        return hedge_predictions(self._scorer.predict(new), new.examples, rewriter).select(*schema)
+
+    def _results(self, frame: Any, reasons: bool) -> pl.DataFrame:
+        new, schema = self._read(frame), self._scorer.results(reasons)
+        return self._scorer.predict(new, reasons=reasons).select(*schema) if new else pl.DataFrame(schema=schema)
+
+    def _read(self, frame: Any) -> NewRows | None:
+        if (rows := _as_frame(frame)).is_empty():
+            return None
+        return NewRows("The frame", *read_new_rows(Sheet.of("The frame", rows), self._fitted.inputs.dataset))
+
+
+def load(project: str | os.PathLike[str], experiment: str | None = None) -> Calibrator:
+    """The champion of an experiment, from its project's folder; or, given alone, a saved version's folder."""
+    folder = Path(project).expanduser()
+    if experiment is not None:
+        warehouse = Warehouse(folder / "warehouse")
+        return Calibrator(require_champion(warehouse, experiment), warehouse.read(HEDGE_LEXICON, experiment))
+    if not (folder / MANIFEST).is_file():
+        raise CalibrantError(f"{folder} is not a saved calibrator. For a project, name the experiment too.")
+    return Calibrator(restore(CalibratorVersion, folder))
+
+
+def require_champion(warehouse: Warehouse, experiment: str) -> CalibratorVersion:
+    known = warehouse.experiments()
+    if experiment not in known:
+        raise CalibrantError(f"{warehouse.root} has no results for {experiment!r}. {suggest(experiment, known)}")
+    if champion := find_champion(warehouse, warehouse.read(CALIBRATORS, experiment)):
+        return champion
+    write = warehouse.current(experiment).get(CALIBRATORS.name)
+    raise CalibrantError(f"{experiment} has no calibrator yet. {(write and write.note) or 'Run `calibrant run`.'}")
+
+
+def _as_frame(frame: Any) -> pl.DataFrame:
+    if isinstance(frame, Mapping) and isinstance(frame.get("question"), str):
+        frame = [frame]
+    if isinstance(frame, Sequence):
+        return frame_of(enumerate(map(_as_record, frame), 1), "The frame")
+    return frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame, nan_to_null=True, strict=False)
+
+
+def _as_record(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A row may hold the OpenAI client's own completion object, and NumPy's numbers and arrays."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, BaseModel):
+            return value.model_dump()
+        return value.tolist() if hasattr(value, "tolist") else value
+
+    return {name: plain(value) for name, value in row.items()}

@@ -1,0 +1,97 @@
+"""New rows, taken through the same steps as a calibrator's training rows."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.calibration.explaining import REASONS, explain
+from calibrant.calibration.rows import Rows, embed
+from calibrant.engines.encoder import Encoder
+from calibrant.engines.nli import NliModel
+from calibrant.engines.protocol import Ask, Cache
+from calibrant.errors import CalibrantError
+from calibrant.judging.extraction import extract_answers
+from calibrant.scoring.generation import generate
+from calibrant.scoring.label_scores import read_label_scores
+from calibrant.scoring.method import MethodInputs
+from calibrant.scoring.registry import known_methods
+from calibrant.scoring.scores import score_answers
+from calibrant.scoring.selection import Selection, select_methods
+from calibrant.tables import ANSWER_KEY, CONFIDENCES, VECTOR
+
+ALWAYS = ("probability", "decision", "unfamiliar", "missing_scores")
+GRADED = ("probability_partly_right", "probability_wrong")
+
+
+class NewRows(NamedTuple):
+    name: str
+    examples: pl.DataFrame  # whose ids are their places
+    fields: list[str]  # those that their file has
+
+
+class Predictor:
+    def __init__(self, fitted: CalibratorVersion, cache: Cache | None = None) -> None:
+        self._fitted = fitted
+        self._cache = cache
+
+    def results(self, reasons: bool) -> dict[str, Any]:
+        """The columns that `predict` has for the user."""
+        names = [*ALWAYS, *(GRADED if self._fitted.probability_model.grader else ())]
+        return {name: CONFIDENCES.schema[name] for name in names} | (REASONS if reasons else {})
+
+    def predict(self, new: NewRows, ask: Ask | None = None, reasons: bool = False) -> pl.DataFrame:
+        """For each answer to the rows: its `row`, the `answer`, and the results.
+
+        With `ask`, the model supplies the answers and the scores that the rows lack.
+        """
+        fitted, inputs, examples = self._fitted, self._fitted.inputs, new.examples
+        selection = select_methods(examples, list(inputs.methods), inputs.model if ask else None)
+        if missing := self._missing(new, selection, can_answer=ask is not None):
+            raise CalibrantError(f"{new.name} lacks {', '.join(missing)}. A row needs: {', '.join(inputs.required)}.")
+        if not inputs.own_embeddings:
+            examples = examples.with_columns(recorded_embedding=pl.lit(None, VECTOR))
+        if problem := inputs.mismatch(examples, inputs.encoder):
+            raise CalibrantError(f"{new.name} cannot be scored: {problem}")
+        generations = generate(examples, selection.from_model, inputs.dataset.task, inputs.sampling, ask)
+        answers = extract_answers(examples, generations, whole=True)
+        models = self._encoder, NliModel(inputs.nli, self._cache)
+        label_scores = read_label_scores(examples, generations)
+        evidence = MethodInputs(answers.join(examples, on="example_id"), generations, label_scores, *models)
+        scores = score_answers(evidence, selection, inputs.dataset, judge_runner=None)
+        rows = Rows.of(examples, answers, embed(examples, self._encoder.encode), scores, generations)
+        results = answers.join(fitted.predict(rows), on=ANSWER_KEY, how="left")
+        if reasons:
+            results = results.join(explain(fitted, rows), on=ANSWER_KEY, how="left")
+        return results.sort(ANSWER_KEY).with_columns(fitted.decision(), row=pl.col("example_id").cast(pl.Int64))
+
+    def _missing(self, new: NewRows, selection: Selection, can_answer: bool) -> list[str]:
+        """A column must be there, though any of its cells may be empty. A score may come from its source instead."""
+        inputs, given = self._fitted.inputs, set(new.fields)
+        if can_answer or given & {"completion", "probabilities"}:
+            given.add("answer")
+        if "completion" in given:
+            given.add("reply")
+        computed = {method.name for method in (*selection.from_columns, *selection.from_model)}
+        computed |= {m.name for m in known_methods(inputs.methods) if m.source and m.source.field in new.fields}
+        lacking = [
+            field
+            for method, field in inputs.methods.items()
+            if method not in computed and not given & {field, f"score_{method}"}
+        ]
+        return list(dict.fromkeys([*(field for field in inputs.fields if field not in given), *lacking]))
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        """The encoder's name may have come to mean other weights, so it is tried once on a known question."""
+        inputs = self._fitted.inputs
+        if not (
+            inputs.own_embeddings
+            or inputs.encodes_like_before(Encoder(inputs.encoder).encode([inputs.sample_embedding[0]])[0])
+        ):
+            raise CalibrantError(
+                f"The encoder {inputs.encoder} has changed since the calibrator was fitted. Restore its weights, "
+                "or fit again with the new ones under another name."
+            )
+        return Encoder(inputs.encoder, self._cache)

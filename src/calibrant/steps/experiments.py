@@ -1,0 +1,130 @@
+"""Experiments: each dataset as answered by each model, or as its file recorded it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from calibrant.config import Dataset, Decisions, Judge, Model, Recency
+from calibrant.config.project import CONFIG, Project
+from calibrant.datasets.benchmarks import BENCHMARKS
+from calibrant.datasets.identity import assign_holdout
+from calibrant.datasets.reading import Reading, read_dataset, read_layout
+from calibrant.errors import CalibrantError, suggest
+from calibrant.scoring.registry import BUILT_IN, find_methods
+from calibrant.scoring.selection import Selection, select_methods
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    project: Project
+    dataset_name: str
+    model_name: str | None
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.project.settings.datasets[self.dataset_name]
+
+    @property
+    def model(self) -> Model | None:
+        return self.project.settings.models[self.model_name] if self.model_name else None
+
+    @property
+    def judge(self) -> Judge:
+        """The dataset's judge, with its benchmark's kind by default, and its model written out."""
+        judge, benchmark = self.dataset.judge, BENCHMARKS.get(self.dataset.format or "")
+        model = self.project.settings.models[judge.model] if isinstance(judge.model, str) else judge.model
+        return judge.model_copy(update={"kind": judge.kind or (benchmark.judge if benchmark else None), "model": model})
+
+    @property
+    def method_names(self) -> list[str]:
+        """Without a model, every method that the columns allow is on by default, but for the trained ones."""
+        if self.dataset.methods is not None:
+            return self.dataset.methods
+        free = [] if self.model else [name for name, method in BUILT_IN.items() if method.read]
+        return list(dict.fromkeys([*self.project.settings.methods, *free]))
+
+    @property
+    def decisions(self) -> Decisions:
+        return self.dataset.decisions or self.project.settings.decisions
+
+    @property
+    def recency(self) -> Recency:
+        return self.dataset.recency or self.project.settings.recency
+
+    @property
+    def holdout_share(self) -> float:
+        return self.decisions.holdout_share if self.decisions.target_error else 0
+
+    def read(self) -> Reading:
+        reading = read_dataset(self.project.root, self.dataset, self.project.settings.test_share)
+        return replace(reading, examples=assign_holdout(reading.examples, self.holdout_share))
+
+    def select_methods(self, examples: pl.DataFrame) -> Selection:
+        return select_methods(examples, self.method_names, self.model)
+
+
+@dataclass(frozen=True)
+class ExperimentList:
+    """A project's experiments. A dataset that has a problem does not stop the others."""
+
+    experiments: dict[str, Experiment]
+    problems: dict[str, str]  # by dataset
+
+    def find(self, name: str) -> Experiment:
+        if name in self.experiments:
+            return self.experiments[name]
+        if problem := self.problems.get(name) or self.problems.get(name.partition("__")[0]):
+            raise CalibrantError(problem)
+        raise CalibrantError(f"There is no experiment {name!r}. {suggest(name, self.experiments)}")
+
+    def choose(self, names: Sequence[str]) -> "ExperimentList":
+        """The named experiments, or all. A dataset's name stands for all of its experiments."""
+        if not (self.experiments or self.problems):
+            raise CalibrantError("The project has no datasets. Add one with `calibrant add FILE --name NAME`.")
+        if not names:
+            return self
+        chosen = [experiment for name in names for experiment in self.of_dataset(name) or [self.find(name)]]
+        return ExperimentList({experiment.name: experiment for experiment in chosen}, {})
+
+    def may_have(self, name: str) -> bool:
+        """An experiment whose dataset only has a problem, such as a missing file, has not been removed."""
+        return name in self.experiments or any(f"{name}__".startswith(f"{dataset}__") for dataset in self.problems)
+
+    def of_dataset(self, name: str) -> list[Experiment]:
+        if name in self.problems:
+            raise CalibrantError(self.problems[name])
+        return [experiment for experiment in self.experiments.values() if experiment.dataset_name == name]
+
+
+def list_experiments(project: Project) -> ExperimentList:
+    find_methods(project.settings.methods)
+    listing = ExperimentList({}, {})
+    for name in project.settings.datasets:
+        try:
+            for experiment in _experiments(project, name):
+                # Names become file names, and some file systems ignore case.
+                if experiment.name.lower() in map(str.lower, listing.experiments):
+                    raise CalibrantError(f"Two experiments would be called {experiment.name}. Rename {name}.")
+                listing.experiments[experiment.name] = experiment
+        except CalibrantError as error:
+            listing.problems[name] = str(error)
+    return listing
+
+
+def _experiments(project: Project, name: str) -> list[Experiment]:
+    dataset = project.settings.datasets[name]
+    layout = read_layout(project.root, dataset)
+    find_methods([method for method in dataset.methods or [] if method not in layout.scores])
+    if layout.has_answers:
+        if len(dataset.models or []) > 1:
+            raise CalibrantError(f"{name} has recorded answers, so its models may name only the one that gave them.")
+        return [Experiment(name, project, name, dataset.models[0] if dataset.models else None)]
+    models = list(project.settings.models) if dataset.models is None else dataset.models
+    if not models:
+        raise CalibrantError(
+            f"{name} has questions, but no model to answer them. Add one under models in {CONFIG}, "
+            "such as `small: {model: HuggingFaceTB/SmolLM2-360M-Instruct}`."
+        )
+    return [Experiment(f"{name}__{model}", project, name, model) for model in dict.fromkeys(models)]

@@ -1,0 +1,83 @@
+"""Running a training job's folder in a process of its own, here or on a Ray cluster."""
+
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from calibrant._internal.files import atomic_write
+from calibrant.doubt.job import ADAPTER, CHECKPOINT, OUT_OF_MEMORY, PLAN, RESULT, ROWS, Plan
+from calibrant.engines.ray_session import live_nodes, ray_session
+from calibrant.errors import CalibrantError
+
+Event = dict[str, Any]  # a line of the job's output
+Files = dict[str, bytes]
+
+
+def run_here(folder: Path) -> Iterator[Event]:
+    command = [sys.executable, "-m", "calibrant.doubt.running", str(folder)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            for event in (json.loads(line) for line in process.stdout or () if line.startswith('{"')):
+                if "error" in event:
+                    raise CalibrantError(event["error"])
+                yield event
+        except BaseException:
+            process.terminate()
+            raise
+    if process.returncode == -signal.SIGKILL:  # which is how the system takes memory back
+        raise CalibrantError(f"Training was killed. Run it again to resume. If the system did it: {OUT_OF_MEMORY}")
+    if process.returncode:
+        raise CalibrantError(f"Training failed with exit code {process.returncode}. Its log above has the cause.")
+
+
+def run_on_ray(folder: Path, address: str | None) -> Iterator[Event]:
+    """The files travel with the job and its checkpoints come back, so the cluster needs no shared disk."""
+    with ray_session(address) as ray:
+        nodes = live_nodes(ray)
+        wanted = Plan.read(folder).processes
+        most_gpus = max(node.get("GPU", 0) for node in nodes)
+        if 0 < most_gpus < wanted:
+            raise CalibrantError(
+                f"doubt.processes is {wanted}, and no node has more than {most_gpus:g} GPUs. Lower it."
+            )
+        share = {"num_gpus": wanted} if most_gpus else {"num_cpus": max(node.get("CPU", 0) for node in nodes)}
+        # A retry would start from the checkpoint that it was sent, and not the last one.
+        task: Any = ray.remote(_run_elsewhere)
+        try:
+            for sent in task.options(**share, max_retries=0).remote(_pack(folder, PLAN, ROWS, CHECKPOINT)):
+                event, files = ray.get(sent)
+                _unpack(files, folder)
+                yield from filter(None, [event])
+        except ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", None)
+            lost = f"The Ray job was lost ({type(error).__name__}). Run it again to resume."
+            raise CalibrantError(str(cause) if isinstance(cause, CalibrantError) else lost) from error
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+
+
+def _run_elsewhere(files: Files) -> Iterator[tuple[Event | None, Files]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        _unpack(files, folder := Path(scratch))
+        for event in run_here(folder):
+            yield event, _pack(folder, CHECKPOINT) if event.get("saved") else {}
+        yield None, _pack(folder, f"{ADAPTER}/*", RESULT)  # the result last, since it says that the job is done
+
+
+def _pack(folder: Path, *patterns: str) -> Files:
+    files = {}
+    for path in (path for pattern in patterns for path in folder.glob(pattern)):
+        with suppress(FileNotFoundError):  # the last checkpoint goes as the job ends
+            files[path.relative_to(folder).as_posix()] = path.read_bytes()
+    return files
+
+
+def _unpack(files: Files, folder: Path) -> None:
+    for name, content in files.items():
+        with atomic_write(folder / name) as draft:
+            draft.write_bytes(content)
