@@ -30,7 +30,7 @@ from calibrant.doubt.training import Rows, begin, train
 from calibrant.metrics.formulas import values
 from calibrant.scoring.doubt import doubt_request
 from calibrant.steps.experiments import list_experiments
-from calibrant.steps.training import chat_tokenizer, prepare_job
+from calibrant.steps.training_job import chat_tokenizer, prepare_job
 from calibrant.store.warehouse import Warehouse
 
 EXPERIMENT, CPU, PLAIN_STEPS = "facts__smol", torch.device("cpu"), 2
@@ -125,7 +125,9 @@ def speed(plan: Plan, given: pl.DataFrame) -> None:
 if __name__ == "__main__":
     project = load_project(Path(sys.argv[1]))
     experiment, warehouse = list_experiments(project).find(EXPERIMENT), Warehouse(project.warehouse_path)
-    examples, answers, arrivals = (warehouse.read(table, experiment.name) for table in tables.PPO_RUNS.inputs)
+    examples, answers, arrivals = (
+        warehouse.read(table, experiment.name) for table in (tables.EXAMPLES, tables.ANSWERS, tables.ARRIVALS)
+    )
     folder = prepare_job(experiment, examples, answers, arrivals)
     plan, given = Plan.read(folder), pl.read_parquet(folder / ROWS)
     wanted, chat = sys.argv[2:] or ["speed", "seeds", "probe"], chat_tokenizer(experiment.model)

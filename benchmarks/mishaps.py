@@ -18,8 +18,10 @@ import polars as pl
 import calibrant
 from calibrant.config import Settings
 from calibrant.engines.encoder import Encoder
+from calibrant.steps.graph import steps_of
+from calibrant.steps.step import CALIBRATE
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import PIPELINE, TABLES, TIME
+from calibrant.tables import TABLES, TIME
 from measuring import CALIBRANT, cost, run_project
 
 KILLS, ROWS_A_DAY, EXPERIMENTS = 20, 150, 20
@@ -30,7 +32,7 @@ def contents(project: Path) -> dict[str, str]:
     """Every table, less its clock times. It fails if one cannot be read, or the champion cannot be loaded."""
     calibrant.load(project, "logs")
     tables = {name: Warehouse(project / "warehouse").read(table, "logs") for name, table in TABLES.items()}
-    return {table.name: tables[table.name].drop(pl.selectors.by_dtype(TIME)).write_json() for table in PIPELINE}
+    return {step.name: tables[step.name].drop(pl.selectors.by_dtype(TIME)).write_json() for step in steps_of(CALIBRATE)}
 
 
 def recovers(project: Path, unbroken: dict[str, str]) -> bool:

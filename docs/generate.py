@@ -16,8 +16,8 @@ from calibrant.cli.app import app
 from calibrant.config import Section, Settings
 from calibrant.scoring.registry import BUILT_IN
 from calibrant.sql import views
-from calibrant.steps.checks import CHECKS
-from calibrant.tables import TABLES
+from calibrant.steps.graph import all_steps
+from calibrant.tables import LINEAGE
 
 NOTICE = "<!-- Written by `make docs` from the code. -->"
 
@@ -31,13 +31,14 @@ def tables() -> Iterator[str]:
     yield "# Tables"
     yield "Each is a Dagster asset, a folder of Parquet files and a DuckDB view of one name."
     yield "All but `hedge_ratings` and `hedge_lexicon` have `experiment`."
-    for table in TABLES.values():
+    checks = {step.name: step.checks for step in all_steps()}
+    for table in (*(step.table for step in all_steps()), LINEAGE):
         types = duckdb.from_arrow(table.empty().to_arrow()).types
         yield f"## {table.name}"
         yield f"{table.description} Key: {', '.join(f'`{name}`' for name in table.key)}."
         rows = zip(table.own_columns, types, strict=True)
         yield grid(["Column", "Type", "Meaning"], ([f"`{c.name}`", str(kind), c.description] for c, kind in rows))
-        yield from (f"Check `{check.name}`: {check.description}" for check in CHECKS if check.table is table)
+        yield from (f"Check `{check.__name__}`: {check.__doc__}" for check in checks.get(table.name, ()))
     yield "# Views"
     yield "A column that is not explained here means what it does in the table or view that it comes from."
     for view in sorted(views()):

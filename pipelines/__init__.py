@@ -1,1 +1,1 @@
-"""What runs when: Dagster's definitions, and the command line."""
+"""Dagster's definitions: the jobs, the schedules and the sensor."""

@@ -1,4 +1,4 @@
-"""What the daemon runs unasked: the schedules, and a sensor that keeps house."""
+"""What Dagster's daemon runs: the schedules, and a sensor that registers experiments as partitions."""
 
 from contextlib import closing
 from pathlib import Path
@@ -6,16 +6,17 @@ from typing import Any
 
 import dagster as dg
 
-from calibrant.assets.table_asset import EXPERIMENTS
+from calibrant.assets.step_asset import EXPERIMENTS
 from calibrant.config import Settings
 from calibrant.config.project import CONFIG, load_project
 from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError
 from calibrant.operations.nightly import nightly
-from calibrant.pipelines.graph import TRAIN, build_graph
+from calibrant.pipelines.graph import build_graph
 from calibrant.pipelines.launching import Launcher
 from calibrant.resources.liveness import fail_dead_runs, mark_alive
 from calibrant.steps.experiments import list_experiments
+from calibrant.steps.step import TRAIN
 
 
 def build_definitions(root: Path) -> dg.Definitions:
@@ -38,11 +39,11 @@ def _nightly_job(root: Path) -> dg.JobDefinition:
         """Each stale experiment gets a run of its own, in this process, so that a model loads once for all."""
         project = load_project(root)
         with mark_alive(project.warehouse_path, context.run.run_id), closing(ModelPool(project)) as model_pool:
-            news = nightly(project, launch=Launcher(project, model_pool, context.instance).run)
-        for line in news.lines:
+            alerts = nightly(project, launch=Launcher(project, model_pool, context.instance).run)
+        for line in alerts.lines:
             context.log.warning(line)
-        if news.failures:
-            raise dg.Failure("\n".join(news.lines), allow_retries=False)
+        if alerts.failures:
+            raise dg.Failure("\n".join(alerts.lines), allow_retries=False)
 
     # The default IO manager would pickle the op's result.
     @dg.job(name="nightly", resource_defs={"io_manager": dg.mem_io_manager}, executor_def=dg.in_process_executor)

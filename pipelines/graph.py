@@ -1,31 +1,31 @@
-"""The assets and their jobs, put together for one project."""
+"""Put the assets, their jobs and their resources together for one project."""
 
 from pathlib import Path
 
 import dagster as dg
 
-from calibrant.assets import ASSETS
+from calibrant.assets.step_asset import step_asset
 from calibrant.engines.model_pool import ModelPool
 from calibrant.resources.experiment import experiment_resource, warehouse_resource
 from calibrant.resources.models import model_pool_resource
 from calibrant.resources.parquet import parquet_io_manager
-from calibrant.tables import HEDGING_TABLES, PIPELINE, TRAINING_TABLES
+from calibrant.steps.graph import all_steps, steps_of
+from calibrant.steps.step import CALIBRATE, HEDGE, TRAIN
 
-JOB, TRAIN, HEDGE = "calibrate", "train", "hedge"
 JOBS = {
-    JOB: (PIPELINE, "Bring an experiment's stale tables up to date."),
-    TRAIN: ((*PIPELINE, *TRAINING_TABLES), "The same, and train its model to state its confidence."),
-    HEDGE: ((*PIPELINE, *HEDGING_TABLES), "Bring an experiment up to date, and word its answers."),
+    CALIBRATE: "Bring an experiment's stale tables up to date.",
+    TRAIN: "Bring an experiment up to date, and train its model to state its confidence.",
+    HEDGE: "Bring an experiment up to date, and reword its answers to match their confidence.",
 }
 
 
 def build_graph(root: Path, model_pool: ModelPool | None = None) -> dg.Definitions:
-    """Given `model_pool`, successive runs share them, and a model loads once for all its experiments."""
+    """Build the definitions. Runs share the `model_pool` if one is given, so that a model is loaded only once."""
     return dg.Definitions(
-        assets=ASSETS,
+        assets=[step_asset(step) for step in all_steps()],
         jobs=[
-            dg.define_asset_job(name, [table.name for table in built], description=description)
-            for name, (built, description) in JOBS.items()
+            dg.define_asset_job(job, [step.name for step in steps_of(job)], description=description)
+            for job, description in JOBS.items()
         ],
         resources={
             "experiment": experiment_resource(root),
@@ -33,5 +33,5 @@ def build_graph(root: Path, model_pool: ModelPool | None = None) -> dg.Definitio
             "model_pool": model_pool or model_pool_resource,
             "io_manager": parquet_io_manager,
         },
-        executor=dg.in_process_executor,  # the default would pay every import again for each step
+        executor=dg.in_process_executor,  # the default would repeat every import for each step
     )

@@ -1,4 +1,4 @@
-"""Starting Dagster for a project: a run in this process, or the web interface."""
+"""Start Dagster for a project: a run in this process, or the daemon and web interface."""
 
 import json
 import logging
@@ -14,14 +14,15 @@ from uuid import uuid4
 import dagster as dg
 
 from calibrant._internal.files import atomic_write
-from calibrant.assets.table_asset import EXPERIMENTS, REBUILD_TAG
+from calibrant.assets.step_asset import EXPERIMENTS, REBUILD_TAG
 from calibrant.config.project import Project
 from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError
 from calibrant.operations.scaffolding import dagster_file
-from calibrant.pipelines.graph import JOB, build_graph
+from calibrant.pipelines.graph import build_graph
 from calibrant.resources.experiment import SETTINGS_TAG
 from calibrant.resources.liveness import fail_dead_runs, mark_alive
+from calibrant.steps.step import CALIBRATE
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import Table
 
@@ -42,13 +43,22 @@ class Launcher:
         experiment: str,
         rebuild: Sequence[Table] = (),
         only: Sequence[Table] = (),
-        job: str = JOB,
+        job: str = CALIBRATE,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        """`rebuild` names tables to build even if they are fresh, and `settings` change sections of calibrant.yaml."""
+        """Run a job for one experiment.
+
+        `rebuild` names tables to build even if they are fresh, and `only` limits the job to some of its tables.
+        `settings` changes keys of calibrant.yaml for this run alone.
+        """
         self._instance.add_dynamic_partitions(str(EXPERIMENTS.name), [experiment])
-        tags = {REBUILD_TAG: " ".join(table.name for table in rebuild), SETTINGS_TAG: settings and json.dumps(settings)}
-        selection, run_id = [dg.AssetKey(table.name) for table in only] or None, str(uuid4())
+        tags = {}
+        if rebuild:
+            tags[REBUILD_TAG] = " ".join(table.name for table in rebuild)
+        if settings:
+            tags[SETTINGS_TAG] = json.dumps(settings)
+        selection = [dg.AssetKey(table.name) for table in only] or None
+        run_id = str(uuid4())
         try:
             with mark_alive(self._project.warehouse_path, run_id):
                 self._graph.resolve_job_def(job).execute_in_process(
@@ -57,7 +67,7 @@ class Launcher:
                     experiment,
                     asset_selection=selection,
                     run_id=run_id,
-                    tags={name: str(value) for name, value in tags.items() if value},
+                    tags=tags,
                 )
         except (dg.Failure, dg.DagsterResourceFunctionError) as error:
             if isinstance(error.__cause__, CalibrantError):
@@ -78,7 +88,7 @@ def launcher(project: Project) -> Iterator[Launcher]:
 
 
 def serve(project: Project, experiments: list[str], port: int | None) -> NoReturn:
-    """Become Dagster's daemon, and given a port its web server too."""
+    """Replace this process with Dagster's daemon. Given a port, serve the web interface too."""
     with _instance(project) as instance:
         instance.add_dynamic_partitions(str(EXPERIMENTS.name), experiments)
     os.chdir(_home(project))  # else Dagster warns of a second dagster.yaml
@@ -95,7 +105,7 @@ def _home(project: Project) -> Path:
 
 
 def _instance(project: Project) -> dg.DagsterInstance:
-    """Run history lives in the warehouse, under the settings of the project's dagster.yaml."""
+    """Open the project's Dagster instance, which lives in the warehouse and is configured by dagster.yaml."""
     # Two first runs would otherwise create Dagster's databases at once.
     with Warehouse(project.warehouse_path).lock("_dagster"):
         home, settings = _home(project), dagster_file(project.root, "dagster.yaml").read_bytes()

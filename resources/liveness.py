@@ -1,4 +1,4 @@
-"""Telling a live run from one whose process was killed, which Dagster would count as running for ever."""
+"""Tell a live run from one whose process was killed, which Dagster would count as running for ever."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 @contextmanager
 def mark_alive(warehouse: Path, run_id: str) -> Iterator[None]:
-    """A lock that the system frees if this process dies. Its file is then left behind, as the sign."""
+    """Hold a lock for the run. If the process is killed, the lock's file is left behind unlocked."""
     path = warehouse / "locks" / "runs" / run_id
     with FileLock(path, is_singleton=True) as lock:
         try:
@@ -21,7 +21,7 @@ def mark_alive(warehouse: Path, run_id: str) -> Iterator[None]:
 
 
 def fail_dead_runs(warehouse: Path, instance: dg.DagsterInstance) -> None:
-    """Else they keep their places in the run queue, and no scheduled run starts."""
+    """Mark killed runs as failed. Otherwise they keep their places in the queue, and no scheduled run starts."""
     for path in (warehouse / "locks" / "runs").glob("*"):
         with suppress(Timeout), FileLock(path, is_singleton=False).acquire(blocking=False):
             if (run := instance.get_run_by_id(path.name)) and not run.is_finished:

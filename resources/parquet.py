@@ -1,4 +1,4 @@
-"""Dagster's way into the warehouse. An asset's name is its table's."""
+"""The IO manager, which stores each asset as the warehouse table of the same name."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from calibrant.tables import TABLES
 
 
 @dataclass(frozen=True)
-class Built:
+class BuiltTable:
     frame: pl.DataFrame
     recipe: Recipe
     note: str | None
@@ -21,14 +21,14 @@ class ParquetIOManager(dg.IOManager):
         self._experiment = experiment
         self._warehouse = warehouse
 
-    def handle_output(self, context: dg.OutputContext, obj: Built | None) -> None:
-        """A fresh table has no output, and its file is left as it is."""
+    def handle_output(self, context: dg.OutputContext, obj: BuiltTable | None) -> None:
+        """Write the table. A fresh table has no output, and its file is left as it is."""
         if obj:
             table = TABLES[context.asset_key.path[-1]]
             self._warehouse.write(table, self._experiment, obj.frame, obj.recipe, context.run_id, obj.note)
 
     def load_input(self, context: dg.InputContext) -> pl.LazyFrame:
-        """Lazy, so that a step that turns out to be fresh reads nothing."""
+        """Scan the table lazily, so that a step that turns out to be fresh reads nothing."""
         return self._warehouse.scan(TABLES[context.asset_key.path[-1]], self._experiment)
 
 

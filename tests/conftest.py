@@ -71,6 +71,13 @@ def daily(project, first_runs, tmp_path_factory):
 
 
 @pytest.fixture
+def instance():
+    """Definitions load against the last Dagster instance that the process opened, so their tests need a live one."""
+    with dg.instance_for_test({"telemetry": {"enabled": False}}) as temporary:
+        yield temporary
+
+
+@pytest.fixture
 def server():
     with running(Server()) as started:
         yield started

@@ -9,7 +9,7 @@ class CalibrantError(Exception):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or else lists them."""
+    """Return a sentence that suggests the nearest known word, or else lists them all."""
     choices = list(known)
     if nearest := get_close_matches(word.lower(), choices, n=1):
         return f"Did you mean {nearest[0]!r}?"
@@ -17,5 +17,5 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """Another library's error, short enough to quote."""
+    """Return the start of another library's error, short enough to quote in ours."""
     return (str(error).strip() or type(error).__name__).splitlines()[0][:300]

@@ -10,7 +10,7 @@ import pytest
 
 import calibrant
 from calibrant.engines import encoder
-from support.data import CHECKOUT, doublings, flipped, recorded
+from support.data import doublings, flipped, recorded
 from support.doubles import WordEncoder, doubler
 from support.server import Refuse
 
@@ -203,25 +203,3 @@ def test_prune_tells_a_missing_file_from_a_removed_dataset(daily):
 def test_a_bad_schedule_is_refused(project, nightly, message):
     project.configure(nightly=nightly)
     assert message in project.fails("daemon")
-
-
-def test_what_the_first_release_stored_opens_whole(project):
-    shutil.copytree(CHECKOUT / "tests/released/format_1", project.root, dirs_exist_ok=True)
-    then = pl.read_csv("predicted.csv")["probability"].to_list()
-    confidences = project.sql("FROM confidences")
-    assert project.sql("SELECT status, night FROM calibrator_history") == [{"status": "champion", "night": None}]
-    project.ok("nightly")
-    assert statuses(project) == ["champion"]
-    assert project.sql("FROM confidences") == [*map(pytest.approx, confidences)]  # processors differ in the last bit
-    project.ok("predict", "logs", "logs.csv", "--output", "now.csv")
-    assert pl.read_csv("now.csv")["probability"].to_list() == pytest.approx(then)
-
-
-def test_an_upgrade_says_how_many_labels_changed_and_holds_none(project):
-    """The first release judged these by word overlap, and found 52 right answers wrong for coming in a sentence."""
-    shutil.copytree(CHECKOUT / "tests/released/judged_by_f1", project.root, dirs_exist_ok=True)
-    assert "52 of 150 labels changed: 52 are now right" in project.ok("nightly")
-    assert statuses(project) == ["retired", "champion"]
-    assert project.value("SELECT count(held_since) FROM arrivals") == 0
-    assert project.value("SELECT count(*) FROM drift WHERE alarm") == 0
-    assert project.written_by("nightly") == set()

@@ -7,10 +7,10 @@ import duckdb
 import polars as pl
 import pytest
 
-from calibrant.tables import CALIBRATORS, PIPELINE
+from calibrant.steps.graph import steps_of
 from support.data import CHECKOUT, recorded, shared
 
-EVERY_TABLE = {table.name for table in PIPELINE}
+EVERY_TABLE = {step.name for step in steps_of("calibrate")}
 
 
 def headline(project, split="test"):
@@ -44,9 +44,8 @@ def test_only_what_is_stale_is_written(fitted):
     assert "logs: fresh" in fitted.ok("status")
     fitted.configure(datasets={"logs": {"path": "logs.csv"}}, seed=1)
     assert "calibrators: seed changed" in fitted.ok("status")
-    assert fitted.written_by("run") == {table.name for table in PIPELINE[PIPELINE.index(CALIBRATORS) :]} - {
-        "doubt_scores"
-    }
+    after_a_fit = {"calibrators", "trained_scores", "confidences", "thresholds", "ablations", "metrics"}
+    assert fitted.written_by("run") == after_a_fit
     (fitted.root / "warehouse/tables/scores/logs.parquet").unlink()
     assert fitted.written_by("run") == {"scores"}
     recorded().reverse().write_csv("logs.csv")

@@ -16,8 +16,9 @@ import duckdb
 import pytest
 
 import calibrant
+from calibrant.steps.graph import steps_of
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import CALIBRATORS, PIPELINE
+from calibrant.tables import CALIBRATORS
 from support.data import embedded, write
 
 CALIBRANT = Path(sys.executable).with_name("calibrant")
@@ -108,7 +109,7 @@ def test_runs_at_once_share_the_work_while_the_catalog_is_open(project):
     with duckdb.connect("warehouse/calibrant.duckdb") as client:
         runs = [subprocess.Popen([CALIBRANT, "backfill", name]) for name in "aabcd"]
         assert [run.wait() for run in runs] == [0] * 5
-        assert client.sql("SELECT count(*) FROM lineage").fetchall() == [(4 * len(PIPELINE),)]
+        assert client.sql("SELECT count(*) FROM lineage").fetchall() == [(4 * len(steps_of("calibrate")),)]
 
 
 def test_a_load_during_promotions_gets_one_version_whole(due):

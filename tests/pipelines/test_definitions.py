@@ -1,19 +1,13 @@
 """The graph as Dagster's interface sees and launches it."""
 
+from pathlib import Path
+
 import dagster as dg
 import pytest
 
 from calibrant.pipelines.automation import build_definitions
 from calibrant.pipelines.definitions import defs
-from calibrant.pipelines.graph import JOB
-from calibrant.tables import HEDGING_TABLES, PIPELINE, TRAINING_TABLES
 from support.data import recorded
-
-
-@pytest.fixture
-def instance():
-    with dg.instance_for_test({"telemetry": {"enabled": False}}) as temporary:
-        yield temporary
 
 
 def tick(definitions, instance):
@@ -21,18 +15,31 @@ def tick(definitions, instance):
     return sensor.evaluate_tick(dg.build_sensor_context(instance=instance))
 
 
+def listing(definitions):
+    """The graph in words: each asset with its inputs, jobs and checks, and then the automation."""
+    jobs = {job.name: job.asset_layer.executable_asset_keys for job in definitions.resolve_all_job_defs()}
+    lines = []
+    for asset in sorted(definitions.assets, key=lambda asset: asset.key):
+        lines += [
+            asset.key.to_user_string(),
+            "  reads:  " + " ".join(sorted(key.to_user_string() for key in asset.dependency_keys)),
+            "  jobs:   " + " ".join(sorted(name for name in jobs if asset.key in jobs[name] and name[0] != "_")),
+            "  checks: " + " ".join(sorted(key.name for key in asset.check_keys)),
+        ]
+    lines.append("schedules: " + " ".join(sorted(schedule.name for schedule in definitions.schedules)))
+    lines.append("sensors: " + " ".join(sorted(sensor.name for sensor in definitions.sensors)))
+    return "".join(line.rstrip() + "\n" for line in lines)
+
+
+def test_the_graph_is_the_one_in_the_listing(project, instance):
+    """If you changed the graph on purpose, edit graph.txt, so that the change shows in review."""
+    project.configure()
+    assert listing(build_definitions(project.root)) == Path(__file__).with_name("graph.txt").read_text()
+
+
 def test_outside_a_project_the_graph_is_the_demos(project, instance):
     definitions = defs()
     dg.Definitions.validate_loadable(definitions)
-    graph = {
-        spec.key.to_user_string(): {dep.asset_key.to_user_string() for dep in spec.deps}
-        for spec in definitions.resolve_all_asset_specs()
-    }
-    assert graph == {
-        table.name: {source.name for source in (*table.inputs, *table.follows)}
-        for table in (*PIPELINE, *TRAINING_TABLES, *HEDGING_TABLES)
-    }
-    assert all(asset.check_keys for asset in definitions.assets)
     (request,) = tick(definitions, instance).dynamic_partitions_requests
     assert request.partition_keys == ["facts__smol", "reviews__smol"]
 
@@ -49,7 +56,7 @@ def test_one_asset_at_a_time_with_checks(project, instance):
     recorded(20).write_csv("logs.csv")
     project.configure(datasets={"logs": {"path": "logs.csv"}})
     instance.add_dynamic_partitions("experiments", ["logs"])
-    job = build_definitions(project.root).resolve_job_def(JOB)
+    job = build_definitions(project.root).resolve_job_def("calibrate")
 
     def launch(*names):
         selection = [dg.AssetKey(name) for name in names] or None
@@ -76,7 +83,7 @@ def test_training_has_a_schedule_of_its_own(project, instance):
     context = dg.build_schedule_context(instance, repository_def=definitions.get_repository_def())
     assert [request.partition_key for request in schedule.evaluate_tick(context).run_requests] == ["d__m"]
     assert (schedule.job_name, schedule.execution_timezone) == ("train", "Asia/Tokyo")
-    assert dg.AssetKey("ppo_runs") not in definitions.resolve_job_def(JOB).asset_layer.executable_asset_keys
+    assert dg.AssetKey("ppo_runs") not in definitions.resolve_job_def("calibrate").asset_layer.executable_asset_keys
 
 
 def test_the_lexicon_belongs_to_no_experiment(project, instance):

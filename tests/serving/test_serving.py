@@ -9,7 +9,9 @@ import polars as pl
 import pytest
 
 import calibrant
-from support.data import recorded
+from calibrant.hedging.lexicon import shipped_lexicon
+from calibrant.hedging.phrases import word
+from support.data import embedded, recorded
 from support.doubles import WordEncoder
 
 
@@ -37,9 +39,31 @@ def test_a_null_score_is_handled_and_a_missing_column_refused(fitted):
         calibrant.load(fitted.root, "log")
 
 
-def test_load_needs_no_dagster_ray_or_sklearn(fitted):
-    script = "import sys, calibrant; calibrant.load('.', 'logs'); print({'dagster', 'ray', 'sklearn'} & {*sys.modules})"
+def test_a_prediction_loads_no_heavy_library(project):
+    embedded().write_csv("logs.csv")
+    project.ok("add", "logs.csv", "--name", "logs")
+    project.ok("run")
+    script = """
+import sys, calibrant
+row = {"question": "law courts", "answer": "yes", "score_stated": 0.9, "embedding": [-1, 0, 0, 0]}
+assert 0 < calibrant.load(".", "logs").predict([row])["probability"][0] < 1
+print({"altair", "dagster", "duckdb", "ray", "sklearn", "sympy", "torch", "transformers"} & set(sys.modules))
+"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_hedge_keeps_to_peoples_phrases_where_that_is_set(fitted):
+    new = recorded(60, seed=4)
+    by_models = shipped_lexicon().filter(source="model-labelled")
+
+    def model_labelled_hedges():
+        hedged = set(calibrant.load(fitted.root, "logs").hedge(new)["hedged"])
+        return hedged & {word(frame, "something") for frame in by_models["frame"]}
+
+    assert model_labelled_hedges()
+    fitted.configure(datasets={"logs": {"path": "logs.csv"}}, hedging={"people_only": True})
+    fitted.ok("run")
+    assert not model_labelled_hedges()
 
 
 READERS = {

@@ -1,4 +1,4 @@
-"""Writing so that a reader sees the old or the new, and never a part."""
+"""Write files and folders atomically: a reader sees the old content or the new, and never a part."""
 
 import os
 import shutil
@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-DRAFTS = ".writing-"
+DRAFT_PREFIX = ".writing-"
 
 
 @contextmanager
 def atomic_write(target: Path) -> Iterator[Path]:
-    """A path at which to make a file or folder. It becomes `target` if the block succeeds."""
+    """Give a temporary path at which to make a file or folder. It becomes `target` if the block succeeds."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=DRAFTS, dir=target.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=target.parent) as scratch:
         draft = Path(scratch) / target.name
         yield draft
         for path in filter(Path.is_file, (draft, *draft.rglob("*"))):

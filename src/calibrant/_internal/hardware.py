@@ -1,8 +1,8 @@
-"""What this machine is good at."""
+"""Detect what this machine's processors support."""
 
 
 def has_bfloat16(device: str) -> bool:
-    """Half precision is twice as fast where the hardware has it, and far slower where it has not."""
+    """Whether the device has native bfloat16, which is twice as fast where it is native and far slower where not."""
     import torch
 
     if device == "cuda":

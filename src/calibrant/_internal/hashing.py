@@ -9,28 +9,28 @@ import polars as pl
 
 
 def digest(value: object) -> str:
-    """A 128-bit hash of anything that JSON can hold."""
+    """Return a 128-bit hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def digest_texts(texts: pl.Series) -> pl.Series:
-    """A 64-bit hash of each text, in hexadecimal. Polars' own hash may change between its releases."""
+    """Return a 64-bit hash of each text, in hexadecimal. Polars' own hash may change between its releases."""
     hashes = [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
     return pl.Series(texts.name, hashes, pl.String)
 
 
 def integer_hashes(texts: pl.Series) -> pl.Series:
-    """A 60-bit hash of each text, as an integer."""
+    """Return a 60-bit hash of each text, as an integer."""
     return digest_texts(texts).str.head(15).str.to_integer(base=16)
 
 
 def uniform(texts: pl.Series, salt: str) -> pl.Series:
-    """A number in [0, 1) for each text, as good as random and always the same."""
+    """Return a number in [0, 1) for each text, as good as random and always the same."""
     return digest_texts(salt + ":" + texts).str.head(8).str.to_integer(base=16) / 16**8
 
 
 def digest_file(path: Path) -> str:
-    """The file's SHA-256, read again only after the file has changed."""
+    """Return the file's SHA-256, read again only after the file has changed."""
     stat = path.stat()
     return _digest_file(path, (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
 

@@ -21,13 +21,15 @@ PREDICTED = {"probability": NUMBER, "probability_partly_right": NUMBER, "probabi
 
 
 class ProbabilityModel(Saved):
+    """Turns rows into features, and those into the probability that each answer is right."""
+
     reference: Reference
     signals: list[Signal]
-    typical: Array  # each column's mean over the training rows
-    bounds: tuple[Array, Array]  # and its range, beyond which a linear classifier has nothing to go on
+    typical: Array  # each feature's mean over the training rows, which fills in a missing value
+    bounds: tuple[Array, Array]  # each feature's range in training; values outside it are clipped
     blend: Blend
-    grader: Classifier | None  # of partly right against wrong
-    familiar_from: float  # a similarity to the nearest reference question
+    grader: Classifier | None  # tells partly right answers from wrong ones, where labels have grades
+    familiar_from: float  # a question whose nearest neighbour is less similar than this is `unfamiliar`
 
     @classmethod
     def of(
@@ -40,7 +42,7 @@ class ProbabilityModel(Saved):
         grader: Classifier | None = None,
     ) -> "ProbabilityModel":
         """`features` are the training rows', and `nearest` has each one's similarity to its nearest neighbour."""
-        least = float(np.quantile(nearest, UNFAMILIAR_SHARE, method="lower"))
+        familiar_from = float(np.quantile(nearest, UNFAMILIAR_SHARE, method="lower"))
         return cls(
             reference=reference,
             signals=signals,
@@ -48,35 +50,39 @@ class ProbabilityModel(Saved):
             bounds=(features.min(0), features.max(0)),
             blend=blend,
             grader=grader,
-            familiar_from=least,
+            familiar_from=familiar_from,
         )
 
     def read(self, rows: Rows) -> tuple[Floats, list[str], Neighbors]:
-        """The rows' features, the name of each column's signal, and the rows' neighbours."""
-        found = self.reference.search(rows.vectors, group_codes(rows))
-        parts = [(signal.name, signal.of(rows, found)) for signal in self.signals]
+        """Return the rows' features, the name of each column's signal, and the rows' neighbours."""
+        neighbors = self.reference.search(rows.vectors, group_codes(rows))
+        parts = [(signal.name, signal.of(rows, neighbors)) for signal in self.signals]
         features = np.column_stack([columns for _, columns in parts])
         owners = [name for name, columns in parts for _ in range(columns.shape[1])]
-        return np.where(np.isnan(features), self.typical, features.clip(*self.bounds)), owners, found
+        return np.where(np.isnan(features), self.typical, features.clip(*self.bounds)), owners, neighbors
 
     def apply(self, rows: Rows) -> pl.DataFrame:
+        """Return the `PREDICTED` columns for each row."""
         if not len(rows):
             return pl.DataFrame(schema=PREDICTED)
-        features, _, found = self.read(rows)
+        features, _, neighbors = self.read(rows)
         partly = sigmoid(self.grader.logits(features)) if self.grader else None
         # A question of the reference set is not its own neighbour, but it is familiar.
-        nearest = np.where(np.isin(group_codes(rows), self.reference.groups), 1, found.similarities[:, 0])
+        nearest = np.where(np.isin(group_codes(rows), self.reference.groups), 1, neighbors.similarities[:, 0])
         return self.describe(sigmoid(self.blend.logits(features)), partly, nearest)
 
     def describe(self, right: Floats, partly_if_not: Floats | None, nearest: Any) -> pl.DataFrame:
+        """Make the `PREDICTED` columns. `partly_if_not` is the chance of being partly right, if not fully right."""
         share = np.nan if partly_if_not is None else partly_if_not
         columns = [right, (1 - right) * share, (1 - right) * (1 - share), nearest < self.familiar_from]
         return pl.DataFrame(dict(zip(PREDICTED, columns, strict=True)), PREDICTED, nan_to_null=True)
 
 
 class CrossValidatedModel(NamedTuple):
+    """A model fitted on all training rows, with what fits that left each row out made of it."""
+
     probability_model: ProbabilityModel
-    out_of_fold: pl.DataFrame  # as `Predictor.apply` gives it, for each training row
+    out_of_fold: pl.DataFrame  # as `ProbabilityModel.apply` gives it, for each training row
     cv_losses: dict[str, float]
 
 
@@ -106,7 +112,7 @@ class Ablation(Saved):
 
 
 class TrainingRecord(Saved):
-    """The training rows: what each was, and what a fit that had not seen it made of it."""
+    """The training rows, each with its label and the predictions of a fit that left it out."""
 
     example_id: list[str]
     answer_index: Array
@@ -121,28 +127,29 @@ class TrainingRecord(Saved):
         return pl.DataFrame({"example_id": self.example_id, "answer_index": self.answer_index})
 
     def look_up(self, rows: Rows) -> pl.DataFrame:
-        """For each row, the label that was `fitted_on` and the out-of-fold values. Null if it is new or has changed."""
+        """Return each row's out-of-fold values, and as `fitted_on` its label then. Null for a new or changed row."""
         known = {"example_id": self.example_id, "answer_index": self.answer_index}
         if self.signature is not None:
             known["signature"] = self.signature
-        past = pl.DataFrame({**known, "fitted_on": self.correct, **self.out_of_fold}, nan_to_null=True)
+        record = pl.DataFrame({**known, "fitted_on": self.correct, **self.out_of_fold}, nan_to_null=True)
         keys = rows.frame.select(ANSWER_KEY).with_columns(rows.signatures)
-        return keys.join(past, on=list(known), how="left", maintain_order="left")
+        return keys.join(record, on=list(known), how="left", maintain_order="left")
 
     def has_labels(self, rows: Rows) -> Mask:
-        """Which rows were fitted on just as they are now."""
+        """Return, for each row, whether it was fitted on unchanged and with its present label."""
         return (self.look_up(rows)["fitted_on"] == rows.frame["correct"]).fill_null(False).to_numpy()
 
 
 class CalibratorVersion(Saved):
-    """All that a version's folder holds."""
+    """One fitted version of the calibrator: everything that its folder holds."""
 
     version: int
     inputs: Inputs
     probability_model: ProbabilityModel = Field(alias="predictor")
-    published: ProbabilityModel | None  # for comparison, unless it is the predictor itself
+    published: ProbabilityModel | None  # for comparison, unless it is the model in use
     trained: dict[str, Trained]
     decisions: Decisions
+    people_only: bool = False  # as `hedging.people_only`, for `Calibrator.hedge`
     certificates: list[Certificate]  # the first is for the target that was set
     ablations: list[Ablation]
     training_record: TrainingRecord = Field(alias="past")
@@ -153,22 +160,23 @@ class CalibratorVersion(Saved):
         )
 
     def held_out_probabilities(self, rows: Rows) -> Floats:
-        """Each row's probability, owing nothing to its own label."""
+        """Return each row's probability from a fit that did not see its label."""
         probabilities = self.training_record.look_up(rows)["probability"].to_numpy().copy()
         unseen = np.isnan(probabilities)
         probabilities[unseen] = self.probability_model.apply(rows.where(unseen))["probability"].to_numpy()
         return probabilities
 
     def missing_scores(self, rows: Rows) -> pl.Series:
+        """Name, for each row, the scores that the calibrator reads and the row lacks."""
         scores = {method: rows.number(SCORE_PREFIX + method) for method in self.inputs.methods}
-        scores |= {
-            method: each.of(rows)[:, 0] for method, each in self.trained.items() if method in scores and len(rows)
-        }
-        missing = [[method for method, values in scores.items() if np.isnan(values[at])] for at in range(len(rows))]
+        for method, signal in self.trained.items():
+            if method in scores and len(rows):
+                scores[method] = signal.of(rows)[:, 0]
+        missing = [[method for method, values in scores.items() if np.isnan(values[row])] for row in range(len(rows))]
         return pl.Series("missing_scores", [", ".join(methods) or None for methods in missing], TEXT)
 
     def decision(self) -> pl.Expr:
-        """By the certified threshold, or else the least expected cost. A refusal always goes to a person."""
+        """Decide by the certified threshold, or else by the lower expected cost. A refusal is always escalated."""
         costs, right = self.decisions, pl.col("probability")
         if self.certificates:
             sure = right >= pl.lit(self.certificates[0].threshold, NUMBER)

@@ -1,4 +1,4 @@
-"""Everything that is fitted for one version, from its training and holdout rows."""
+"""Fit one version of the calibrator on training rows, and certify its thresholds on holdout rows."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
@@ -18,25 +18,24 @@ from calibrant.calibration.thresholds import certify_targets
 from calibrant.config import Calibration, Decisions
 from calibrant.datasets.layout import SCORE_PREFIX
 
-SHOWN_CHARS = 300
-FEWEST_GROUPS, FEWEST_THAT_COUNT = 10, 5
+SHOWN_CHARS = 300  # of each training question and answer, which `explain` shows as similar rows
+MIN_GROUPS = 10
+MIN_EFFECTIVE_ROWS = 5
 
 
-class Plan(NamedTuple):
-    """What a version rests on, besides its rows."""
+class FitPlan(NamedTuple):
+    """The settings of one fit."""
 
     calibration: Calibration
     decisions: Decisions
     seed: int
-    trained: Sequence[str]  # methods to train
-    costly: Mapping[str, Sequence[str]]  # the methods that each call or recorded score gives
-
-    def identity(self) -> list[object]:
-        return [self.calibration.model_dump(), self.decisions.model_dump(), self.seed, self.trained]
+    trained_methods: Sequence[str]
+    costly_methods: Mapping[str, Sequence[str]]  # by the call or recorded score that gives them
+    people_only: bool
 
 
 def why_not_fittable(training: Rows) -> str | None:
-    """Why no calibrator can be fitted on these rows."""
+    """Say why no calibrator can be fitted on these rows, or return None if one can."""
     if len(training) < MIN_LABELS:
         return (
             f"{len(training)} training answers have a label that can be used, and it takes {MIN_LABELS}. "
@@ -45,42 +44,45 @@ def why_not_fittable(training: Rows) -> str | None:
     if training.correct.min() == training.correct.max():
         seen, lacking = ("right", "wrong") if training.correct[0] else ("wrong", "right")
         return f"all {len(training)} labelled training answers are {seen}. Add some {lacking} ones."
-    if (groups := training.frame["group_id"].n_unique()) < FEWEST_GROUPS:
-        return f"the labels fall in {groups} groups, and it takes {FEWEST_GROUPS}. Label more distinct questions."
-    if len(training) / (training.weights**2).mean() < FEWEST_THAT_COUNT:
+    if (groups := training.frame["group_id"].n_unique()) < MIN_GROUPS:
+        return f"the labels fall in {groups} groups, and it takes {MIN_GROUPS}. Label more distinct questions."
+    effective_rows = len(training) / (training.weights**2).mean()
+    if effective_rows < MIN_EFFECTIVE_ROWS:
         heaviest = training.frame["example_id"][int(training.weights.argmax())]
         return f"a few rows outweigh all the others. Check the weight and timestamp of {heaviest}."
     return None
 
 
 def fit_version(
-    version: int, inputs: Inputs, training: Rows, holdout: Rows, plan: Plan
+    version: int, inputs: Inputs, training: Rows, holdout: Rows, plan: FitPlan
 ) -> tuple[CalibratorVersion, CrossValidatedModel]:
+    """Return the version, and its cross-validation, which the promotion gate needs."""
     folds = assign_folds(training, plan.calibration.folds, plan.seed)
-    trained = learn_baselines(plan.trained, training, folds, plan.seed)
+    trained = learn_baselines(plan.trained_methods, training, folds, plan.seed)
     fit = published = fit_published(training, plan.calibration, plan.seed)
     ablations = []
     if plan.calibration.recipe == "blend":
         fit, design = fit_blend(training, folds, trained, plan.seed)
-        ablations = ablate(design, training, plan.costly)
-    held = {column.name: column.to_numpy() for column in fit.out_of_fold}
-    held |= {SCORE_PREFIX + name: out_of_fold(each.nested, folds)[:, 0] for name, each in trained.items()}
-    held["published_probability"] = published.out_of_fold["probability"].to_numpy()
+        ablations = ablate(design, training, plan.costly_methods)
+    held_out = {column.name: column.to_numpy() for column in fit.out_of_fold}
+    held_out |= {SCORE_PREFIX + name: out_of_fold(method.nested, folds)[:, 0] for name, method in trained.items()}
+    held_out["published_probability"] = published.out_of_fold["probability"].to_numpy()
     shown = training.frame.select("example_id", pl.col("question", "answer").str.head(SHOWN_CHARS))
     fitted = CalibratorVersion(
         version=version,
         inputs=inputs,
         probability_model=fit.probability_model,
         published=None if fit is published else published.probability_model,
-        trained={name: cast(Trained, each.signal) for name, each in trained.items()},
+        trained={name: cast(Trained, method.signal) for name, method in trained.items()},
         decisions=plan.decisions,
+        people_only=plan.people_only,
         certificates=certify_targets(fit, training, holdout, plan.decisions),
         ablations=ablations,
         training_record=TrainingRecord(
             **shown.to_dict(as_series=False),
             answer_index=training.frame["answer_index"].to_numpy(),
             correct=training.correct,
-            out_of_fold=held,
+            out_of_fold=held_out,
             signature=training.signatures.to_numpy(),
         ),
     )

@@ -1,14 +1,17 @@
-"""How a calibrator's training rows came about, so that new rows can be read and scored in the same way."""
+"""A record of how a calibrator's training rows came about, so that new rows can be read and scored in the same way."""
 
-from typing import Any
+from collections.abc import Callable
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from pydantic import Field
 
 from calibrant.calibration.saved import Array, Saved
 from calibrant.config import Dataset, Model, Sampling
+from calibrant.scoring.registry import known_methods
 
-SAME_VECTOR = 0.999  # precision and hardware move a vector less than this
+SAME_VECTOR_COSINE = 0.999  # precision and hardware move a vector less than this
 
 
 class Inputs(Saved):
@@ -21,28 +24,34 @@ class Inputs(Saved):
     own_embeddings: bool
     # A training question and its vector, by which a changed encoder is noticed.
     sample_embedding: tuple[str, Array] = Field(alias="landmark")
-    fields: list[str]  # that a row must have, besides its scores
+    fields: list[str]  # the fields that a row must have, besides its scores
     methods: dict[str, str]  # the scores that are read, and the field that each came from
+    method_versions: dict[str, int] = Field(default_factory=dict)  # of the user's own methods among those
 
     @property
     def required(self) -> list[str]:
         return list(dict.fromkeys([*self.fields, *self.methods.values()]))
 
+    def changed_methods(self) -> list[str]:
+        """Return the user's methods whose installed version is not the one that scored the training rows."""
+        installed = known_methods(self.method_versions)
+        return [method.name for method in installed if method.version != self.method_versions[method.name]]
+
     def mismatch(self, examples: pl.DataFrame, encoder: str) -> str | None:
-        """Why these examples' vectors cannot be compared with the training rows'."""
-        own, wanted = examples["recorded_embedding"].list.len().first(), len(self.sample_embedding[1])
-        if bool(own) != self.own_embeddings or (not own and encoder != self.encoder):
-            needed = "an embedding column" if self.own_embeddings else f"the encoder {self.encoder}"
-            return f"the calibrator needs {needed}."
-        if own and own != wanted:
-            return f"the calibrator needs embeddings of length {wanted}, and these have {own!r}."
+        """Say why these examples' vectors cannot be compared with the training rows', if they cannot."""
+        own_length = examples["recorded_embedding"].list.len().first()
+        if self.own_embeddings:
+            _, vector = self.sample_embedding
+            if not own_length:
+                return "the calibrator needs an embedding column."
+            if own_length != len(vector):
+                return f"the calibrator needs embeddings of length {len(vector)}, and these have {own_length!r}."
+        elif own_length or encoder != self.encoder:
+            return f"the calibrator needs the encoder {self.encoder}."
         return None
 
-    def encodes_like_before(self, vector: Any) -> bool:
-        return len(vector) == len(self.sample_embedding[1]) and bool(vector @ self.sample_embedding[1] > SAME_VECTOR)
-
-    def identity(self) -> dict[str, Any]:
-        """All but where the rows lay and how fast the model was asked."""
-        incidental = {"path", "labels", "limit", "keep", "judge", "decisions", "recency", "adapter", "platt_from"}
-        described = self.model_dump(exclude={"dataset": incidental, "sample_embedding": True}, exclude_defaults=True)
-        return described | {"model": self.model and self.model.identity()}
+    def encodes_like_before(self, encode: Callable[[list[str]], NDArray[np.float32]]) -> bool:
+        """Whether an encoder gives a training question the vector that it had when the calibrator was fitted."""
+        text, expected = self.sample_embedding
+        vector = encode([text])[0]
+        return len(vector) == len(expected) and bool(vector @ expected > SAME_VECTOR_COSINE)

@@ -1,4 +1,4 @@
-"""A calibrator on disk: its structure as JSON, and its arrays in one NumPy archive. Nothing is pickled."""
+"""Save and restore a calibrator: its structure as JSON, and its arrays in one NumPy archive. Nothing is pickled."""
 
 import json
 import zipfile
@@ -15,17 +15,19 @@ FORMAT = 1
 MANIFEST, ARRAYS = "calibrator.json", "arrays.npz"
 
 
-def _put(array: NDArray[Any], info: SerializationInfo) -> str:
+def _store_array(array: NDArray[Any], info: SerializationInfo) -> str:
     arrays: Any = info.context
-    arrays[name := f"array_{len(arrays)}"] = array
+    name = f"array_{len(arrays)}"
+    arrays[name] = array
     return name
 
 
-def _get(value: Any, info: ValidationInfo) -> Any:
+def _load_array(value: Any, info: ValidationInfo) -> Any:
     return info.context[value] if info.context else value
 
 
-Array = Annotated[NDArray[Any], PlainValidator(_get), PlainSerializer(_put)]
+# In the JSON, an array is its name in the archive.
+Array = Annotated[NDArray[Any], PlainValidator(_load_array), PlainSerializer(_store_array)]
 
 
 class Saved(BaseModel):

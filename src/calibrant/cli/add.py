@@ -8,7 +8,7 @@ from typing import Any
 
 from calibrant.cli.display import print_result
 from calibrant.cli.flags import read_pair, read_settings
-from calibrant.cli.preview import show_preview
+from calibrant.cli.preview import print_preview
 from calibrant.config.project import CONFIG, Project, read_config, validate
 from calibrant.config.services import hosted_entry
 from calibrant.datasets.reading import read_dataset, read_layout
@@ -21,7 +21,7 @@ from calibrant.steps.experiments import list_experiments
 def describe_entry(
     root: Path, file: str, columns: Sequence[str], settings: Sequence[str], **flags: Any
 ) -> dict[str, Any]:
-    """A dataset's entry, from the command's flags."""
+    """Build a dataset's entry in calibrant.yaml from the command's flags."""
     entry: dict[str, Any] = {
         "path": from_project(root, file),
         **{key: value for key, value in flags.items() if value is not None},
@@ -34,7 +34,7 @@ def describe_entry(
 
 
 def from_project(root: Path, file: str) -> str:
-    """A path as typed, made relative to the project if it lies within, so that the project can move."""
+    """Make a path relative to the project if it lies within it, so that the project can be moved."""
     if file.startswith(HUB):
         return file
     path = Path(os.path.abspath(Path(file).expanduser()))  # noqa: PTH100  # a link such as latest.csv stays one
@@ -42,7 +42,7 @@ def from_project(root: Path, file: str) -> str:
 
 
 def add(root: Path, name: str, entry: dict[str, Any], model: str | None, replace: bool) -> None:
-    """Nothing is written unless the whole file reads."""
+    """Read the dataset, and register it. Nothing is written unless all of it can be read."""
     trial = read_config(root / CONFIG if (root / CONFIG).exists() else SCAFFOLD / CONFIG)
     project = Project(root, validate(_with_dataset(trial, name, entry, model, replace)))
     dataset = project.settings.datasets[name]
@@ -53,13 +53,16 @@ def add(root: Path, name: str, entry: dict[str, Any], model: str | None, replace
     make_project(root)
     with editing_config(root) as document:  # read again, in case another `add` finished meanwhile
         _with_dataset(document, name, entry, model, replace)
-    show_preview(dataset, read_layout(root, dataset), reading)
+    print_preview(dataset, read_layout(root, dataset), reading)
     print_result(f"\nAdded {name} to {root / CONFIG}.", "bold")
-    for asked in (each.model for each in experiments if model and each.model and each.model.base_url):
+    asked = experiments[0].model if model and experiments else None
+    if asked and asked.base_url:
         key = f", with the key in {asked.api_key_env}" if asked.api_key_env else ""
         print_result(f"A run sends its questions to {asked.model} at {asked.base_url}{key}. Its entry is under models.")
     print_result(
-        f"Next: calibrant run {' '.join(each.name for each in experiments)}" if experiments else listing.problems[name]
+        f"Next: calibrant run {' '.join(experiment.name for experiment in experiments)}"
+        if experiments
+        else listing.problems[name]
     )
 
 
@@ -81,7 +84,7 @@ def _section(document: Any, key: str) -> Any:
 
 
 def _model_name(models: Any, model: str) -> str:
-    """The name of a configured model. A hosted model, a Hugging Face name or a folder is configured on the spot."""
+    """Return the model's name under `models`. A hosted model, a Hugging Face name or a folder is added there."""
     if model in models:
         return model
     for name, entry in models.items():

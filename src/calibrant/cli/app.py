@@ -1,7 +1,8 @@
-"""The `calibrant` command. Each subcommand imports what it needs, so that the quick ones stay quick."""
+"""The `calibrant` command: each subcommand's arguments and help.
 
-import os
-import shlex
+The work is in the module named after the subcommand, which is imported only when it runs, to keep start-up quick.
+"""
+
 import sys
 from enum import StrEnum
 from importlib.metadata import version
@@ -13,28 +14,10 @@ from typer import Argument, Option
 
 from calibrant.cli.display import print_result, print_status, show_library_logs
 from calibrant.cli.flags import read_settings, with_budget
-from calibrant.config.project import CONFIG, load_project, project_root
+from calibrant.config.project import load_project, project_root
 from calibrant.errors import CalibrantError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-ALARM = 3  # the exit code; 1 is for a failure, and 2 for a mistyped command
-DEMO_ENDING = """\
-AUROC says how well a confidence ranks right answers above wrong ones; 0.5 is chance. ECE says how far it
-is from the real chance of being right. Even a perfect confidence scores the floor on so few rows.
-
-What this demo cannot show: a model of 360M parameters knows when it is unsure only through its token
-probabilities. Its stated confidence and its reflections (mcs_r) are close to noise, and twelve reviews
-are too few to rank methods or fit a calibrator. Those rows show the methods at work, not their worth.
-
-Open the report: {page}
-
-Next:
-  cd {folder}
-  {calibrant} sql "SELECT label, probability, reflection FROM label_scores LIMIT 5"
-  {calibrant} sql "SELECT answer, correct, probability, decision FROM confidences NATURAL JOIN answers LIMIT 9"
-  {calibrant} add YOUR_FILE.csv --name mine
-  {calibrant} ui"""
 
 Experiments = Annotated[list[str] | None, Argument(metavar="[EXPERIMENT]...", help="By default all.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Print the calls, tokens and money that it would spend.")]
@@ -59,30 +42,17 @@ def calibrant(show_version: Annotated[bool, Option("--version", help="Print the 
 @app.command()
 def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("demo")) -> None:
     """Make a project and run it on a small real local model."""
-    from calibrant.cli import run as running
-    from calibrant.operations.reporting import write_report
-    from calibrant.operations.scaffolding import make_demo
-    from calibrant.steps.experiments import list_experiments
+    from calibrant.cli.demo import demo
 
-    project = load_project(make_demo(folder.resolve()))
-    running.run(project, list_experiments(project))
-    page = write_report(project).as_uri()
-    # Under `make demo` the command is not on the user's PATH.
-    on_path = str(Path(sys.argv[0]).parent) in os.get_exec_path()
-    command = "calibrant" if on_path else os.path.relpath(sys.argv[0], project.root)
-    print_result(DEMO_ENDING.format(page=page, folder=shlex.quote(str(folder)), calibrant=shlex.quote(command)))
+    demo(folder)
 
 
 @app.command()
 def init(folder: Annotated[Path | None, Argument(metavar="[DIR]")] = None) -> None:
     """Write a commented calibrant.yaml, with the Dagster files beside it."""
-    from calibrant.operations.scaffolding import make_project
+    from calibrant.cli.init import init
 
-    root = folder or project_root()
-    existed = (root / CONFIG).exists()
-    make_project(root)
-    print_result(f"{root / CONFIG} exists, and is left as it is." if existed else f"Wrote {root / CONFIG}.")
-    print_result("Next, in that folder: calibrant add FILE --name NAME")
+    init(folder or project_root())
 
 
 @app.command()
@@ -99,13 +69,14 @@ def add(
     replace: Annotated[bool, Option("--replace", help="Replace a dataset of this name.")] = False,
 ) -> None:
     """Check a file, say what was understood, and register it."""
-    from calibrant.cli import add as adding
+    from calibrant.cli.add import add, describe_entry
 
     if len(files) > 1:
         raise CalibrantError("Give one file, or a glob in quotes such as 'logs/*.csv', which later files can join.")
     root = project_root()
-    flags = {"format": form and form.lower(), "labels": labels, "limit": limit, "keep": keep}
-    adding.add(root, name, adding.describe_entry(root, files[0], column or [], settings or [], **flags), model, replace)
+    flags = {"format": form.lower() if form else None, "labels": labels, "limit": limit, "keep": keep}
+    entry = describe_entry(root, files[0], column or [], settings or [], **flags)
+    add(root, name, entry, model, replace)
 
 
 @app.command()
@@ -116,55 +87,43 @@ def run(
     budget: Budget = None,
 ) -> None:
     """Bring stale tables up to date."""
-    from calibrant.cli import dry_run as estimating
-    from calibrant.cli import run as running
+    from calibrant.cli.run import run
     from calibrant.steps.experiments import list_experiments
 
     project = with_budget(load_project(), budget or [])
-    chosen = list_experiments(project).choose(experiments or [])
-    (estimating.dry_run if dry_run else running.run)(project, chosen, retry_failed)
+    run(project, list_experiments(project).choose(experiments or []), dry_run, retry_failed)
 
 
 @app.command()
 def backfill(dataset: str, dry_run: DryRun = False, retry_failed: RetryFailed = False, budget: Budget = None) -> None:
     """Run one dataset against every model. One failure does not stop the others."""
-    from calibrant.cli import dry_run as estimating
-    from calibrant.cli import run as running
+    from calibrant.cli.backfill import backfill
 
-    project = with_budget(load_project(), budget or [])
-    (estimating.dry_run if dry_run else running.run)(project, running.choose_dataset(project, dataset), retry_failed)
+    backfill(with_budget(load_project(), budget or []), dataset, dry_run, retry_failed)
 
 
 @app.command()
 def nightly(experiments: Experiments = None) -> None:
     """Run the scheduled job, once and now. The exit code is 1 after a failure, and 3 after an alarm."""
-    from calibrant.cli.run import lazy_launch, result_printer
-    from calibrant.operations.nightly import nightly
+    from calibrant.cli.nightly import run_night
 
-    project = load_project()
-    with lazy_launch(project) as launch:
-        news = nightly(project, launch, experiments or [], result_printer)
-    if news.failures:
-        raise CalibrantError("\n".join(news.lines))
-    if news.alarms:
-        print_status("\n".join(news.lines))
-        raise typer.Exit(ALARM)
+    run_night(load_project(), experiments or [])
 
 
 @app.command()
 def rollback(experiment: str, version: Annotated[int | None, Argument(metavar="[VERSION]")] = None) -> None:
     """Make an earlier calibrator the champion, and pin it. By default it is the champion before this one."""
-    from calibrant.cli.promote import decide
+    from calibrant.cli.promote import rollback
 
-    decide(load_project(), "rollback", experiment, version)
+    rollback(load_project(), experiment, version)
 
 
 @app.command()
 def promote(experiment: str, version: Annotated[int | None, Argument(metavar="[VERSION]")] = None) -> None:
     """Accept a held calibrator with the labels that it was fitted on, and lift a pin."""
-    from calibrant.cli.promote import decide
+    from calibrant.cli.promote import promote
 
-    decide(load_project(), "promote", experiment, version)
+    promote(load_project(), experiment, version)
 
 
 @app.command()
@@ -175,18 +134,18 @@ def train(
     settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of doubt.")] = None,
 ) -> None:
     """Teach the experiment's model to state its confidence (Rewarding Doubt). A job that was cut short resumes."""
-    from calibrant.cli import train as training
+    from calibrant.cli.train import train
 
     flags = {key: value for key, value in {"objective": objective, "seed": seed}.items() if value is not None}
-    training.train(load_project(), experiment, read_settings(flags, settings or [], "epochs=4"))
+    train(load_project(), experiment, read_settings(flags, settings or [], "epochs=4"))
 
 
 @app.command()
 def hedge(experiment: str) -> None:
-    """Word each answer as surely as it deserves (RALC), and measure how the words read."""
-    from calibrant.cli import hedge as hedging
+    """Reword each answer to match its confidence (RALC), and measure how confident the new text sounds."""
+    from calibrant.cli.hedge import hedge
 
-    hedging.hedge(load_project(), experiment)
+    hedge(load_project(), experiment)
 
 
 @app.command()
@@ -195,28 +154,25 @@ def prune(
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would go.")] = False,
 ) -> None:
     """Remove old versions, unused cache entries, and experiments that are no longer in calibrant.yaml."""
-    from calibrant.cli import prune as tidying
+    from calibrant.cli.prune import prune
 
-    tidying.prune(load_project(), keep, dry_run)
+    prune(load_project(), keep, dry_run)
 
 
 @app.command()
 def remove(name: str) -> None:
     """Take a dataset or an experiment out of calibrant.yaml, and delete its results. Its files stay."""
-    from calibrant.cli import prune as tidying
+    from calibrant.cli.remove import remove
 
-    tidying.remove(load_project(), name)
+    remove(load_project(), name)
 
 
 @app.command()
 def status() -> None:
     """Show each experiment: fresh or stale and why, its champion, its figures and its failures."""
-    from calibrant.cli.status import show_status
-    from calibrant.steps.experiments import list_experiments
-    from calibrant.store.warehouse import Warehouse
+    from calibrant.cli.status import status
 
-    project = load_project()
-    show_status(list_experiments(project), Warehouse(project.warehouse_path))
+    status(load_project())
 
 
 @app.command()
@@ -236,15 +192,9 @@ def sql(
     form: Annotated[Format, Option("--format", case_sensitive=False, help="table, csv or json.")] = Format.table,
 ) -> None:
     """Query the warehouse with DuckDB. Alone, it lists the tables and views."""
-    from calibrant.cli import output as writing
-    from calibrant.store import catalog
-    from calibrant.store.warehouse import Warehouse
+    from calibrant.cli.sql import sql
 
-    rows = catalog.query(Warehouse(load_project().warehouse_path), query or catalog.CONTENTS)
-    if form == Format.table:
-        writing.show_table(rows)
-    else:
-        sys.stdout.write(writing.as_csv(rows) if form == Format.csv else writing.as_json(rows) + "\n")
+    sql(load_project(), query, form)
 
 
 @app.command()
@@ -257,39 +207,33 @@ def predict(
     hedge: Annotated[bool, Option("--hedge", help="Add each answer in words as sure as its probability.")] = False,
 ) -> None:
     """Add the champion's probability and decision to new rows, in their order."""
-    from calibrant.cli import predict as predicting
+    from calibrant.cli.predict import predict
 
-    predicting.predict(load_project(), experiment, file, output, form, explain, hedge)
+    predict(load_project(), experiment, file, output, form, explain, hedge)
 
 
 @app.command()
 def methods() -> None:
     """List the confidence methods, with what each needs and costs."""
-    from calibrant.cli.methods import show_methods
+    from calibrant.cli.methods import print_methods
 
-    show_methods()
+    print_methods()
 
 
 @app.command()
 def ui(port: Annotated[int, Option(min=1, max=65535, help="By default 3000.")] = 3000) -> None:
     """Serve Dagster's web interface and daemon, on loopback."""
-    _serve(port)
+    from calibrant.cli.ui import start_dagster
+
+    start_dagster(load_project(), port)
 
 
 @app.command()
 def daemon() -> None:
     """Run Dagster's daemon alone, for the nightly schedule."""
-    _serve(None)
+    from calibrant.cli.ui import start_dagster
 
-
-def _serve(port: int | None) -> None:
-    from calibrant.pipelines.automation import build_definitions
-    from calibrant.pipelines.launching import serve
-    from calibrant.steps.experiments import list_experiments
-
-    project = load_project()
-    build_definitions(project.root)  # a mistake in the schedule is better told here than in Dagster's log
-    serve(project, list(list_experiments(project).experiments), port)
+    start_dagster(load_project(), port=None)
 
 
 def main() -> None:

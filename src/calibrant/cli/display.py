@@ -13,8 +13,12 @@ CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """The text, with the characters that a terminal would obey spelled out."""
+    """Return the text with its control characters spelled out, so that a terminal does not obey them."""
     return CONTROL.sub(lambda found: ascii(found[0]).strip("'"), text)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[:limit] + "…"
 
 
 def print_result(text: str = "", style: str | None = None) -> None:

@@ -10,7 +10,7 @@ from calibrant.errors import CalibrantError, suggest
 
 
 def read_settings(entry: dict[str, Any], settings: Sequence[str], example: str) -> dict[str, Any]:
-    """The entry, with each `--set KEY=VALUE` put into it."""
+    """Return the entry, with each `--set KEY=VALUE` put into it."""
     for key, value in (read_pair(text, "--set", example) for text in settings):
         *parents, last = key.split(".")
         section = entry
@@ -24,7 +24,7 @@ def read_settings(entry: dict[str, Any], settings: Sequence[str], example: str) 
 
 
 def with_budget(project: Project, limits: Sequence[str]) -> Project:
-    """The project, with each `--budget` in place of that key of its own."""
+    """Return the project, with each `--budget` overriding that limit of its own budget."""
     budget = {}
     for limit in limits:
         unit, _, amount = (part.strip().lower() for part in limit.rpartition("="))

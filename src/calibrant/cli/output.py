@@ -1,4 +1,4 @@
-"""Rows as a file or on the terminal. Text stays text: no spreadsheet takes it for a formula."""
+"""Write rows to a file or the terminal. Text stays text: no spreadsheet takes it for a formula."""
 
 import json
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import polars.selectors as cs
 from rich import box
 from rich.table import Table
 
-from calibrant.cli.display import out, print_result, printable
+from calibrant.cli.display import out, print_result, printable, shorten
 from calibrant.errors import CalibrantError
 
 Writer = Callable[[pl.DataFrame, Path], object]
@@ -25,11 +25,7 @@ def as_csv(frame: pl.DataFrame, separator: str = ",") -> str:
     return safe.rename(dict(zip(flat.columns, headers, strict=True))).write_csv(separator=separator)
 
 
-def as_json(frame: pl.DataFrame) -> str:
-    return frame.write_json()
-
-
-def show_table(frame: pl.DataFrame) -> None:
+def print_table(frame: pl.DataFrame) -> None:
     table = Table(*map(printable, frame.columns), box=box.SIMPLE_HEAD, show_edge=False)
     for column in table.columns:
         column.overflow = "fold"
@@ -77,12 +73,13 @@ def _texts(frame: pl.DataFrame) -> list[str]:
 
 
 def _defused(text: pl.Expr) -> pl.Expr:
+    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
     risky = text.str.contains(FORMULA) & ~text.str.contains(NUMBER)
     return pl.when(~risky).then(text).otherwise("'" + text)
 
 
 def _flattened(frame: pl.DataFrame) -> pl.DataFrame:
-    """Lists and structures as JSON, and categories as text, for formats whose cells hold one value."""
+    """Turn lists and structures into JSON, and categories into text, for formats whose cells hold one value."""
 
     def written(column: pl.Series) -> pl.Series:
         cells = [None if v is None else json.dumps(v, ensure_ascii=False, default=str) for v in column.to_list()]
@@ -93,5 +90,7 @@ def _flattened(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _cell(value: object) -> str:
-    text = "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
-    return printable(text[:TABLE_CELL_CHARS] + "…" * (len(text) > TABLE_CELL_CHARS))
+    if value is None:
+        return ""
+    text = f"{value:.4f}" if isinstance(value, float) else str(value)
+    return printable(shorten(text, TABLE_CELL_CHARS))

@@ -39,15 +39,17 @@ def predict(
         new = new._replace(fields=[*new.fields, "category"])
     with closing(ModelPool(project)) as model_pool:
         ask = model_pool.client(_model(project, name, inputs.model)).ask if inputs.model else None
-        scorer = Predictor(champion, model_pool.cache)
-        results, added = scorer.predict(new, ask, reasons), list(scorer.results(reasons))
+        predictor = Predictor(champion, model_pool.cache)
+        results = predictor.predict(new, ask, reasons)
+        added = list(predictor.results(reasons))
         if hedge:
             from calibrant.hedging.rewriting import HEDGED, hedge_predictions
-            from calibrant.steps.hedging import Wording
+            from calibrant.steps.hedger import Hedger
 
-            wording = Wording(project, model_pool)
-            rewriter = wording.rewriter(wording.fit_lexicon(wording.rate_hedges())[0])
-            results, added = hedge_predictions(results, new.examples, rewriter), [*added, *HEDGED]
+            hedger = Hedger(project, model_pool)
+            lexicon, _ = hedger.fit_lexicon(hedger.rate_hedges())
+            results = hedge_predictions(results, new.examples, hedger.rewriter(lexicon, inputs.dataset.task))
+            added += HEDGED
     if replaced := [header for header in table.columns if header in added]:
         print_status(f"The output has new values for {' and '.join(replaced)}, in place of those in {file}.")
     rows = table.drop(replaced)[results["row"]]
@@ -79,7 +81,7 @@ def _read_format(file: Path, fitted_on: Dataset, form: str) -> tuple[pl.DataFram
 
 
 def _model(project: Project, name: str, fitted_on: Model) -> Model:
-    """The model that the champion was fitted on, run as the project now says if it is still that model."""
+    """Return the model that the champion was fitted on, with today's speed settings if it is still configured."""
     experiment = list_experiments(project).experiments.get(name)
     current = experiment.model if experiment else None
     return current if current and current.identity() == fitted_on.identity() else fitted_on

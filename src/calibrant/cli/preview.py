@@ -1,10 +1,10 @@
-"""What was understood of a dataset, so that a misreading is seen before anything rests on it."""
+"""Print how a dataset was read, so that the user sees a misreading before anything is built on it."""
 
 import textwrap
 
 import polars as pl
 
-from calibrant.cli.display import print_result
+from calibrant.cli.display import print_result, shorten
 from calibrant.config import Dataset
 from calibrant.datasets.layout import Layout
 from calibrant.datasets.reading import Reading
@@ -15,7 +15,7 @@ TASK = pl.when(pl.col("task") == pl.col("kind")).then("task").otherwise(pl.forma
 UNSHOWN = ("task", "kind", "instruction", "group_id", "split", "label_file", "recorded_completion")
 
 
-def show_preview(dataset: Dataset, layout: Layout, reading: Reading) -> None:
+def print_preview(dataset: Dataset, layout: Layout, reading: Reading) -> None:
     examples = reading.examples
     understood = [f if plain(header) == f else f"{f} (from {header.strip()})" for f, header in layout.fields.items()]
     if layout.option_headers:
@@ -39,7 +39,7 @@ def show_preview(dataset: Dataset, layout: Layout, reading: Reading) -> None:
         for column, value in row.items():
             if value is not None:
                 text = textwrap.shorten(str(value)[: 2 * WIDTH], 2 * WIDTH)
-                print_result(f"  {column.removeprefix('recorded_'):<11} {text[:WIDTH]}{'…' * (len(text) > WIDTH)}")
+                print_result(f"  {column.removeprefix('recorded_'):<11} {shorten(text, WIDTH)}")
 
 
 def _balance(examples: pl.DataFrame) -> str:

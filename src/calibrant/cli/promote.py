@@ -1,40 +1,35 @@
-"""`calibrant rollback` and `calibrant promote`: a person chooses the champion."""
+"""`calibrant promote` and `calibrant rollback`: a person chooses the champion."""
 
-from collections.abc import Callable
-
-import polars as pl
+from collections.abc import Sequence
 
 from calibrant import tables
-from calibrant.calibration.champion import find_champion
 from calibrant.cli.display import print_result, print_status
+from calibrant.cli.launching import lazy_launch
 from calibrant.config.project import Project
-from calibrant.errors import CalibrantError, suggest
-from calibrant.store import calibrator_registry as versions
+from calibrant.errors import CalibrantError
+from calibrant.operations.choose_champion import choose_champion, tables_to_follow
+from calibrant.store import calibrator_registry
 from calibrant.store.warehouse import Warehouse
 
-Choice = Callable[[pl.DataFrame, int | None], tuple[pl.DataFrame, str]]
-CHOICES: dict[str, Choice] = {"rollback": versions.roll_back, "promote": versions.promote}
+
+def promote(project: Project, name: str, version: int | None) -> None:
+    message = choose_champion(project, name, version, calibrator_registry.promote, "promote")
+    # Rebuilding `arrivals` releases the held labels that the promoted version was fitted on.
+    _update_other_tables(project, name, message, rebuild=[tables.ARRIVALS])
 
 
-def decide(project: Project, command: str, name: str, version: int | None) -> None:
-    warehouse = Warehouse(project.warehouse_path)
-    if name not in (known := warehouse.experiments()):
-        raise CalibrantError(f"There are no results for {name!r}. {suggest(name, known)}")
-    with warehouse.lock(name):
-        history, outcome = CHOICES[command](warehouse.read(tables.CALIBRATORS, name), version)
-        find_champion(warehouse, history)  # one that cannot be read must not take over
-        warehouse.amend(tables.CALIBRATORS, name, history, command, f"calibrant {command}: {outcome}")
-    print_result(f"{name}: {outcome}")
+def rollback(project: Project, name: str, version: int | None) -> None:
+    message = choose_champion(project, name, version, calibrator_registry.roll_back, "rollback")
+    _update_other_tables(project, name, message, rebuild=[])
 
-    from calibrant.pipelines.launching import launcher
 
-    # From the stored answers, so that no model is called and no new file is read.
-    following = tables.PIPELINE[tables.PIPELINE.index(tables.ARRIVALS) :]
+def _update_other_tables(project: Project, name: str, message: str, rebuild: Sequence[tables.Table]) -> None:
+    print_result(f"{name}: {message}")
     try:
-        with launcher(project) as dagster:
-            dagster.run(name, rebuild=[tables.ARRIVALS] if command == "promote" else [], only=following)
+        with lazy_launch(project) as launch:
+            launch(name, rebuild, only=tables_to_follow())
     except CalibrantError as error:
         print_status(f"Services get it now. The other tables follow at the next run that succeeds: {error}")
-    write = warehouse.current(name).get(tables.CALIBRATORS.name)
-    if write and write.note and not write.note.endswith(outcome):
+    write = Warehouse(project.warehouse_path).current(name).get(tables.CALIBRATORS.name)
+    if write and write.note and not write.note.endswith(message):
         print_result(write.note)

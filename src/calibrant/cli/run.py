@@ -1,62 +1,46 @@
-"""`calibrant run`: bring experiments up to date, one failure not stopping the rest."""
+"""`calibrant run`: bring experiments up to date, or say what that would cost."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from rich.table import Table
 
-from calibrant import tables
-from calibrant.cli.display import print_result, print_status
-from calibrant.cli.status import show_results
-from calibrant.config.project import CONFIG, Project
-from calibrant.errors import CalibrantError, suggest
-from calibrant.operations.update import Launch, update
-from calibrant.steps.experiments import Experiment, ExperimentList, list_experiments
-from calibrant.store.warehouse import Warehouse
+from calibrant.cli.display import out, print_result
+from calibrant.cli.launching import lazy_launch, raise_failures
+from calibrant.cli.status import print_run_results
+from calibrant.config.project import Project
+from calibrant.engines.spending import money
+from calibrant.operations.update import record_failure, update
+from calibrant.steps.estimate import Estimate, estimate
+from calibrant.steps.experiments import ExperimentList
 
 
-def choose_dataset(project: Project, name: str) -> ExperimentList:
-    """A dataset's experiments: one for each model, unless it names its own or has recorded answers."""
-    if name not in project.settings.datasets:
-        raise CalibrantError(f"There is no dataset {name!r}. {suggest(name, project.settings.datasets)}")
-    experiments = list_experiments(project).of_dataset(name)
-    if others := [model for model in project.settings.models if model not in (e.model_name for e in experiments)]:
-        why = "has recorded answers" if experiments[0].name == name else f"names its own models in {CONFIG}"
-        print_status(f"{name} {why}, so these are left out: {', '.join(others)}.")
-    return ExperimentList({experiment.name: experiment for experiment in experiments}, {})
-
-
-def run(project: Project, listing: ExperimentList, retry_failed: bool = False) -> None:
+def run(project: Project, chosen: ExperimentList, dry_run: bool = False, retry_failed: bool = False) -> None:
+    if dry_run:
+        _print_estimates(chosen, retry_failed)
+        return
     with lazy_launch(project) as launch:
-        failures = update(project, listing, launch, retry_failed, result_printer)
-    raise_for(failures, total := len(listing.experiments) + len(listing.problems))
-    if total > 1:
-        print_result(f"All {total} experiments are up to date.")
+        failures = update(project, chosen, launch, retry_failed, on_success=print_run_results)
+    raise_failures(failures, chosen)
+    if len(chosen.experiments) > 1:
+        print_result(f"All {len(chosen.experiments)} experiments are up to date.")
 
 
-@contextmanager
-def lazy_launch(project: Project) -> Iterator[Launch]:
-    """Give a function that launches runs. Only its first call starts Dagster, which takes seconds."""
-    with ExitStack() as stack:
+def _print_estimates(chosen: ExperimentList, retry_failed: bool) -> None:
+    failures = dict(chosen.problems)
+    estimates: dict[str, Estimate] = {}
+    for name, experiment in chosen.experiments.items():
+        with record_failure(failures, name):
+            estimates[name] = estimate(experiment, retry_failed)
+    total = sum(estimates.values(), Estimate())
+    if len(estimates) > 1:
+        estimates["(all)"] = total
 
-        @cache
-        def start_dagster() -> Launch:
-            from calibrant.pipelines.launching import launcher
-
-            return stack.enter_context(launcher(project)).run
-
-        def launch(experiment: str, rebuild: Sequence[tables.Table] = (), only: Sequence[tables.Table] = ()) -> None:
-            start_dagster()(experiment, rebuild, only)
-
-        yield launch
-
-
-def result_printer(experiment: Experiment, was_updated: bool) -> None:
-    asked = bool(experiment.model or experiment.dataset.methods)
-    state = "updated" if was_updated else "already up to date"
-    show_results(experiment.name, state, Warehouse(experiment.project.warehouse_path), asked)
-
-
-def raise_for(failures: dict[str, str], total: int) -> None:
-    if failures:
-        summary = [f"{len(failures)} of {total} failed."] if total > 1 else []
-        raise CalibrantError("\n".join([*summary, *(f"{name}: {why}" for name, why in failures.items())]))
+    table = Table("experiment", "stale tables", "calls", "prompt tokens, about", "reply tokens, at most", box=None)
+    if total.most.cost:
+        table.add_column("cost")
+    for name, row in estimates.items():
+        counts = (row.stale_tables, row.most.calls, row.most.prompt_tokens, row.most.completion_tokens)
+        cells = [f"{count:,}" for count in counts]
+        if total.most.cost:
+            cells.append(f"{money(row.least.cost)} to {money(row.most.cost)}" if row.most.cost else "-")
+        table.add_row(name, *cells)
+    out.print(table)
+    raise_failures(failures, chosen)

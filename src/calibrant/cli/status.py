@@ -1,4 +1,4 @@
-"""How each experiment stands: its freshness, its champion, its figures and its troubles."""
+"""`calibrant status`: print each experiment's freshness, champion, figures and warnings."""
 
 from typing import Any
 
@@ -8,7 +8,8 @@ from rich.table import Table
 
 from calibrant import tables
 from calibrant.cli.display import out, print_result
-from calibrant.steps.experiments import ExperimentList
+from calibrant.config.project import Project
+from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.steps.status import freshness, guarantee, remarks, reported_split
 from calibrant.store.warehouse import Warehouse
 
@@ -21,39 +22,56 @@ SHOWN = {
 }
 
 
-def show_status(listing: ExperimentList, warehouse: Warehouse) -> None:
-    for name, experiment in listing.experiments.items():
-        show_results(name, freshness(experiment, warehouse), warehouse, with_unavailable=True)
-    for name, problem in listing.problems.items():
+def status(project: Project) -> None:
+    warehouse = Warehouse(project.warehouse_path)
+    configured = list_experiments(project)
+    for name, experiment in configured.experiments.items():
+        print_results(name, freshness(experiment, warehouse), warehouse, with_unavailable=True)
+    for name, problem in configured.problems.items():
         print_result(f"{name}: cannot run. {problem}\n", "red")
     for name in warehouse.experiments():
-        if not listing.may_have(name):
+        if not configured.may_have(name):
             print_result(f"{name}: no longer in calibrant.yaml. Its results are kept until `calibrant prune`.")
-    if not (listing.experiments or listing.problems):
+    if not (configured.experiments or configured.problems):
         print_result("The project has no datasets. Add one with `calibrant add FILE --name NAME`.")
 
 
-def show_results(name: str, state: str, warehouse: Warehouse, with_unavailable: bool) -> None:
+def print_run_results(experiment: Experiment, was_updated: bool) -> None:
+    # Recorded answers try every method by default. Only `status` lists all those that their columns do not allow.
+    methods_were_chosen = bool(experiment.model or experiment.dataset.methods)
+    state = "updated" if was_updated else "already up to date"
+    print_results(experiment.name, state, Warehouse(experiment.project.warehouse_path), methods_were_chosen)
+
+
+def print_results(name: str, state: str, warehouse: Warehouse, with_unavailable: bool) -> None:
+    """Print an experiment's champion, figures and warnings. `with_unavailable` adds the methods that it cannot use."""
     print_result(f"{name}: {state}", "bold")
-    for champion in warehouse.read(tables.CALIBRATORS, name).filter(status="champion").iter_rows(named=True):
-        print_result(
-            f"Champion: version {champion['version']}, {champion['candidate']}, fitted on "
-            f"{champion['labelled_rows']:,} labelled answers at {champion['fitted_at']:%Y-%m-%d %H:%M} UTC."
-            + " It is pinned until `calibrant promote`."
-            * champion["pinned"]
-        )
-        thresholds = warehouse.read(tables.THRESHOLDS, name).filter("in_use", version=champion["version"])
-        for row in thresholds.iter_rows(named=True):
-            print_result(guarantee(row), "yellow" if row["reason"] else None)
+    _print_champion(name, warehouse)
     metrics = warehouse.scan(tables.METRICS, name).filter(pl.col("slice").is_null(), pl.col("n") > 0).collect()
     if metrics.height:
         split = reported_split(metrics)
         out.print(_figures(metrics.filter(split=split), split))
         if split == "train":
             print_result("No test row has a label, so these figures are from training rows.", "yellow")
-    for remark in remarks(name, warehouse, tables.TABLES.values(), [] if with_unavailable else [tables.SCORES]):
+    for remark in remarks(name, warehouse, tables.TABLES.values(), quiet=[] if with_unavailable else [tables.SCORES]):
         print_result(remark, "yellow")
     print_result()
+
+
+def _print_champion(name: str, warehouse: Warehouse) -> None:
+    champions = warehouse.read(tables.CALIBRATORS, name).filter(status="champion")
+    if champions.is_empty():
+        return
+    champion = champions.row(0, named=True)
+    pinned = " It is pinned until `calibrant promote`." if champion["pinned"] else ""
+    print_result(
+        f"Champion: version {champion['version']}, {champion['candidate']}, fitted on "
+        f"{champion['labelled_rows']:,} labelled answers at {champion['fitted_at']:%Y-%m-%d %H:%M} UTC.{pinned}"
+    )
+    thresholds = warehouse.read(tables.THRESHOLDS, name).filter("in_use", version=champion["version"])
+    if thresholds.height:
+        threshold = thresholds.row(0, named=True)
+        print_result(guarantee(threshold), "yellow" if threshold["reason"] else None)
 
 
 def _figures(metrics: pl.DataFrame, split: str) -> Table:

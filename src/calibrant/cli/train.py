@@ -1,20 +1,20 @@
-"""`calibrant train`."""
+"""`calibrant train`: teach an experiment's model to state its confidence."""
 
 from typing import Any
 
 from calibrant import tables
 from calibrant.cli.display import print_result, print_status
-from calibrant.cli.status import show_results
+from calibrant.cli.status import print_results
 from calibrant.config.project import Project
-from calibrant.pipelines.graph import TRAIN
 from calibrant.pipelines.launching import launcher
 from calibrant.steps.experiments import list_experiments
-from calibrant.steps.training import local_model
+from calibrant.steps.step import TRAIN
+from calibrant.steps.training_job import local_model
 from calibrant.store.warehouse import Warehouse
 
 
 def train(project: Project, name: str, doubt: dict[str, Any]) -> None:
-    """`doubt` has the settings that were given as flags."""
+    """Run the job `train`. `doubt` has the settings that were given as flags."""
     changes = {"doubt": doubt} if doubt else {}
     local_model(list_experiments(project.with_settings(changes)).find(name))
     print_status(f"{name}: training")
@@ -22,7 +22,7 @@ def train(project: Project, name: str, doubt: dict[str, Any]) -> None:
         # A job that has already finished is found by its folder, and only put back in use.
         dagster.run(name, rebuild=[tables.PPO_RUNS], job=TRAIN, settings=changes)
     warehouse = Warehouse(project.warehouse_path)
-    show_results(name, "trained", warehouse, with_unavailable=False)
+    print_results(name, "trained", warehouse, with_unavailable=False)
     run = warehouse.read(tables.PPO_RUNS, name).filter("in_use").row(0, named=True)
     print_result(
         f"Run {run['run']} ({run['objective']}, on {run['device']}) kept step {run['best_step']} of {run['steps']}."

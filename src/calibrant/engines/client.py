@@ -1,4 +1,4 @@
-"""The way in to a model: cached replies first, and the engine only for the rest."""
+"""Ask a language model: replies come from the cache where it has them, and from the engine otherwise."""
 
 import json
 import logging
@@ -45,30 +45,33 @@ class Client:
         self._allowance = Allowance(model, cache, self._space)
 
     def ask(self, requests: Iterable[Request], description: str) -> Iterator[Reply]:
-        """A reply for each request, in their order. All are fetched now, and read from the cache as they are used."""
+        """Return a reply for each request, in order. All are fetched now, and read from the cache as they are used."""
         keys, missing = self._look_up(requests)
         failures = self._fetch(missing, len(set(keys)), description) if missing else {}
         return (reply or failures[key] for key, reply in zip(keys, self._cached(keys), strict=True))
 
     def peek(self, requests: Iterable[Request]) -> tuple[Iterator[Reply | None], list[Request]]:
-        """Each request's cached reply, and the distinct requests that `ask` would first send to the model."""
+        """Return each request's cached reply or None, and the distinct requests that `ask` would send."""
         keys, missing = self._look_up(requests)
         extra = self._allowance.steps()[0]
         return self._cached(keys), [_with_more(request, extra) for request in missing]
 
     def _look_up(self, requests: Iterable[Request]) -> tuple[list[str], list[Request]]:
-        sent = [*map(self._adapt, requests)]
-        keys = [request.key for request in sent]
-        found = zip(keys, sent, self._stored(keys), strict=True)
-        return keys, [*{key: request for key, request, value in found if not self._is_final(value)}.values()]
+        """Return each request's cache key, and the distinct requests that have no final reply in the cache."""
+        adapted = [self._adapt(request) for request in requests]
+        keys = [request.key for request in adapted]
+        entries = zip(keys, adapted, self._stored(keys), strict=True)
+        missing = {key: request for key, request, stored in entries if not self._is_final(stored)}
+        return keys, list(missing.values())
 
     def _is_final(self, stored: bytes | None) -> bool:
-        """A reply that ran out of tokens while reasoning is not, as long as it can be given more."""
+        """Whether a cached reply stands. One cut off while reasoning does not, if it can be given more tokens."""
         if stored is None:
             return False
         return b'"truncated"' not in stored or not self._allowance.can_help(Reply(**json.loads(stored)))
 
     def _adapt(self, request: Request) -> Request:
+        """Fit a request to the model's settings: add its thinking tokens, and drop what it does not support."""
         request = _with_more(request, self._model.thinking_tokens)
         if not self._model.logprobs:
             request = replace(request, logprobs=False)
@@ -87,7 +90,7 @@ class Client:
         return (Reply(**json.loads(value)) if value else None for value in self._stored(keys))
 
     def _fetch(self, missing: list[Request], total: int, description: str) -> dict[str, Reply]:
-        """Fills the cache. The failures stay out of it, so that a later run can try them again, and are returned."""
+        """Call the model, cache its replies and return the failures, which stay uncached so they can be retried."""
         failures: dict[str, Reply] = {}
         cached = settled = total - len(missing)
         before = self._budget_tracker.spent
@@ -99,11 +102,11 @@ class Client:
                 cost = f", cost {money(spent.cost)}" if self._model.prices else ""
                 bar.set_postfix_str(f"{rate:,.0f} tokens/s, {cached:,} cached, {len(failures):,} failed{cost}", False)
                 bar.update(len(batch))
-                self._check(failures, settled, total)
+                self._stop_if_failing(failures, settled, total)
         return failures
 
     def _replies(self, missing: list[Request]) -> Generator[Batch]:
-        """Each request's last reply, once it is paid for and stored."""
+        """Yield batches of final replies, each after it has been cached."""
         if self._model.engine == "openai":
             first = _spread_sample(missing)
             taken = set(first)
@@ -114,7 +117,7 @@ class Client:
             yield batch
 
     def _try_out(self, first: list[Request], waiting: int) -> Generator[Batch]:
-        """Makes the first calls, learns the allowance from them, and stops the run if none was of any use."""
+        """Make the first calls, learn the reasoning allowance, and stop the run if none was of any use."""
         replies: Batch = []
         # Blank replies may be the server's fault, and are kept only once it has given something better.
         blanks: Batch = []
@@ -135,7 +138,7 @@ class Client:
         yield replies
 
     def _with_enough_tokens(self, requests: list[Request]) -> Generator[Batch]:
-        """Asks again, with a larger allowance, wherever the model ran out of tokens while it reasoned."""
+        """Yield replies, asking again with a larger allowance wherever the model ran out while reasoning."""
         for step, extra in enumerate(self._allowance.steps()):
             if step and requests:
                 allowed = self._model.thinking_tokens + extra
@@ -144,12 +147,13 @@ class Client:
                     f"Allowing it {allowed:,}."
                 )
             raised = [_with_more(request, extra) for request in requests]
-            asked, requests = dict(zip(raised, requests, strict=True)) if extra else {}, []
+            original = dict(zip(raised, requests, strict=True)) if extra else {}
+            requests = []
             for batch in self._generate(raised):
                 self._budget_tracker.pay(self._model, batch)
-                replies = (
-                    [(asked[sent], replace(reply, extra_tokens=extra)) for sent, reply in batch] if extra else batch
-                )
+                replies = batch
+                if extra:
+                    replies = [(original[sent], replace(reply, extra_tokens=extra)) for sent, reply in batch]
                 requests += [request for request, reply in replies if self._allowance.can_help(reply)]
                 yield [(request, reply) for request, reply in replies if not self._allowance.can_help(reply)]
 
@@ -160,13 +164,19 @@ class Client:
 
     def _generate(self, missing: list[Request]) -> Generator[Batch]:
         # vLLM shows no hidden states while it generates, so it makes way for transformers.
-        by_model: dict[bool, list[Request]] = {False: [], True: []}
-        for request in missing:
-            by_model[request.hidden and self._model.engine == "vllm"].append(request)
-        for probing, requests in by_model.items():
-            model = self._model.in_transformers() if probing else self._model
-            for portion in self._budget_tracker.portions(self._model, requests) if requests else ():
-                yield from self._engine_manager.engine(model, self._adapter).generate(portion)
+        if self._model.engine == "vllm":
+            yield from self._generate_with(self._model, [request for request in missing if not request.hidden])
+            yield from self._generate_with(
+                self._model.in_transformers(), [request for request in missing if request.hidden]
+            )
+        else:
+            yield from self._generate_with(self._model, missing)
+
+    def _generate_with(self, model: Model, requests: list[Request]) -> Generator[Batch]:
+        if not requests:
+            return
+        for portion in self._budget_tracker.portions(self._model, requests):
+            yield from self._engine_manager.engine(model, self._adapter).generate(portion)
 
     def _diagnosis(self, reply: Reply) -> str:
         if ran_out_while_reasoning(reply):
@@ -179,11 +189,14 @@ class Client:
             return "The replies were cut off before an answer. Raise task.max_tokens."
         return f"The last: {reply.reason or repr((reply.text or '')[:200])}."
 
-    def _check(self, failures: dict[str, Reply], settled: int, total: int) -> None:
-        last = next(reversed(failures.values()), None)
+    def _stop_if_failing(self, failures: dict[str, Reply], settled: int, total: int) -> None:
+        """Stop the run if more than `max_failed_share` of the calls have failed."""
+        if not failures:
+            return
+        last = next(reversed(failures.values()))
         # Overlong prompts come in runs, since requests are sorted, so those count against the whole job.
-        calls = settled if last and last.status == "failed" and settled >= CALLS_BEFORE_GIVING_UP else total
-        if last and len(failures) > self._max_failed_share * calls:
+        calls = settled if last.status == "failed" and settled >= CALLS_BEFORE_GIVING_UP else total
+        if len(failures) > self._max_failed_share * calls:
             raise CalibrantError(
                 f"{len(failures)} of {calls} calls to {self._model.model} failed, the last with: "
                 f"{last.reason}\nFinished replies are kept. Mend the cause, or raise "
@@ -196,7 +209,7 @@ def _with_more(request: Request, tokens: int) -> Request:
 
 
 def _spread_sample(requests: list[Request]) -> list[Request]:
-    """A few from all over the list, since a file may open with its odd rows. Answers come before their samples."""
+    """Pick a few requests from all over the list, since a file may start with odd rows. Answers are preferred."""
     groups = by_prompt(requests)
     groups = [group for group in groups if len(group) == 1 and group[0].is_usable] or groups
     return [request for group in groups[:: max(len(groups) // FIRST_CALLS, 1)][:FIRST_CALLS] for request in group]

@@ -1,4 +1,4 @@
-"""Vectors that a model gives for texts, each paid for once."""
+"""The base of the encoder and the NLI model: a model that turns items into vectors, each computed once and cached."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -17,42 +17,55 @@ from calibrant.engines.ray_worker import Item
 
 @dataclass(frozen=True)
 class VectorModel(Generic[Item]):
-    """It loads at the first item that the cache lacks: in the fleet's workers if it has any, or else here."""
+    """A model that is loaded at the first item that the cache lacks: in Ray workers if there are any, or else here."""
 
     name: str
     cache: Cache | None = None
     engine_manager: EngineManager | None = None
 
-    KIND: ClassVar[str]
-    TITLE: ClassVar[str]
+    KIND: ClassVar[str]  # names its space in the cache
+    TITLE: ClassVar[str]  # of its progress bar
     UNIT: ClassVar[str]
-    PER_COMMIT: ClassVar[int]
+    PER_COMMIT: ClassVar[int]  # items to compute between writes to the cache
 
     def compute(self, items: Sequence[Item]) -> NDArray[Any]:
         raise NotImplementedError
 
     def vectors(self, items: Sequence[Item], order: Callable[[Item], Any]) -> NDArray[np.float32]:
-        """The items' vectors, end to end. Those that are missing are computed in this order."""
-        space, keys = f"{self.KIND}/{digest(self.name)}", {item: digest(item) for item in dict.fromkeys(items)}
-        stored = self.cache.get(space, keys.values()) if self.cache else {}
-        if missing := sorted((item for item, key in keys.items() if key not in stored), key=order):
+        """Return the items' vectors, joined end to end. Those not in the cache are computed, sorted by `order`."""
+        known = self.cached(items)
+        missing = sorted((item for item in dict.fromkeys(items) if item not in known), key=order)
+        if missing:
             with progress_bar(self.TITLE, len(missing), self.UNIT) as bar:
-                for batch in self._computed(missing):
-                    fresh = {keys[item]: vector for item, vector in batch}
+                for batch in self._compute_in_batches(missing):
                     if self.cache:
-                        self.cache.put(space, fresh)
-                    stored |= fresh
+                        self.cache.put(self._space, {digest(item): vector for item, vector in batch})
+                    known.update(batch)
                     bar.update(len(batch))
-        return np.frombuffer(b"".join(stored[keys[item]] for item in items), "<f4")
+        return np.frombuffer(b"".join(known[item] for item in items), "<f4")
+
+    def cached(self, items: Sequence[Item]) -> dict[Item, bytes]:
+        """Return the vectors that the cache has for these items, as little-endian 32-bit floats."""
+        if not self.cache:
+            return {}
+        by_key = {digest(item): item for item in dict.fromkeys(items)}
+        return {by_key[key]: vector for key, vector in self.cache.get(self._space, by_key).items()}
 
     def exchange(self, items: Sequence[Item]) -> list[tuple[Item, bytes]]:
-        return [(item, vector.tobytes()) for item, vector in zip(items, self.compute(items).astype("<f4"), strict=True)]
+        """Compute a batch, and pair each item with its vector. This is how a Ray worker calls the model."""
+        vectors = self.compute(items).astype("<f4")
+        return [(item, vector.tobytes()) for item, vector in zip(items, vectors, strict=True)]
 
     def close(self) -> None:
-        """Its model is kept for the life of the process."""
+        """Do nothing: the model is kept for the life of the process."""
 
-    def _computed(self, items: list[Item]) -> Iterable[list[tuple[Item, bytes]]]:
+    @property
+    def _space(self) -> str:
+        return f"{self.KIND}/{digest(self.name)}"
+
+    def _compute_in_batches(self, items: list[Item]) -> Iterable[list[tuple[Item, bytes]]]:
         batches = [items[start : start + self.PER_COMMIT] for start in range(0, len(items), self.PER_COMMIT)]
-        if pool := self.engine_manager and self.engine_manager.pool():
+        pool = self.engine_manager.pool() if self.engine_manager else None
+        if pool:
             return pool.run(self.name, partial(type(self), self.name), batches, self.PER_COMMIT)
         return map(self.exchange, batches)

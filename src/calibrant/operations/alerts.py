@@ -1,4 +1,4 @@
-"""Telling people of alarms and failures: each alarm once, even if another run found it."""
+"""Report alarms and failures to the webhook. Each alarm is reported once, whichever run found it."""
 
 import html
 import json
@@ -13,11 +13,11 @@ import polars as pl
 from calibrant._internal.files import atomic_write
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError
-from calibrant.steps.checks.monitoring import alarms_in
+from calibrant.steps.checks.calibration import describe_alarms
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import DRIFT
 
-TOLD = "alarms_told.json"  # for each experiment, when the last alarm that has been reported was found
+REPORTED = "alarms_told.json"  # for each experiment, when the last alarm that has been reported was found
 TIMEOUT = 30
 
 
@@ -33,39 +33,40 @@ class Alerts:
 
 
 def announce(project: Project, experiments: list[str], failures: dict[str, str]) -> Alerts:
-    """The failures, and the alarms not yet told. If the webhook fails, they stay untold until the next night."""
-    warehouse, news = Warehouse(project.warehouse_path), Alerts(dict(failures))
+    """Post and return the failures and the alarms not yet reported. If the post fails, the next night tries again."""
+    warehouse, alerts = Warehouse(project.warehouse_path), Alerts(dict(failures))
     with warehouse.lock("_alerts"):
-        record = warehouse.root / TOLD
-        told: dict[str, str] = json.loads(record.read_text()) if record.exists() else {}
+        record = warehouse.root / REPORTED
+        reported: dict[str, str] = json.loads(record.read_text()) if record.exists() else {}
         for name in experiments:
             # By time and not by night, which starts again when an experiment is removed and added back.
             drift = warehouse.read(DRIFT, name).with_columns(pl.col("checked_at").dt.to_string("iso"))
-            if alarms := alarms_in(drift.filter(pl.col("checked_at") > told.get(name, ""))):
-                news.alarms[name], told[name] = alarms, max(drift["checked_at"])
+            if alarms := describe_alarms(drift.filter(pl.col("checked_at") > reported.get(name, ""))):
+                alerts.alarms[name] = alarms
+                reported[name] = max(drift["checked_at"])
         try:
-            _post(project, news)
+            _post(project, alerts)
         except CalibrantError as error:
-            news.failures["webhook"] = str(error)
-            return news
-        if news.alarms:
+            alerts.failures["webhook"] = str(error)
+            return alerts
+        if alerts.alarms:
             with atomic_write(record) as draft:
-                draft.write_text(json.dumps(told))
-    return news
+                draft.write_text(json.dumps(reported))
+    return alerts
 
 
-def _post(project: Project, news: Alerts) -> None:
-    """The address is a secret, so no message has it."""
+def _post(project: Project, alerts: Alerts) -> None:
+    """Post the alerts to the webhook, if there is one. Its address is a secret, so no message includes it."""
     if not (variable := project.settings.nightly.webhook_env):
         return
     # Checked on quiet nights too, so that it is not found missing only when it is needed.
     if not (address := os.environ.get(variable, "").strip()).startswith(("http://", "https://")):
         raise CalibrantError(f"{variable} holds no http or https address. Export the webhook's address in it.")
-    if not news.lines:
+    if not alerts.lines:
         return
     # Chat services show `text`, and would take <...> in it for a mention or a link.
-    text = html.escape("\n".join([f"Calibrant, {project.root.name}:", *news.lines]), quote=False)
-    body = json.dumps({"text": text, "project": project.root.name, **vars(news)}).encode()
+    text = html.escape("\n".join([f"Calibrant, {project.root.name}:", *alerts.lines]), quote=False)
+    body = json.dumps({"text": text, "project": project.root.name, **vars(alerts)}).encode()
     try:
         urlopen(Request(address, body, {"Content-Type": "application/json"}), timeout=TIMEOUT).close()
     except HTTPError as error:

@@ -1,72 +1,49 @@
-"""Which cache entries today's tables rest on, found by going through their steps again with no model."""
+"""Find the cache entries that no step would ask for, by rehearsing every step that calls a model."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import closing
 
-from calibrant import tables
-from calibrant.config import Model
 from calibrant.config.project import Project
-from calibrant.engines.client import Client
-from calibrant.engines.model_pool import ModelPool
-from calibrant.engines.protocol import Reply, Request
 from calibrant.errors import CalibrantError
-from calibrant.scoring.doubt import read_doubt
-from calibrant.steps.answers import Asking
-from calibrant.steps.experiments import Experiment
-from calibrant.steps.hedging import Wording
-from calibrant.steps.training import find_adapter
-from calibrant.store.cache import SqliteCache
+from calibrant.steps.experiments import Experiment, ExperimentList
+from calibrant.steps.freshness import stale_tables
+from calibrant.steps.graph import all_steps, required_inputs
+from calibrant.steps.rehearsal import RehearsalPool
+from calibrant.steps.step import StepContext
 from calibrant.store.warehouse import Warehouse
 
 
-class _WatchedCache(SqliteCache):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self.used: set[tuple[str, str]] = set()
+def unused_entries(project: Project, configured: ExperimentList) -> list[tuple[str, str]]:
+    """Return the space and key of each unused entry. Raise `CalibrantError` if that cannot be told for sure."""
+    warehouse = Warehouse(project.warehouse_path)
+    # A stale table still rests on replies to the old settings, which a rehearsal would not look up.
+    paid_tables = {step.name for step in all_steps() if step.calls}
+    behind = list(configured.problems)
+    for name, experiment in configured.experiments.items():
+        if paid_tables & stale_tables(experiment, warehouse).keys():
+            behind.append(name)
+    if behind:
+        raise CalibrantError(
+            f"The cache is left alone until {', '.join(behind)} is up to date. Run `calibrant run` first."
+        )
 
-    def get(self, space: str, keys: Iterable[str]) -> dict[str, bytes]:
-        wanted = list(keys)
-        self.used.update((space, key) for key in wanted)
-        return super().get(space, wanted)
-
-
-class _CacheOnly(Client):
-    def ask(self, requests: Iterable[Request], description: str) -> Iterator[Reply]:
-        return (reply or Reply(status="failed", reason="not cached") for reply in self.peek(requests)[0])
-
-
-class _Rehearsal(ModelPool):
-    def client(self, model: Model, adapter: Path | None = None) -> Client:
-        return _CacheOnly(model, adapter, self.cache, self.engine_manager, self.budget_tracker, max_failed_share=1)
-
-
-def unused_entries(project: Project, experiments: Iterable[Experiment]) -> list[tuple[str, str]]:
-    """The experiments must be fresh: a run that was cut short has paid for replies that no table shows yet."""
-    with closing(_Rehearsal(project)) as model_pool:
-        model_pool.cache = cache = _WatchedCache(model_pool.cache.path)
-        for experiment in experiments:
-            _rehearse(experiment, Warehouse(project.warehouse_path), model_pool)
-        return [entry for entry in cache.entries() if entry not in cache.used]
+    with closing(RehearsalPool(project)) as model_pool:
+        for experiment in configured.experiments.values():
+            _rehearse(experiment, warehouse, model_pool)
+        return [entry for entry in model_pool.cache.entries() if entry not in model_pool.cache.looked_up]
 
 
-def _rehearse(experiment: Experiment, warehouse: Warehouse, model_pool: ModelPool) -> None:
-    examples, generations, answers, label_scores = (
-        warehouse.read(table, experiment.name) for table in tables.SCORES.inputs
-    )
-    asking, answered = Asking(experiment, model_pool), answers.join(examples, on="example_id")
-    asking.generations(examples)
-    asking.answers(examples, generations)
-    asking.scores(examples, generations, answers, label_scores)
-    asking.embeddings(examples)
-    if (lexicon := warehouse.read(tables.HEDGE_LEXICON, experiment.name)).height:
-        wording, betas = Wording(experiment.project, model_pool), warehouse.read(tables.BETAS, experiment.name)
-        wording.rate_hedges()
-        with suppress(CalibrantError):  # the settings may no longer suit this experiment
-            if betas.height:
-                wording.rewrite(answered, betas, lexicon)
-                wording.measure(
-                    experiment, {each.name: warehouse.read(each, experiment.name) for each in tables.BETAS.inputs}
-                )
-    if adapter := find_adapter(experiment)[0]:
-        read_doubt(answered.drop_nulls("answer"), experiment.dataset.task, model_pool.client(*adapter).ask)
+def _rehearse(experiment: Experiment, warehouse: Warehouse, model_pool: RehearsalPool) -> None:
+    """Rehearse each paid step whose inputs are stored, built or not: a budget may have cut it short."""
+    writes = warehouse.current(experiment.name)
+    context = StepContext(experiment, warehouse, model_pool)
+    for step in all_steps():
+        has_inputs = all(table.name in writes for table in required_inputs(step))
+        if not (has_inputs and step.called_models(experiment)):
+            continue
+        try:
+            step.build(context, *map(context.stored, step.inputs))
+        except CalibrantError as error:
+            # A step that runs on request may not suit this experiment, and then it has never been built.
+            if step.name in writes:
+                table = f"{step.name} of {experiment.name}"
+                raise CalibrantError(f"The cache is left alone until {table} can be built again. {error}") from error

@@ -1,26 +1,22 @@
-"""The nightly job: bring everything up to date, write the report, and tell people what needs them."""
+"""The nightly job: bring everything up to date, write the report, and report alarms and failures."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError
 from calibrant.operations.alerts import Alerts, announce
 from calibrant.operations.reporting import REPORT, refresh_report
-from calibrant.operations.update import Launch, record_failure, update
-from calibrant.steps.experiments import Experiment, list_experiments
+from calibrant.operations.update import Launch, OnSuccess, record_failure, update
+from calibrant.steps.experiments import list_experiments
 
 
-def nightly(
-    project: Project,
-    launch: Launch,
-    names: Sequence[str] = (),
-    on_success: Callable[[Experiment, bool], None] | None = None,
-) -> Alerts:
+def nightly(project: Project, launch: Launch, names: Sequence[str] = (), on_success: OnSuccess | None = None) -> Alerts:
+    """Run the night for the named experiments, or all, and return what people were told."""
     try:
-        listing = list_experiments(project).choose(names)
-        experiments, failures = list(listing.experiments), update(project, listing, launch, on_success=on_success)
-        with record_failure(failures, REPORT):
-            refresh_report(project)
-    except (CalibrantError, OSError) as error:  # people must hear of this too
-        experiments, failures = [], {project.root.name: str(error)}
-    return announce(project, experiments, failures)
+        chosen = list_experiments(project).choose(names)
+        failures = update(project, chosen, launch, on_success=on_success)
+    except (CalibrantError, OSError) as error:  # the webhook must hear of this too
+        return announce(project, [], {project.root.name: str(error)})
+    with record_failure(failures, REPORT):
+        refresh_report(project)
+    return announce(project, list(chosen.experiments), failures)

@@ -1,13 +1,16 @@
-"""Giving room back: old versions, experiments that are no longer configured, and what killed runs left."""
+"""Free disk space: old calibrator versions, removed experiments, and what killed runs left behind."""
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
+from filelock import Timeout
 
-from calibrant._internal.files import DRAFTS
+from calibrant._internal.files import DRAFT_PREFIX
+from calibrant.errors import CalibrantError
 from calibrant.store.calibrator_registry import KEPT, STATUS, VERSION, amend
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import CALIBRATORS, LINEAGE, TABLES
@@ -15,8 +18,19 @@ from calibrant.tables import CALIBRATORS, LINEAGE, TABLES
 DAY = 86_400
 
 
+def lock_idle(warehouse: Warehouse, experiments: Iterable[str]) -> ExitStack:
+    """Take the experiments' locks, or refuse at once if any of them is running."""
+    with ExitStack() as locks:
+        for name in sorted(set(experiments)):
+            try:
+                locks.enter_context(warehouse.lock(name).acquire(blocking=False))
+            except Timeout:
+                raise CalibrantError(f"{name} is running. Try again when it has finished.") from None
+        return locks.pop_all()
+
+
 def remove_results(warehouse: Warehouse, experiment: str) -> None:
-    """The caller holds its lock. Lineage goes last, so that a removal that is cut short can be run again."""
+    """Delete an experiment's results, under its lock. Lineage goes last, so an interrupted removal can be redone."""
     for table in TABLES.values():
         if table is not LINEAGE and not table.shared:
             warehouse.path(table, experiment).unlink(missing_ok=True)
@@ -27,15 +41,15 @@ def remove_results(warehouse: Warehouse, experiment: str) -> None:
 
 
 def old_versions(warehouse: Warehouse, experiment: str, keep: int) -> list[int]:
-    """All but the champion, those that are held, the last `keep` retired ones, and the latest."""
+    """Return the versions to prune: all but the champion, held ones, the last `keep` retired ones and the latest."""
     history = warehouse.read(CALIBRATORS, experiment).filter(KEPT)
-    is_old = pl.when(STATUS == "retired").then(VERSION.rank(descending=True).over(STATUS) > keep)
-    is_old_too = (STATUS == "rejected") & (VERSION.max() > VERSION)
-    return history.filter(is_old.fill_null(False) | is_old_too)["version"].to_list()
+    is_old_retired = pl.when(STATUS == "retired").then(VERSION.rank(descending=True).over(STATUS) > keep)
+    is_old_rejected = (STATUS == "rejected") & (VERSION.max() > VERSION)
+    return history.filter(is_old_retired.fill_null(False) | is_old_rejected)["version"].to_list()
 
 
 def prune_versions(warehouse: Warehouse, experiment: str, versions: list[int]) -> None:
-    """The caller holds its lock. Their rows stay in `calibrators`. Folders that no row names go too."""
+    """Delete the versions' folders, and any that no row names, under the experiment's lock. Their rows stay."""
     history = amend(warehouse.read(CALIBRATORS, experiment), VERSION.is_in(versions), pruned=True)
     if versions:
         warehouse.amend(CALIBRATORS, experiment, history, "prune", f"A person pruned {len(versions)} old versions.")
@@ -46,5 +60,5 @@ def prune_versions(warehouse: Warehouse, experiment: str, versions: list[int]) -
 
 
 def abandoned_drafts(warehouse: Warehouse) -> Iterator[Path]:
-    """No write takes a day."""
-    return (path for path in warehouse.root.rglob(f"{DRAFTS}*") if path.stat().st_mtime < time.time() - DAY)
+    """Find temporary files older than a day, which are left over from killed runs."""
+    return (path for path in warehouse.root.rglob(f"{DRAFT_PREFIX}*") if path.stat().st_mtime < time.time() - DAY)

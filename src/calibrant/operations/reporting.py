@@ -1,4 +1,4 @@
-"""`calibrant report`, which the demo and the nightly job end with too."""
+"""Write a project's HTML report, for `calibrant report`, the demo and the nightly job."""
 
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -14,21 +14,23 @@ from calibrant.store.warehouse import SHARED, Warehouse
 from calibrant.tables import LINEAGE
 
 REPORT = "report.html"
-HEAD_BYTES = 1000  # within which a report has its fingerprint
+HEAD_BYTES = 1000  # a report's fingerprint lies within this many bytes of its start
 
 
 def write_report(project: Project, names: Sequence[str] = (), output: Path | None = None) -> Path:
-    """On the results as they stand. Nothing is run."""
+    """Write a report on the stored results, and return its path. Nothing is run."""
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise CalibrantError(f"The report is a web page. Give --output a name that ends in .html, not {output}.")
     warehouse, listing = Warehouse(project.warehouse_path), list_experiments(project)
-    if not set(chosen := _choose(listing, warehouse, names)) & set(warehouse.experiments()):
+    chosen = _choose(listing, warehouse, names)
+    if set(chosen).isdisjoint(warehouse.experiments()):
         raise CalibrantError("There are no results to report on yet. Make some with `calibrant run`.")
     from calibrant.report.page import render  # the charting library takes a while to import
 
     states = {name: _state(listing, warehouse, name) for name in chosen}
     page = render(warehouse, project.root.name, states, _fingerprint(warehouse, states))
-    with atomic_write(path := output or warehouse.root / REPORT) as draft:
+    path = output or warehouse.root / REPORT
+    with atomic_write(path) as draft:
         draft.write_text(page, encoding="utf-8")
     return path
 
@@ -46,7 +48,7 @@ def refresh_report(project: Project) -> None:
 
 
 def _choose(listing: ExperimentList, warehouse: Warehouse, names: Sequence[str]) -> list[str]:
-    """Results outlast a problem with their files. A dataset's name stands for all of its experiments."""
+    """Return the named experiments, or all, even if their files have a problem. A dataset stands for all of its own."""
     known = list(dict.fromkeys([*listing.experiments, *filter(listing.may_have, warehouse.experiments())]))
     chosen = []
     for name in names:

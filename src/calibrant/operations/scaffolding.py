@@ -1,4 +1,4 @@
-"""The files of a project."""
+"""Create a project's files, and edit its calibrant.yaml."""
 
 import shutil
 from collections.abc import Iterator
@@ -41,13 +41,14 @@ def make_demo(root: Path) -> Path:
 
 
 def dagster_file(root: Path, name: str) -> Path:
-    """The project's own, or ours where it has none."""
+    """Return the project's dagster.yaml or workspace.yaml, or the default one if it has none."""
     return root / name if (root / name).is_file() else SCAFFOLD / name
 
 
 @contextmanager
 def editing_config(root: Path) -> Iterator[Any]:
-    """calibrant.yaml as a document, which is saved with its comments if the block succeeds."""
+    """Give calibrant.yaml as a document to edit. It is saved, with its comments, if the block succeeds."""
     with FileLock(root / "warehouse" / "locks" / "_config.lock"), atomic_write((root / CONFIG).resolve()) as draft:
-        yield (document := read_config(root / CONFIG))
+        document = read_config(root / CONFIG)
+        yield document
         draft.write_text(format_yaml(document), encoding="utf-8")

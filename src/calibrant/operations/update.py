@@ -2,24 +2,27 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Protocol
 
 from calibrant import tables
-from calibrant.config import Model
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError, first_line
 from calibrant.steps.experiments import Experiment, ExperimentList
 from calibrant.steps.freshness import stale_tables
-from calibrant.steps.training import find_adapter
+from calibrant.steps.graph import steps_of
+from calibrant.steps.step import CALIBRATE, AdaptedModel
 from calibrant.store.catalog import publish_catalog
 from calibrant.store.warehouse import Warehouse
 
 logger = logging.getLogger(__name__)
-ASKING = (tables.GENERATIONS, tables.ANSWERS, tables.SCORES, tables.DOUBT_SCORES)  # the steps that may call a model
+
+OnSuccess = Callable[[Experiment, bool], None]  # takes an experiment, and whether anything had to be run for it
 
 
 class Launch(Protocol):
+    """Runs the job `calibrate` for an experiment. See `Launcher.run`."""
+
     def __call__(
         self, experiment: str, rebuild: Sequence[tables.Table] = (), only: Sequence[tables.Table] = ()
     ) -> None: ...
@@ -27,46 +30,57 @@ class Launch(Protocol):
 
 def update(
     project: Project,
-    listing: ExperimentList,
+    chosen: ExperimentList,
     launch: Launch,
     retry_failed: bool = False,
-    on_success: Callable[[Experiment, bool], None] | None = None,
+    on_success: OnSuccess | None = None,
 ) -> dict[str, str]:
-    """Returns the cause of each failure."""
+    """Run each experiment that is stale, and return the cause of each failure by experiment."""
     warehouse = Warehouse(project.warehouse_path)
     publish_catalog(warehouse)
-    failures = dict(listing.problems)
-    experiments = sorted(listing.experiments.values(), key=lambda each: each.model_name or "")
-    rebuild, updated = ASKING if retry_failed else (), set()
+    failures = dict(chosen.problems)
+    # Sorted by model, so that each is loaded once.
+    experiments = sorted(chosen.experiments.values(), key=lambda experiment: experiment.model_name or "")
+    # A failed call is not cached, so rebuilding its table tries it again.
+    rebuild = [step.table for step in steps_of(CALIBRATE) if step.calls] if retry_failed else []
 
-    def start(name: str, only: Sequence[tables.Table] = ()) -> None:
-        logger.info("%s: %s", name, "answering" if only else "running")
-        launch(name, rebuild, only)
-        updated.add(name)
+    answered = set()
+    # A second local model would push the answering model out of memory after each dataset, so all answer first.
+    if len(experiments) > 1 and any(_needs_second_local_model(experiment) for experiment in experiments):
+        for experiment in experiments:
+            with record_failure(failures, experiment.name):
+                is_due = retry_failed or tables.GENERATIONS.name in stale_tables(experiment, warehouse)
+                if experiment.model and is_due:
+                    logger.info("%s: answering", experiment.name)
+                    launch(experiment.name, rebuild, only=[tables.EXAMPLES, tables.GENERATIONS])
+                    answered.add(experiment.name)
 
-    for experiment in experiments if len(experiments) > 1 and any(map(_swaps_models, experiments)) else ():
+    for experiment in experiments:
+        if experiment.name in failures:
+            continue
         with record_failure(failures, experiment.name):
-            if experiment.model and (retry_failed or "generations" in stale_tables(experiment, warehouse)):
-                start(experiment.name, only=[tables.EXAMPLES, tables.GENERATIONS])
-    for experiment in (each for each in experiments if each.name not in failures):
-        with record_failure(failures, name := experiment.name):
-            if retry_failed or stale_tables(experiment, warehouse):
-                start(name)
+            is_due = retry_failed or bool(stale_tables(experiment, warehouse))
+            if is_due:
+                logger.info("%s: running", experiment.name)
+                launch(experiment.name, rebuild)
             if on_success:
-                on_success(experiment, name in updated)
+                on_success(experiment, is_due or experiment.name in answered)
     return failures
 
 
-def _swaps_models(experiment: Experiment) -> bool:
-    judge = experiment.judge.model
-    has_local_judge = isinstance(judge, Model) and judge.engine != "openai" and judge != experiment.model
-    with suppress(CalibrantError):  # its own run will tell of that
-        return has_local_judge or bool(find_adapter(experiment)[0])
-    return False
+def _needs_second_local_model(experiment: Experiment) -> bool:
+    try:
+        models = [model for step in steps_of(CALIBRATE) for model in step.language_models(experiment)]
+    except CalibrantError:  # the experiment's own run will report it
+        return False
+    return any(
+        isinstance(model, AdaptedModel) or (model.engine != "openai" and model != experiment.model) for model in models
+    )
 
 
 @contextmanager
 def record_failure(failures: dict[str, str], name: str) -> Iterator[None]:
+    """Catch any error of the block, and put its message in `failures` under `name`."""
     try:
         yield
     except CalibrantError as error:

@@ -1,4 +1,4 @@
-"""A calibrator in a service. Nothing here loads Dagster or Ray."""
+"""The public `Calibrator` and `load`, for use in a service. Nothing here loads Dagster or Ray."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ class Calibrator:
     def __init__(self, fitted: CalibratorVersion, lexicon: pl.DataFrame | None = None) -> None:
         self._fitted = fitted
         self._lexicon = lexicon
-        self._scorer = Predictor(fitted)
+        self._predictor = Predictor(fitted)
 
     @property
     def version(self) -> int:
@@ -39,7 +39,7 @@ class Calibrator:
         return self._fitted.inputs.required
 
     def predict(self, frame: Any) -> pl.DataFrame:
-        """`probability`, `decision` and the flags for each row, in order. No language model is called.
+        """Return `probability`, `decision` and the flags for each row, in order. No language model is called.
 
         `frame` is a Polars or pandas frame, an Arrow table, a list of dicts or a dict of columns.
         """
@@ -55,16 +55,18 @@ class Calibrator:
         from calibrant.hedging.readers import lexicon_reader
         from calibrant.hedging.rewriting import HEDGED, Rewriter, hedge_predictions
 
-        schema = self._scorer.results(reasons=False) | HEDGED
+        schema = self._predictor.results(reasons=False) | HEDGED
         if not (new := self._read(frame)):
             return pl.DataFrame(schema=schema)
         lexicon = shipped_lexicon() if self._lexicon is None or self._lexicon.is_empty() else self._lexicon
-        rewriter = Rewriter(lexicon, Hedging(), lexicon_reader(lexicon), editor=None)
-        return hedge_predictions(self._scorer.predict(new), new.examples, rewriter).select(*schema)
+        rewriter = Rewriter(
+            lexicon, Hedging(people_only=self._fitted.people_only), lexicon_reader(lexicon), editor=None
+        )
+        return hedge_predictions(self._predictor.predict(new), new.examples, rewriter).select(*schema)
 
     def _results(self, frame: Any, reasons: bool) -> pl.DataFrame:
-        new, schema = self._read(frame), self._scorer.results(reasons)
-        return self._scorer.predict(new, reasons=reasons).select(*schema) if new else pl.DataFrame(schema=schema)
+        new, schema = self._read(frame), self._predictor.results(reasons)
+        return self._predictor.predict(new, reasons=reasons).select(*schema) if new else pl.DataFrame(schema=schema)
 
     def _read(self, frame: Any) -> NewRows | None:
         if (rows := _as_frame(frame)).is_empty():
@@ -73,7 +75,7 @@ class Calibrator:
 
 
 def load(project: str | os.PathLike[str], experiment: str | None = None) -> Calibrator:
-    """The champion of an experiment, from its project's folder; or, given alone, a saved version's folder."""
+    """Load an experiment's champion from a project's folder. Without an experiment, load a saved version's folder."""
     folder = Path(project).expanduser()
     if experiment is not None:
         warehouse = Warehouse(folder / "warehouse")
@@ -90,7 +92,8 @@ def require_champion(warehouse: Warehouse, experiment: str) -> CalibratorVersion
     if champion := find_champion(warehouse, warehouse.read(CALIBRATORS, experiment)):
         return champion
     write = warehouse.current(experiment).get(CALIBRATORS.name)
-    raise CalibrantError(f"{experiment} has no calibrator yet. {(write and write.note) or 'Run `calibrant run`.'}")
+    remedy = write.note if write and write.note else "Run `calibrant run`."
+    raise CalibrantError(f"{experiment} has no calibrator yet. {remedy}")
 
 
 def _as_frame(frame: Any) -> pl.DataFrame:
@@ -102,7 +105,7 @@ def _as_frame(frame: Any) -> pl.DataFrame:
 
 
 def _as_record(row: Mapping[str, Any]) -> dict[str, Any]:
-    """A row may hold the OpenAI client's own completion object, and NumPy's numbers and arrays."""
+    """Turn a row's values into JSON values. It may hold an OpenAI completion object, or NumPy values."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, BaseModel):

@@ -1,4 +1,4 @@
-"""New rows, taken through the same steps as a calibrator's training rows."""
+"""Take new rows through the same steps as a calibrator's training rows, and apply the calibrator."""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,14 +21,14 @@ from calibrant.scoring.scores import score_answers
 from calibrant.scoring.selection import Selection, select_methods
 from calibrant.tables import ANSWER_KEY, CONFIDENCES, VECTOR
 
-ALWAYS = ("probability", "decision", "unfamiliar", "missing_scores")
-GRADED = ("probability_partly_right", "probability_wrong")
+RESULT_COLUMNS = ("probability", "decision", "unfamiliar", "missing_scores")
+GRADED_COLUMNS = ("probability_partly_right", "probability_wrong")
 
 
 class NewRows(NamedTuple):
-    name: str
-    examples: pl.DataFrame  # whose ids are their places
-    fields: list[str]  # those that their file has
+    name: str  # what to call them in messages
+    examples: pl.DataFrame  # with their row numbers as ids
+    fields: list[str]  # the fields that their file or frame has
 
 
 class Predictor:
@@ -37,12 +37,12 @@ class Predictor:
         self._cache = cache
 
     def results(self, reasons: bool) -> dict[str, Any]:
-        """The columns that `predict` has for the user."""
-        names = [*ALWAYS, *(GRADED if self._fitted.probability_model.grader else ())]
+        """Return the schema of the columns of `predict` that are meant for the user."""
+        names = [*RESULT_COLUMNS, *(GRADED_COLUMNS if self._fitted.probability_model.grader else ())]
         return {name: CONFIDENCES.schema[name] for name in names} | (REASONS if reasons else {})
 
     def predict(self, new: NewRows, ask: Ask | None = None, reasons: bool = False) -> pl.DataFrame:
-        """For each answer to the rows: its `row`, the `answer`, and the results.
+        """Return, for each answer to the rows, its `row`, the `answer`, and the results.
 
         With `ask`, the model supplies the answers and the scores that the rows lack.
         """
@@ -50,16 +50,22 @@ class Predictor:
         selection = select_methods(examples, list(inputs.methods), inputs.model if ask else None)
         if missing := self._missing(new, selection, can_answer=ask is not None):
             raise CalibrantError(f"{new.name} lacks {', '.join(missing)}. A row needs: {', '.join(inputs.required)}.")
+        if changed := [name for name in inputs.changed_methods() if name not in selection.recorded]:
+            raise CalibrantError(
+                f"The calibrator was fitted on version {inputs.method_versions[changed[0]]} of {changed[0]}, "
+                "and another is installed. Install that version, or fit again with `calibrant run`."
+            )
         if not inputs.own_embeddings:
             examples = examples.with_columns(recorded_embedding=pl.lit(None, VECTOR))
         if problem := inputs.mismatch(examples, inputs.encoder):
             raise CalibrantError(f"{new.name} cannot be scored: {problem}")
         generations = generate(examples, selection.from_model, inputs.dataset.task, inputs.sampling, ask)
         answers = extract_answers(examples, generations, whole=True)
-        models = self._encoder, NliModel(inputs.nli, self._cache)
+        nli_model = NliModel(inputs.nli, self._cache)
         label_scores = read_label_scores(examples, generations)
-        evidence = MethodInputs(answers.join(examples, on="example_id"), generations, label_scores, *models)
-        scores = score_answers(evidence, selection, inputs.dataset, judge_runner=None)
+        answered = answers.join(examples, on="example_id")
+        method_inputs = MethodInputs(answered, generations, label_scores, self._encoder, nli_model)
+        scores = score_answers(method_inputs, selection, inputs.dataset, judge_runner=None)
         rows = Rows.of(examples, answers, embed(examples, self._encoder.encode), scores, generations)
         results = answers.join(fitted.predict(rows), on=ANSWER_KEY, how="left")
         if reasons:
@@ -67,7 +73,7 @@ class Predictor:
         return results.sort(ANSWER_KEY).with_columns(fitted.decision(), row=pl.col("example_id").cast(pl.Int64))
 
     def _missing(self, new: NewRows, selection: Selection, can_answer: bool) -> list[str]:
-        """A column must be there, though any of its cells may be empty. A score may come from its source instead."""
+        """Return the required columns that the rows lack. A score's column is not needed if it can be computed."""
         inputs, given = self._fitted.inputs, set(new.fields)
         if can_answer or given & {"completion", "probabilities"}:
             given.add("answer")
@@ -84,12 +90,9 @@ class Predictor:
 
     @cached_property
     def _encoder(self) -> Encoder:
-        """The encoder's name may have come to mean other weights, so it is tried once on a known question."""
+        """The encoder, checked once against a training question, since its name may now point to other weights."""
         inputs = self._fitted.inputs
-        if not (
-            inputs.own_embeddings
-            or inputs.encodes_like_before(Encoder(inputs.encoder).encode([inputs.sample_embedding[0]])[0])
-        ):
+        if not (inputs.own_embeddings or inputs.encodes_like_before(Encoder(inputs.encoder).encode)):
             raise CalibrantError(
                 f"The encoder {inputs.encoder} has changed since the calibrator was fitted. Restore its weights, "
                 "or fit again with the new ones under another name."

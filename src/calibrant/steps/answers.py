@@ -1,47 +1,126 @@
-"""The steps that call models: a question is answered, its answer judged and scored, and its text embedded."""
+"""The steps from a dataset's files to its judged answers and their raw confidence scores."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
-from calibrant.calibration.rows import embed
-from calibrant.engines.model_pool import ModelPool
+from calibrant import tables
+from calibrant.config import Model
+from calibrant.datasets.reading import all_files
 from calibrant.judging.extraction import extract_answers
-from calibrant.judging.judges import JudgeRunner, judge_answers
-from calibrant.scoring.generation import generate
+from calibrant.judging.judges import JudgeRunner, changed_labels, judge_answers
+from calibrant.scoring.generation import extra_tokens_note, generate
+from calibrant.scoring.label_scores import read_label_scores
 from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.scores import score_answers
+from calibrant.steps.checks import answers as checks
 from calibrant.steps.experiments import Experiment
+from calibrant.steps.recipes import file_hashes, generation_settings, judge_settings, method_versions, non_defaults
+from calibrant.steps.step import CalledModel, StepContext, step
+
+# Later steps read these settings of a dataset. Any other setting, even one added later, rebuilds `examples`.
+READ_BY_LATER_STEPS = {"judge", "models", "methods", "decisions", "recency", "adapter", "platt_from"}
+ANSWERS_CODE_VERSION = 2
 
 
-@dataclass(frozen=True)
-class Asking:
-    """Each method gives the rows of the table of its name, from that table's inputs."""
+def _reading_settings(experiment: Experiment) -> dict[str, Any]:
+    dataset = experiment.dataset
+    rubric = dataset.task.rubric or {}
+    return {
+        "files": file_hashes(all_files(experiment.project.root, dataset)),
+        **dataset.model_dump(mode="json", exclude={"path", "task", *READ_BY_LATER_STEPS}, exclude_defaults=True),
+        "task": non_defaults(dataset.task, "kind", "instruction", "labels"),
+        "rubric": [list(entry) for entry in rubric.items()],  # a list, because its order matters
+        "test_share": experiment.project.settings.test_share,
+        "holdout_share": experiment.holdout_share,
+    }
 
-    experiment: Experiment
-    model_pool: ModelPool
 
-    def generations(self, examples: pl.DataFrame) -> pl.DataFrame:
-        experiment = self.experiment
-        methods = experiment.select_methods(examples).from_model
-        ask = self.model_pool.client(experiment.model).ask if experiment.model else None
-        return generate(examples, methods, experiment.dataset.task, experiment.project.settings.sampling, ask)
+@step(tables.EXAMPLES, settings=_reading_settings, code_version=4, checks=[checks.groups_keep_to_one_split])
+def build_examples(context: StepContext) -> pl.DataFrame:
+    reading = context.experiment.read()
+    context.note = "\n".join(reading.notes) or None
+    return reading.examples
 
-    def answers(self, examples: pl.DataFrame, generations: pl.DataFrame) -> pl.DataFrame:
-        return judge_answers(
-            extract_answers(examples, generations),
-            examples,
-            JudgeRunner.from_pool(self.experiment.judge, self.model_pool),
-        )
 
-    def scores(
-        self, examples: pl.DataFrame, generations: pl.DataFrame, answers: pl.DataFrame, label_scores: pl.DataFrame
-    ) -> pl.DataFrame:
-        experiment, settings = self.experiment, self.experiment.project.settings
-        models = self.model_pool.encoder(settings.encoder), self.model_pool.nli_model(settings.nli)
-        evidence = MethodInputs(answers.join(examples, on="example_id"), generations, label_scores, *models)
-        judge_runner = JudgeRunner.from_pool(experiment.judge, self.model_pool)
-        return score_answers(evidence, experiment.select_methods(examples), experiment.dataset, judge_runner)
+def _answering_model(experiment: Experiment) -> list[CalledModel]:
+    return [experiment.model] if experiment.model else []
 
-    def embeddings(self, examples: pl.DataFrame) -> pl.DataFrame:
-        return embed(examples, self.model_pool.encoder(self.experiment.project.settings.encoder).encode)
+
+@step(
+    tables.GENERATIONS,
+    settings=generation_settings,
+    code_version=2,
+    checks=[checks.calls_succeeded, checks.parameters_accepted],
+    calls=_answering_model,
+)
+def build_generations(context: StepContext, examples: pl.DataFrame) -> pl.DataFrame:
+    experiment = context.experiment
+    methods = experiment.select_methods(examples).from_model
+    ask = context.model_pool.client(experiment.model).ask if experiment.model else None
+    generations = generate(examples, methods, experiment.dataset.task, context.settings.sampling, ask)
+    context.note = extra_tokens_note(generations)
+    return generations
+
+
+def _judge_models(experiment: Experiment) -> list[CalledModel]:
+    judge = experiment.judge
+    models: list[CalledModel] = [judge.model] if isinstance(judge.model, Model) else []
+    if "nli" in (judge.kind, judge.second):
+        models.append(experiment.project.settings.nli)
+    return models
+
+
+@step(
+    tables.ANSWERS,
+    settings=judge_settings,
+    code_version=ANSWERS_CODE_VERSION,
+    checks=[checks.questions_answered, checks.answers_judged],
+    calls=_judge_models,
+)
+def build_answers(context: StepContext, examples: pl.DataFrame, generations: pl.DataFrame) -> pl.DataFrame:
+    judge = JudgeRunner.from_pool(context.experiment.judge, context.model_pool)
+    answers = judge_answers(extract_answers(examples, generations), examples, judge)
+    if "judge" in context.changed or "code_version" in context.changed:
+        context.note = changed_labels(context.stored(tables.ANSWERS), answers)
+    return answers
+
+
+@step(tables.LABEL_SCORES, code_version=2, checks=[checks.probabilities_valid])
+def build_label_scores(_context: StepContext, examples: pl.DataFrame, generations: pl.DataFrame) -> pl.DataFrame:
+    return read_label_scores(examples, generations)
+
+
+def _scoring_settings(experiment: Experiment) -> dict[str, Any]:
+    return {
+        "methods": method_versions(experiment),
+        **non_defaults(experiment.dataset, "scores"),
+        **non_defaults(experiment.project.settings, "encoder", "nli"),
+        **judge_settings(experiment),  # methods such as top-k make predictions of their own, which are judged
+    }
+
+
+def _scoring_models(experiment: Experiment) -> list[CalledModel]:
+    settings = experiment.project.settings
+    return [settings.encoder, settings.nli, *_judge_models(experiment)]
+
+
+@step(tables.SCORES, settings=_scoring_settings, code_version=2, checks=[checks.scores_present], calls=_scoring_models)
+def build_scores(
+    context: StepContext,
+    examples: pl.DataFrame,
+    generations: pl.DataFrame,
+    answers: pl.DataFrame,
+    label_scores: pl.DataFrame,
+) -> pl.DataFrame:
+    experiment, model_pool = context.experiment, context.model_pool
+    selection = experiment.select_methods(examples)
+    context.note = selection.note
+    inputs = MethodInputs(
+        answers.join(examples, on="example_id"),
+        generations,
+        label_scores,
+        model_pool.encoder(context.settings.encoder),
+        model_pool.nli_model(context.settings.nli),
+    )
+    return score_answers(inputs, selection, experiment.dataset, JudgeRunner.from_pool(experiment.judge, model_pool))

@@ -1,4 +1,4 @@
-"""What an experiment's calibrator needs of a row, and which of its signals cost something."""
+"""Describe what a calibrator needs from a new row, and which of its signals cost model calls."""
 
 from collections.abc import Sequence
 
@@ -6,43 +6,27 @@ import polars as pl
 
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.rows import EMBEDDED, Rows
+from calibrant.config import Task
 from calibrant.scoring.answering import ANSWER
 from calibrant.scoring.prompts import template_text
-from calibrant.scoring.registry import known_methods
+from calibrant.scoring.registry import BUILT_IN, known_methods
 from calibrant.scoring.selection import Selection
 from calibrant.steps.experiments import Experiment
 
+KINDS_TOLD_BY_GOLD = ("true_false", "answer_set", "short_answer")
+
 
 def describe_inputs(experiment: Experiment, selection: Selection, training: Rows, own_embeddings: bool) -> Inputs:
-    frame, settings, task = training.frame, experiment.project.settings, experiment.dataset.task
-    has_completions = bool(frame["recorded_completion"].count())
-    sources = {method.name: method.source.field for method in selection.from_columns if method.source}
-    if has_completions:
-        sources = dict.fromkeys(sources, "completion")
-    fields = {
-        "question": True,
-        "context": frame["context"].count(),
-        "options": "multiple_choice" in frame["kind"],
-        "category": frame["category"].n_unique() > 1,
-        **dict.fromkeys(training.features, True),
-        "embedding": own_embeddings,
-        "completion" if has_completions else "answer": True,
-        "reply": frame["recorded_reply"].count() and not has_completions,
-    }
-    if settings.calibration.recipe == "published":
-        fields = {
-            name: is_read for name, is_read in fields.items() if name not in ("category", "reply", *training.features)
-        }
-    # New rows have no gold from which to tell their kind, and no benchmark's reader to give their instruction.
-    shared = {name: frame[name][0] for name in ("kind", "instruction") if frame[name].n_unique() == 1}
-    if shared.get("kind") not in ("true_false", "answer_set", "short_answer"):
-        shared.pop("kind", None)
+    """Record how the training rows came about, so that a saved calibrator can read and score new rows alike."""
+    settings = experiment.project.settings
     calls = [ANSWER, *(call for method in selection.from_model for call in method.calls)] if experiment.model else []
-    texts = frame.select(EMBEDDED).to_series()
+    texts = training.frame.select(EMBEDDED).to_series()
     shortest = texts.str.len_chars().arg_min() or 0
-    methods = [*training.methods, *(["probe"] if frame["hidden"].count() else [])]
+    computed = [
+        method for method in (*selection.from_columns, *selection.from_model) if method.name in training.methods
+    ]
     return Inputs(
-        dataset=experiment.dataset.model_copy(update={"task": task.model_copy(update=shared)}),
+        dataset=experiment.dataset.model_copy(update={"task": _task_for_new_rows(experiment.dataset.task, training)}),
         model=experiment.model,
         sampling=settings.sampling,
         prompts={name: template_text(name) for call in calls for name in call.templates},
@@ -50,28 +34,55 @@ def describe_inputs(experiment: Experiment, selection: Selection, training: Rows
         nli=settings.nli,
         own_embeddings=own_embeddings,
         sample_embedding=(texts[shortest], training.vectors[shortest]),
-        fields=[name for name, is_read in fields.items() if is_read],
-        methods={method: sources.get(method, f"score_{method}") for method in methods},
+        fields=_required_fields(training, own_embeddings, settings.calibration.recipe),
+        methods=_score_sources(selection, training),
+        method_versions={method.name: method.version for method in computed if method.name not in BUILT_IN},
     )
 
 
-def staleness(inputs: Inputs, experiment: Experiment) -> str | None:
-    """Why the experiment's answers are no longer of the kind that a calibrator was fitted on."""
-    before, now, task = inputs.model, experiment.model, experiment.dataset.task
-    if not (before and now):
-        return None
-    if before.identity() != now.identity():
-        changed = [key for key in before.identity() | now.identity() if getattr(before, key) != getattr(now, key)]
-        return "the model changed" if "model" in changed else f"the model's {' and '.join(changed)} changed"
-    # A benchmark's reader may have filled in the instruction.
-    worded = {"prompt", "examples", "rubric", "labels", *(["instruction"] if task.instruction else [])}
-    same_task = inputs.dataset.task.model_dump(include=worded) == task.model_dump(include=worded)
-    same_templates = all(template_text(name) == text for name, text in inputs.prompts.items())
-    return None if same_task and same_templates else "the prompt changed"
+def _required_fields(training: Rows, own_embeddings: bool, recipe: str) -> list[str]:
+    frame = training.frame
+    has_completions = frame["recorded_completion"].count() > 0
+    is_blend = recipe == "blend"  # the published recipe reads no category, feature or reply
+    is_read = {
+        "question": True,
+        "context": frame["context"].count() > 0,
+        "options": "multiple_choice" in frame["kind"],
+        "category": is_blend and frame["category"].n_unique() > 1,
+        **dict.fromkeys(training.features, is_blend),
+        "embedding": own_embeddings,
+        "completion": has_completions,
+        "answer": not has_completions,
+        "reply": is_blend and not has_completions and frame["recorded_reply"].count() > 0,
+    }
+    return [field for field in is_read if is_read[field]]
+
+
+def _score_sources(selection: Selection, training: Rows) -> dict[str, str]:
+    """Return, for each score that the calibrator reads, the field of a new row that it comes from."""
+    sources = {method.name: method.source.field for method in selection.from_columns if method.source}
+    if training.frame["recorded_completion"].count():
+        sources = dict.fromkeys(sources, "completion")
+    methods = training.methods
+    if training.frame["hidden"].count():
+        methods.append("probe")
+    return {method: sources.get(method, f"score_{method}") for method in methods}
+
+
+def _task_for_new_rows(task: Task, training: Rows) -> Task:
+    """Fill in the kind and instruction that all training rows share.
+
+    New rows have no gold from which to tell their kind, and no benchmark's reader to give their instruction.
+    """
+    frame = training.frame
+    shared = {name: frame[name][0] for name in ("kind", "instruction") if frame[name].n_unique() == 1}
+    if shared.get("kind") not in KINDS_TOLD_BY_GOLD:
+        shared.pop("kind", None)
+    return task.model_copy(update=shared)
 
 
 def costly_methods(names: Sequence[str]) -> dict[str, list[str]]:
-    """The methods by the call that they share. A recorded score of unknown making stands alone."""
+    """Group the methods by the model call that they share. A recorded score of unknown origin is its own group."""
     known = {method.name: method for method in known_methods(names)}
     costly: dict[str, list[str]] = {}
     for name in names:
@@ -82,9 +93,9 @@ def costly_methods(names: Sequence[str]) -> dict[str, list[str]]:
 
 
 def savings(generations: pl.DataFrame) -> pl.DataFrame:
-    """The calls and tokens per question that each purpose took."""
+    """Return the calls and tokens per question that would be saved by leaving out each kind of call."""
     made = generations.drop_nulls("prompt")
     questions = made["example_id"].n_unique()
     tokens = pl.col("prompt_tokens").sum() + pl.col("completion_tokens").sum()
-    purpose = pl.col("purpose").str.strip_suffix("_in_words")  # a fallback goes with its call
+    purpose = pl.col("purpose").str.strip_suffix("_in_words")  # a fallback call counts with the call that it replaces
     return made.group_by(left_out=purpose).agg(calls_saved=pl.len() / questions, tokens_saved=tokens / questions)

@@ -1,47 +1,62 @@
-"""What a run would spend on a model, without calling it."""
+"""Estimate what a run would spend on language models, by rehearsing the steps that call them."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import closing
+from dataclasses import dataclass, field
 
-from calibrant.config import Model
-from calibrant.engines.model_pool import ModelPool
-from calibrant.engines.protocol import Reply, Request, by_prompt
+import polars as pl
+
+from calibrant import tables
+from calibrant.engines.protocol import by_prompt
 from calibrant.engines.spending import Spent
-from calibrant.judging.extraction import extract_answers
-from calibrant.judging.judges import JudgeRunner, judge_answers
-from calibrant.scoring.generation import generate
 from calibrant.steps.experiments import Experiment
+from calibrant.steps.freshness import stale_tables
+from calibrant.steps.graph import steps_of
+from calibrant.steps.rehearsal import PlaceholderReplies, RehearsalPool
+from calibrant.steps.step import CALIBRATE, StepContext
+from calibrant.store.warehouse import Warehouse
 
 
 @dataclass
 class Estimate:
-    """Prompts are measured roughly, and count once for all their samples."""
-
-    least: Spent = Spent()  # noqa: RUF009  # if every reply is one token long
-    most: Spent = Spent()  # noqa: RUF009  # if every reply runs to its limit
+    stale_tables: int = 0
+    least: Spent = field(default_factory=Spent)  # if every reply is one token long
+    most: Spent = field(default_factory=Spent)  # if every reply runs to its limit
 
     def __add__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.least + other.least, self.most + other.most)
+        return Estimate(self.stale_tables + other.stale_tables, self.least + other.least, self.most + other.most)
 
 
-def estimate(experiment: Experiment, model_pool: ModelPool) -> Estimate:
-    """The calls of the answering model, and of a judge that is a language model."""
-    total, judge, examples = Estimate(), experiment.judge, experiment.read().examples
-    # Stands in for an answer that is not known yet, so that the calls about it can be counted.
-    unknown = Reply(str(examples["labels"].list.first().drop_nulls().first() or "?"), logprobs=[])
+def estimate(experiment: Experiment, retry_failed: bool = False) -> Estimate:
+    """Count the calls that the job `calibrate` would make. A prompt's tokens count once for all of its samples."""
+    warehouse = Warehouse(experiment.project.warehouse_path)
+    stale = stale_tables(experiment, warehouse)
+    steps = {step.name: step for step in steps_of(CALIBRATE)}
+    paying = [name for name in steps if (retry_failed or name in stale) and steps[name].language_models(experiment)]
+    placeholders = PlaceholderReplies()
+    frames: dict[str, pl.DataFrame] = {}
 
-    def count(model: Model, requests: Iterable[Request], _title: str) -> Iterator[Reply]:
-        replies, unpaid = model_pool.client(model).peek(requests)
-        read = sum(group[0].rough_tokens for group in by_prompt(unpaid))
-        total.least += Spent.on(model, len(unpaid), read, len(unpaid))
-        total.most += Spent.on(model, len(unpaid), read, sum(request.max_tokens for request in unpaid))
-        return (reply or unknown for reply in replies)
+    def rehearse(name: str) -> pl.DataFrame:
+        """Build a table in memory, after its inputs. One that is fresh or keeps a history is read as it is stored."""
+        if name in frames:
+            return frames[name]
+        if name in paying or (name in stale and not steps[name].keeps_history):
+            inputs = [rehearse(table.name) for table in steps[name].inputs]
+            frame = steps[name].build(StepContext(experiment, warehouse, model_pool), *inputs)
+            frames[name] = steps[name].table.conform(frame)
+        else:
+            frames[name] = warehouse.read(tables.TABLES[name], experiment.name)
+        return frames[name]
 
-    methods, sampling = experiment.select_methods(examples).from_model, experiment.project.settings.sampling
-    ask = partial(count, experiment.model) if experiment.model else None
-    generations = generate(examples, methods, experiment.dataset.task, sampling, ask)
-    if isinstance(judge.model, Model):
-        judge_runner = replace(JudgeRunner.from_pool(judge, model_pool), ask=partial(count, judge.model))
-        judge_answers(extract_answers(examples, generations), examples, judge_runner)
+    with closing(RehearsalPool(experiment.project, placeholders)) as model_pool:
+        if paying:
+            first_label = rehearse(tables.EXAMPLES.name)["labels"].list.first().drop_nulls().first()
+            placeholders.answer = str(first_label or placeholders.answer)
+        for name in paying:
+            rehearse(name)
+
+    total = Estimate(len(stale))
+    for model, requests in model_pool.unpaid:
+        prompt_tokens = sum(group[0].rough_tokens for group in by_prompt(requests))
+        total.least += Spent.on(model, len(requests), prompt_tokens, len(requests))
+        total.most += Spent.on(model, len(requests), prompt_tokens, sum(request.max_tokens for request in requests))
     return total

@@ -17,6 +17,8 @@ from calibrant.scoring.selection import Selection, select_methods
 
 @dataclass(frozen=True)
 class Experiment:
+    """One dataset, with the model that answers it or with the answers that its files recorded."""
+
     name: str
     project: Project
     dataset_name: str
@@ -39,7 +41,7 @@ class Experiment:
 
     @property
     def method_names(self) -> list[str]:
-        """Without a model, every method that the columns allow is on by default, but for the trained ones."""
+        """The methods to use. With recorded answers, every untrained method that the columns allow is on by default."""
         if self.dataset.methods is not None:
             return self.dataset.methods
         free = [] if self.model else [name for name, method in BUILT_IN.items() if method.read]
@@ -70,7 +72,7 @@ class ExperimentList:
     """A project's experiments. A dataset that has a problem does not stop the others."""
 
     experiments: dict[str, Experiment]
-    problems: dict[str, str]  # by dataset
+    problems: dict[str, str]  # why each of the other datasets cannot run
 
     def find(self, name: str) -> Experiment:
         if name in self.experiments:
@@ -89,7 +91,7 @@ class ExperimentList:
         return ExperimentList({experiment.name: experiment for experiment in chosen}, {})
 
     def may_have(self, name: str) -> bool:
-        """An experiment whose dataset only has a problem, such as a missing file, has not been removed."""
+        """Whether an experiment is still configured. It is if its dataset only has a problem, such as a lost file."""
         return name in self.experiments or any(f"{name}__".startswith(f"{dataset}__") for dataset in self.problems)
 
     def of_dataset(self, name: str) -> list[Experiment]:

@@ -1,6 +1,5 @@
-"""Fitting a challenger when there is cause, and deciding what becomes of it."""
+"""Fit a challenger when the labels or settings have changed, and decide whether it replaces the champion."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -8,187 +7,228 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from calibrant._internal.files import atomic_write
 from calibrant._internal.hashing import digest
 from calibrant.calibration.calibrator import CalibratorVersion, CrossValidatedModel
 from calibrant.calibration.champion import find_champion
-from calibrant.calibration.fit_version import Plan, fit_version, why_not_fittable
+from calibrant.calibration.fit_version import FitPlan, fit_version, why_not_fittable
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.rows import HELD, TRAINING, Mask, Rows
-from calibrant.calibration.saved import save
 from calibrant.metrics.formulas import values
 from calibrant.monitoring.arrivals import last_night
 from calibrant.monitoring.gate import compare
-from calibrant.monitoring.recency import UsableRows, has_key_in, usable_rows
+from calibrant.monitoring.recency import has_key_in, usable_rows
 from calibrant.monitoring.rejudging import rejudged_share
-from calibrant.steps.calibrator_inputs import costly_methods, describe_inputs, staleness
-from calibrant.steps.experiments import Experiment
+from calibrant.steps.calibrator_inputs import costly_methods, describe_inputs
+from calibrant.steps.fit_settings import (
+    apply_serving_settings,
+    fit_settings,
+    save_version,
+    target_settings,
+    why_stale,
+    why_unusable,
+)
+from calibrant.steps.released_fingerprints import method_version_changed, released_fingerprints
+from calibrant.steps.step import StepContext
 from calibrant.store.calibrator_registry import STATUS, amend, retire
-from calibrant.store.warehouse import Warehouse
 from calibrant.tables import CALIBRATORS
 
-Line = dict[str, Any]  # columns of `calibrators`
+Record = dict[str, Any]  # a row of `calibrators`, or some of its columns
 
 
-@dataclass
-class Challenge:
-    warehouse: Warehouse
-    experiment: Experiment
-    examples: pl.DataFrame
-    rows: Rows
-    arrivals: pl.DataFrame
+class Refit:
+    """One night's decision about an experiment's calibrator."""
 
-    def settle(self) -> tuple[pl.DataFrame, str | None]:
-        """The table `calibrators`, and what happened. Given its own result, this changes nothing."""
-        history = amend(self._history, STATUS == "champion", stale=self._stale)
-        still_held = pl.col("night").is_in(self.arrivals["held_since"].drop_nulls().implode())
-        lapsed = (STATUS == "held") & (pl.col("suspect_labels") > 0) & ~still_held
-        history = amend(history, lapsed, "its suspect labels were no longer held", status="rejected")
-        stays = f" Version {self._incumbent['version']} stays the champion." if self._incumbent else ""
-        if problem := why_not_fittable(self._usable.training):
-            return history, f"No calibrator was fitted: {problem}{stays}"
-        if self._is_fitted():
-            return history, None
-        if (missing := self._labels_missing()) > 0:
-            return (
-                history,
-                f"The next challenger waits for {missing} more training labels (nightly.min_new_labels).{stays}",
-            )
+    def __init__(self, context: StepContext, examples: pl.DataFrame, rows: Rows, arrivals: pl.DataFrame) -> None:
+        self._context = context
+        self._experiment = context.experiment
+        self._examples = examples
+        self._rows = rows
+        self._arrivals = arrivals
+        self._night = last_night(arrivals)
+        self._selection = self._experiment.select_methods(examples)
+        # Labels that were held tonight get one version of their own, for a person to accept. Later fits leave them out.
+        self._suspects = arrivals.filter(held_since=self._night)
+        held_earlier = arrivals.filter(HELD, pl.col("held_since") < self._night)
+        self._training, self._holdout = usable_rows(rows, held_earlier, self._experiment.recency)
+        self._history = context.stored(CALIBRATORS)
+        self._champion = find_champion(context.warehouse, self._history, missing_ok=True)
 
-        version = max(history["version"], default=0) + 1
-        fitted, fit = fit_version(version, self._inputs, *self._usable, self._plan)
-        line = self._save(fitted, fit) | self._verdict(fit)
-        outdated = (STATUS == "held") & (pl.col("suspect_labels") == 0)
-        history = amend(history, outdated, f"superseded by version {version}", status="rejected")
-        if line["status"] == "champion":
-            note = f"Version {version} is the new champion: {line['reason']}." if self._incumbent else None
+    def run(self) -> tuple[pl.DataFrame, str | None]:
+        """Return the new `calibrators` table, and a note on what happened. A second run changes nothing."""
+        history, note = self._challenge()
+        return apply_serving_settings(self._context.warehouse, self._experiment, history), note
+
+    def _challenge(self) -> tuple[pl.DataFrame, str | None]:
+        self._history = amend(self._history, STATUS == "champion", stale=self._why_stale)
+        self._reject_lapsed_holds()
+        incumbent = self._champion_record()
+        stays = f" Version {incumbent['version']} stays the champion." if incumbent else ""
+        if problem := why_not_fittable(self._training):
+            return self._history, f"No calibrator was fitted: {problem}{stays}"
+        self._upgrade_fingerprints()
+        if self._is_already_fitted():
+            return self._history, None
+        if missing := self._labels_to_wait_for():
+            waits = f"The next challenger waits for {missing} more training labels (nightly.min_new_labels)."
+            return self._history, waits + stays
+
+        version = max(self._history["version"], default=0) + 1
+        challenger, fit = fit_version(version, self._inputs, self._training, self._holdout, self._plan())
+        record = self._save(challenger, fit) | self._gate(fit)
+        superseded = (STATUS == "held") & (pl.col("suspect_labels") == 0)
+        history = amend(self._history, superseded, f"superseded by version {version}", status="rejected")
+        if record["status"] == "champion":
             history = retire(history, version)
+            note = f"Version {version} is the new champion: {record['reason']}." if incumbent else None
         else:
-            note = f"Version {version} is {line['status']}: {line['reason']}.{stays}"
-        return history.vstack(pl.DataFrame([line], CALIBRATORS.schema)), note
+            note = f"Version {version} is {record['status']}: {record['reason']}.{stays}"
+        return history.vstack(pl.DataFrame([record], CALIBRATORS.schema)), note
 
-    def _is_fitted(self) -> bool:
-        if not (self._champion and self._incumbent):
+    def _reject_lapsed_holds(self) -> None:
+        """Reject each version that was held for suspect labels which have since been corrected or removed."""
+        still_held = pl.col("night").is_in(self._arrivals["held_since"].drop_nulls().implode())
+        lapsed = (STATUS == "held") & (pl.col("suspect_labels") > 0) & ~still_held
+        self._history = amend(self._history, lapsed, "its suspect labels were no longer held", status="rejected")
+
+    def _upgrade_fingerprints(self) -> None:
+        """Where a version has release 0.1's fingerprint of today's rows or settings, give it the current one."""
+        if method_version_changed(self._experiment, self._context.warehouse):
+            return
+        released = released_fingerprints(
+            self._experiment, self._inputs, self._selection.trained, self._row_fingerprints
+        )
+        for column, fingerprint in self._fingerprints.items():
+            self._history = self._history.with_columns(pl.col(column).replace(released[column], fingerprint))
+
+    def _is_already_fitted(self) -> bool:
+        """Whether the champion or the last challenger was fitted on exactly these rows and settings."""
+        incumbent = self._champion_record()
+        if not (self._champion and incumbent):
             return False
-        return self._fingerprint in (self._incumbent["data_fingerprint"], self._history["data_fingerprint"][-1])
+        fitted = (incumbent["data_fingerprint"], self._history["data_fingerprint"][-1])
+        return self._fingerprints["data_fingerprint"] in fitted
 
-    def _labels_missing(self) -> int:
-        """None are awaited where something other than labels has changed."""
-        if not self._champion or self._takes_over or self._suspects.height:
+    def _labels_to_wait_for(self) -> int:
+        """Return how many more labels must change before a refit is worthwhile, or 0 to refit now."""
+        if not self._champion or self._why_takes_over() or self._suspects.height:
             return 0
-        past = self._champion.training_record.keys
-        changes = self._new.sum() + past.height - has_key_in(self.rows.where(TRAINING), past).sum()
-        return int(changes and self.experiment.project.settings.nightly.min_new_labels - changes)
+        fitted_on = self._champion.training_record.keys
+        removed = fitted_on.height - has_key_in(self._rows.where(TRAINING), fitted_on).sum()
+        changed = int(self._is_new_label.sum() + removed)
+        if not changed:  # so something other than the labels did, such as the rows' weights
+            return 0
+        return max(self._context.settings.nightly.min_new_labels - changed, 0)
 
-    def _verdict(self, fit: CrossValidatedModel) -> Line:
-        settings, training = self.experiment.project.settings, self._usable.training
-        line: Line = {"status": "champion", "reason": self._takes_over}
-        if self._champion and not self._takes_over:
-            # Where rows were only removed or reweighted, there are too few new ones to go by.
-            enough = self._new.sum() >= settings.nightly.min_new_labels
-            used = self._new if enough else np.ones(len(training), bool)
-            found = compare(self._champion, fit.out_of_fold["probability"].to_numpy(), training, used, settings.seed)
-            line |= {**found._asdict(), "reason": f"no worse than version {self._champion.version}, with {found}"}
-            if found.is_worse(settings.nightly.tolerance):
-                line |= {"status": "rejected", "reason": f"worse than version {self._champion.version}, with {found}"}
+    def _gate(self, fit: CrossValidatedModel) -> Record:
+        """Return the challenger's status, the reason for it, and how its loss compares with the champion's."""
+        takes_over = self._why_takes_over()
+        record: Record = {"status": "champion", "reason": takes_over}
+        if self._champion and not takes_over:
+            record |= self._compare_with(self._champion, fit)
         if self._suspects.height:
-            return line | {"status": "held", "reason": "; ".join(self._suspects["reason"].unique().sort())}
-        if line["status"] == "champion" and self._champion and self._incumbent and self._incumbent["pinned"]:
-            return line | {"status": "held", "reason": f"{line['reason']}, but the champion is pinned"}
-        return line
+            return record | {"status": "held", "reason": "; ".join(self._suspects["reason"].unique().sort())}
+        incumbent = self._champion_record()
+        if record["status"] == "champion" and self._champion and incumbent and incumbent["pinned"]:
+            return record | {"status": "held", "reason": f"{record['reason']}, but the champion is pinned"}
+        return record
 
-    def _save(self, fitted: CalibratorVersion, fit: CrossValidatedModel) -> Line:
-        path = f"calibrators/{self.experiment.name}/v{fitted.version}-{self._fingerprint[:8]}"
-        with atomic_write(self.warehouse.root / path) as draft:
-            save(fitted, draft)
-        weights, training = fit.probability_model.blend.weights, self._usable.training
+    def _compare_with(self, champion: CalibratorVersion, fit: CrossValidatedModel) -> Record:
+        settings = self._context.settings
+        compared = self._is_new_label
+        if compared.sum() < settings.nightly.min_new_labels:  # rows were removed or reweighted, and few are new
+            compared = np.ones(len(self._training), bool)
+        probabilities = fit.out_of_fold["probability"].to_numpy()
+        comparison = compare(champion, probabilities, self._training, compared, settings.seed)
+        if comparison.is_worse(settings.nightly.tolerance):
+            status, verdict = "rejected", "worse"
+        else:
+            status, verdict = "champion", "no worse"
+        reason = f"{verdict} than version {champion.version}, with {comparison}"
+        return {**comparison._asdict(), "status": status, "reason": reason}
+
+    def _why_takes_over(self) -> str | None:
+        """Say why the challenger replaces the champion without being compared with it, if it does."""
+        incumbent = self._champion_record()
+        if not incumbent:
+            return "the first fit"
+        if not self._champion:
+            return "the champion's folder was lost"
+        if self._why_stale:
+            return self._why_stale
+        if incumbent["settings_fingerprint"] is None:  # the first release stored none
+            changed = target_settings(self._champion.decisions) != target_settings(self._experiment.decisions)
+        else:
+            changed = incumbent["settings_fingerprint"] != self._fingerprints["settings_fingerprint"]
+        return "the settings changed" if changed else None
+
+    def _save(self, challenger: CalibratorVersion, fit: CrossValidatedModel) -> Record:
+        """Save the challenger, and return its row of `calibrators` without the gate's columns."""
+        weights = fit.probability_model.blend.weights
+        fingerprint = self._fingerprints["data_fingerprint"]
         return {
-            "version": fitted.version,
+            **self._fingerprints,
+            "version": challenger.version,
+            "path": save_version(self._context.warehouse, self._experiment, challenger, fingerprint),
             "fitted_at": datetime.now(UTC),
-            "pinned": False,
+            "night": self._night,
             "candidate": " + ".join(sorted(weights, key=lambda name: -weights[name])),
             "weights": weights,
             "cv_losses": fit.cv_losses,
-            "cv_metrics": values(fit.out_of_fold["probability"].to_numpy(), training.correct),
-            "methods": [*training.methods, *fitted.trained],
-            "labelled_rows": len(training),
-            "data_fingerprint": self._fingerprint,
-            "path": path,
-            "night": last_night(self.arrivals),
-            "new_labels": int(self._new.sum()),
-            "suspect_labels": int(has_key_in(training, self._suspects).sum()),
-            "settings_fingerprint": self._settings_fingerprint,
+            "cv_metrics": values(fit.out_of_fold["probability"].to_numpy(), self._training.correct),
+            "methods": [*self._training.methods, *challenger.trained],
+            "labelled_rows": len(self._training),
+            "new_labels": int(self._is_new_label.sum()),
+            "suspect_labels": int(has_key_in(self._training, self._suspects).sum()),
+            "pinned": False,
             "pruned": False,
         }
 
-    @cached_property
-    def _history(self) -> pl.DataFrame:
-        return self.warehouse.read(CALIBRATORS, self.experiment.name)
+    def _champion_record(self) -> Record | None:
+        champions = self._history.filter(status="champion")
+        return champions.row(0, named=True) if champions.height else None
+
+    def _plan(self) -> FitPlan:
+        settings, trained = self._context.settings, self._selection.trained
+        return FitPlan(
+            calibration=settings.calibration,
+            decisions=self._experiment.decisions,
+            seed=settings.seed,
+            trained_methods=trained,
+            costly_methods=costly_methods([*self._training.methods, *trained]),
+            people_only=settings.hedging.people_only,
+        )
 
     @cached_property
-    def _incumbent(self) -> Line | None:
-        return next(self._history.filter(status="champion").iter_rows(named=True), None)
-
-    @cached_property
-    def _champion(self) -> CalibratorVersion | None:
-        return find_champion(self.warehouse, self._history, missing_ok=True)
-
-    @cached_property
-    def _stale(self) -> str | None:
-        if not self._champion:
+    def _why_stale(self) -> str | None:
+        champion, experiment = self._champion, self._experiment
+        if not champion:
             return None
-        inputs = self._champion.inputs
-        mismatch = inputs.mismatch(self.examples, self.experiment.project.settings.encoder)
-        if why := staleness(inputs, self.experiment) or (mismatch and "the embeddings changed"):
-            return why
-        share = rejudged_share(self._champion, self._history, self.rows, self.arrivals, self.experiment.recency)
-        return "the answers were judged again" if share else None
+        if reason := why_stale(champion.inputs, experiment):
+            return reason
+        if why_unusable(champion.inputs, self._examples, experiment):
+            return "the embeddings changed"
+        if rejudged_share(champion, self._history, self._rows, self._arrivals, experiment.recency):
+            return "the answers were judged again"
+        return None
 
     @cached_property
-    def _takes_over(self) -> str | None:
-        """Why the challenger need not be compared with the champion."""
-        if not (self._champion and self._incumbent):
-            return "the champion's folder was lost" if self._incumbent else "the first fit"
-        same_settings = self._incumbent["settings_fingerprint"] in (None, self._settings_fingerprint)
-        same_settings &= self._champion.decisions == self.experiment.decisions
-        return self._stale or (None if same_settings else "the settings changed")
-
-    @cached_property
-    def _suspects(self) -> pl.DataFrame:
-        """The labels that were held tonight. They get one version of their own, for a person to accept."""
-        return self.arrivals.filter(held_since=last_night(self.arrivals))
-
-    @cached_property
-    def _usable(self) -> UsableRows:
-        held_before = self.arrivals.filter(HELD, pl.col("held_since") < last_night(self.arrivals))
-        return usable_rows(self.rows, held_before, self.experiment.recency)
-
-    @cached_property
-    def _new(self) -> Mask:
-        training = self._usable.training
-        return ~self._champion.training_record.has_labels(training) if self._champion else np.ones(len(training), bool)
+    def _is_new_label(self) -> Mask:
+        """For each training row, whether the champion has not been fitted on it as it is now."""
+        if not self._champion:
+            return np.ones(len(self._training), bool)
+        return ~self._champion.training_record.has_labels(self._training)
 
     @cached_property
     def _inputs(self) -> Inputs:
-        selection, own = self.experiment.select_methods(self.examples), self.examples["recorded_embedding"].count()
-        return describe_inputs(self.experiment, selection, self._usable.training, bool(own))
+        has_own_embeddings = self._examples["recorded_embedding"].count() > 0
+        return describe_inputs(self._experiment, self._selection, self._training, has_own_embeddings)
 
     @cached_property
-    def _plan(self) -> Plan:
-        settings, trained = self.experiment.project.settings, self.experiment.select_methods(self.examples).trained
-        costly = costly_methods([*self._usable.training.methods, *trained])
-        return Plan(settings.calibration, self.experiment.decisions, settings.seed, trained, costly)
+    def _row_fingerprints(self) -> list[str]:
+        return [self._training.fingerprint(), self._holdout.fingerprint()]
 
     @cached_property
-    def _fingerprint(self) -> str:
-        return digest([*(rows.fingerprint() for rows in self._usable), self._inputs.identity(), *self._plan.identity()])
-
-    @cached_property
-    def _settings_fingerprint(self) -> str:
-        experiment = self.experiment
-        named = experiment.dataset.methods or experiment.project.settings.methods
-        read_as = experiment.dataset.model_dump(include={"columns", "scores", "task"}, exclude_defaults=True)
-        sections = (experiment.recency, experiment.project.settings.sampling)
-        return digest(
-            [*self._plan.identity(), named, read_as, *(each.model_dump(exclude_defaults=True) for each in sections)]
-        )
+    def _fingerprints(self) -> dict[str, str]:
+        settings = digest(fit_settings(self._experiment))
+        data = digest([settings, self._row_fingerprints, self._inputs.required, self._selection.trained])
+        return {"data_fingerprint": data, "settings_fingerprint": settings}

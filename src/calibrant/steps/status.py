@@ -1,4 +1,4 @@
-"""How an experiment stands, in words: its freshness, its guarantee and its troubles."""
+"""Put an experiment's state into words, for `calibrant status` and the report: freshness, guarantee and warnings."""
 
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -8,53 +8,66 @@ import polars as pl
 from calibrant import tables
 from calibrant.calibration.champion import find_champion
 from calibrant.errors import CalibrantError
-from calibrant.steps.calibrator_inputs import staleness
-from calibrant.steps.checks import CHECKS
+from calibrant.steps.checks.calibration import has_champion, target_certified
 from calibrant.steps.experiments import Experiment
+from calibrant.steps.fit_settings import why_stale
 from calibrant.steps.freshness import stale_tables
+from calibrant.steps.graph import all_steps
 from calibrant.store.warehouse import Warehouse
 
-SAID_ALREADY = ("has_champion", "target_certified")
 FRESH = "fresh"
+MAX_CAUSES_NAMED = 4
+SHOWN_ELSEWHERE = (has_champion, target_certified)  # the lines on the champion already say what these checks find
 
 
 def reported_split(metrics: pl.DataFrame) -> str:
-    """The test rows, unless none of them has a label."""
+    """Return the split whose figures are shown: `test`, unless no test row has a label."""
     return "test" if metrics.filter(split="test")["n"].sum() else "train"
 
 
-def promise(row: dict[str, Any]) -> str:
-    """What a row of `thresholds` aims at."""
-    return f"at most {row['target_error'] * 100:g}% wrong with {row['confidence'] * 100:g}% confidence"
+def promise(threshold: dict[str, Any]) -> str:
+    """Describe the target of a row of `thresholds`."""
+    return f"at most {threshold['target_error'] * 100:g}% wrong with {threshold['confidence'] * 100:g}% confidence"
 
 
-def guarantee(row: dict[str, Any]) -> str:
-    if row["reason"]:
-        return f"No threshold can be certified for {promise(row)}: {row['reason']}. Every answer is escalated."
-    return f"Answering from {row['threshold']:.3f} covers {row['coverage']:.0%} of questions, {promise(row)}."
+def guarantee(threshold: dict[str, Any]) -> str:
+    """Describe a row of `thresholds` in a sentence: what is certified, or why nothing is."""
+    target = promise(threshold)
+    if threshold["reason"]:
+        return f"No threshold can be certified for {target}: {threshold['reason']}. Every answer is escalated."
+    return f"Answering from {threshold['threshold']:.3f} covers {threshold['coverage']:.0%} of questions, {target}."
 
 
 def freshness(experiment: Experiment, warehouse: Warehouse) -> str:
+    """Return `fresh`, or say that the experiment is stale or cannot run, and why."""
     try:
         stale = stale_tables(experiment, warehouse)
     except CalibrantError as error:
         return f"cannot run. {error}"
-    if tables.EXAMPLES.name not in warehouse.current(experiment.name) and len(stale) == len(tables.PIPELINE):
+    if not stale:
+        return FRESH
+    if experiment.name not in warehouse.experiments():
         return "stale (never run)"
     causes = [f"{table}: {why}" for table, why in stale.items() if not why.endswith("is stale")]
-    if tables.GENERATIONS.name in stale:
+    if tables.SCORES.name in stale:
         champion = find_champion(warehouse, warehouse.read(tables.CALIBRATORS, experiment.name), missing_ok=True)
-        if champion and (why := staleness(champion.inputs, experiment)):
+        if champion and (why := why_stale(champion.inputs, experiment)):
             causes.insert(0, f"the champion is stale: {why}")
-    return f"stale ({'; '.join(causes[:3])})" if stale else FRESH
+    return f"stale ({'; '.join(causes[:MAX_CAUSES_NAMED])})"
 
 
 def remarks(
     name: str, warehouse: Warehouse, of: Iterable[tables.Table], quiet: Collection[tables.Table] = ()
 ) -> list[str]:
-    """Each step's own note, but for the `quiet` ones, and what its checks find."""
+    """Return the notes that the tables' steps left, and then what their checks find. `quiet` tables give no notes."""
     writes = warehouse.current(name)
-    written = [table for table in of if table.name in writes]
-    notes = dict.fromkeys(writes[table.name].note for table in written if table not in quiet)
-    checked = [check for check in CHECKS if check.table in written and check.name not in SAID_ALREADY]
-    return [*filter(None, [*notes, *(check.problem(warehouse.scan(check.table, name)) for check in checked)])]
+    wanted = {table.name for table in of} & writes.keys()
+    steps = [step for step in all_steps() if step.name in wanted]
+    notes = dict.fromkeys(writes[step.name].note for step in steps if step.table not in quiet)
+    findings = [
+        step.run_check(check, warehouse, name)
+        for step in steps
+        for check in step.checks
+        if check not in SHOWN_ELSEWHERE
+    ]
+    return [remark for remark in (*notes, *findings) if remark]

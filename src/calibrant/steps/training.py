@@ -1,165 +1,141 @@
-"""An experiment's side of Rewarding Doubt: the job that it asks for, and the adapter that it uses."""
+"""The steps of Rewarding Doubt: train an adapter on request, and read the confidence that the adapted model states."""
 
 import json
-from dataclasses import fields
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
-from calibrant._internal.files import atomic_write
-from calibrant._internal.hashing import digest, uniform
-from calibrant.calibration.rows import HELD, MIN_LABELS, TRAINING
-from calibrant.config import Model
-from calibrant.doubt.job import ADAPTER, PLAN, RESULT, ROWS, Plan
-from calibrant.engines.local import ChatTokenizer
-from calibrant.engines.protocol import Request
-from calibrant.errors import CalibrantError, first_line
-from calibrant.scoring.doubt import ALTERNATIVES, NUMBERS, doubt_request
+from calibrant import tables
+from calibrant.doubt.job import ADAPTER, RESULT, ROWS, Plan
+from calibrant.scoring.doubt import ALTERNATIVES, METHODS, read_doubt
+from calibrant.scoring.prompts import template_text
+from calibrant.scoring.scores import to_score_rows
+from calibrant.steps.checks import training as checks
+from calibrant.steps.checks.answers import scores_present
 from calibrant.steps.experiments import Experiment
+from calibrant.steps.recipes import non_defaults
+from calibrant.steps.step import TRAIN, AdaptedModel, CalledModel, StepContext, step
+from calibrant.steps.training_job import prepare_job
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import ANSWER_KEY, PPO_RUNS, PPO_STEPS
 
-REWARD_SCALE, WITH_SEVERAL_ANSWERS = 10, 5
-
-
-class Adapter(NamedTuple):
-    model: Model
-    folder: Path
+LAUNCH_SETTINGS = {"launch", "ray_address", "cron", "scheduled"}  # where and when a job runs, not what it learns
 
 
-def local_model(experiment: Experiment) -> Model:
-    if not experiment.model:
-        raise CalibrantError(
-            f"{experiment.name} has recorded answers and no model to train. Name a local one, as in "
-            f"`calibrant add FILE --name {experiment.dataset_name} --model HUGGING_FACE_NAME --replace`."
-        )
-    if experiment.model.engine == "openai":
-        raise CalibrantError(
-            f"{experiment.model_name} is behind a server. Training needs its weights: use transformers or vllm."
-        )
-    return experiment.model
+def _training_settings(experiment: Experiment) -> dict[str, Any]:
+    return {
+        "model": experiment.model.identity() if experiment.model else None,
+        "prompts": {"doubt": template_text("doubt")},
+        "doubt": experiment.project.settings.doubt.model_dump(exclude=LAUNCH_SETTINGS),
+    }
 
 
-def prepare_job(experiment: Experiment, examples: pl.DataFrame, answers: pl.DataFrame, arrivals: pl.DataFrame) -> Path:
-    """The job's folder. It is named by what it holds, so asking for the same job again resumes it."""
-    model, settings, task = local_model(experiment), experiment.project.settings.doubt, experiment.dataset.task
-    labelled = answers.join(examples, on="example_id").filter(TRAINING).drop_nulls("answer")
-    labelled = labelled.join(arrivals.filter(HELD), on=ANSWER_KEY, how="anti").sort(ANSWER_KEY)
-    _check_enough(labelled)
-    chat, requests = chat_tokenizer(model), [doubt_request(row, task) for row in labelled.iter_rows(named=True)]
-    tokens = {group[0]: prompt for group, prompt in chat.encode(requests)[0]}  # one that is too long is left out
-    rows = labelled.select(
-        "correct",
-        tokens=pl.Series([tokens.get(request) for request in requests], dtype=pl.List(pl.Int32)),
-        is_validation=uniform(labelled["group_id"], "validation") < settings.validation_share,
-    ).drop_nulls()
-    if not 0 < rows["is_validation"].sum() <= rows.height - 2 * settings.processes:
-        raise CalibrantError("There are too few groups of questions for both training and validation. Label more.")
-    plan = Plan(
-        model=model.model,
-        revision=model.revision,
-        options=model.options if model.engine == "transformers" else {},
-        action_tokens=_action_tokens(
-            chat, labelled[int(labelled["question"].str.len_chars().arg_min() or 0)], experiment
-        ),
-        reward_scale=WITH_SEVERAL_ANSWERS if "answer_set" in labelled["kind"] else REWARD_SCALE,
-        **settings.model_dump(include={field.name for field in fields(Plan)}),
-    )
-    folder = experiment.project.warehouse_path / "adapters" / experiment.name / digest([vars(plan), rows.rows()])[:12]
-    if not folder.exists():
-        with atomic_write(folder) as draft:
-            draft.mkdir()
-            (draft / PLAN).write_text(json.dumps(vars(plan)))
-            rows.write_parquet(draft / ROWS)
-    return folder
-
-
-def record_run(history: pl.DataFrame, folder: Path, experiment: Experiment) -> pl.DataFrame:
-    """The table `ppo_runs`, with this finished job as the one in use."""
-    path = (folder / ADAPTER).relative_to(experiment.project.warehouse_path).as_posix()
-    if path not in history["adapter_path"]:
-        plan, result = Plan.read(folder), json.loads((folder / RESULT).read_text())
-        is_validation = pl.read_parquet(folder / ROWS, glob=False)["is_validation"]
-        line = {
-            **vars(plan),
-            **result["best"],
-            "run": history.height + 1,
-            "finished_at": datetime.now(UTC),
-            "model_name": experiment.model_name,
-            "settings": json.dumps(vars(plan)),
-            "adapter_path": path,
-            "device": result["device"],
-            "training_rows": (~is_validation).sum(),
-            "validation_rows": is_validation.sum(),
-            "steps": len(result["steps"]) - 1,
-            "best_step": result["best"]["step"],
+@step(tables.PPO_RUNS, settings=_training_settings, checks=[checks.policy_not_collapsed], job=TRAIN, keeps_history=True)
+def build_ppo_runs(
+    context: StepContext, examples: pl.DataFrame, answers: pl.DataFrame, arrivals: pl.DataFrame
+) -> pl.DataFrame:
+    folder = prepare_job(context.experiment, examples, answers, arrivals)
+    context.model_pool.engine_manager.release()  # the job needs the memory
+    if context.run_training_job:
+        context.run_training_job(folder)
+    runs = context.stored(tables.PPO_RUNS)
+    adapter_path = (folder / ADAPTER).relative_to(context.warehouse.root).as_posix()
+    if adapter_path not in runs["adapter_path"]:
+        record = _describe_run(folder) | {
+            "run": runs.height + 1,
+            "model_name": context.experiment.model_name,
+            "adapter_path": adapter_path,
         }
-        history = history.vstack(pl.DataFrame([line], PPO_RUNS.schema))
-    return history.with_columns(in_use=pl.col("adapter_path") == path)
+        runs = runs.vstack(pl.DataFrame([record], tables.PPO_RUNS.schema))
+    return runs.with_columns(in_use=pl.col("adapter_path") == adapter_path)
 
 
-def record_steps(earlier: pl.DataFrame, runs: pl.DataFrame, warehouse: Warehouse) -> pl.DataFrame:
-    lines = [
-        {"run": run, **step}
-        for run, path in runs.join(earlier, on="run", how="anti").select("run", "adapter_path").rows()
-        for step in json.loads((warehouse.root / path).with_name(RESULT).read_text())["steps"]
-    ]
-    return earlier.vstack(pl.DataFrame(lines, PPO_STEPS.schema))
+def _describe_run(folder: Path) -> dict[str, Any]:
+    """Return the columns of `ppo_runs` that a finished job's folder gives."""
+    plan = vars(Plan.read(folder))
+    result = json.loads((folder / RESULT).read_text())
+    is_validation = pl.read_parquet(folder / ROWS, glob=False)["is_validation"]
+    return {
+        **plan,
+        **result["best"],
+        "finished_at": datetime.now(UTC),
+        "settings": json.dumps(plan),
+        "device": result["device"],
+        "training_rows": (~is_validation).sum(),
+        "validation_rows": is_validation.sum(),
+        "steps": len(result["steps"]) - 1,  # step 0 is the untrained model
+        "best_step": result["best"]["step"],
+    }
 
 
-def run_in_use(experiment: Experiment) -> dict[str, Any] | None:
-    runs = Warehouse(experiment.project.warehouse_path).read(PPO_RUNS, experiment.dataset.adapter or experiment.name)
-    return next(runs.filter("in_use").iter_rows(named=True), None)
+@step(tables.PPO_STEPS, checks=[checks.training_stable], job=TRAIN, keeps_history=True)
+def build_ppo_steps(context: StepContext, ppo_runs: pl.DataFrame) -> pl.DataFrame:
+    earlier = context.stored(tables.PPO_STEPS)
+    records = []
+    for run, adapter_path in ppo_runs.join(earlier, on="run", how="anti").select("run", "adapter_path").rows():
+        result = json.loads((context.warehouse.root / adapter_path).with_name(RESULT).read_text())
+        records += [{"run": run, **figures} for figures in result["steps"]]
+    return earlier.vstack(pl.DataFrame(records, tables.PPO_STEPS.schema))
 
 
-def find_adapter(experiment: Experiment) -> tuple[Adapter | None, str | None]:
-    """The adapter that gives the experiment's `rewarding_doubt`, or why there is none though one is wanted."""
+def find_adapter(
+    experiment: Experiment, own_runs: pl.DataFrame | None = None
+) -> tuple[AdaptedModel | None, str | None]:
+    """Return the adapted model that gives `rewarding_doubt`. If there is none though one is wanted, say why.
+
+    It comes from the experiment's own training runs, unless the dataset's `adapter` names another experiment.
+    """
+    project = experiment.project
     source = experiment.dataset.adapter or experiment.name
+    if own_runs is not None and source == experiment.name:
+        runs = own_runs
+    else:
+        runs = Warehouse(project.warehouse_path).read(tables.PPO_RUNS, source)
     remedy = f"There is no rewarding_doubt until `calibrant train {source}`"
-    if not (run := run_in_use(experiment)):
-        return (
-            None,
-            f"{remedy}." if experiment.dataset.adapter or "rewarding_doubt" in experiment.method_names else None,
-        )
-    model, folder = (
-        experiment.project.settings.models.get(run["model_name"]),
-        experiment.project.warehouse_path / run["adapter_path"],
-    )
+    if not runs["in_use"].any():
+        is_wanted = experiment.dataset.adapter or "rewarding_doubt" in experiment.method_names
+        return None, f"{remedy}." if is_wanted else None
+
+    run = runs.filter("in_use").row(0, named=True)
+    model = project.settings.models.get(run["model_name"])
     if not model or model.engine == "openai" or (model.model, model.revision) != (run["model"], run["revision"]):
         return None, f"{remedy}: the model has changed since its adapter was trained."
+    folder = project.warehouse_path / run["adapter_path"]
     if not folder.exists():
         return None, f"{remedy}: {folder} is missing."
-    reading = {"logprobs": True, "top_logprobs": ALTERNATIVES, "thinking_tokens": 0}
-    return Adapter(model.model_copy(update=reading), folder), None
+    for_reading = model.model_copy(update={"logprobs": True, "top_logprobs": ALTERNATIVES, "thinking_tokens": 0})
+    return AdaptedModel(for_reading, folder), None
 
 
-def _check_enough(labelled: pl.DataFrame) -> None:
-    if labelled.height < MIN_LABELS:
-        raise CalibrantError(f"{labelled.height} training answers have a label, and training takes {MIN_LABELS}.")
-    if labelled["correct"].n_unique() == 1:
-        raise CalibrantError("The labelled training answers are all right or all wrong, so there is no doubt to learn.")
+def _doubt_settings(experiment: Experiment) -> dict[str, Any]:
+    adapter, note = find_adapter(experiment)
+    if not adapter:
+        return {"note": note}
+    return {
+        "adapter": adapter.folder.relative_to(experiment.project.warehouse_path).as_posix(),
+        "model": adapter.model.identity(),
+        "prompts": {"doubt": template_text("doubt")},
+        "task": non_defaults(experiment.dataset.task, "prompt", "examples"),
+    }
 
 
-def chat_tokenizer(model: Model) -> ChatTokenizer:
-    import transformers
-
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(model.model, revision=model.revision)
-    except (OSError, ValueError) as error:
-        raise CalibrantError(f"Cannot load {model.model}: {first_line(error)}") from error
-    return ChatTokenizer(tokenizer, model, model.max_model_len or tokenizer.model_max_length)
+def _adapted_model(experiment: Experiment) -> list[CalledModel]:
+    adapter, _ = find_adapter(experiment)
+    return [adapter] if adapter else []
 
 
-def _action_tokens(chat: ChatTokenizer, example: pl.DataFrame, experiment: Experiment) -> list[list[int]]:
-    """How each number is written at the end of a prompt."""
-    requests: list[Request] = [
-        doubt_request(example.row(0, named=True), experiment.dataset.task, said) for said in ("", *NUMBERS)
-    ]
-    prompt, *endings = map(chat.tokens, requests)
-    *digits, ten = actions = [tokens[len(prompt) :] for tokens in endings]
-    is_plain = all(len(digit) == 1 for digit in digits) and (len(ten) == 1 or ten == digits[1] + digits[0])
-    if not is_plain or any(tokens[: len(prompt)] != prompt for tokens in endings):
-        raise CalibrantError("The model's tokenizer does not give each digit a token of its own, which training needs.")
-    return actions
+@step(tables.DOUBT_SCORES, settings=_doubt_settings, checks=[scores_present], calls=_adapted_model)
+def build_doubt_scores(
+    context: StepContext, examples: pl.DataFrame, answers: pl.DataFrame, ppo_runs: pl.DataFrame
+) -> pl.DataFrame:
+    adapter, context.note = find_adapter(context.experiment, ppo_runs)
+    if not adapter:
+        return tables.DOUBT_SCORES.empty()
+    rows = answers.join(examples, on="example_id")
+    ask = context.model_pool.client(adapter.model, adapter.folder).ask
+    results, calls = read_doubt(rows.drop_nulls("answer"), context.experiment.dataset.task, ask)
+    no_generations = tables.GENERATIONS.empty()
+    scores = pl.concat(to_score_rows(results[method.name], method, rows, no_generations) for method in METHODS)
+    recorded = examples["recorded_scores"].map.keys().explode()  # a file's own score is never replaced
+    return scores.update(calls, on=tables.ANSWER_KEY).remove(pl.col("method").is_in(recorded.implode()))

@@ -1,4 +1,4 @@
-"""Running a training job's folder in a process of its own, here or on a Ray cluster."""
+"""Run a training job's folder in a process of its own, here or on a Ray cluster."""
 
 import json
 import signal
@@ -20,24 +20,28 @@ Files = dict[str, bytes]
 
 
 def run_here(folder: Path) -> Iterator[Event]:
+    """Run the job in a subprocess, and yield its progress events."""
     command = [sys.executable, "-m", "calibrant.doubt.running", str(folder)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            for event in (json.loads(line) for line in process.stdout or () if line.startswith('{"')):
+            for line in process.stdout or ():
+                if not line.startswith('{"'):  # a library's own output
+                    continue
+                event = json.loads(line)
                 if "error" in event:
                     raise CalibrantError(event["error"])
                 yield event
         except BaseException:
             process.terminate()
             raise
-    if process.returncode == -signal.SIGKILL:  # which is how the system takes memory back
+    if process.returncode == -signal.SIGKILL:  # the system kills a process in this way when memory runs out
         raise CalibrantError(f"Training was killed. Run it again to resume. If the system did it: {OUT_OF_MEMORY}")
     if process.returncode:
         raise CalibrantError(f"Training failed with exit code {process.returncode}. Its log above has the cause.")
 
 
 def run_on_ray(folder: Path, address: str | None) -> Iterator[Event]:
-    """The files travel with the job and its checkpoints come back, so the cluster needs no shared disk."""
+    """Run the job on a Ray node, and yield its progress. Files travel with it, so no shared disk is needed."""
     with ray_session(address) as ray:
         nodes = live_nodes(ray)
         wanted = Plan.read(folder).processes
@@ -46,14 +50,15 @@ def run_on_ray(folder: Path, address: str | None) -> Iterator[Event]:
             raise CalibrantError(
                 f"doubt.processes is {wanted}, and no node has more than {most_gpus:g} GPUs. Lower it."
             )
-        share = {"num_gpus": wanted} if most_gpus else {"num_cpus": max(node.get("CPU", 0) for node in nodes)}
+        resources = {"num_gpus": wanted} if most_gpus else {"num_cpus": max(node.get("CPU", 0) for node in nodes)}
         # A retry would start from the checkpoint that it was sent, and not the last one.
         task: Any = ray.remote(_run_elsewhere)
         try:
-            for sent in task.options(**share, max_retries=0).remote(_pack(folder, PLAN, ROWS, CHECKPOINT)):
+            for sent in task.options(**resources, max_retries=0).remote(_pack(folder, PLAN, ROWS, CHECKPOINT)):
                 event, files = ray.get(sent)
                 _unpack(files, folder)
-                yield from filter(None, [event])
+                if event:
+                    yield event
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", None)
             lost = f"The Ray job was lost ({type(error).__name__}). Run it again to resume."
@@ -71,9 +76,10 @@ def _run_elsewhere(files: Files) -> Iterator[tuple[Event | None, Files]]:
 
 def _pack(folder: Path, *patterns: str) -> Files:
     files = {}
-    for path in (path for pattern in patterns for path in folder.glob(pattern)):
-        with suppress(FileNotFoundError):  # the last checkpoint goes as the job ends
-            files[path.relative_to(folder).as_posix()] = path.read_bytes()
+    for pattern in patterns:
+        for path in folder.glob(pattern):
+            with suppress(FileNotFoundError):  # the last checkpoint is deleted as the job ends
+                files[path.relative_to(folder).as_posix()] = path.read_bytes()
     return files
 
 

@@ -1,4 +1,4 @@
-"""An experiment's calibrators, as the table `calibrators` lists them: finding the champion, and changing it."""
+"""Edit the table `calibrators`: retire the champion, roll back to an earlier version, or promote a held one."""
 
 from typing import Any
 
@@ -7,11 +7,11 @@ import polars as pl
 from calibrant.errors import CalibrantError
 
 VERSION, STATUS = pl.col("version"), pl.col("status")
-KEPT = ~pl.col("pruned").fill_null(False)
+KEPT = ~pl.col("pruned").fill_null(False)  # versions whose folders have not been pruned
 
 
 def amend(history: pl.DataFrame, which: pl.Expr, then: str | None = None, **values: object) -> pl.DataFrame:
-    """Set some columns of some versions. `then` is added to their reasons, which so tell their whole story."""
+    """Set columns on the versions that `which` selects. `then` is appended to their `reason`."""
     changes = {name: pl.lit(value) for name, value in values.items()}
     if then:
         changes["reason"] = pl.col("reason") + f"; then {then}"
@@ -19,12 +19,13 @@ def amend(history: pl.DataFrame, which: pl.Expr, then: str | None = None, **valu
 
 
 def retire(history: pl.DataFrame, successor: int) -> pl.DataFrame:
+    """Retire the champion in favour of another version."""
     replaced = (STATUS == "champion") & (successor != VERSION)
     return amend(history, replaced, f"replaced by version {successor}", status="retired", pinned=False)
 
 
 def roll_back(history: pl.DataFrame, version: int | None) -> tuple[pl.DataFrame, str]:
-    """The table with an earlier champion restored and pinned, and what to say of it."""
+    """Restore and pin a version, by default the previous champion. Return the new table, and a message."""
     current = _champion(history)["version"]
     if version is None:
         earlier = history.filter(KEPT, current > VERSION, status="retired")
@@ -39,19 +40,20 @@ def roll_back(history: pl.DataFrame, version: int | None) -> tuple[pl.DataFrame,
 
 
 def promote(history: pl.DataFrame, version: int | None) -> tuple[pl.DataFrame, str]:
-    """The table with a version accepted and no pin, and what to say of it. By default it is the latest held one."""
+    """Accept a version, by default the latest held one, and lift any pin. Return the new table, and a message."""
     champion = _champion(history)
     if version is None:
         # Lifting a pin must not accept labels that were held before it.
-        held = history.filter((champion["version"] if champion["pinned"] else 0) < VERSION, KEPT, status="held")
+        held = history.filter(KEPT, status="held")
+        if champion["pinned"]:
+            held = held.filter(champion["version"] < VERSION)
         if held.is_empty() and not champion["pinned"]:
             raise CalibrantError("No version is held or pinned. To promote a rejected or retired one, give its number.")
         version = max(held["version"], default=champion["version"])
     if version == champion["version"]:
         then = "unpinned by a person" if champion["pinned"] else None
-        return amend(
-            history, VERSION.eq(version), then, pinned=False
-        ), f"Version {version} stays the champion, unpinned."
+        unpinned = amend(history, VERSION.eq(version), then, pinned=False)
+        return unpinned, f"Version {version} stays the champion, unpinned."
     suspect = _find(history, version)["suspect_labels"]
     promoted = amend(retire(history, version), VERSION.eq(version), "promoted by a person", status="champion")
     accepted = f" Its {suspect:,} suspect labels are accepted." if suspect else ""

@@ -24,7 +24,7 @@ SHARED = "_project"  # stands for the experiment of a shared table
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that a table's content rests on. While it stays the same, the table is fresh."""
+    """Everything that a table's content depends on. While it stays the same, the table is fresh."""
 
     input_fingerprints: dict[str, str]
     settings: dict[str, Any]
@@ -54,7 +54,7 @@ class Warehouse:
             )
 
     def create(self) -> None:
-        """Make whatever is missing from an empty warehouse."""
+        """Create whatever is missing from an empty warehouse."""
         for table in TABLES.values():
             # An earlier release's placeholder may lack columns that the views now name.
             path = self.path(table, PLACEHOLDER)
@@ -65,7 +65,7 @@ class Warehouse:
                 draft.write_text(json.dumps({"format": FORMAT}))
 
     def lock(self, name: str) -> BaseFileLock:
-        """A lock among processes. The system frees it if its holder dies."""
+        """Return a lock shared between processes. The system frees it if its holder dies."""
         return FileLock(self.root / "locks" / f"{name}.lock")
 
     def path(self, table: Table, experiment: str) -> Path:
@@ -73,21 +73,21 @@ class Warehouse:
         return self.root / "tables" / table.name / f"{name}.parquet"
 
     def folders(self, experiment: str) -> list[Path]:
-        """Where the experiment keeps what is no table."""
+        """Return the folders of the experiment's saved calibrators and adapters."""
         return [self.root / kind / experiment for kind in ("calibrators", "adapters")]
 
     def experiments(self) -> list[str]:
-        """Those that have any results."""
+        """Return the names of the experiments that have results."""
         files = self.path(LINEAGE, PLACEHOLDER).parent.glob("*.parquet")
         return sorted(file.stem for file in files if file.stem not in (PLACEHOLDER, SHARED))
 
     def scan(self, table: Table, experiment: str) -> pl.LazyFrame:
-        """The experiment's rows, without the `experiment` column. Empty if they were never written."""
+        """Scan the experiment's rows, without the `experiment` column. Empty if they were never written."""
         path = self.path(table, experiment)
         return _scan(table, path) if path.exists() else table.empty().lazy()
 
     def read(self, table: Table, experiment: str) -> pl.DataFrame:
-        """Safe while a run replaces the file. A scan opens it twice, and might see two versions."""
+        """Read the experiment's rows. Unlike `scan`, which opens the file twice, this is safe while a run writes."""
         path = self.path(table, experiment)
         return _scan(table, path.read_bytes()).collect() if path.exists() else table.empty()
 
@@ -120,13 +120,13 @@ class Warehouse:
         self.write(table, experiment, frame, last.recipe if last else Recipe({}, {}), command, note)
 
     def current(self, experiment: str) -> Mapping[str, Write]:
-        """The last write of each table, provided that the file is still what was written."""
+        """Return the last write of each table whose file is still what was written."""
         lineage = self.read(LINEAGE, SHARED).vstack(self.read(LINEAGE, experiment))
         latest = lineage.unique("table_name", keep="last", maintain_order=True)
         writes = {}
         for row in latest.iter_rows(named=True):
             if row["table_name"] not in TABLES:
-                continue  # a later release's
+                continue  # a table of a later release
             path = self.path(TABLES[row["table_name"]], experiment)
             if path.exists() and digest_file(path) == row["fingerprint"]:
                 recipe = Recipe(row["input_fingerprints"], json.loads(row["settings"]))
@@ -143,7 +143,7 @@ class Warehouse:
             with atomic_write(path) as draft:
                 named = frame.with_columns(experiment=pl.repeat(experiment, pl.len()))
                 named.select(column.name for column in table.columns).write_parquet(draft)
-        except pl.exceptions.ComputeError as error:  # which is how Polars tells of a full disk
+        except pl.exceptions.ComputeError as error:  # Polars reports a full disk in this way
             raise CalibrantError(
                 f"Cannot write {path}: {str(error).rpartition(': ')[2]}. Finished work is kept."
             ) from error

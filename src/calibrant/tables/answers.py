@@ -1,4 +1,4 @@
-"""From files to answers and their raw scores."""
+"""The tables from a dataset's files to its judged answers and their raw confidence scores."""
 
 import polars as pl
 
@@ -24,7 +24,6 @@ from calibrant.tables.table import (
 EXAMPLES = Table(
     "examples",
     "One row per question under one task, with whatever its file recorded about it.",
-    inputs=(),
     key=("example_id",),
     own_columns=(
         EXAMPLE_ID,
@@ -44,13 +43,17 @@ EXAMPLES = Table(
         Column("features", pl.Map(TEXT, TEXT), "The file's `feature_<name>` columns, which the calibrator reads."),
         Column("weight", NUMBER, "The file's `weight`: how many rows of the traffic a labelled row stands for."),
         Column("audited", FLAG, "The file's `audited`: whether the row was drawn for labelling at random."),
-        Column("label_file", TEXT, "The file that its label came from, or else the row itself."),
+        Column("label_file", TEXT, "The file that the label came from: a label file, or else the row's own file."),
         Column("recorded_answer", TEXT, "The file's `answer`. Null where a model answers here."),
         Column("recorded_correct", FLAG, "The file's `correct`."),
         Column("recorded_grade", TEXT, "The file's `grade`: `right`, `partly` or `wrong`."),
         Column("recorded_reply", TEXT, "The file's `reply`."),
         Column("recorded_samples", TEXTS, "The file's `samples`."),
-        Column("recorded_scores", pl.Map(TEXT, NUMBER), "The file's scores by method, so that higher is surer."),
+        Column(
+            "recorded_scores",
+            pl.Map(TEXT, NUMBER),
+            "The file's scores by method, turned so that higher means more confident.",
+        ),
         Column("recorded_completion", TEXT, "The file's `completion`, or a batch's result, as JSON."),
         Column("recorded_probabilities", pl.Map(TEXT, NUMBER), "The file's probability for each label."),
         Column("recorded_embedding", VECTOR, "The file's `embedding`."),
@@ -60,23 +63,26 @@ EXAMPLES = Table(
 GENERATIONS = Table(
     "generations",
     "One row per model call, failed ones included.",
-    inputs=(EXAMPLES,),
     key=(*ANSWER_KEY, "purpose", "sample"),
     own_columns=(
         EXAMPLE_ID,
         ANSWER_INDEX,
         Column("purpose", TEXT, "What the call was for: `answer`, `sample`, or a method's name.", True),
-        Column("sample", INTEGER, "Which draw of the same prompt.", True),
+        Column("sample", INTEGER, "The sample's number, from 0, where one prompt is asked several times.", True),
         Column("prompt", TEXT, "The messages sent, as JSON. Null for a completion that a file recorded."),
         Column("temperature", NUMBER, "The sampling temperature."),
         Column("max_tokens", INTEGER, "The limit on the reply, besides the model's `thinking_tokens`."),
         Column("text", TEXT, "The reply, untouched."),
         Column("tokens", TEXTS, "The reply's tokens, where log-probabilities were asked for."),
         Column("logprobs", NUMBERS, "The natural log of each token's probability, where the server gave one."),
-        Column("alternatives", pl.List(pl.List(ALTERNATIVE)), "For each token, the likeliest at its place."),
+        Column("alternatives", pl.List(pl.List(ALTERNATIVE)), "For each token, the likeliest alternatives to it."),
         Column("hidden", VECTOR, "For `probe`: a late layer's state at the answer's last token."),
-        Column("prompt_tokens", INTEGER, "Tokens read. A server's count for several samples is on the first."),
-        Column("completion_tokens", INTEGER, "Tokens written, counted likewise."),
+        Column(
+            "prompt_tokens",
+            INTEGER,
+            "Tokens in the prompt. If one request drew several samples, the first has them all.",
+        ),
+        Column("completion_tokens", INTEGER, "Tokens in the reply, counted in the same way."),
         Column("status", TEXT, "`ok`, `truncated`, `refused`, `tool_call`, `too_long` or `failed`.", True),
         Column("reason", TEXT, "Why the status is not `ok`."),
         Column("reasoning", TEXT, "What the model thought first, where the server gives that apart from `text`."),
@@ -88,7 +94,6 @@ GENERATIONS = Table(
 ANSWERS = Table(
     "answers",
     "One row per answer, with whether it is right.",
-    inputs=(EXAMPLES, GENERATIONS),
     key=ANSWER_KEY,
     own_columns=(
         EXAMPLE_ID,
@@ -106,38 +111,36 @@ ANSWERS = Table(
 LABEL_SCORES = Table(
     "label_scores",
     "One row per example, method and label: what the model said of each possible answer.",
-    inputs=(EXAMPLES, GENERATIONS),
     key=("example_id", "method", "label"),
     own_columns=(
         EXAMPLE_ID,
         METHOD,
         Column("label", TEXT, "One of the example's labels; for `top_2` and `top_4`, a guess.", True),
-        Column("probability", NUMBER, "As the model stated it. An example's need not sum to 1.", True),
+        Column("probability", NUMBER, "As the model stated it. They need not sum to 1 over the labels.", True),
         Column("feedback", TEXT, "The model's first thoughts on this label."),
-        Column("reflection", TEXT, "Its check of those thoughts."),
-        Column("final_feedback", TEXT, "Its conclusion."),
+        Column("reflection", TEXT, "The model's check of its first thoughts."),
+        Column("final_feedback", TEXT, "The model's conclusion on this label."),
         Column("argument_for", TEXT, "In a debate, the case for this label."),
-        Column("argument_against", TEXT, "The case against it."),
+        Column("argument_against", TEXT, "In a debate, the case against this label."),
     ),
 )
 
 SCORES = Table(
     "scores",
     "One row per answer and confidence method, before calibration.",
-    inputs=(EXAMPLES, GENERATIONS, ANSWERS, LABEL_SCORES),
     key=(*ANSWER_KEY, "method"),
     own_columns=(
         EXAMPLE_ID,
         ANSWER_INDEX,
         METHOD,
-        Column("score", NUMBER, "Confidence in `prediction`. Higher is surer."),
+        Column("score", NUMBER, "The method's confidence in `prediction`. Higher means more confident."),
         Column("reason", TEXT, "Why the score is null."),
         Column("is_probability", FLAG, "Whether the score claims to be a probability.", True),
         Column("prediction", TEXT, "The answer, or the method's own choice where it makes one."),
         Column("prediction_correct", FLAG, "Whether `prediction` is right."),
-        Column("answer_score", NUMBER, "The same formula for the experiment's answer. The calibrator reads this."),
-        Column("calls", INTEGER, "Calls made here for it, beyond the answer. Other methods may share them.", True),
-        Column("prompt_tokens", INTEGER, "The tokens that those calls read.", True),
-        Column("completion_tokens", INTEGER, "The tokens that they wrote.", True),
+        Column("answer_score", NUMBER, "The method's confidence in the row's answer. The calibrator reads this."),
+        Column("calls", INTEGER, "Model calls for this score, besides the answer's. Methods may share a call.", True),
+        Column("prompt_tokens", INTEGER, "Prompt tokens of those calls.", True),
+        Column("completion_tokens", INTEGER, "Reply tokens of those calls.", True),
     ),
 )

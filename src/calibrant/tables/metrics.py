@@ -1,18 +1,12 @@
-"""How good it all is, and where it came from."""
+"""The tables of metrics and of lineage."""
 
 import polars as pl
 
-from calibrant.tables.answers import ANSWERS, EXAMPLES, SCORES
-from calibrant.tables.calibration import CONFIDENCES, TRAINED_SCORES
-from calibrant.tables.hedging import BETAS, REWRITES
 from calibrant.tables.table import FLAG, INTEGER, NUMBER, SPLIT, TEXT, TIME, Column, Table
-from calibrant.tables.training import DOUBT_SCORES
 
 METRICS = Table(
     "metrics",
     "One row per method, split, slice and metric, with a 95% interval.",
-    inputs=(EXAMPLES, ANSWERS, SCORES, TRAINED_SCORES, DOUBT_SCORES, CONFIDENCES),
-    follows=(BETAS, REWRITES),
     key=("method", "split", "slice", "metric"),
     own_columns=(
         Column("version", INTEGER, "The champion at the time, if there was one."),
@@ -27,9 +21,9 @@ METRICS = Table(
         Column("metric", TEXT, "Such as `auroc`, `auprc`, `ece` or `brier`.", True),
         Column("value", NUMBER, "The figure."),
         Column("low", NUMBER, "The lower end of its interval, by a bootstrap over groups."),
-        Column("high", NUMBER, "The upper end."),
-        Column("n", INTEGER, "The labelled, scored answers behind it.", True),
-        Column("higher_is_better", FLAG, "The metric's direction.", True),
+        Column("high", NUMBER, "The upper end of that interval."),
+        Column("n", INTEGER, "The number of labelled, scored answers that it was measured on.", True),
+        Column("higher_is_better", FLAG, "Whether a higher value is better.", True),
         Column("reason", TEXT, "Why the value is null."),
     ),
 )
@@ -37,17 +31,21 @@ METRICS = Table(
 LINEAGE = Table(
     "lineage",
     "One row per write of a table for an experiment.",
-    inputs=(),
     key=("sequence",),
     own_columns=(
         Column("sequence", INTEGER, "The order of the experiment's writes.", True),
         Column("table_name", TEXT, "The table written.", True),
-        Column("run_id", TEXT, "The Dagster run that wrote it, or the command by which a person did.", True),
+        Column("run_id", TEXT, "The Dagster run that wrote it, or the command, such as `rollback`.", True),
         Column("fingerprint", TEXT, "The SHA-256 of the Parquet file.", True),
         Column("input_fingerprints", pl.Map(TEXT, TEXT), "The fingerprint of each table that it read.", True),
-        Column("settings", TEXT, "All else that it rests on, as JSON: files, model, prompts, settings.", True),
+        Column(
+            "settings",
+            TEXT,
+            "Everything else that the table depends on, as JSON: files, model, prompts, settings.",
+            True,
+        ),
         Column("rows", INTEGER, "Rows written.", True),
-        Column("written_at", TIME, "When.", True),
+        Column("written_at", TIME, "When the table was written.", True),
         Column("note", TEXT, "What the step had to say, such as why a fit was skipped."),
     ),
 )

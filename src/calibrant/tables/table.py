@@ -1,4 +1,4 @@
-"""What a table is, and the columns that many have."""
+"""The `Table` declaration, the registry of all tables, and the columns that several tables share."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,13 +21,16 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
+    """A table's name, key and columns. Creating one adds it to `TABLES`."""
+
     name: str
     description: str
-    inputs: tuple["Table", ...]
     key: tuple[str, ...]  # unique within an experiment
     own_columns: tuple[Column, ...]
-    follows: tuple["Table", ...] = ()  # further inputs, which are built only on request and may be absent
-    shared: bool = False  # one for the whole project, with no `experiment`
+    shared: bool = False  # one for the whole project, with no `experiment` column
+
+    def __post_init__(self) -> None:
+        TABLES[self.name] = self
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -41,14 +44,14 @@ class Table:
 
     @cached_property
     def _blank(self) -> list[pl.Series]:
-        """A null of each column."""
+        """One null value of each column's type."""
         return pl.DataFrame(schema=self.schema).clear(1).get_columns()
 
     def empty(self) -> pl.DataFrame:
         return pl.DataFrame(self._blank).clear()
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """The frame with exactly the declared columns and types. An absent column is null."""
+        """Return the frame with exactly the declared columns and types. An absent column is null."""
         given = frame.to_dict()
         return pl.DataFrame(
             [
@@ -58,9 +61,15 @@ class Table:
         )
 
     def violations(self, frame: pl.DataFrame) -> list[str]:
-        nulls = [c.name for c in self.own_columns if c.required and frame[c.name].has_nulls()]
-        repeats = frame.height - frame.n_unique(self.key)
-        return [f"{name} has nulls" for name in nulls] + ([f"{repeats} repeated keys"] if repeats else [])
+        """List the ways in which the frame breaks the declaration: nulls in required columns, and repeated keys."""
+        required = [column.name for column in self.own_columns if column.required]
+        violations = [f"{name} has nulls" for name in required if frame[name].has_nulls()]
+        if repeats := frame.height - frame.n_unique(self.key):
+            violations.append(f"{repeats} repeated keys")
+        return violations
+
+
+TABLES: dict[str, Table] = {}
 
 
 EXAMPLE_ID = Column("example_id", TEXT, "The file's `id`, or else a hash of the content.", True)

@@ -1,0 +1,18 @@
+"""`calibrant sql`: query the warehouse."""
+
+import sys
+
+from calibrant.cli.output import as_csv, print_table
+from calibrant.config.project import Project
+from calibrant.store import catalog
+from calibrant.store.warehouse import Warehouse
+
+
+def sql(project: Project, query: str | None, output_format: str) -> None:
+    rows = catalog.query(Warehouse(project.warehouse_path), query or catalog.CONTENTS)
+    if output_format == "csv":
+        sys.stdout.write(as_csv(rows))
+    elif output_format == "json":
+        sys.stdout.write(rows.write_json() + "\n")
+    else:
+        print_table(rows)

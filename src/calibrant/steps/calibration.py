@@ -1,0 +1,135 @@
+"""The steps from scores and similar questions to a fitted calibrator."""
+
+from typing import Any
+
+import polars as pl
+
+from calibrant import tables
+from calibrant.calibration.champion import find_champion
+from calibrant.calibration.neighbors import describe_neighbors
+from calibrant.calibration.rows import HELD, Rows, embed
+from calibrant.monitoring.recency import missing_timestamps_note, usable_rows
+from calibrant.monitoring.rejudging import MAX_REJUDGED_SHARE, rejudge, rejudged_share
+from calibrant.steps.answers import ANSWERS_CODE_VERSION
+from calibrant.steps.checks import calibration as checks
+from calibrant.steps.experiments import Experiment
+from calibrant.steps.fit_settings import fit_settings, serving_settings, why_stale, why_unusable
+from calibrant.steps.recipes import judge_settings, non_defaults
+from calibrant.steps.step import StepContext, step
+
+
+@step(
+    tables.EMBEDDINGS,
+    settings=lambda experiment: {"encoder": experiment.project.settings.encoder},
+    checks=[checks.vectors_alike],
+    calls=lambda experiment: [experiment.project.settings.encoder],
+)
+def build_embeddings(context: StepContext, examples: pl.DataFrame) -> pl.DataFrame:
+    return embed(examples, context.model_pool.encoder(context.settings.encoder).encode)
+
+
+def _arrivals_settings(experiment: Experiment) -> dict[str, Any]:
+    # The step must tell labels that a new judge changed from labels that the data changed.
+    return {"judging": {**judge_settings(experiment), "code_version": ANSWERS_CODE_VERSION}}
+
+
+@step(tables.ARRIVALS, settings=_arrivals_settings, checks=[checks.labels_trusted], keeps_history=True)
+def build_arrivals(
+    context: StepContext,
+    examples: pl.DataFrame,
+    generations: pl.DataFrame,
+    answers: pl.DataFrame,
+    scores: pl.DataFrame,
+    embeddings: pl.DataFrame,
+) -> pl.DataFrame:
+    from calibrant.monitoring.arrivals import last_night, record_arrivals, summary  # SciPy is slow to import
+
+    experiment = context.experiment
+    rows = Rows.of(examples, answers, embeddings, scores, generations)
+    earlier = context.stored(tables.ARRIVALS)
+    night = last_night(earlier) + 1
+    if "judging" in context.changed:
+        earlier = rejudge(rows, earlier, night)
+
+    # This is last night's champion. It is not an input, because tonight's `calibrators` is built after this step.
+    calibrators = context.stored(tables.CALIBRATORS)
+    champion = find_champion(context.warehouse, calibrators, missing_ok=True)
+    if champion and why_unusable(champion.inputs, examples, experiment):
+        champion = None
+    is_stale = False
+    if champion:
+        rejudged = rejudged_share(champion, calibrators, rows, earlier, experiment.recency)
+        is_stale = rejudged > MAX_REJUDGED_SHARE or why_stale(champion.inputs, experiment) is not None
+
+    arrivals = record_arrivals(rows, earlier, champion, is_stale, experiment.recency, night)
+    context.note = summary(arrivals)
+    return arrivals
+
+
+@step(
+    tables.DRIFT,
+    checks=[checks.questions_steady, checks.scores_steady, checks.accuracy_steady, checks.calibration_holds],
+    keeps_history=True,
+)
+def build_drift(
+    context: StepContext,
+    examples: pl.DataFrame,
+    answers: pl.DataFrame,
+    scores: pl.DataFrame,
+    embeddings: pl.DataFrame,
+    arrivals: pl.DataFrame,
+) -> pl.DataFrame:
+    from calibrant.monitoring.drift import measure_drift  # SciPy's statistics take a second to import
+
+    rows = Rows.of(examples, answers, embeddings, scores)
+    return measure_drift(rows, arrivals, context.stored(tables.DRIFT), context.settings.nightly.false_alarm_rate)
+
+
+def _neighbor_settings(experiment: Experiment) -> dict[str, Any]:
+    return {"neighbors": experiment.project.settings.calibration.neighbors, **non_defaults(experiment.recency)}
+
+
+@step(tables.NEIGHBOR_FEATURES, settings=_neighbor_settings, checks=[checks.no_own_neighbor])
+def build_neighbor_features(
+    context: StepContext,
+    examples: pl.DataFrame,
+    answers: pl.DataFrame,
+    embeddings: pl.DataFrame,
+    arrivals: pl.DataFrame,
+) -> pl.DataFrame:
+    """This table is for users. The calibrator searches for neighbours again within each fold, or labels would leak."""
+    rows = Rows.of(examples, answers, embeddings)
+    recency = context.experiment.recency
+    context.note = missing_timestamps_note(rows, recency)
+    training = usable_rows(rows, arrivals.filter(HELD), recency).training
+    return describe_neighbors(rows, training, context.settings.calibration.neighbors)
+
+
+def _calibrator_settings(experiment: Experiment) -> dict[str, Any]:
+    return {
+        **fit_settings(experiment),
+        **serving_settings(experiment),
+        **non_defaults(experiment.project.settings.nightly, "min_new_labels"),
+    }
+
+
+@step(
+    tables.CALIBRATORS,
+    settings=_calibrator_settings,
+    checks=[checks.has_champion, checks.champion_current],
+    keeps_history=True,
+)
+def build_calibrators(
+    context: StepContext,
+    examples: pl.DataFrame,
+    generations: pl.DataFrame,
+    answers: pl.DataFrame,
+    scores: pl.DataFrame,
+    embeddings: pl.DataFrame,
+    arrivals: pl.DataFrame,
+) -> pl.DataFrame:
+    from calibrant.steps.promotion import Refit  # scikit-learn takes seconds to import
+
+    rows = Rows.of(examples, answers, embeddings, scores, generations)
+    calibrators, context.note = Refit(context, examples, rows, arrivals).run()
+    return calibrators

@@ -1,0 +1,90 @@
+"""The steps that apply the champion to the experiment's own rows, and show what was measured when it was fitted."""
+
+import polars as pl
+
+from calibrant import tables
+from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.calibration.champion import find_champion
+from calibrant.calibration.confidences import compute_confidences, first_probabilities, trained_results
+from calibrant.calibration.rows import Rows
+from calibrant.scoring.registry import find_methods
+from calibrant.scoring.scores import to_score_rows
+from calibrant.steps.calibrator_inputs import savings
+from calibrant.steps.checks import calibration as checks
+from calibrant.steps.checks.answers import probabilities_valid
+from calibrant.steps.fit_settings import why_unusable
+from calibrant.steps.step import StepContext, step
+
+
+@step(tables.TRAINED_SCORES, checks=[probabilities_valid])
+def build_trained_scores(
+    context: StepContext,
+    examples: pl.DataFrame,
+    generations: pl.DataFrame,
+    answers: pl.DataFrame,
+    scores: pl.DataFrame,
+    embeddings: pl.DataFrame,
+    calibrators: pl.DataFrame,
+) -> pl.DataFrame:
+    champion = _usable_champion(context, calibrators, examples)
+    if not (champion and champion.trained):
+        return tables.TRAINED_SCORES.empty()
+    rows = Rows.of(examples, answers, embeddings, scores, generations)
+    answers_with_examples = answers.join(examples, on="example_id")
+    return pl.concat(
+        to_score_rows(trained_results(champion, rows, method.name), method, answers_with_examples, generations)
+        for method in find_methods(champion.trained)
+        if method.name in champion.trained
+    )
+
+
+@step(tables.CONFIDENCES, checks=[probabilities_valid])
+def build_confidences(
+    context: StepContext,
+    examples: pl.DataFrame,
+    generations: pl.DataFrame,
+    answers: pl.DataFrame,
+    scores: pl.DataFrame,
+    embeddings: pl.DataFrame,
+    calibrators: pl.DataFrame,
+    arrivals: pl.DataFrame,
+) -> pl.DataFrame:
+    champion = _usable_champion(context, calibrators, examples)
+    if not champion:
+        return tables.CONFIDENCES.empty()
+    rows = Rows.of(examples, answers, embeddings, scores, generations)
+    firsts = first_probabilities(arrivals, context.stored(tables.CONFIDENCES))
+    return compute_confidences(champion, rows, examples, answers, firsts)
+
+
+@step(tables.THRESHOLDS, checks=[checks.target_certified], keeps_history=True)
+def build_thresholds(context: StepContext, calibrators: pl.DataFrame) -> pl.DataFrame:
+    earlier = context.stored(tables.THRESHOLDS)
+    champion = find_champion(context.warehouse, calibrators)
+    if not champion:
+        return earlier
+    rows = [
+        {**dict(certificate), "version": champion.version, "in_use": index == 0}
+        for index, certificate in enumerate(champion.certificates)
+    ]
+    return earlier.remove(version=champion.version).vstack(pl.DataFrame(rows, tables.THRESHOLDS.schema))
+
+
+@step(tables.ABLATIONS, checks=[checks.calls_pay_off])
+def build_ablations(context: StepContext, generations: pl.DataFrame, calibrators: pl.DataFrame) -> pl.DataFrame:
+    champion = find_champion(context.warehouse, calibrators)
+    if not champion:
+        return tables.ABLATIONS.empty()
+    rows = [{**dict(ablation), "version": champion.version} for ablation in champion.ablations]
+    return pl.DataFrame(rows, tables.ABLATIONS.schema).update(savings(generations), on="left_out")
+
+
+def _usable_champion(
+    context: StepContext, calibrators: pl.DataFrame, examples: pl.DataFrame
+) -> CalibratorVersion | None:
+    """Return the champion, unless it cannot be applied to today's rows. In that case the step's note says why."""
+    champion = find_champion(context.warehouse, calibrators)
+    if champion and (problem := why_unusable(champion.inputs, examples, context.experiment)):
+        context.note = f"There are no confidences: {problem} Restore that, or add labels."
+        return None
+    return champion

@@ -1,0 +1,81 @@
+"""Checks on embeddings, new labels, drift and the champion."""
+
+import polars as pl
+
+from calibrant.steps.checks.findings import Finding
+
+
+def vectors_alike(embeddings: pl.LazyFrame) -> Finding:
+    """All vectors have the same length."""
+    lengths = embeddings.select(pl.col("vector").list.len().n_unique()).collect().item()
+    return f"The vectors have {lengths} different lengths." if lengths > 1 else None
+
+
+def labels_trusted(arrivals: pl.LazyFrame) -> Finding:
+    """No label is held back for looking inverted or random."""
+    batches = arrivals.select("held_since", "reason").drop_nulls().unique().sort("held_since", "reason").collect()
+    lines = [f"Held out of fits since night {night}: {reason}." for night, reason in batches.rows()]
+    return "\n".join([*lines, "Correct them, or accept them with `calibrant promote`."]) if lines else None
+
+
+def questions_steady(drift: pl.LazyFrame) -> Finding:
+    """The last night's questions are like earlier ones."""
+    return _latest_alarms(drift, "questions")
+
+
+def scores_steady(drift: pl.LazyFrame) -> Finding:
+    """The last night's scores are distributed like earlier ones."""
+    return _latest_alarms(drift, "score_")
+
+
+def accuracy_steady(drift: pl.LazyFrame) -> Finding:
+    """The model is right as often as before."""
+    return _latest_alarms(drift, "accuracy")
+
+
+def calibration_holds(drift: pl.LazyFrame) -> Finding:
+    """The champion was well calibrated on the last night's labels."""
+    return _latest_alarms(drift, "calibration")
+
+
+def _latest_alarms(drift: pl.LazyFrame, signal_prefix: str) -> Finding:
+    latest = drift.filter(pl.col("night") == pl.col("night").max(), pl.col("signal").str.starts_with(signal_prefix))
+    return "\n".join(describe_alarms(latest.collect())) or None
+
+
+def describe_alarms(drift: pl.DataFrame) -> list[str]:
+    rows = drift.filter("alarm").select("night", "signal", "detail").rows()
+    return [f"Alarm on night {night}, {signal}: {detail}." for night, signal, detail in rows]
+
+
+def no_own_neighbor(neighbor_features: pl.LazyFrame) -> Finding:
+    """No example is its own neighbour."""
+    count = neighbor_features.select(pl.col("example_id").is_in(pl.col("neighbor_ids")).sum()).collect().item()
+    return f"{count:,} examples are their own neighbour." if count else None
+
+
+def has_champion(calibrators: pl.LazyFrame) -> Finding:
+    """A calibrator is in use."""
+    return "There is no calibrator yet." if calibrators.filter(status="champion").collect().is_empty() else None
+
+
+def champion_current(calibrators: pl.LazyFrame) -> Finding:
+    """The champion was fitted on today's model, prompt and methods."""
+    stale = calibrators.filter(status="champion").drop_nulls("stale").collect()
+    return f"The champion is stale: {stale['stale'][0]} since it was fitted." if stale.height else None
+
+
+def target_certified(thresholds: pl.LazyFrame, calibrators: pl.LazyFrame) -> Finding:
+    """If a target error is set, the champion has a certified threshold for it."""
+    champion = calibrators.filter(status="champion")
+    failed = thresholds.filter("in_use").drop_nulls("reason").join(champion, on="version", how="semi").collect()
+    return f"No threshold is certified: {failed['reason'][0]}." if failed.height else None
+
+
+def calls_pay_off(ablations: pl.LazyFrame) -> Finding:
+    """No model call makes the calibrator clearly worse."""
+    wasted = ablations.filter(pl.col("tokens_saved") > 0, pl.col("loss_change_high") < 0).collect()
+    if wasted.is_empty():
+        return None
+    names = ", ".join(wasted["methods"].explode())
+    return f"The calibrator does better without {names}, which cost tokens. See ablations."

@@ -1,0 +1,33 @@
+"""Checks on the calibrator's figures on test rows."""
+
+import polars as pl
+
+from calibrant.steps.checks.findings import Finding
+
+MIN_SLICE_ROWS = 30
+SLICE_TOLERANCE = 0.03  # among many slices, one is likely to exceed its ECE floor by a little
+
+
+def calibration_helps(metrics: pl.LazyFrame) -> Finding:
+    """No raw score has a clearly better Brier score than the calibrator."""
+    overall = metrics.filter(pl.col("slice").is_null(), split="test").collect()
+    brier = overall.filter(metric="brier").drop_nulls("low")
+    calibrated = brier.filter(method="calibrated")
+    if calibrated.is_empty():
+        return None
+    # Only the rows of hedging have this metric. A user's own score may have any name.
+    of_hedging = overall.filter(metric="generalised_ece")
+    raw = brier.remove(method="published").join(of_hedging, on="method", how="anti")
+    better = raw.filter(pl.col("high") < calibrated["low"][0])
+    if better.is_empty():
+        return None
+    return f"The raw score {better['method'][0]} has a better test Brier score than the calibrator."
+
+
+def slices_calibrated(metrics: pl.LazyFrame) -> Finding:
+    """No slice is clearly miscalibrated."""
+    rows = metrics.filter(pl.col("n") >= MIN_SLICE_ROWS, method="calibrated", split="test").drop_nulls("slice")
+    floors = rows.filter(metric="ece_floor").select("slice", floor="high")
+    bad = rows.filter(metric="ece").join(floors, on="slice").filter(pl.col("value") > pl.col("floor") + SLICE_TOLERANCE)
+    named = [f"{name} (ECE {ece:.2f})" for name, ece in bad.sort("slice").select("slice", "value").collect().rows()]
+    return f"The probabilities are off by more than chance explains in {', '.join(named)}." if named else None

@@ -1,0 +1,107 @@
+"""Which settings a fitted calibrator depends on, and what it means for it when one of them changes.
+
+- Any change to `fit_settings` makes the next run fit a new version, which takes over without meeting the gate.
+- Some of those changes also make the champion stale (`why_stale`), or unusable (`why_unusable`), until it is replaced.
+- A change to `serving_settings` needs no fit. The champion is saved again with them.
+"""
+
+from typing import Any
+
+import polars as pl
+
+from calibrant._internal.files import atomic_write
+from calibrant._internal.hashing import digest
+from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.calibration.champion import find_champion
+from calibrant.calibration.inputs import Inputs
+from calibrant.calibration.saved import save
+from calibrant.config import Decisions
+from calibrant.scoring.prompts import template_text
+from calibrant.steps.experiments import Experiment
+from calibrant.steps.recipes import generation_settings, method_versions, non_defaults
+from calibrant.store.calibrator_registry import STATUS, amend
+from calibrant.store.warehouse import Warehouse
+
+COSTS = {"wrong_cost", "partly_right_cost", "escalation_cost"}
+
+
+def fit_settings(experiment: Experiment) -> dict[str, Any]:
+    """Return everything besides its rows that a fit depends on."""
+    settings, dataset = experiment.project.settings, experiment.dataset
+    generation = generation_settings(experiment)
+    return {
+        "calibration": non_defaults(settings.calibration),
+        "target": target_settings(experiment.decisions),
+        "recency": non_defaults(experiment.recency),
+        "sampling": non_defaults(settings.sampling),
+        "named_methods": dataset.methods or settings.methods,
+        "method_versions": {name: version for name, version in method_versions(experiment).items() if version != 1},
+        "model": generation.get("model"),
+        "prompts": generation.get("prompts"),
+        **non_defaults(settings, "seed", "encoder", "nli"),
+        **non_defaults(dataset, "columns", "scores", "list_separator", "task"),
+    }
+
+
+def target_settings(decisions: Decisions) -> dict[str, Any]:
+    """Return the part of `decisions` that a fit depends on: the target that it certifies a threshold for."""
+    return decisions.model_dump(exclude=COSTS, exclude_defaults=True)
+
+
+def serving_settings(experiment: Experiment) -> dict[str, Any]:
+    """Return the settings that are saved with a calibrator for its use in a service, and play no part in its fit."""
+    return {
+        "costs": experiment.decisions.model_dump(include=COSTS),
+        "people_only": experiment.project.settings.hedging.people_only,
+    }
+
+
+def why_stale(inputs: Inputs, experiment: Experiment) -> str | None:
+    """Say why the experiment's answers or scores are no longer of the kind that a calibrator was fitted on."""
+    if changed := inputs.changed_methods():
+        return f"the method {changed[0]} changed"
+    before, now = inputs.model, experiment.model
+    if not (before and now):
+        return None
+    if before.identity() != now.identity():
+        changed = [key for key in before.identity() | now.identity() if getattr(before, key) != getattr(now, key)]
+        return "the model changed" if "model" in changed else f"the model's {' and '.join(changed)} changed"
+
+    task = experiment.dataset.task
+    wording = {"prompt", "examples", "rubric", "labels"}
+    if task.instruction:  # otherwise the saved one was filled in by a benchmark's reader
+        wording.add("instruction")
+    same_task = inputs.dataset.task.model_dump(include=wording) == task.model_dump(include=wording)
+    same_templates = all(template_text(name) == text for name, text in inputs.prompts.items())
+    return None if same_task and same_templates else "the prompt changed"
+
+
+def why_unusable(inputs: Inputs, examples: pl.DataFrame, experiment: Experiment) -> str | None:
+    """Say why a calibrator cannot be applied to these examples at all: their scores or vectors mean something else."""
+    if changed := inputs.changed_methods():
+        return f"the calibrator needs version {inputs.method_versions[changed[0]]} of the method {changed[0]}."
+    return inputs.mismatch(examples, experiment.project.settings.encoder)
+
+
+def apply_serving_settings(warehouse: Warehouse, experiment: Experiment, calibrators: pl.DataFrame) -> pl.DataFrame:
+    """Save the champion again if its serving settings are out of date, and return `calibrators` with its new path."""
+    champion = find_champion(warehouse, calibrators, missing_ok=True)
+    if not champion:
+        return calibrators
+    wanted = serving_settings(experiment)
+    decisions = champion.decisions.model_copy(update=wanted["costs"])
+    if (decisions, wanted["people_only"]) == (champion.decisions, champion.people_only):
+        return calibrators
+    updated = champion.model_copy(update={"decisions": decisions, "people_only": wanted["people_only"]})
+    # A new folder, because a service may be reading the old one.
+    old_path = calibrators.filter(status="champion")["path"][0]
+    path = save_version(warehouse, experiment, updated, digest([old_path, wanted]))
+    return amend(calibrators, STATUS == "champion", path=path)
+
+
+def save_version(warehouse: Warehouse, experiment: Experiment, version: CalibratorVersion, fingerprint: str) -> str:
+    """Save a calibrator in a folder of its own, and return that folder's path within the warehouse."""
+    path = f"calibrators/{experiment.name}/v{version.version}-{fingerprint[:8]}"
+    with atomic_write(warehouse.root / path) as draft:
+        save(version, draft)
+    return path

@@ -1,0 +1,56 @@
+"""Describe settings and files as JSON values, for the parts of recipes that several steps share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from calibrant._internal.hashing import digest_file
+from calibrant.config import Model, Section
+from calibrant.datasets.sources import Source
+from calibrant.judging import by_model
+from calibrant.scoring.answering import ANSWER
+from calibrant.scoring.prompts import template_text
+from calibrant.scoring.registry import known_methods
+from calibrant.steps.experiments import Experiment
+
+
+def non_defaults(section: Section, *names: str) -> dict[str, Any]:
+    """Return the section's settings that differ from their defaults: the named ones, or all.
+
+    Defaults are left out so that a setting added by a later release makes no table stale.
+    """
+    return section.model_dump(mode="json", include=set(names) or None, exclude_defaults=True)
+
+
+def file_hashes(files: Iterable[Source]) -> list[dict[str, str]]:
+    return [{"path": name, "sha256": digest_file(path)} for path, name in files]
+
+
+def method_versions(experiment: Experiment) -> dict[str, int]:
+    return {method.name: method.version for method in known_methods(experiment.method_names)}
+
+
+def generation_settings(experiment: Experiment) -> dict[str, Any]:
+    """Return all that decides what the answering model is asked, and how it replies."""
+    if not experiment.model:
+        return {}
+    calls = [ANSWER, *(call for method in known_methods(experiment.method_names) for call in method.calls)]
+    return {
+        "model": experiment.model.identity(),
+        "methods": method_versions(experiment),
+        "prompts": {name: template_text(name) for call in calls for name in call.templates},
+        "task": non_defaults(experiment.dataset.task, "prompt", "examples", "max_tokens"),
+        "sampling": experiment.project.settings.sampling.model_dump(),
+    }
+
+
+def judge_settings(experiment: Experiment) -> dict[str, Any]:
+    """Return all that decides how an answer is judged."""
+    judge = experiment.judge
+    described = judge.model_dump(exclude={"model"}, exclude_defaults=True)
+    if isinstance(judge.model, Model):
+        described |= {"model": judge.model.identity(), "prompt": by_model.PROMPT}
+    if judge.kind == "nli":
+        described["model"] = experiment.project.settings.nli
+    if judge.second == "nli":
+        described["nli"] = experiment.project.settings.nli
+    return {"judge": described}

@@ -1,0 +1,81 @@
+"""Projects that released versions stored must open whole. See tests/released/README.md."""
+
+import importlib
+import shutil
+from pathlib import Path
+
+import dagster as dg
+import polars as pl
+import pytest
+
+from calibrant.config.project import parse_yaml
+from support.data import CHECKOUT
+
+
+def statuses(project):
+    return project.column("SELECT status FROM calibrators ORDER BY version")
+
+
+def test_what_the_first_release_stored_opens_whole(project):
+    shutil.copytree(CHECKOUT / "tests/released/format_1", project.root, dirs_exist_ok=True)
+    then = pl.read_csv("predicted.csv")["probability"].to_list()
+    confidences = project.sql("FROM confidences")
+    assert project.sql("SELECT status, night FROM calibrator_history") == [{"status": "champion", "night": None}]
+    project.ok("nightly")
+    assert statuses(project) == ["champion"]
+    assert project.sql("FROM confidences") == [*map(pytest.approx, confidences)]  # processors differ in the last bit
+    project.ok("predict", "logs", "logs.csv", "--output", "now.csv")
+    assert pl.read_csv("now.csv")["probability"].to_list() == pytest.approx(then)
+
+
+def test_an_upgrade_says_how_many_labels_changed_and_holds_none(project):
+    """The first release judged these by word overlap, and found 52 right answers wrong for coming in a sentence."""
+    shutil.copytree(CHECKOUT / "tests/released/judged_by_f1", project.root, dirs_exist_ok=True)
+    assert "52 of 150 labels changed: 52 are now right" in project.ok("nightly")
+    assert statuses(project) == ["retired", "champion"]
+    assert project.value("SELECT count(held_since) FROM arrivals") == 0
+    assert project.value("SELECT count(*) FROM drift WHERE alarm") == 0
+    assert project.written_by("nightly") == set()
+
+
+@pytest.fixture
+def trained_and_hedged(project, monkeypatch):
+    shutil.copytree(CHECKOUT / "tests/released/trained_and_hedged", project.root, dirs_exist_ok=True)
+    monkeypatch.setattr("calibrant.engines.manager.EngineManager.engine", lambda *_: pytest.fail("a model was called"))
+    return project
+
+
+def test_an_upgrade_refits_nothing_calls_no_model_and_predicts_the_same(trained_and_hedged):
+    project = trained_and_hedged
+    queries = [
+        "SELECT version, status, path FROM calibrators",
+        "SELECT example_id, probability, decision FROM confidences",
+        "SELECT example_id, method, score FROM doubt_scores",
+        "SELECT example_id, rewritten, path FROM rewrites",
+        "SELECT run, in_use, adapter_path FROM ppo_runs",
+    ]
+    before = [project.sql(query) for query in queries]
+    assert [len(rows) for rows in before] == [2, 90, 180, 90, 1]
+
+    assert project.ok("run", "--dry-run").split()[-3:] == ["0", "0", "0"]
+    project.ok("nightly")
+    project.ok("hedge", "symbols__smol")
+    assert [project.sql(query) for query in queries] == [[*map(pytest.approx, rows)] for rows in before]
+    assert project.written_by("nightly") == set()
+
+    project.ok("predict", "symbols__smol", "days/2.csv", "--output", "now.csv")
+    then, now = pl.read_csv("predicted.csv"), pl.read_csv("now.csv")
+    assert now["probability"].to_list() == pytest.approx(then["probability"].to_list())
+    assert now["decision"].equals(then["decision"])
+
+    project.ok("prune")
+    project.ok("run", "--retry-failed")  # which rebuilds every paid table from the cache
+    project.ok("rollback", "symbols__smol")
+    assert statuses(project) == ["champion", "retired"]
+
+
+def test_a_released_workspace_file_still_loads(trained_and_hedged, instance):
+    (location,) = parse_yaml(Path("workspace.yaml").read_text())["load_from"]
+    definitions = importlib.import_module(location["python_module"]["module_name"]).defs()
+    dg.Definitions.validate_loadable(definitions)
+    assert definitions.resolve_job_def("calibrate")
