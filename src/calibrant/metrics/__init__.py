@@ -1,1 +1,1 @@
-"""How good a confidence is, with intervals."""
+"""Metrics of how well a confidence score ranks answers and how well it is calibrated, with bootstrap intervals."""

@@ -1,4 +1,8 @@
-"""The metrics. Each works on counts at each distinct score, so ties cannot depend on row order."""
+"""The formulas of the metrics.
+
+Each formula works on the counts of right and wrong answers at each distinct score, so that its result cannot depend on
+the order of tied rows. It returns one value for each bootstrap resample.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,101 +12,121 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-BINS = 10
-SMALLEST_PROBABILITY = 1e-6  # keeps the log loss of a certain mistake finite
+BINS = 10  # for the expected calibration error (ECE)
+MIN_PROBABILITY = 1e-6  # keeps the log loss finite when a wrong answer has a probability of 1
 
 
 @dataclass
-class Tally:
-    """Right and wrong answers at each score, in rising order. Each row is one resample."""
+class ScoreCounts:
+    """The weighted numbers of right and of wrong answers at each distinct score."""
 
-    scores: Floats
-    right: Floats
-    wrong: Floats
+    scores: Floats  # shape (scores,), in rising order
+    right: Floats  # shape (resamples, scores)
+    wrong: Floats  # shape (resamples, scores)
 
     @cached_property
-    def counts(self) -> Floats:
+    def total(self) -> Floats:
         return self.right + self.wrong
 
-    def mean(self, sums: Floats) -> Floats:
-        return np.asarray(sums.sum(1) / self.counts.sum(1))
+    def mean_per_answer(self, sums: Floats) -> Floats:
+        """Return each resample's total of `sums`, divided by its number of answers."""
+        return np.asarray(sums.sum(axis=1) / self.total.sum(axis=1))
 
 
-def accuracy(tally: Tally) -> Floats:
-    return tally.mean(tally.right)
+def accuracy(counts: ScoreCounts) -> Floats:
+    return counts.mean_per_answer(counts.right)
 
 
-def auroc(tally: Tally) -> Floats:
-    outranked = tally.wrong.cumsum(1) - tally.wrong / 2
-    return np.asarray((tally.right * outranked).sum(1) / (tally.right.sum(1) * tally.wrong.sum(1)))
+def auroc(counts: ScoreCounts) -> Floats:
+    """Return the chance that a right answer scores higher than a wrong one. A tie counts as half."""
+    wrong_below = counts.wrong.cumsum(axis=1) - counts.wrong / 2
+    pairs = counts.right.sum(axis=1) * counts.wrong.sum(axis=1)
+    return np.asarray((counts.right * wrong_below).sum(axis=1) / pairs)
 
 
-def auprc(tally: Tally) -> Floats:
-    """Average precision, with right answers as the positives."""
-    precision = _from_surest(tally.right) / np.maximum(_from_surest(tally.counts), 1)
-    return np.asarray((tally.right * precision).sum(1) / tally.right.sum(1))
+def auprc(counts: ScoreCounts) -> Floats:
+    """Return the average precision, with right answers as the positives."""
+    precision = _at_or_above(counts.right) / np.maximum(_at_or_above(counts.total), 1)
+    return np.asarray((counts.right * precision).sum(axis=1) / counts.right.sum(axis=1))
 
 
-def aurc(tally: Tally) -> Floats:
-    """The area under the risk-coverage curve. Tied answers are accepted together."""
-    return tally.mean(tally.counts * _from_surest(tally.wrong) / np.maximum(_from_surest(tally.counts), 1))
+def aurc(counts: ScoreCounts) -> Floats:
+    """Return the area under the risk-coverage curve. Answers with the same score are accepted together."""
+    accepted = np.maximum(_at_or_above(counts.total), 1)
+    return counts.mean_per_answer(counts.total * _at_or_above(counts.wrong) / accepted)
 
 
-def ece(tally: Tally) -> Floats:
-    """Bins of equal width. An edge belongs to the bin above it, and 1.0 to the last."""
-    return _calibration_error(tally, np.floor(np.round(tally.scores * BINS, 9)))
+def ece(counts: ScoreCounts) -> Floats:
+    """Return the ECE over bins of equal width. A score on an edge is in the bin above it, and 1.0 is in the last."""
+    # Rounding keeps floating-point error from moving a score on an edge into the bin below.
+    bins = np.floor(np.round(counts.scores * BINS, 9))
+    return _calibration_error(counts, bins)
 
 
-def ece_equal_mass(tally: Tally) -> Floats:
-    """Bins of equal size, as nearly as keeping ties together allows."""
-    middle = tally.counts.cumsum(1) - tally.counts / 2
-    return _calibration_error(tally, np.floor(BINS * middle / tally.counts.sum(1, keepdims=True)))
+def ece_equal_mass(counts: ScoreCounts) -> Floats:
+    """Return the ECE over bins that hold equally many answers, as far as that is possible without splitting ties."""
+    mid_ranks = counts.total.cumsum(axis=1) - counts.total / 2
+    bins = np.floor(BINS * mid_ranks / counts.total.sum(axis=1, keepdims=True))
+    return _calibration_error(counts, bins)
 
 
-def brier(tally: Tally) -> Floats:
-    return tally.mean(tally.right * (1 - tally.scores) ** 2 + tally.wrong * tally.scores**2)
+def brier(counts: ScoreCounts) -> Floats:
+    return counts.mean_per_answer(counts.right * (1 - counts.scores) ** 2 + counts.wrong * counts.scores**2)
 
 
-def log_loss(tally: Tally) -> Floats:
-    chance = tally.scores.clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
-    return tally.mean(-tally.right * np.log(chance) - tally.wrong * np.log1p(-chance))
+def log_loss(counts: ScoreCounts) -> Floats:
+    probabilities = counts.scores.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)
+    return counts.mean_per_answer(-counts.right * np.log(probabilities) - counts.wrong * np.log1p(-probabilities))
 
 
-def _from_surest(counts: Floats) -> Floats:
-    return counts[:, ::-1].cumsum(1)[:, ::-1]
+def _at_or_above(counts: Floats) -> Floats:
+    """Return, for each score, the sum of the counts at that score and at all higher ones."""
+    return counts[:, ::-1].cumsum(axis=1)[:, ::-1]
 
 
-def _calibration_error(tally: Tally, bins: Floats) -> Floats:
-    resamples = len(tally.right)
-    cells = np.minimum(bins, BINS - 1).astype(int) + BINS * np.arange(resamples)[:, None]
-    gaps = np.bincount(cells.ravel(), (tally.right - tally.counts * tally.scores).ravel(), BINS * resamples)
-    return tally.mean(np.abs(gaps).reshape(resamples, BINS))
+def _calibration_error(counts: ScoreCounts, bins: Floats) -> Floats:
+    """Return the weighted mean gap between each bin's accuracy and its confidence. `bins` has each score's bin."""
+    resamples = len(counts.right)
+    # Every resample gets its own range of bin numbers, so that one bincount serves them all.
+    offsets = BINS * np.arange(resamples)[:, None]
+    bin_numbers = np.minimum(bins, BINS - 1).astype(int) + offsets
+    gaps_by_score = counts.right - counts.total * counts.scores
+    gaps_by_bin = np.bincount(bin_numbers.ravel(), weights=gaps_by_score.ravel(), minlength=BINS * resamples)
+    return counts.mean_per_answer(np.abs(gaps_by_bin).reshape(resamples, BINS))
 
 
 @dataclass(frozen=True)
 class Metric:
-    formula: Callable[[Tally], Floats]
+    """A metric's formula, its direction, and the conditions under which it is defined."""
+
+    formula: Callable[[ScoreCounts], Floats]
     higher_is_better: bool
     needs_probability: bool = False
     needs_both_classes: bool = False
-    grows_with_noise: bool = False  # so resamples, which add noise, lie above the figure itself
+    grows_with_noise: bool = False  # resampling adds noise, so the resamples of such a metric overestimate it
 
 
 METRICS = {
-    "accuracy": Metric(accuracy, True),
-    "auroc": Metric(auroc, True, needs_both_classes=True),
-    "auprc": Metric(auprc, True, needs_both_classes=True),
-    "aurc": Metric(aurc, False),
-    "ece": Metric(ece, False, needs_probability=True, grows_with_noise=True),
-    "ece_equal_mass": Metric(ece_equal_mass, False, needs_probability=True, grows_with_noise=True),
-    "brier": Metric(brier, False, needs_probability=True),
-    "log_loss": Metric(log_loss, False, needs_probability=True),
+    "accuracy": Metric(accuracy, higher_is_better=True),
+    "auroc": Metric(auroc, higher_is_better=True, needs_both_classes=True),
+    "auprc": Metric(auprc, higher_is_better=True, needs_both_classes=True),
+    "aurc": Metric(aurc, higher_is_better=False),
+    "ece": Metric(ece, higher_is_better=False, needs_probability=True, grows_with_noise=True),
+    "ece_equal_mass": Metric(ece_equal_mass, higher_is_better=False, needs_probability=True, grows_with_noise=True),
+    "brier": Metric(brier, higher_is_better=False, needs_probability=True),
+    "log_loss": Metric(log_loss, higher_is_better=False, needs_probability=True),
 }
 
 
 def values(probabilities: Floats, correct: NDArray[np.bool_]) -> dict[str, float]:
-    """Every metric that is defined for these probabilities, without intervals."""
-    levels, level = np.unique(probabilities, return_inverse=True)
-    tally = Tally(levels, *(np.bincount(level, side)[None].astype(float) for side in (correct, ~correct)))
-    mixed = correct.min() != correct.max()
-    return {name: float(m.formula(tally)[0]) for name, m in METRICS.items() if mixed or not m.needs_both_classes}
+    """Return the value of every metric that is defined for these probabilities, without intervals."""
+    distinct_scores, score_index = np.unique(probabilities, return_inverse=True)
+    right = np.bincount(score_index, weights=correct).astype(float)
+    wrong = np.bincount(score_index, weights=~correct).astype(float)
+    counts = ScoreCounts(distinct_scores, right[None], wrong[None])
+    has_both_classes = correct.min() != correct.max()
+    return {
+        name: float(metric.formula(counts)[0])
+        for name, metric in METRICS.items()
+        if has_both_classes or not metric.needs_both_classes
+    }

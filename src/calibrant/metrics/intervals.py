@@ -1,4 +1,7 @@
-"""Each metric of one set of scores, with a 95% interval from a bootstrap over groups."""
+"""The metrics of one set of scores, each with a 95% bootstrap interval.
+
+The bootstrap resamples whole groups of rows, since the rows of one group are not independent.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,15 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from calibrant.metrics.formulas import METRICS, Floats, Metric, Tally, ece
+from calibrant.metrics.formulas import METRICS, Floats, Metric, ScoreCounts, ece
 
-RESAMPLES, FEWEST_RESAMPLES = 500, 100
-CELLS_IN_ALL = 20_000_000  # past 40,000 rows, intervals are narrow and fewer resamples will do
-CELLS_AT_ONCE = 200_000
-ENDS = (0.025, 0.975)
+MAX_RESAMPLES = 500
+MIN_RESAMPLES = 100
+# These two limit rows times resamples. The first lowers the number of resamples past 40,000 rows, where intervals are
+# narrow anyway. The second limits the memory that one batch of resamples takes.
+MAX_TOTAL_CELLS = 20_000_000
+MAX_BATCH_CELLS = 200_000
+INTERVAL_QUANTILES = (0.025, 0.975)
 
 
-class Figure(NamedTuple):
+class MetricResult(NamedTuple):
+    """A metric's value and the ends of its interval, or the reason why it is undefined."""
+
     value: float | None = None
     low: float | None = None
     high: float | None = None
@@ -29,54 +37,85 @@ def measure(
     is_probability: bool,
     seed: int,
     weights: Floats | None = None,
-) -> dict[str, Figure]:
-    """Every metric; and as `ece_floor`, the ECE that these scores would get if they were perfectly calibrated."""
-    reasons = {name: _why_not(metric, correct, is_probability) for name, metric in METRICS.items()}
-    figures = {name: Figure(reason=reason) for name, reason in reasons.items()}
-    figures["ece_floor"] = figures["ece"]
+) -> dict[str, MetricResult]:
+    """Return every metric of the scores, by name.
+
+    The result also has `ece_floor`: the ECE that these scores would get by chance if they were perfectly calibrated.
+    """
+    reasons = {name: _why_undefined(metric, correct, is_probability) for name, metric in METRICS.items()}
+    results = {name: MetricResult(reason=reason) for name, reason in reasons.items()}
+    results["ece_floor"] = MetricResult(reason=reasons["ece"])
     if not len(scores):
-        return figures
-    levels, level = np.unique(scores, return_inverse=True)
-    group = np.unique(groups, return_inverse=True)[1]
+        return results
+
+    distinct_scores, score_index = np.unique(scores, return_inverse=True)
+    _, group_index = np.unique(groups, return_inverse=True)
     weights = np.ones(len(scores)) if weights is None else weights / weights.min()
-    right, wrong = (csr_array((side * weights, (group, level))) for side in (correct, ~correct))
-    whole = Tally(levels, right.sum(0)[None], wrong.sum(0)[None])
-    random = np.random.default_rng(seed)
-    draws: dict[str, list[Floats]] = {name: [] for name, reason in reasons.items() if not reason}
-    floors, rows_at = [], np.bincount(level)
-    for size in _batches(len(scores)):
-        drawn = _group_weights(right.shape[0], size, random)
-        resampled = Tally(levels, np.ascontiguousarray(drawn @ right), np.ascontiguousarray(drawn @ wrong))
+    # Both have the shape (groups, distinct scores), so a resample's counts are one matrix product away.
+    right = csr_array((correct * weights, (group_index, score_index)))
+    wrong = csr_array((~correct * weights, (group_index, score_index)))
+    group_count = right.shape[0]
+    observed = ScoreCounts(distinct_scores, right.sum(axis=0)[None], wrong.sum(axis=0)[None])
+    rows_per_score = np.bincount(score_index)
+
+    rng = np.random.default_rng(seed)
+    resampled_values: dict[str, list[Floats]] = {name: [] for name, reason in reasons.items() if not reason}
+    simulated_eces = []
+    for batch_size in _batch_sizes(len(scores)):
+        draws = _draw_groups(group_count, batch_size, rng)
+        resampled = ScoreCounts(
+            distinct_scores, np.ascontiguousarray(draws @ right), np.ascontiguousarray(draws @ wrong)
+        )
         with np.errstate(invalid="ignore"):  # a resample may hold one class only
-            for name, values in draws.items():
-                values.append(METRICS[name].formula(resampled))
+            for name, batches in resampled_values.items():
+                batches.append(METRICS[name].formula(resampled))
         if is_probability:
-            by_chance = random.binomial(rows_at, levels, (size, len(levels))) * whole.counts / rows_at
-            floors.append(ece(Tally(levels, by_chance, whole.counts - by_chance)))
-    for name, values in draws.items():
-        value = float(METRICS[name].formula(whole)[0])
-        one_group = right.shape[0] == 1
-        figures[name] = Figure(value) if one_group else with_interval(value, np.concat(values), METRICS[name])
-    if floors:
-        figures["ece_floor"] = Figure(float(np.concat(floors).mean()), *np.quantile(np.concat(floors), ENDS))
-    return figures
+            simulated_eces.append(_ece_if_calibrated(observed, rows_per_score, batch_size, rng))
+
+    for name, batches in resampled_values.items():
+        value = float(METRICS[name].formula(observed)[0])
+        if group_count == 1:  # every resample is the same, so there is no interval
+            results[name] = MetricResult(value)
+        else:
+            results[name] = with_interval(value, np.concat(batches), METRICS[name])
+    if simulated_eces:
+        eces = np.concat(simulated_eces)
+        results["ece_floor"] = MetricResult(float(eces.mean()), *np.quantile(eces, INTERVAL_QUANTILES))
+    return results
 
 
 def mean_with_interval(values: Floats, groups: NDArray[Any], weights: Floats, seed: int) -> tuple[float, float, float]:
-    """Of each row's difference between two predictors, this is their paired comparison."""
-    group = np.unique(groups, return_inverse=True)[1]
-    sums, sizes = np.bincount(group, weights * values), np.bincount(group, weights)
-    draws = group_draws(len(sums), len(values), seed)
-    low, high = np.quantile(np.concat([drawn @ sums / (drawn @ sizes) for drawn in draws]), ENDS)
-    return float(sums.sum() / sizes.sum()), float(low), float(high)
+    """Return the weighted mean of the values, and the low and high ends of its interval.
+
+    For a paired comparison of two predictors, pass the difference between them on each row.
+    """
+    _, group_index = np.unique(groups, return_inverse=True)
+    group_sums = np.bincount(group_index, weights=weights * values)
+    group_weights = np.bincount(group_index, weights=weights)
+    batches = bootstrap_draws(len(group_sums), len(values), seed)
+    means = np.concat([draws @ group_sums / (draws @ group_weights) for draws in batches])
+    low, high = np.quantile(means, INTERVAL_QUANTILES)
+    return float(group_sums.sum() / group_weights.sum()), float(low), float(high)
 
 
-def group_draws(groups: int, rows: int, seed: int) -> Iterator[Floats]:
-    random = np.random.default_rng(seed)
-    return (_group_weights(groups, size, random) for size in _batches(rows))
+def bootstrap_draws(group_count: int, row_count: int, seed: int) -> Iterator[Floats]:
+    """Yield batches of resamples. Each batch says how often each of its resamples draws each group."""
+    rng = np.random.default_rng(seed)
+    for batch_size in _batch_sizes(row_count):
+        yield _draw_groups(group_count, batch_size, rng)
 
 
-def _why_not(metric: Metric, correct: NDArray[np.bool_], is_probability: bool) -> str | None:
+def with_interval(value: float, resampled_values: Floats, metric: Metric) -> MetricResult:
+    """Return the value with the percentile interval of its resamples. Those where it is undefined are left out."""
+    defined = resampled_values[~np.isnan(resampled_values)]
+    if metric.grows_with_noise:
+        # The resamples overestimate such a metric, so they are centred on the observed value.
+        defined = (defined - defined.mean() + value).clip(0, 1)
+    return MetricResult(value, *np.quantile(defined, INTERVAL_QUANTILES))
+
+
+def _why_undefined(metric: Metric, correct: NDArray[np.bool_], is_probability: bool) -> str | None:
+    """Return the reason why the metric has no value on these rows, or None if it has one."""
     if not len(correct):
         return "no labelled answer in this split has this score"
     if metric.needs_probability and not is_probability:
@@ -86,20 +125,26 @@ def _why_not(metric: Metric, correct: NDArray[np.bool_], is_probability: bool) -
     return None
 
 
-def _batches(rows: int) -> Iterator[int]:
-    resamples = min(max(CELLS_IN_ALL // rows, FEWEST_RESAMPLES), RESAMPLES)
-    size = max(CELLS_AT_ONCE // rows, 1)
-    return (min(size, resamples - start) for start in range(0, resamples, size))
+def _batch_sizes(row_count: int) -> Iterator[int]:
+    """Yield the number of resamples in each batch."""
+    resamples = min(max(MAX_TOTAL_CELLS // row_count, MIN_RESAMPLES), MAX_RESAMPLES)
+    batch_size = max(MAX_BATCH_CELLS // row_count, 1)
+    for start in range(0, resamples, batch_size):
+        yield min(batch_size, resamples - start)
 
 
-def _group_weights(groups: int, resamples: int, random: np.random.Generator) -> Floats:
-    """How often each resample draws each group."""
-    drawn = random.integers(groups, size=(resamples, groups)) + groups * np.arange(resamples)[:, None]
+def _draw_groups(group_count: int, resamples: int, rng: np.random.Generator) -> Floats:
+    """Return how often each resample draws each group, in the shape (resamples, groups)."""
+    # Every resample gets its own range of group numbers, so that one bincount serves them all.
+    offsets = group_count * np.arange(resamples)[:, None]
+    drawn = rng.integers(group_count, size=(resamples, group_count)) + offsets
     return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
 
 
-def with_interval(value: float, draws: Floats, metric: Metric) -> Figure:
-    draws = draws[~np.isnan(draws)]
-    if metric.grows_with_noise:
-        draws = (draws - draws.mean() + value).clip(0, 1)
-    return Figure(value, *np.quantile(draws, ENDS))
+def _ece_if_calibrated(
+    observed: ScoreCounts, rows_per_score: NDArray[np.intp], simulations: int, rng: np.random.Generator
+) -> Floats:
+    """Return the ECE of simulated labels, where each answer is right with exactly the probability of its score."""
+    right_rows = rng.binomial(rows_per_score, observed.scores, (simulations, len(observed.scores)))
+    right = right_rows * observed.total / rows_per_score  # from rows to weighted counts
+    return ece(ScoreCounts(observed.scores, right, observed.total - right))

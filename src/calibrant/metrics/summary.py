@@ -1,4 +1,4 @@
-"""The rows of `metrics`: every method, on each split and slice."""
+"""Builds the table `metrics`: every metric of every method, on each split and each slice of the examples."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -8,11 +8,12 @@ import polars as pl
 from calibrant import tables
 from calibrant.metrics.distributions import measure_betas
 from calibrant.metrics.formulas import METRICS
-from calibrant.metrics.intervals import measure
+from calibrant.metrics.intervals import MetricResult, measure
 from calibrant.tables import ANSWER_KEY
 
-CALIBRATORS = {"calibrated": "probability", "published": "published_probability"}
-MOST_SLICES = 50  # of one column: its commonest values
+# The columns of `confidences` that are measured as if they were methods, by the method name that each gets.
+CALIBRATOR_COLUMNS = {"calibrated": "probability", "published": "published_probability"}
+MAX_SLICES_PER_COLUMN = 50  # a column with more values is sliced by its commonest ones
 
 
 def summarise(
@@ -23,22 +24,12 @@ def summarise(
     betas: pl.DataFrame,
     seed: int,
 ) -> pl.DataFrame:
-    """A method that makes its own prediction is measured on that prediction.
+    """Return the rows of `metrics`.
 
-    `betas` has further methods, whose confidence in an answer is an `alpha` and a `beta`.
+    A method that makes its own prediction is measured on that prediction. `betas` has further methods, whose
+    confidence in an answer is a Beta distribution with an `alpha` and a `beta`.
     """
-    calibrated = pl.concat(
-        confidences.join(answers, on=ANSWER_KEY).select(
-            *ANSWER_KEY, method=pl.lit(method), score=column, is_probability=True, correct="correct"
-        )
-        for method, column in CALIBRATORS.items()
-    )
-    raw = scores.rename({"prediction_correct": "correct"}).select(calibrated.columns)
-    mean = pl.col("alpha") / (pl.col("alpha") + pl.col("beta"))
-    spread = betas.join(answers.select(*ANSWER_KEY, "correct"), on=ANSWER_KEY).with_columns(
-        score=mean, is_probability=True
-    )
-    facts = examples.select(
+    example_columns = examples.select(
         "example_id",
         "split",
         "task",
@@ -48,41 +39,63 @@ def summarise(
         pl.col("weight").fill_null(1),
         group=pl.col("group_id").rank("dense"),
     )
-    slices = [*_slices(facts)]
+    slices = list(_slices(example_columns))
     version = confidences["version"].first()
+    all_scores = _all_scores(answers, scores, confidences, betas)
     rows = []
-    for (method,), scored in (
-        pl.concat([raw, calibrated, spread], how="diagonal").partition_by("method", as_dict=True).items()
-    ):
-        known = scored.drop_nulls(["score", "correct"]).join(facts, on="example_id")
-        for split, (name, member) in product(("train", "test"), slices):
-            part = known.filter(member, split=split)
-            if name and part.is_empty():
+    for (method,), method_scores in all_scores.partition_by("method", as_dict=True).items():
+        is_probability = method_scores["is_probability"][0]
+        labelled = method_scores.drop_nulls(["score", "correct"]).join(example_columns, on="example_id")
+        for split, (slice_name, in_slice) in product(("train", "test"), slices):
+            subset = labelled.filter(in_slice, split=split)
+            if slice_name and subset.is_empty():  # an empty split still gets its rows, with a reason
                 continue
-            score, correct, group, weight = (part[c].to_numpy() for c in ("score", "correct", "group", "weight"))
-            place = {"version": version, "method": method, "split": split, "slice": name, "n": part.height}
-            figures = measure(score, correct, group, scored["is_probability"][0], seed, weight)
-            if part["alpha"].count():
-                figures |= measure_betas(
-                    part["alpha"].to_numpy(), part["beta"].to_numpy(), correct, group, weight, seed
-                )
-            for metric, figure in figures.items():
-                direction = metric in METRICS and METRICS[metric].higher_is_better
-                rows.append({**place, **figure._asdict(), "metric": metric, "higher_is_better": direction})
+            key = {"version": version, "method": method, "split": split, "slice": slice_name, "n": subset.height}
+            for metric, result in _measure_subset(subset, is_probability, seed).items():
+                higher_is_better = metric in METRICS and METRICS[metric].higher_is_better
+                rows.append({**key, **result._asdict(), "metric": metric, "higher_is_better": higher_is_better})
     return pl.DataFrame(rows, schema=tables.METRICS.schema)
 
 
-def _slices(facts: pl.DataFrame) -> Iterator[tuple[str | None, pl.Expr]]:
+def _all_scores(
+    answers: pl.DataFrame, scores: pl.DataFrame, confidences: pl.DataFrame, betas: pl.DataFrame
+) -> pl.DataFrame:
+    """Stack the raw scores, the calibrated probabilities and the means of the Betas, each with its label."""
+    calibrated = pl.concat(
+        confidences.join(answers, on=ANSWER_KEY).select(
+            *ANSWER_KEY, method=pl.lit(method), score=column, is_probability=True, correct="correct"
+        )
+        for method, column in CALIBRATOR_COLUMNS.items()
+    )
+    raw = scores.rename({"prediction_correct": "correct"}).select(calibrated.columns)
+    beta_means = betas.join(answers.select(*ANSWER_KEY, "correct"), on=ANSWER_KEY).with_columns(
+        score=pl.col("alpha") / (pl.col("alpha") + pl.col("beta")), is_probability=True
+    )
+    return pl.concat([raw, calibrated, beta_means], how="diagonal")
+
+
+def _measure_subset(rows: pl.DataFrame, is_probability: bool, seed: int) -> dict[str, MetricResult]:
+    """Return the metrics of one method on one split and slice, with RALC's too if the rows have Betas."""
+    correct = rows["correct"].to_numpy()
+    groups = rows["group"].to_numpy()
+    weights = rows["weight"].to_numpy()
+    results = measure(rows["score"].to_numpy(), correct, groups, is_probability, seed, weights)
+    if rows["alpha"].count():
+        results |= measure_betas(rows["alpha"].to_numpy(), rows["beta"].to_numpy(), correct, groups, weights, seed)
+    return results
+
+
+def _slices(examples: pl.DataFrame) -> Iterator[tuple[str | None, pl.Expr]]:
+    """Yield the name of each slice and the filter that selects it. The first has no name, and selects every row."""
     yield None, pl.lit(True)
-    if facts["audited"].any():
+    if examples["audited"].any():
         yield "audited=true", pl.col("audited")
-    kept = facts["kept"].map.keys().explode().drop_nulls().unique().sort()
-    columns = {name: pl.col("kept").map.get(name) for name in kept} | {
-        name: pl.col(name) for name in ("task", "category")
-    }
+    kept_names = examples["kept"].map.keys().explode().drop_nulls().unique().sort()
+    columns = {name: pl.col("kept").map.get(name) for name in kept_names}
+    columns |= {"task": pl.col("task"), "category": pl.col("category")}
     for name, column in columns.items():
-        values = facts.select(value=column)["value"]
+        values = examples.select(value=column)["value"]
         if values.n_unique() > 1:
-            counts = values.drop_nulls().value_counts().sort("count", "value", descending=True)
-            for value in counts["value"].head(MOST_SLICES):
+            commonest_first = values.drop_nulls().value_counts().sort("count", "value", descending=True)
+            for value in commonest_first["value"].head(MAX_SLICES_PER_COLUMN):
                 yield f"{name}={value}", column == value
