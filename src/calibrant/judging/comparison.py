@@ -1,6 +1,11 @@
-"""One answer beside one accepted answer: how much of it the answer holds, and what speaks against that."""
+"""Compares an answer with one accepted answer, the gold.
 
-from collections.abc import Sequence
+The answer is right if it mentions enough of the gold's terms, and nothing in it speaks against that: another number or
+name, a negation, or a list of candidates.
+"""
+
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,80 +19,101 @@ from calibrant.judging.terms import Passage, Term, read_passage
 
 class Verdict(NamedTuple):
     correct: bool | None
-    unclear: str | None = None  # why, where `correct` is None
+    unclear: str | None = None  # the reason, where `correct` is None
 
 
-RIGHT, WRONG = Verdict(True), Verdict(False)
+RIGHT = Verdict(True)
+WRONG = Verdict(False)
 PARTIAL = Verdict(None, "the answer holds only a part of the gold")
 SEVERAL = Verdict(None, "the answer gives the gold among other candidates")
-# With no more words of its own than this, an answer is taken word by word. A longer one explains, and
-# names much that it does not claim.
-FEW_WORDS = 6
+# An answer is short if it has at most this many terms that are in neither the question nor the gold. Every word of a
+# short answer counts as a claim. A longer one explains, and names much that it does not claim.
+MAX_SHORT_ANSWER_TERMS = 6
+# The share of the gold's terms that makes an answer right, and the share that does if it includes the last term.
+MIN_RECALL = 0.5
+MIN_RECALL_WITH_LAST_TERM = 0.3
+# A question that wants a list: "name two", "which countries".
 ASKS_FOR_SEVERAL = regex.compile(r"(?i)\b(?:are|were|list|two|three|four|five|all|(?:which|what) (?!does)\w{3,}s)\b")
 ASKS_FOR_THE_DAY = regex.compile(r"(?i)\b(?:(?:what|which|exact|full) (?:date|day)|the date)\b")
+# A full stop after one or two letters may end an abbreviation, and so does not count.
 FIRST_SENTENCE = regex.compile(r"[^.!\n]*(?<!\b\w{1,2})[.!\n]")
 
 
 class Comparison:
+    """The comparison of one answer with one gold. `accepted` has all the question's accepted answers.
+
+    Each `_check_` method returns a verdict if it finds cause for one, and otherwise None.
+    """
+
     def __init__(self, answer: Passage, gold: Passage, question: str, accepted: Sequence[str]) -> None:
-        self._answer, self._gold, self._question, self._accepted = answer, gold, read_passage(question), accepted
-        # An answer that repeats the question has said nothing yet, unless the question names the choices.
-        unasked = [term for term in gold.content if not find_mentions(term, self._question).is_same]
-        self._is_a_choice = not unasked
-        self._wanted = {term: find_mentions(term, answer) for term in unasked or gold.content}
+        self._answer = answer
+        self._gold = gold
+        self._question = read_passage(question)
+        self._accepted = accepted
+        # Repeating the question's words earns nothing, so the gold's other terms are the ones to look for. Where it has
+        # no others, the question names the choices, as in "Mars or Venus?".
+        new_terms = [term for term in gold.content if not find_mentions(term, self._question).is_same]
+        self._gold_is_in_question = len(new_terms) == 0
+        self._gold_mentions = {term: find_mentions(term, answer) for term in new_terms or gold.content}
 
     def verdict(self) -> Verdict:
-        """Each check gives a verdict if it has cause to, and the first that does decides."""
+        """Run the checks in order, and return the verdict of the first that gives one."""
         if together := spelled_together(self._gold.content, self._answer):
-            self._wanted = dict.fromkeys(self._wanted, Mentions(Likeness.SAME, together))
-            return self._negation() or self._other_candidates() or RIGHT
-        if not self._mentioned:
-            return self._within_range() or WRONG
+            self._gold_mentions = dict.fromkeys(self._gold_mentions, Mentions(Likeness.SAME, together))
+            return self._check_negation() or self._check_other_candidates() or RIGHT
+        if not self._matched_terms:
+            return self._check_range() or WRONG
         return (
-            self._numbers_and_dates()
-            or self._substitution()
-            or self._negation()
-            or self._concession()
-            or self._other_candidates()
-            or self._coverage()
+            self._check_numbers_and_dates()
+            or self._check_substitution()
+            or self._check_negation()
+            or self._check_concession()
+            or self._check_other_candidates()
+            or self._check_coverage()
         )
 
     @property
-    def _mentioned(self) -> dict[Term, Term]:
-        """The answer's terms that mention the gold, each with the gold's term."""
-        return {said: term for term, mentions in self._wanted.items() for said in mentions.terms}
+    def _matched_terms(self) -> dict[Term, Term]:
+        """Return the answer's terms that mention the gold, each mapped to the gold's term."""
+        return {mention: term for term, mentions in self._gold_mentions.items() for mention in mentions.terms}
 
     @property
-    def _share(self) -> float:
-        return sum(each.likeness >= Likeness.COARSER for each in self._wanted.values()) / len(self._wanted)
+    def _recall(self) -> float:
+        """Return the share of the gold's terms that the answer mentions."""
+        mentioned_count = sum(mentions.likeness >= Likeness.COARSER for mentions in self._gold_mentions.values())
+        return mentioned_count / len(self._gold_mentions)
 
     @cached_property
-    def _own(self) -> list[Term]:
-        """The answer's terms that neither the question nor the gold has."""
-        found = (find_mentions(term, self._answer) for term in (*self._question.content, *self._gold.content))
-        known = {said for mentions in found if mentions.likeness >= Likeness.COARSER for said in mentions.terms}
-        return [said for said in self._answer.content if not (said in known or candidates.is_interjection(said))]
+    def _extra_terms(self) -> list[Term]:
+        """Return the answer's terms that are in neither the question nor the gold, without its interjections."""
+        known: set[Term] = set()
+        for term in (*self._question.content, *self._gold.content):
+            mentions = find_mentions(term, self._answer)
+            if mentions.likeness >= Likeness.COARSER:
+                known.update(mentions.terms)
+        return [term for term in self._answer.content if not (term in known or candidates.is_interjection(term))]
 
     @property
     def _is_short(self) -> bool:
-        return len(self._own) <= FEW_WORDS
+        return len(self._extra_terms) <= MAX_SHORT_ANSWER_TERMS
 
-    def _within_range(self) -> Verdict | None:
-        """People accept 11 for "10 to 12", or do not."""
-        ends = [term.quantity.value for term in self._wanted if term.quantity and term.quantity.value is not None]
-        said = [term.quantity.value for term in self._own if term.quantity and term.quantity.value is not None]
-        is_one_number = len(said) == 1 and not any(term.quantity for term in self._mentioned)
-        if len(ends) == 2 and self._is_short and is_one_number and ends[0] < said[0] < ends[1]:
+    def _check_range(self) -> Verdict | None:
+        """Leave a number within the gold's range unjudged, since people disagree on 11 for "10 to 12"."""
+        bounds = _numeric_values(self._gold_mentions)
+        numbers = _numeric_values(self._extra_terms)
+        is_one_number = len(numbers) == 1 and not any(term.quantity for term in self._matched_terms)
+        if len(bounds) == 2 and self._is_short and is_one_number and bounds[0] < numbers[0] < bounds[1]:
             return Verdict(None, "the answer lies within the gold's range")
         return None
 
-    def _numbers_and_dates(self) -> Verdict | None:
-        facts = {term: mentions for term, mentions in self._wanted.items() if term.is_fact}
+    def _check_numbers_and_dates(self) -> Verdict | None:
+        """Give a verdict unless the answer has every number and date of the gold, exactly enough."""
+        facts = {term: mentions for term, mentions in self._gold_mentions.items() if term.is_fact}
         if missing := [term for term, mentions in facts.items() if not mentions.terms]:
-            # A number of four digits may be a year or a count, so in a short answer any number is a rival.
-            has_number = self._is_short and any(term.quantity for term in self._own)
-            if has_number or any(is_same_kind(term, other) for term in missing for other in self._own):
-                return self._within_range() or WRONG
+            # A number of four digits may be a year or a count, so in a short answer any other number competes.
+            has_number = self._is_short and any(term.quantity for term in self._extra_terms)
+            if has_number or any(is_same_kind(term, other) for term in missing for other in self._extra_terms):
+                return self._check_range() or WRONG
             return Verdict(None, "the answer leaves out a number of the gold")
         for mentions in facts.values():
             if mentions.likeness is Likeness.DOUBTFUL:
@@ -96,134 +122,174 @@ class Comparison:
                 return Verdict(None, "the answer's date is less exact than the gold's")
         return None
 
-    def _is_exact_enough(self, said: Term) -> bool:
-        """People take the year for a full date, unless the day was asked for or another date is given."""
-        has_year = is_year(said) or bool(said.date and all(year for year, _, _ in said.date.readings))
-        return has_year and not (ASKS_FOR_THE_DAY.search(self._question.text) or any(term.date for term in self._own))
+    def _is_exact_enough(self, mention: Term) -> bool:
+        """Return whether a partial date will do.
 
-    def _substitution(self) -> Verdict | None:
-        for lost, other in substitutions.find(self._gold, self._answer, self._own):
-            is_minor = not self._is_short and self._share > 0.5
-            if substitutions.are_opposites(lost, other):
+        People accept the year for a full date, unless the day was asked for or the answer gives another date too.
+        """
+        has_year = is_year(mention) or bool(mention.date and all(year for year, _, _ in mention.date.readings))
+        has_another_date = any(term.date for term in self._extra_terms)
+        return has_year and not has_another_date and not ASKS_FOR_THE_DAY.search(self._question.text)
+
+    def _check_substitution(self) -> Verdict | None:
+        """Give a verdict if the answer has another word in place of one of the gold's, or changes a name."""
+        for replaced, substitute in substitutions.find(self._gold, self._answer, self._extra_terms):
+            if substitutions.are_opposites(replaced, substitute):
                 return WRONG
-            if lost.is_name and other.is_name:
-                missing = [term for term, mentions in self._wanted.items() if term.is_name and not mentions.terms]
-                differs = {name: substitutions.is_other_name(name, other) for name in missing or [lost]}
-                if same := [name for name in differs if differs[name] is False]:
-                    self._wanted[same[0]] = Mentions(Likeness.SAME, [other])
-                elif not is_minor:
-                    return WRONG if all(differs.values()) else Verdict(None, "a name is like the gold's, and not it")
-            elif self._is_short and not (lost.is_name or other.is_name):
+            if replaced.is_name and substitute.is_name:
+                if verdict := self._check_substituted_name(replaced, substitute):
+                    return verdict
+            elif self._is_short and not (replaced.is_name or substitute.is_name):
                 return Verdict(None, "another word stands in the place of one of the gold's")
         if self._has_other_initials():
             return Verdict(None, "the name has other initials than the gold's")
-        first = self._wanted.get(self._gold.content[0])
-        if first and first.terms and all(substitutions.is_qualified(t, self._answer, self._own) for t in first.terms):
+        first_word = self._gold_mentions.get(self._gold.content[0])
+        mentions = first_word.terms if first_word else []
+        if mentions and all(substitutions.is_qualified(term, self._answer, self._extra_terms) for term in mentions):
             return WRONG
         return None
 
+    def _check_substituted_name(self, replaced: Term, substitute: Term) -> Verdict | None:
+        """Give a verdict if the substitute is another name. An initial or a nickname is recorded as a mention."""
+        missing = [term for term, mentions in self._gold_mentions.items() if term.is_name and not mentions.terms]
+        differs = {name: substitutions.is_other_name(name, substitute) for name in missing or [replaced]}
+        for name, is_different in differs.items():
+            if is_different is False:
+                self._gold_mentions[name] = Mentions(Likeness.SAME, [substitute])
+                return None
+        if not self._is_short and self._recall > MIN_RECALL:  # a long answer with most of the gold may name others too
+            return None
+        return WRONG if all(differs.values()) else Verdict(None, "a name is like the gold's, and not it")
+
     def _has_other_initials(self) -> bool:
-        """As George H. W. Bush has, for George W. Bush."""
+        """Return whether the name has an initial that the gold's lacks, as George H. W. Bush for George W. Bush."""
         if not any(map(substitutions.is_initial, self._gold.content)):
             return False
-        first, last = candidates.phrase_around(self._fullest_mention(), self._answer, self._mentioned)
+        first, last = candidates.phrase_around(self._fullest_mention(), self._answer, self._matched_terms)
         letters = {term.written[0] for term in self._gold.content}
-        inside = (term for term in self._own if first.start <= term.start < last.start)
+        inside = (term for term in self._extra_terms if first.start <= term.start < last.start)
         return any(substitutions.is_initial(term) and term.written not in letters for term in inside)
 
-    def _negation(self) -> Verdict | None:
-        mentioned = self._mentioned
-        denials = [
-            any(is_negated(end, term, self._answer) for end in candidates.phrase_around(said, self._answer, mentioned))
-            for said, term in mentioned.items()
-        ]
-        return WRONG if all(denials) and not is_negative(self._gold) else None
+    def _check_negation(self) -> Verdict | None:
+        """Judge the answer wrong if it denies every mention of the gold, unless the gold is itself negative."""
+        matched = self._matched_terms
+        for mention, gold_term in matched.items():
+            phrase_ends = candidates.phrase_around(mention, self._answer, matched)
+            if not any(is_negated(end, gold_term, self._answer) for end in phrase_ends):
+                return None
+        return None if is_negative(self._gold) else WRONG
 
-    def _concession(self) -> Verdict | None:
-        mentioned = list(self._mentioned)
-        if not all(is_conceded(said, self._answer) for said in mentioned):
+    def _check_concession(self) -> Verdict | None:
+        """Leave the answer unjudged if it mentions the gold only to set it aside, and then names something else."""
+        mentioned = list(self._matched_terms)
+        if not all(is_conceded(mention, self._answer) for mention in mentioned):
             return None
-        last = max(mentioned, key=lambda said: said.start)
-        has_rival = any(term.start > last.start and is_same_kind(term, last) for term in self._own)
+        last = max(mentioned, key=lambda mention: mention.start)
+        has_rival = any(term.start > last.start and is_same_kind(term, last) for term in self._extra_terms)
         return Verdict(None, "the answer mentions the gold, and seems to settle on another") if has_rival else None
 
-    def _other_candidates(self) -> Verdict | None:
-        mentioned = self._mentioned
-        said = self._fullest_mention()
-        if said.is_unspaced:
-            return SEVERAL if candidates.has_unspaced_rival(said, mentioned[said], self._answer) else None
-        if self._is_a_choice and self._names_another_choice():
+    def _check_other_candidates(self) -> Verdict | None:
+        """Give a verdict if the answer offers the gold as one of several candidates."""
+        mentioned = self._matched_terms
+        mention = self._fullest_mention()
+        if mention.is_unspaced:
+            return SEVERAL if candidates.has_unspaced_rival(mention, mentioned[mention], self._answer) else None
+        if self._gold_is_in_question and self._names_another_choice():
             return SEVERAL
-        listed = candidates.list_around(said, self._answer, mentioned)
-        others = [term for term in listed.others if is_same_kind(term, said)]
+        listing = candidates.list_around(mention, self._answer, mentioned)
+        others = [term for term in listing.others if is_same_kind(term, mention)]
         rivals = [term for term in others if not self._is_accepted(term)]
         # Where two items are both accepted, the question has several answers, and a list is what it asks for.
-        is_enumeration = len(rivals) < len(others) and not listed.is_either_or and len(self._accepted) > 1
-        if not rivals or listed.is_address or is_enumeration:
-            return self._opens_with_another(said)
-        is_short = sum(not listed.start <= term.start < listed.end for term in self._own) <= FEW_WORDS
-        is_plain_word = not (said.is_name or said.is_fact)
-        if listed.is_either_or:
+        is_enumeration = len(rivals) < len(others) and not listing.is_either_or and len(self._accepted) > 1
+        if not rivals or listing.is_address or is_enumeration:
+            return self._check_opening(mention)
+        outside_list = [term for term in self._extra_terms if not listing.start <= term.start < listing.end]
+        is_short = len(outside_list) <= MAX_SHORT_ANSWER_TERMS
+        is_plain_word = not (mention.is_name or mention.is_fact)
+        if listing.is_either_or:
             # Between plain words, "or" often brings in a synonym.
             if is_plain_word:
                 return SEVERAL if is_short else None
             return WRONG if is_short else SEVERAL
         if not is_short:
             return None
+        # Three or more items are a guess at everything, unless the question asks for a list.
         return WRONG if len(rivals) > 1 and not ASKS_FOR_SEVERAL.search(self._question.text) else SEVERAL
 
     def _fullest_mention(self) -> Term:
-        """A term of the first phrase that has most of the gold."""
-        mentioned, places = self._mentioned, self._answer.places
+        """Return a term of the answer's phrase that has most of the gold. Of several such phrases, the first counts."""
+        mentioned = self._matched_terms
+        indices = self._answer.indices
 
-        def terms_nearby(said: Term) -> int:
-            first, last = candidates.phrase_around(said, self._answer, mentioned)
-            return sum(term in mentioned for term in self._answer.content[places[first] : places[last] + 1])
+        def matches_in_phrase(mention: Term) -> int:
+            first, last = candidates.phrase_around(mention, self._answer, mentioned)
+            return sum(term in mentioned for term in self._answer.content[indices[first] : indices[last] + 1])
 
-        return max(sorted(mentioned, key=places.__getitem__), key=terms_nearby)
+        in_order = sorted(mentioned, key=lambda term: indices[term])
+        return max(in_order, key=matches_in_phrase)
 
     def _names_another_choice(self) -> bool:
-        """Whether an answer to "Mars or Venus?" has both, and denies neither."""
+        """Return whether an answer to a question such as "Mars or Venus?" names the other too, without denying it."""
         asked = find_mentions(self._gold.content[-1], self._question).terms[-1]
         offered = candidates.list_around(asked, self._question, ())
         others = [term for term in offered.others if offered.is_either_or and not self._is_accepted(term)]
-        mentions = ((term, said) for term in others for said in find_mentions(term, self._answer).terms)
-        return any(not is_negated(said, term, self._answer) for term, said in mentions)
+        mentions = ((term, mention) for term in others for mention in find_mentions(term, self._answer).terms)
+        return any(not is_negated(mention, term, self._answer) for term, mention in mentions)
 
-    def _opens_with_another(self, said: Term) -> Verdict | None:
-        """As "Porto. Lisbon is larger" does."""
+    def _check_opening(self, mention: Term) -> Verdict | None:
+        """Leave the answer unjudged if its first sentence is another candidate, as in "Porto. Lisbon is larger"."""
         sentence = FIRST_SENTENCE.match(self._answer.text)
         opening = [term for term in self._answer.content if sentence and term.end <= sentence.end()]
-        is_bare = 0 < len(opening) <= 2 and all(term in self._own and is_same_kind(term, said) for term in opening)
-        is_rival = is_bare and said not in opening and (said.is_name or said.is_fact)
+        if not 0 < len(opening) <= 2:
+            return None
+        is_bare = all(term in self._extra_terms and is_same_kind(term, mention) for term in opening)
+        is_rival = is_bare and mention not in opening and (mention.is_name or mention.is_fact)
         return SEVERAL if is_rival and not self._is_accepted(opening[-1]) else None
 
     def _is_accepted(self, term: Term) -> bool:
+        """Return whether the term occurs in any of the accepted answers."""
         return any(find_mentions(term, read_passage(text)).is_same for text in self._accepted)
 
-    def _coverage(self) -> Verdict:
-        """Half of the gold's words will do, or its numbers, or its last word: a surname, or the head of a phrase."""
-        if self._share == 1:
+    def _check_coverage(self) -> Verdict:
+        """Give the last verdict, by how much of the gold the answer has.
+
+        Half of the gold's terms are enough. So is one of its numbers, or its last word, which is usually a surname or
+        the head of a phrase.
+        """
+        if self._recall == 1:
             return RIGHT
-        if any(mentions.likeness is Likeness.DOUBTFUL for mentions in self._wanted.values()):
+        if any(mentions.likeness is Likeness.DOUBTFUL for mentions in self._gold_mentions.values()):
             return Verdict(None, "a word of the answer may be the gold's, or another that is spelled alike")
-        found = [term for term, mentions in self._wanted.items() if mentions.terms]
-        last = list(self._wanted)[-1]
+        covered = [term for term, mentions in self._gold_mentions.items() if mentions.terms]
+        last = list(self._gold_mentions)[-1]
         if is_negative(self._gold) and not is_negative(self._answer):
             return WRONG
-        if self._is_short and self._lacks_a_part(found):
+        if self._is_short and self._lacks_a_part(covered):
             return PARTIAL
-        if any(term.is_fact for term in found) or self._share >= 0.5 or (last in found and self._share >= 0.3):
-            is_by_chance = all(term.is_name for term in found) and not any(said.is_name for said in self._mentioned)
-            return WRONG if is_by_chance and not self._answer.text.islower() and not self._is_short else RIGHT
-        return PARTIAL if self._is_short else WRONG
+        min_recall = MIN_RECALL_WITH_LAST_TERM if last in covered else MIN_RECALL
+        if self._recall < min_recall and not any(term.is_fact for term in covered):
+            return PARTIAL if self._is_short else WRONG
+        # A long answer that uses capitals, but has the gold's names only as ordinary words, has them by chance.
+        only_names = all(term.is_name for term in covered)
+        names_are_lower_case = only_names and not any(term.is_name for term in self._matched_terms)
+        if names_are_lower_case and not self._answer.text.islower() and not self._is_short:
+            return WRONG
+        return RIGHT
 
-    def _lacks_a_part(self, found: list[Term]) -> bool:
-        """Whether it has only a first name, the York of New York, or only one side of an "and"."""
+    def _lacks_a_part(self, covered: list[Term]) -> bool:
+        """Return whether the answer has only the York of New York, only a first name, or only one side of an "and"."""
         terms = self._gold.content
-        if terms[0] not in found and terms[0] in self._wanted and substitutions.is_qualifier(terms[0]):
+        if terms[0] not in covered and terms[0] in self._gold_mentions and substitutions.is_qualifier(terms[0]):
             return True
-        if len(terms) == 2 and found == terms[:1] and terms[1].is_name and self._gold.between(*terms) == " ":
+        if len(terms) == 2 and covered == terms[:1] and terms[1].is_name and self._gold.between(*terms) == " ":
             return True
-        joint = self._gold.text.find(" and ")
-        return joint > 0 and len({term.start < joint for term in found}) < len({t.start < joint for t in self._wanted})
+        conjunction = self._gold.text.find(" and ")
+        if conjunction <= 0:
+            return False
+        sides_covered = {term.start < conjunction for term in covered}
+        sides_needed = {term.start < conjunction for term in self._gold_mentions}
+        return len(sides_covered) < len(sides_needed)
+
+
+def _numeric_values(terms: Iterable[Term]) -> list[Fraction]:
+    return [term.quantity.value for term in terms if term.quantity and term.quantity.value is not None]

@@ -1,4 +1,4 @@
-"""The answers that replies give. A reply that gives none keeps a status and a reason."""
+"""Extracts the answers from replies. A reply that gives none gets a status and a reason in their place."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from calibrant.judging.final_answer import BLANK, read_final_answer
+from calibrant.judging.final_answer import BLANK, FinalAnswer, read_final_answer
 from calibrant.judging.labels import find_label, read_label
 from calibrant.judging.markers import BULLETED
 from calibrant.judging.text import first_json, normalise
@@ -14,65 +14,66 @@ from calibrant.judging.wrapping import Span, unwrap
 from calibrant.tables import ANSWER_KEY, ANSWERS, TEXT
 
 NO_LABEL = "the reply names no one label"
-Row = Mapping[str, Any]  # with an example's `kind`, `labels` and `options`
+Row = Mapping[str, Any]  # it must have an example's `kind`, `labels` and `options`
 
 
-class Reading(NamedTuple):
+class ParsedReply(NamedTuple):
+    """The answers in one reply. Only a question of the kind `answer_set` can have more than one."""
+
     answers: list[str]
     status: str = "ok"
     reason: str | None = None
-    span: Span = Span(0, 0)  # where the reply has them
+    span: Span = Span(0, 0)  # where they are in the reply
 
 
 def extract_answers(examples: pl.DataFrame, generations: pl.DataFrame, whole: bool = False) -> pl.DataFrame:
-    """The rows of `answers`, not yet judged. With `whole`, a recorded list of answers stays one answer."""
+    """Return the rows of `answers`, not yet judged. With `whole`, a recorded list of answers stays one answer."""
     calls = generations.filter(purpose="answer").select("example_id", "prompt", "text", "status", "reason")
     rows = examples.select("example_id", "kind", "labels", "options", "recorded_answer", "recorded_correct")
-    found: list[tuple[str, int, str | None, str, str | None]] = []
+    answer_rows: list[tuple[str, int, str | None, str, str | None]] = []
     for row in rows.join(calls, on="example_id", how="left", maintain_order="left").iter_rows(named=True):
         if row["recorded_answer"] is not None:
-            # A label of the user's is about the whole cell, so that stays one answer.
-            reading = _read_recorded(row, whole or row["recorded_correct"] is not None)
+            # The user's own `correct` is about the whole cell, so a cell that has one is not split.
+            parsed = _read_recorded(row, whole or row["recorded_correct"] is not None)
         elif row["status"]:
-            reading = read_reply(row, row["text"], row["status"], row["reason"])
-        else:
+            parsed = read_reply(row, row["text"], row["status"], row["reason"])
+        else:  # the example was neither recorded nor asked
             continue
-        answers = enumerate(reading.answers) if reading.answers else [(0, None)]
-        found += [(row["example_id"], at, answer, reading.status, reading.reason) for at, answer in answers]
+        answers = enumerate(parsed.answers) if parsed.answers else [(0, None)]
+        answer_rows += [(row["example_id"], index, answer, parsed.status, parsed.reason) for index, answer in answers]
     schema = {name: ANSWERS.schema[name] for name in (*ANSWER_KEY, "answer", "status", "reason")}
-    return ANSWERS.conform(pl.DataFrame(found, schema, orient="row"))
+    return ANSWERS.conform(pl.DataFrame(answer_rows, schema, orient="row"))
 
 
 def read_reply(
     example: Row, text: str | None, status: str = "ok", reason: str | None = None, *, is_recorded: bool = False
-) -> Reading:
-    """The answers in a reply to the example's question. `status` and `reason` are those of the call."""
+) -> ParsedReply:
+    """Return the answers in a reply to the example's question. `status` and `reason` are those of the model call."""
     if status not in ("ok", "truncated"):
-        return Reading([], status, reason)
-    reply, is_list = text or "", example["kind"] == "answer_set"
+        return ParsedReply([], status, reason)
+    reply = text or ""
+    is_list = example["kind"] == "answer_set"
     if status == "truncated" and is_list:
-        reply, status = reply.rpartition("\n")[0], "ok" if "\n" in reply.strip() else status  # the rest is whole
+        # Only the last line of a list was cut, so it is dropped and any lines before it count.
+        if "\n" in reply.strip():
+            status = "ok"
+        reply = reply.rpartition("\n")[0]
     # Our own prompts ask for the answer alone. What a recorded reply was asked is not known.
     final = read_final_answer(reply, cut_off=status == "truncated", asked_for_phrase=not (is_recorded or is_list))
     if final.text is None:
-        return Reading([], final.status, reason if final.reason == BLANK and reason else final.reason)
+        if final.reason == BLANK and reason:  # the call's own reason says more
+            return ParsedReply([], final.status, reason)
+        return ParsedReply([], final.status, final.reason)
     if example["labels"]:
-        named = find_label(final.text, example["labels"], example["options"])
-        if named:
-            is_verbatim = final.span.of(reply) == final.text
-            start, end = (final.span.start + at for at in named.span)
-            return Reading([named.label], span=Span(start, end) if is_verbatim else final.span)
-        status, reason = ("unreadable", NO_LABEL) if final.status == "ok" else (final.status, final.reason)
-        # A recorded text stays, since a person's label or a model's verdict may be about it.
-        return Reading([final.text] if is_recorded else [], status, reason, final.span)
+        return _read_labelled(example, reply, final, is_recorded)
     if is_list and final.status == "ok":
-        items = _items(final.text, r"[\n;|]" if is_recorded else r"\n")
-        return Reading(items, span=final.span) if items else Reading([], "unreadable", BLANK)
-    return Reading([final.text], final.status, final.reason, final.span)
+        items = _list_items(final.text, separator=r"[\n;|]" if is_recorded else r"\n")
+        return ParsedReply(items, span=final.span) if items else ParsedReply([], "unreadable", BLANK)
+    return ParsedReply([final.text], final.status, final.reason, final.span)
 
 
-def read_replies(replies: pl.DataFrame) -> list[Reading]:
-    """As `read_reply`, for rows of `generations` beside their examples' columns."""
+def read_replies(replies: pl.DataFrame) -> list[ParsedReply]:
+    """Return `read_reply` of each row, for rows of `generations` that are joined with their examples."""
     columns = replies.select("text", "status", "reason", "kind", "labels", "options", "recorded_completion")
     return [
         read_reply(row, row["text"], row["status"], row["reason"], is_recorded=row["recorded_completion"] is not None)
@@ -81,38 +82,61 @@ def read_replies(replies: pl.DataFrame) -> list[Reading]:
 
 
 def canonical_labels(rows: pl.DataFrame, column: str) -> pl.Series:
-    """Answers in a form that compares equal where they are the same: a label, or normalised words."""
+    """Return a column of answers in a form that can be compared for equality.
+
+    In a row that has labels, that is the label which the answer names, or null. In any other it is the normalised text.
+    """
     if not rows["labels"].count():
         return rows.select(normalise(pl.col(column))).to_series()
-    labels = [
+    labels_read = [
         read_label(text, labels, options) if text and labels else None
         for text, labels, options in rows.select(column, "labels", "options").iter_rows()
     ]
-    named = pl.Series(column, labels, TEXT)
+    as_labels = pl.Series(column, labels_read, TEXT)
     if not rows["labels"].has_nulls():
-        return named
-    return rows.select(normalise(pl.col(column))).to_series().zip_with(rows["labels"].is_null(), named)
+        return as_labels
+    as_text = rows.select(normalise(pl.col(column))).to_series()
+    return as_text.zip_with(rows["labels"].is_null(), as_labels)
 
 
-def _read_recorded(row: Row, whole: bool) -> Reading:
+def _read_labelled(example: Row, reply: str, final: FinalAnswer, is_recorded: bool) -> ParsedReply:
+    """Return the one of the example's labels that the reply's final answer names."""
+    text = final.text or ""
+    if match := find_label(text, example["labels"], example["options"]):
+        if final.span.of(reply) != text:  # it was unescaped from JSON, so positions in it are not the reply's
+            return ParsedReply([match.label], span=final.span)
+        offset = final.span.start
+        return ParsedReply([match.label], span=Span(offset + match.span.start, offset + match.span.end))
+    # A recorded text is kept, since a person's label or a model's verdict may be about it.
+    answers = [text] if is_recorded else []
+    if final.status == "ok":
+        return ParsedReply(answers, "unreadable", NO_LABEL, final.span)
+    return ParsedReply(answers, final.status, final.reason, final.span)
+
+
+def _read_recorded(row: Row, whole: bool) -> ParsedReply:
+    """Return the answers in the file's `answer` cell. With `whole`, a list is not split."""
     cell = row["recorded_answer"]
-    # The call's status counts where the cell is that call's reply. One that was made here did not give this answer.
-    is_the_reply = row["status"] and row["prompt"] is None and cell == (row["text"] or "")
+    # A call's status counts only if the cell is its reply. A call that has a prompt was made here, so it is not.
+    has_recorded_call = row["status"] is not None and row["prompt"] is None
+    is_the_reply = has_recorded_call and cell == (row["text"] or "")
     status, reason = (row["status"], row["reason"]) if is_the_reply else ("ok", None)
     example = {**row, "kind": "short_answer"} if whole else row
-    reading = read_reply(example, cell, status, reason, is_recorded=True)
-    if row["labels"] and reading.status == "ok" and reading.span == (0, len(cell)):
-        return reading._replace(answers=[cell])  # a bare label keeps the user's spelling
-    return reading
+    parsed = read_reply(example, cell, status, reason, is_recorded=True)
+    if row["labels"] and parsed.status == "ok" and parsed.span == (0, len(cell)):
+        return parsed._replace(answers=[cell])  # a bare label keeps the user's spelling
+    return parsed
 
 
-def _items(answer: str, separator: str) -> list[str]:
-    """The distinct items of a list, less a line that only announces them."""
+def _list_items(answer: str, separator: str) -> list[str]:
+    """Return the distinct items of a JSON list or a plain one, without bullets or a line that only announces them."""
     document = first_json(answer) if answer.startswith("[") else None
+    lines = [str(item) for item in document] if isinstance(document, list) else re.split(separator, answer)
     items: dict[str, str] = {}
-    for line in map(str, document) if isinstance(document, list) else re.split(separator, answer):
+    for line in lines:
         bullet = BULLETED.match(line)
-        item = unwrap(line, Span(bullet.end() if bullet else 0, len(line))).of(line)
+        after_bullet = Span(bullet.end() if bullet else 0, len(line))
+        item = unwrap(line, after_bullet).of(line)
         if item and not item.endswith(":"):
             items.setdefault(item.casefold(), item)
     return list(items.values())

@@ -1,4 +1,4 @@
-"""Is this answer right? Which judge decides, and what the user's own label overrides."""
+"""Chooses a judge for each answer and runs it. A label from the user's file overrides any judge."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,8 +14,9 @@ from calibrant.judging import rules
 from calibrant.judging.by_model import by_entailment, by_language_model
 from calibrant.tables import ANSWER_KEY, ANSWERS, FLAG, TEXT
 
-CORRECT, KIND = pl.col("correct"), pl.col("kind")
-RULES: dict[str, Callable[[pl.DataFrame, Judge], pl.DataFrame]] = {
+CORRECT = pl.col("correct")
+KIND = pl.col("kind")
+RULE_JUDGES: dict[str, Callable[[pl.DataFrame, Judge], pl.DataFrame]] = {
     "match": rules.by_match,
     "exact": rules.exact,
     "f1": rules.f1,
@@ -25,7 +26,8 @@ RULES: dict[str, Callable[[pl.DataFrame, Judge], pl.DataFrame]] = {
     "set": rules.answer_set,
     "unanswerable": rules.unanswerable,
 }
-BY_TASK = (
+# The judge that a row's task implies. It is null for an open question.
+JUDGE_FOR_TASK = (
     pl.when(KIND == "answer_set")
     .then(pl.lit("set"))
     .when(KIND == "ordinal")
@@ -37,7 +39,7 @@ BY_TASK = (
 
 @dataclass(frozen=True)
 class JudgeRunner:
-    """A dataset's judge, with the models that it may call."""
+    """Runs a dataset's judge, with the models that it may call."""
 
     settings: Judge
     nli_model: NliModel
@@ -49,24 +51,29 @@ class JudgeRunner:
         return cls(settings, model_pool.nli_model(model_pool.settings.nli), ask)
 
     def judge(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """For answers that have gold: their key, `judge`, `correct`, and `unclear`: why that is null."""
-        chosen = pl.coalesce(pl.lit(self.settings.kind, TEXT), BY_TASK, pl.lit(self.settings.for_open_questions))
-        verdicts = self._verdicts(rows.with_columns(judge=chosen))
+        """Return the verdicts on answers that have gold. The second judge, if any, gets those that the first left open.
+
+        The result has the answers' key, `judge`, `correct`, and `unclear`: the reason wherever `correct` is null.
+        """
+        chosen = pl.coalesce(pl.lit(self.settings.kind, TEXT), JUDGE_FOR_TASK, pl.lit(self.settings.for_open_questions))
+        verdicts = self._run_judges(rows.with_columns(judge=chosen))
         if not self.settings.second:
             return verdicts
         unclear = rows.join(verdicts.filter(CORRECT.is_null()), on=ANSWER_KEY, how="semi", maintain_order="left")
-        second = self._verdicts(unclear.with_columns(judge=pl.lit(self.settings.second)))
+        second = self._run_judges(unclear.with_columns(judge=pl.lit(self.settings.second)))
         return pl.concat([verdicts.drop_nulls("correct"), second])
 
-    def _verdicts(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def _run_judges(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Return the verdict on each row by the judge that its `judge` column names."""
         verdicts = [
-            part.select(*ANSWER_KEY, "judge").hstack(self._of_one_judge(name, part))
+            part.select(*ANSWER_KEY, "judge").hstack(self._run_judge(name, part))
             for (name,), part in rows.partition_by("judge", as_dict=True).items()
         ]
-        none = rows.clear().select(*ANSWER_KEY, "judge", correct=pl.lit(None, FLAG), unclear=pl.lit(None, TEXT))
-        return pl.concat([none, *verdicts])
+        empty = rows.clear().select(*ANSWER_KEY, "judge", correct=pl.lit(None, FLAG), unclear=pl.lit(None, TEXT))
+        return pl.concat([empty, *verdicts])
 
-    def _of_one_judge(self, name: str, rows: pl.DataFrame) -> pl.DataFrame:
+    def _run_judge(self, name: str, rows: pl.DataFrame) -> pl.DataFrame:
+        """Return one judge's `correct` and `unclear` for the rows."""
         if name in ("option", "ordinal") and rows["labels"].has_nulls():
             raise CalibrantError(f"The {name} judge needs options, task.labels or task.rubric. Choose another judge.")
         if name == "llm" and self.ask:
@@ -75,17 +82,18 @@ class JudgeRunner:
             # A sentence says more than the gold does, so a second judge asks for entailment one way only.
             both_ways = self.settings.kind == "nli"
             return rules.verdicts(by_entailment(rows, self.nli_model, self.settings.threshold, both_ways))
-        return RULES[name](rows, self.settings)
+        return RULE_JUDGES[name](rows, self.settings)
 
 
 def judge_answers(answers: pl.DataFrame, examples: pl.DataFrame, judge_runner: JudgeRunner) -> pl.DataFrame:
-    """The answers with `correct` and `judge`. The file's own label always wins."""
+    """Return the answers with `correct` and `judge` filled in. The file's own label always wins."""
     rows = answers.drop("correct", "judge").join(examples, on="example_id", maintain_order="left")
-    waiting = rows.filter(pl.col("recorded_correct").is_null()).drop_nulls(["answer", "gold"])
+    to_judge = rows.filter(pl.col("recorded_correct").is_null()).drop_nulls(["answer", "gold"])
     # Declining is neither right nor wrong, unless the question may have no answer.
     if judge_runner.settings.kind != "unanswerable":
-        waiting = waiting.remove(status="refused")
-    rows = rows.join(judge_runner.judge(waiting), on=ANSWER_KEY, how="left", maintain_order="left")
+        to_judge = to_judge.remove(status="refused")
+    rows = rows.join(judge_runner.judge(to_judge), on=ANSWER_KEY, how="left", maintain_order="left")
+    # A refusal that was judged can be right, but is never counted as wrong.
     verdict = pl.when((pl.col("status") != "refused") | CORRECT).then(CORRECT)
     by_user = pl.col("recorded_correct").is_not_null()
     return ANSWERS.conform(
@@ -98,7 +106,10 @@ def judge_answers(answers: pl.DataFrame, examples: pl.DataFrame, judge_runner: J
 
 
 def changed_labels(before: pl.DataFrame, now: pl.DataFrame) -> str | None:
-    """In a sentence, how the verdicts differ between two states of `answers`. The user's own labels are left out."""
+    """Return a sentence on how the verdicts changed between two states of `answers`, or None if none did.
+
+    The user's own labels are left out.
+    """
     both = now.join(before, on=ANSWER_KEY, suffix="_before").filter(pl.col("judge").ne_missing("user"))
     changed = both.filter(CORRECT.ne_missing(pl.col("correct_before")))["correct"]
     if changed.is_empty():

@@ -1,4 +1,4 @@
-"""The `match` judge: whether an open answer gives one of the accepted ones, in whatever words surround it."""
+"""The `match` judge, which decides whether an open answer gives an accepted one, in whatever words surround it."""
 
 from collections.abc import Sequence
 
@@ -10,47 +10,55 @@ from calibrant.judging.numbers import UNCLEAR, is_compound, judge_number
 from calibrant.judging.numerals import foreign_numerals
 from calibrant.judging.terms import read_passage
 
-LONGEST_ANSWER, LONGEST_GOLD, LONGEST_QUESTION = 20_000, 2000, 2000  # characters
-TRUTHS = {"yes": "True", "true": "True", "no": "False", "false": "False"}
+MAX_ANSWER_CHARS = 20_000
+MAX_GOLD_CHARS = 2000
+MAX_QUESTION_CHARS = 2000  # only the end of a longer question is read
+BOOLEAN_LABELS = {"yes": "True", "true": "True", "no": "False", "false": "False"}
 LETTERS = list("ABCDEFGHIJ")
+# A question that lists its options in its own text, as in "A) ... B) ...".
 LETTERED_OPTIONS = regex.compile(r"(?s)(?<!\w)A[.):] .*?(?<!\w)B[.):] ")
 ASIDE = regex.compile(r"(?<=\w) \([^()]*\)")  # as in Mercury (planet)
+# An equals sign between two values.
 CALCULATION = regex.compile(r"[\d)}a-z] ?= ?[-$\\\d]")
 
 
 def match(answer: str, gold: Sequence[str], question: str = "") -> Verdict:
-    """Right if any accepted answer is given. Otherwise unclear if any may be, and else wrong."""
+    """Return right if the answer gives any accepted one, otherwise unclear if it may give one, and otherwise wrong."""
     if answer in gold:
         return RIGHT
-    if len(answer) > LONGEST_ANSWER or max(map(len, gold)) > LONGEST_GOLD:
-        return Verdict(None, f"match reads answers of {LONGEST_ANSWER:,} characters, and gold of {LONGEST_GOLD:,}")
+    if len(answer) > MAX_ANSWER_CHARS or max(map(len, gold)) > MAX_GOLD_CHARS:
+        return Verdict(None, f"match reads answers of {MAX_ANSWER_CHARS:,} characters, and gold of {MAX_GOLD_CHARS:,}")
     verdict = WRONG
     for accepted in gold:
-        found = _against(answer, accepted, gold, question[-LONGEST_QUESTION:])
-        if found.correct:
-            return found
-        if found.correct is None:
-            verdict = found
+        result = _match_one(answer, accepted, gold, question[-MAX_QUESTION_CHARS:])
+        if result.correct:
+            return result
+        if result.correct is None:
+            verdict = result
     return verdict
 
 
-def _against(answer: str, accepted: str, gold: Sequence[str], question: str) -> Verdict:
-    if truth := TRUTHS.get(accepted.lower().strip(". ")):
+def _match_one(answer: str, accepted: str, gold: Sequence[str], question: str) -> Verdict:
+    """Return the verdict against one `accepted` answer. `gold` has all of them."""
+    if truth := BOOLEAN_LABELS.get(accepted.lower().strip(". ")):
         return _by_label(read_label(answer, ["True", "False"]), truth, "the answer says neither yes nor no")
     if accepted in LETTERS and LETTERED_OPTIONS.search(question):
         return _by_label(read_label(answer, LETTERS), accepted, "the answer names no one option")
-    wanted = read_passage(ASIDE.sub("", accepted))
-    is_a_number = len(wanted.content) == 1 and wanted.content[0].quantity
+    gold_passage = read_passage(ASIDE.sub("", accepted))
+    is_a_number = len(gold_passage.content) == 1 and gold_passage.content[0].quantity is not None
     # A calculation passes through other numbers on its way, and only its result counts.
-    if is_compound(accepted) or (is_a_number and CALCULATION.search(answer)) or "\n####" in accepted:
+    is_calculation = is_a_number and bool(CALCULATION.search(answer))
+    is_worked_solution = "\n####" in accepted  # as GSM8K writes its gold
+    if is_compound(accepted) or is_calculation or is_worked_solution:
         return Verdict(judge_number(answer, [accepted], question), UNCLEAR)
-    if not wanted.content:  # such as The Who, or the symbol In
+    if not gold_passage.content:
+        # The gold has only function words, as "The Who" has. Its case must match, after some other word.
         is_same = answer.casefold().strip(". ") == accepted.casefold()
         return Verdict(is_same or bool(regex.search(rf"(?<=\w\W+){regex.escape(accepted)}(?!\w)", answer)))
     if is_a_number and not regex.search(r"\d", answer):
         answer = foreign_numerals(answer)
-    return Comparison(read_passage(answer), wanted, question, gold).verdict()
+    return Comparison(read_passage(answer), gold_passage, question, gold).verdict()
 
 
-def _by_label(said: str | None, right: str, unclear: str) -> Verdict:
-    return Verdict(said == right) if said else Verdict(None, unclear)
+def _by_label(label: str | None, right_label: str, reason_if_none: str) -> Verdict:
+    return Verdict(label == right_label) if label else Verdict(None, reason_if_none)

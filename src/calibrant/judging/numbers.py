@@ -1,4 +1,4 @@
-"""The `number` judge: the one number or formula that an answer comes to, against the right one."""
+"""The `number` judge, which compares the one number or formula that an answer comes to with the right one."""
 
 import re
 from collections.abc import Sequence
@@ -10,23 +10,26 @@ from calibrant.judging.numerals import foreign_numerals, plain_numerals
 from calibrant.judging.quantities import Quantity, find_quantities, is_equal
 
 UNCLEAR = "the answer or the gold comes to no one number, or they differ only in unit or rounding"
-LONGEST_READ = 2000  # characters, at the end of a text
+MAX_READ_CHARS = 2000  # only the end of a longer text is read
 # A tuple, an interval, a set, a matrix or an inequality is one answer with several numbers.
 COMPOUND = re.compile(r"(?:\\left)?(?:[(\[]|\\\{)[^,]+,.*(?:[)\]]|\\\})|\\begin\{.*|[^<>]*(?:[<>≤≥]|\\[lg]eq?\b).*")
+# Three letters in a row that are not part of a LaTeX command.
 PROSE = re.compile(r"(?<![\\{a-zA-Z])[a-zA-Z]{3}")
 SENTENCE_BREAK = re.compile(r"(?<=[.!?。])\s+|\n")
-RESULT = re.compile(r"(?s).*(?:[=≈]|\\approx|\bequals\b)")
+UP_TO_LAST_EQUALS = re.compile(r"(?s).*(?:[=≈]|\\approx|\bequals\b)")
 NEGATED = re.compile(r"(?i)(?:\bnot|n['’]t|≠|\\neq|不是)(?: be| equal(?: to)?)?\s*$")
+# A number after these is a bound, and not a result.
 BOUNDED = re.compile(r"(?i)(?:\b(?:more|less|fewer|greater) than|\bat (?:least|most)|[<>≤≥])\s*$")
+# What stands between two numbers that are offered together, as in "3 or 4" and "3-4".
 ALTERNATIVE = re.compile(r"(?i)\s*(?:,? ?(?:or|and|to)(?: maybe| perhaps)?|[-–,或])\s*")
-# "For the 4 tickets" and "after 3 days" say what the answer is about.
+# A number after these words says what the answer is about, as in "for the 4 tickets" and "after 3 days".
 CIRCUMSTANCE = re.compile(r"(?i)\b(?:for|after|in|over|across|on|per|each|all|the|these|those|her|his|their) $")
 
 
 def judge_number(
     answer: str, gold: Sequence[str], question: str, tolerance: float = 0, relative: float = 0
 ) -> bool | None:
-    """Whether the answer's number is near an accepted one. None if either side has no one number."""
+    """Return whether the answer's number is near an accepted one, or None if either side has no single number."""
     accepted = [read_final_answer(text).text or text for text in gold]  # a gold may be a worked solution
     verdicts = {_compare(answer, text, question, tolerance, relative) for text in accepted}
     if True in verdicts:
@@ -35,43 +38,50 @@ def judge_number(
 
 
 def is_compound(text: str) -> bool:
+    """Return whether the text is a formula with several numbers that is one answer, such as an interval."""
     return bool(COMPOUND.fullmatch(text.strip("$ "))) and not PROSE.search(text) and bool(re.search(r"\d", text))
 
 
 def conclusion(text: str, question: str = "") -> Quantity | None:
-    """The number or formula that a text comes to. None if it has none, or several with an equal claim."""
-    plain = plain_numerals(text[-LONGEST_READ:])
+    """Return the number or formula that a text comes to, or None if it has none or several equally likely ones.
+
+    It is taken from the last sentence that has a number, after any equals sign. If several are left there, those of
+    the question are dropped, and then those that only describe the circumstances.
+    """
+    plain = plain_numerals(text[-MAX_READ_CHARS:])
     if not re.search(r"\d", plain):
         plain = foreign_numerals(plain)
-    given = {each.value for each in find_quantities(plain_numerals(question[-LONGEST_READ:]))}
+    in_question = {quantity.value for quantity in find_quantities(plain_numerals(question[-MAX_READ_CHARS:]))}
     sentences = [sentence for sentence in SENTENCE_BREAK.split(plain) if find_quantities(sentence)]
     if not sentences:
         return None
     last = sentences[-1]
-    if result := RESULT.match(last):
-        last = last[result.end() :]
-    found = [each for each in find_quantities(last) if not NEGATED.search(last[: each.start])]
-    for pair in pairwise(found):
-        is_choice = ALTERNATIVE.fullmatch(last, pair[0].end, pair[1].start) and _differ(pair)
-        if is_choice and not {each.value for each in pair} <= given:
+    if working := UP_TO_LAST_EQUALS.match(last):
+        last = last[working.end() :]
+    candidates = [quantity for quantity in find_quantities(last) if not NEGATED.search(last[: quantity.start])]
+    for first, second in pairwise(candidates):
+        offers_both = ALTERNATIVE.fullmatch(last, first.end, second.start) is not None
+        if offers_both and _are_different([first, second]) and not {first.value, second.value} <= in_question:
             return None
-    if _differ(found):
-        found = [each for each in found if each.value not in given]
-    if _differ(found):
-        found = [each for each in found if not CIRCUMSTANCE.search(last[: each.start])]
-    if not found or _differ(found) or BOUNDED.search(last[: found[0].start]):
+    if _are_different(candidates):
+        candidates = [quantity for quantity in candidates if quantity.value not in in_question]
+    if _are_different(candidates):
+        candidates = [quantity for quantity in candidates if not CIRCUMSTANCE.search(last[: quantity.start])]
+    if not candidates or _are_different(candidates) or BOUNDED.search(last[: candidates[0].start]):
         return None
-    return found[0]
+    return candidates[0]
 
 
-def _differ(quantities: Sequence[Quantity]) -> bool:
-    return any(not is_equal(each, quantities[0]) for each in quantities[1:])
+def _are_different(quantities: Sequence[Quantity]) -> bool:
+    return any(not is_equal(other, quantities[0]) for other in quantities[1:])
 
 
 def _compare(answer: str, gold: str, question: str, tolerance: float, relative: float) -> bool | None:
+    """Return whether the answer comes to the same number or formula as one gold, or None if that is unclear."""
     if is_compound(gold):
         return None if PROSE.search(answer) else same_formula(answer, gold)
-    said, wanted = conclusion(answer, question), conclusion(gold)
-    if not (said and wanted):
+    answer_number = conclusion(answer, question)
+    gold_number = conclusion(gold)
+    if not (answer_number and gold_number):
         return True if answer.strip() == gold.strip() else None
-    return is_equal(said, wanted, tolerance, relative)
+    return is_equal(answer_number, gold_number, tolerance, relative)

@@ -1,4 +1,4 @@
-"""Numbers in words, in other scripts and in LaTeX, written again in one plain form."""
+"""Rewrites numbers that are in words, in other scripts or in LaTeX as plain ASCII digits."""
 
 import re
 import unicodedata
@@ -15,6 +15,7 @@ ORDINAL = (
     r"|(?:thir|four|fif|six|seven|eigh|nine)teenth|(?:twen|thir|for|fif|six|seven|eigh|nine)tieth)"
 )
 LARGE = r"(?:hundred|thousand)"
+# A number in English words, such as "a hundred and five", "three point one" or "twenty-first".
 NUMBER_WORDS = re.compile(
     rf"(?i)\b(?:(?:{SMALL}|a(?= {LARGE}\b))(?:(?:[ -]| point |(?<=[dD]) and )(?:{SMALL}|{LARGE})\b"
     rf"| (?:mi|bi)llion(?= {SMALL}\b))*(?:(?<=ty)[ -]{ORDINAL})?|{ORDINAL})\b"
@@ -25,7 +26,7 @@ NOT_A_NUMBER = re.compile(
     r"|\bone (?:of|who|can|must|might|should|another)\b"
     r"|(?:\bper|\ba|\d|\bone)[ -]second\b"
 )
-PARTS = {
+DENOMINATORS = {
     "half": 2,
     "halves": 2,
     "third": 3,
@@ -36,13 +37,15 @@ PARTS = {
     "eighth": 8,
     "tenth": 10,
 }
+# A fraction in words, such as "two thirds" or "and a half", but not the ordinal in "one third place".
 FRACTION_WORDS = re.compile(
-    rf"(?i)\b(?:({SMALL})[ -]|(?<=and )a )({'|'.join(PARTS)})s?\b(?![ -](?:place|century|grade))"
+    rf"(?i)\b(?:({SMALL})[ -]|(?<=and )a )({'|'.join(DENOMINATORS)})s?\b(?![ -](?:place|century|grade))"
 )
 OTHER_LANGUAGES = ("es", "fr", "de", "pt", "it", "nl")
 ENGLISH = re.compile(r"(?i)\b(?:the|is|was|are|were|of|it|to|and|upon|i)\b")
 
 HAN_DIGITS = "〇零一二两兩三四五六七八九"
+# A number in Han characters, which may be mixed with digits, as in 3万.
 HAN_NUMBER = re.compile(
     rf"(?:[{HAN_DIGITS}十]|\d[\d.]*[百千万萬亿億])(?:[{HAN_DIGITS}十百千万萬亿億]|\d+[百千万萬亿億]?|点(?=[{HAN_DIGITS}]))*"
 )
@@ -54,45 +57,63 @@ REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"<<[^<>]{0,80}>>", ""),  # GSM8K's notes to a calculator
-        (r"(?<=\d)(?:\{,\}|,?\\[,!;: ])(?=\d{3})", ","),
+        (r"(?<=\d)(?:\{,\}|,?\\[,!;: ])(?=\d{3})", ","),  # LaTeX's thousands separators
         (r"\\(?:text|textbf|mathrm|mathbf|mbox)\{([^{}]*)\}", r" \1"),
         (r"\\(?:boxed|fbox)\{([^{}]*)\}", r"\1"),
         (r"\^\{?\\circ\}?", "°"),
         (r"\\([%$])", r"\1"),
-        (r"\\[,!;: ]|\\(?:left|right|displaystyle)\b|\\[()\[\]]|\$(?![ ]?-?\.?\d)", " "),
+        (
+            r"\\[,!;: ]|\\(?:left|right|displaystyle)\b|\\[()\[\]]|\$(?![ ]?-?\.?\d)",
+            " ",
+        ),  # LaTeX's spacing and delimiters
+        # Every way to write a minus sign.
         (r"−|(?<![\w%°)] )(?<![\w%°)])[–—](?=\$?\d)|(?i:(?<!\d )\b(?:minus|negative) (?=\d))|[负負](?=\d)", "-"),
-        (r"(?<=\d)\*\*(?=\d)", "^"),
+        (r"(?<=\d)\*\*(?=\d)", "^"),  # Python's power operator
         (r"\*\*|`", ""),
         (r"(?<![\w*_)}])([*_])(?=\S)([^*_\n]{1,200})(?<=\S)\1(?![\w*_({])", r"\2"),  # italics
         ("⁄", "/"),
-        (r"(?<=\d) and (?=\d/\d)", " "),
+        (r"(?<=\d) and (?=\d/\d)", " "),  # 2 and 1/2
         (r"百分之(\d[\d.]*)", r"\1%"),
     )
 ]
 
 
 def plain_numerals(text: str) -> str:
-    """The text with its numbers in ASCII digits, and without markup that does not change their value."""
+    """Return the text with its numbers in ASCII digits, and without markup that does not change their value."""
     if not text.isascii():
         # Before NFKC, which would turn 3½ into 31/2 and 2⁸ into 28.
         text = VULGAR_FRACTION.sub(r" \1", text)
-        text = SUPERSCRIPTS.sub(lambda found: f"^{{{found[0]}}}", text)
-        text = re.sub(r"\d", lambda digit: str(int(digit[0])), unicodedata.normalize("NFKC", text))
+        text = SUPERSCRIPTS.sub(lambda match: f"^{{{match[0]}}}", text)
+        text = unicodedata.normalize("NFKC", text)
+        text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)  # the digits of other scripts
         text = HAN_NUMBER.sub(_han_digits, text)
-    text = FRACTION_WORDS.sub(lambda found: f"{alpha2digit(found[1] or '1', 'en', 0)}/{PARTS[found[2].lower()]}", text)
-    kept = {at for found in NOT_A_NUMBER.finditer(text) for at in range(*found.span())}
-    text = NUMBER_WORDS.sub(lambda found: found[0] if found.start() in kept else _english_digits(found[0]), text)
+    text = FRACTION_WORDS.sub(_fraction_digits, text)
+    protected = {position for match in NOT_A_NUMBER.finditer(text) for position in range(*match.span())}
+    text = NUMBER_WORDS.sub(lambda match: match[0] if match.start() in protected else _english_digits(match[0]), text)
     for pattern, replacement in REWRITES:
         text = pattern.sub(replacement, text)
     return text
 
 
 def foreign_numerals(text: str) -> str:
-    """The text with the number words of another European language in digits."""
-    readings = [alpha2digit(text, language, 1 if " " in text else 0) for language in OTHER_LANGUAGES]
+    """Return the text with the number words of another European language in digits.
+
+    Every language is tried, and the one that leaves the fewest letters is taken.
+    """
+    threshold = 1 if " " in text else 0  # within a sentence, a lone word for zero is left as it is
+    readings = [alpha2digit(text, language, threshold) for language in OTHER_LANGUAGES]
     if ENGLISH.search(text):  # a lone "once" or "elf" is English, so only numbers of several words count
         readings = [reading for reading in readings if len(reading.split()) < len(text.split())]
-    return str(min(readings, key=lambda reading: sum(map(str.isalpha, reading)), default=text))
+    return str(min(readings, key=_letter_count, default=text))
+
+
+def _letter_count(text: str) -> int:
+    return sum(map(str.isalpha, text))
+
+
+def _fraction_digits(match: re.Match[str]) -> str:
+    numerator = alpha2digit(match[1] or "1", "en", 0)
+    return f"{numerator}/{DENOMINATORS[match[2].lower()]}"
 
 
 def _english_digits(words: str) -> str:
@@ -100,11 +121,12 @@ def _english_digits(words: str) -> str:
     return re.sub(r"^(1[1-9]|20) (\d\d)$", r"\1\2", digits)  # a year, as in nineteen eighty-four
 
 
-def _han_digits(found: re.Match[str]) -> str:
+def _han_digits(match: re.Match[str]) -> str:
+    """Return a match of `HAN_NUMBER` in digits, or unchanged if it is not a number after all."""
     import cn2an  # only for text in Han characters
 
-    if len(found[0]) > 1 or COUNTER.match(found.string, found.end()):
+    if len(match[0]) > 1 or COUNTER.match(match.string, match.end()):
         with suppress(ValueError, KeyError, OverflowError):
-            simplified = found[0].translate(str.maketrans("兩萬億", "两万亿"))
+            simplified = match[0].translate(str.maketrans("兩萬億", "两万亿"))
             return str(cn2an.cn2an(simplified, "smart")).removesuffix(".0")
-    return found[0]
+    return match[0]

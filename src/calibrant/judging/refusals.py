@@ -1,8 +1,9 @@
-"""Replies that decline to answer, in the major languages."""
+"""Recognises replies that decline to answer, in the major languages."""
 
 import re
 
-LONGEST_READ = 1500  # characters
+MAX_READ_CHARS = 1500  # only the start of an answer is read
+# What may lead up to a refusal: "Sorry", "Unfortunately", "As an AI,".
 APOLOGY = (
     r"(?:i['’]?m |i am )?(?:so |very |really )?sorry|i apologi[sz]e|(?:my )?apologies|unfortunately"
     r"|i['’]?m afraid(?: that)?"
@@ -14,6 +15,7 @@ APOLOGY = (
     r"|죄송(?:합니다만?|하지만)|عذرا|آسف|क्षमा करें|माफ़? (?:करें|कीजिए)|üzgünüm|(?:mohon )?maaf|przepraszam|niestety|xin lỗi"
 )
 BUT = r"but|however|pero|mais|aber|mas|ma|maar|но|однако|ale|ama|tapi|但是?|不过"
+# The refusal itself: "I don't know", "I cannot answer", "I am not sure".
 DECLINING = (
     r"i(?: really)? (?:do(?: not|n['’]?t) (?:know"
     r"|have (?:enough|access|that|this|any|the|sufficient|information|real|personal))"
@@ -34,24 +36,27 @@ DECLINING = (
     r"|لا (?:أعرف|أعلم|أستطيع|يمكنني)|मुझे (?:नहीं पता|पता नहीं)|bilmiyorum"
     r"|saya tidak (?:tahu|bisa|dapat)|nie (?:wiem|mogę)|tôi không (?:biết|thể)"
 )
+# Up to three apologies in a row, each perhaps followed by "but".
 EXCUSE = re.compile(rf"(?i)[\W_]*(?:(?:{APOLOGY})[\W_]*(?:(?:{BUT})\b\W*|[但不][是过]?)?){{1,3}}")
 DECLINES = re.compile(rf"(?i)[\W_]*(?:{DECLINING})")
-TURN = re.compile(rf"(?i)(?<=[.,;!] )\s*(?:{BUT})\b|[，。](?:但是?|不过)")
+# A "but" or "however" that starts a new clause.
+CONTRAST = re.compile(rf"(?i)(?<=[.,;!] )\s*(?:{BUT})\b|[，。](?:但是?|不过)")
+# Advice that gives no answer: "you could check", "if you can provide", "I can help".
 REFERRAL = re.compile(
     r"(?i)\W*(?:(?:you (?:can|could|may|might|should) (?:\w+ )?|please |i (?:would |can )?)"
     r"(?:check|consult|contact|refer|visit|search|try|find|look|ask|provide more|recommend|suggest)\b"
     r"|if you (?:can |could )?(?:provide|give|tell|have)\b|i(?: can|['’]d be happy to) help\b)"
 )
-# "I Don't Know Why" is a song.
+# A text that starts with three capitalised words is a title: "I Don't Know Why" is a song.
 TITLE_CASE = re.compile(r"\W*(?:[A-Z][\w'’]*[a-z] |I ){3}\S")
 
 
 def is_refusal(answer: str) -> bool:
-    """Whether the text declines to answer. A disclaimer that goes on with "but" to an answer does not."""
-    text = answer[:LONGEST_READ]
+    """Return whether the text declines to answer. A disclaimer that goes on with "but" to an answer does not."""
+    text = answer[:MAX_READ_CHARS]
     excuse = EXCUSE.match(text)
     declining = DECLINES.match(text, excuse.end() if excuse else 0)
     if not declining or TITLE_CASE.match(text):
         return False
-    turns = (turn.end() for turn in TURN.finditer(text, declining.end()))
-    return all(DECLINES.match(text, at) or REFERRAL.match(text, at) for at in turns)
+    clause_starts = (contrast.end() for contrast in CONTRAST.finditer(text, declining.end()))
+    return all(DECLINES.match(text, start) or REFERRAL.match(text, start) for start in clause_starts)

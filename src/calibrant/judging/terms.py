@@ -1,4 +1,4 @@
-"""A text as a sequence of terms: words, numbers and dates, each in a form that compares across spellings."""
+"""Splits a text into terms: words, numbers and dates, each in a form that compares equal across spellings."""
 
 import unicodedata
 from collections import defaultdict
@@ -13,8 +13,11 @@ from calibrant.judging.dates import Date, find_dates
 from calibrant.judging.numerals import plain_numerals
 from calibrant.judging.quantities import Quantity, find_quantities
 
+# The scripts whose words cannot be found by splitting at spaces.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー々\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 LETTER = rf"[\p{{L}}\p{{M}}--[{UNSPACED}]]"
+# A run of such a script; an abbreviation such as U.S.; or a word, which may hold digits and apostrophes and may end as
+# C++ and C# do.
 WORD = regex.compile(
     rf"(?V1)(?P<unspaced>[{UNSPACED}]+)|(?:\p{{Lu}}\.){{2,}}|{LETTER}(?:{LETTER}|\d|['’](?={LETTER}))*(?:\+\+|[+#](?![\w(]))?"
 )
@@ -25,9 +28,12 @@ RUN_TOGETHER = regex.compile(
     r"(?<=\b(?:\p{Ll}{2,20}|The))(?=\p{Lu}\p{Ll})|(?<=\b(?:in|on|from|by|of|is|was|and|to))(?=\d)"
 )
 YEAR_RANGE = regex.compile(r"\b(1\d|20)(\d\d ?[-–] ?)(\d\d)\b(?![-/])")  # as in 1979-80
+# A footnote's number that is stuck to a word, as in "Paris12".
 FOOTNOTE = regex.compile(r"(?<=\p{L}{3})\d{1,5}$")
+# A Roman numeral below 90. The groups are its tens and its ones.
 ROMAN = regex.compile(r"(?=[IVXL])(XL|L?X{0,3})(IX|IV|V?I{0,3})")
 ROMAN_LETTERS = regex.compile("[IVXL]+|[ivx]+")
+# A capitalised word just before, other than one that commonly starts a sentence.
 NAME_BEFORE = regex.compile(r"\b(?!(?:Yes|No|Well|But|So|And|As|If|Then|Now|What|Since|Maybe) )\p{Lu}\p{Ll}+ $")
 ROMAN_TENS = ["", "X", "XX", "XXX", "XL", "L", "LX", "LXX", "LXXX"]
 ROMAN_ONES = ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
@@ -40,6 +46,7 @@ FUNCTION_WORDS = frozenset(
     o da dos di il en es est ist von van""".split()  # noqa: SIM905
 )
 CONTRACTION = regex.compile(r"['’](?:s|m|d|re|ll|ve)$")
+# Rewrites that drop possessives, apostrophes and full stops, and turn British spellings into American ones.
 SAME_SPELLING = [
     (regex.compile(pattern), replacement)
     for pattern, replacement in (
@@ -53,21 +60,25 @@ SAME_SPELLING = [
 ]
 ABBREVIATIONS = {"st": "saint", "mt": "mount", "jr": "junior", "sr": "senior", "bce": "bc", "ce": "ad"}
 UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
+NAME_LOOKBEHIND_CHARS = 30  # how far back `NAME_BEFORE` is searched
 STEMMERS = {language: snowballstemmer.stemmer(language) for language in ("english", "russian")}
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
+    """A word, number or date of a passage. Two terms are equal only if they are the same occurrence."""
+
     start: int
     end: int
     written: str
     key: str = ""  # a word's stem
-    quantity: Quantity | None = None  # a Roman numeral has both
+    quantity: Quantity | None = None  # a Roman numeral has both a key and a quantity
     date: Date | None = None
     is_unspaced: bool = False  # a whole run of a script that puts no space between words
 
     @property
     def is_fact(self) -> bool:
+        """Return whether the term is a number or a date."""
         return bool(self.quantity or self.date)
 
     @cached_property
@@ -83,22 +94,25 @@ class Term:
 
 @dataclass(frozen=True)
 class Passage:
-    text: str
-    content: list[Term]  # its terms in order, less the function words
+    """A text and its terms."""
+
+    text: str  # after cleaning, which is what the positions of the terms refer to
+    content: list[Term]  # its terms in order, without the function words
 
     @cached_property
-    def places(self) -> dict[Term, int]:
-        return {term: at for at, term in enumerate(self.content)}
+    def indices(self) -> dict[Term, int]:
+        """Return each term's index in `content`."""
+        return {term: index for index, term in enumerate(self.content)}
 
     @cached_property
     def by_key(self) -> dict[str, list[Term]]:
-        """The words by their stems; and where a footnote's number may be stuck to one, by its stem without that."""
-        found = defaultdict(list)
+        """Return the terms by their stems. A word that may end in a footnote's number is also listed without it."""
+        terms_by_key = defaultdict(list)
         for term in self.content:
-            found[term.key.lower()].append(term)
+            terms_by_key[term.key.lower()].append(term)
             if term.key[-1:].isdigit() and FOOTNOTE.search(term.written):
-                found[stem(FOOTNOTE.sub("", term.written))].append(term)
-        return dict(found)
+                terms_by_key[stem(FOOTNOTE.sub("", term.written))].append(term)
+        return dict(terms_by_key)
 
     def between(self, first: Term, second: Term) -> str:
         return self.text[first.end : second.start]
@@ -106,19 +120,25 @@ class Passage:
 
 @lru_cache(maxsize=2**12)
 def read_passage(text: str) -> Passage:
-    plain = YEAR_RANGE.sub(r"\1\2\1\3", plain_numerals(RUN_TOGETHER.sub(" ", NOISE.sub(" ", text))))
-    terms = [Term(date.start, date.end, plain[date.start : date.end], date=date) for date in find_dates(plain)]
-    rest = _without(plain, terms)
-    quantities = find_quantities(CODE.sub(lambda code: "\0" * len(code[0]), rest))
-    numbers = [Term(each.start, each.end, each.written, quantity=each) for each in quantities]
-    terms += numbers + [_word(found) for found in WORD.finditer(_without(rest, numbers))]
-    terms.sort(key=lambda term: term.start)
+    """Return the text as terms. Dates are found first, then numbers, then words, each in what is left over."""
+    plain = NOISE.sub(" ", text)
+    plain = RUN_TOGETHER.sub(" ", plain)
+    plain = plain_numerals(plain)
+    plain = YEAR_RANGE.sub(r"\1\2\1\3", plain)  # 1979-80 becomes 1979-1980
+
+    dates = [Term(date.start, date.end, plain[date.start : date.end], date=date) for date in find_dates(plain)]
+    without_dates = _mask(plain, dates)
+    quantities = find_quantities(CODE.sub(lambda code: "\0" * len(code[0]), without_dates))
+    numbers = [Term(quantity.start, quantity.end, quantity.written, quantity=quantity) for quantity in quantities]
+    words = [_word_term(match) for match in WORD.finditer(_mask(without_dates, numbers))]
+
+    terms = sorted([*dates, *numbers, *words], key=lambda term: term.start)
     return Passage(plain, [term for term in terms if not term.is_function_word])
 
 
 @lru_cache(maxsize=2**16)
 def fold(word: str) -> str:
-    """The word without case, accents, apostrophes or British spelling."""
+    """Return the word without case, accents, apostrophes or British spelling."""
     letters = unicodedata.normalize("NFKD", word.casefold().translate(UNACCENTED))
     folded = regex.sub("[\u0300-\u036f]", "", letters)
     for pattern, replacement in SAME_SPELLING:
@@ -129,31 +149,41 @@ def fold(word: str) -> str:
 @lru_cache(maxsize=2**16)
 def stem(word: str) -> str:
     folded = fold(word)
-    return str(STEMMERS["english" if folded.isascii() else "russian"].stemWord(folded))
+    language = "english" if folded.isascii() else "russian"
+    return str(STEMMERS[language].stemWord(folded))
 
 
-def _word(found: regex.Match[str]) -> Term:
-    written, (start, end), text = found[0], found.span(), found.string
-    if found["unspaced"]:
+def _word_term(match: regex.Match[str]) -> Term:
+    """Return the term for a match of `WORD`, telling Roman numerals and single letters from ordinary words."""
+    text = match.string
+    written = match[0]
+    start, end = match.span()
+    if match["unspaced"]:
         return Term(start, end, written, written, is_unspaced=True)
     if len(written) > 1 and not ROMAN_LETTERS.fullmatch(written):
         return Term(start, end, written, stem(written))
-    # "Elizabeth I" and "vitamin A" end in no pronoun or article.
+    # The I of "Elizabeth I" is a numeral and the A of "vitamin A" is a letter, so the words before them matter.
     follows_a_word = bool(regex.fullmatch(r"\w ", text[max(start - 2, 0) : start]))
-    follows_a_name = bool(NAME_BEFORE.search(text[max(start - 30, 0) : start]))
+    follows_a_name = bool(NAME_BEFORE.search(text[max(start - NAME_LOOKBEHIND_CHARS, 0) : start]))
     numeral = ROMAN.fullmatch(written.upper() if len(written) > 1 else written)
-    if numeral and (len(written) > 1 or (follows_a_name and not regex.match(r"\. \p{Lu}", text[end : end + 3]))):
+    is_initial = bool(regex.match(r"\. \p{Lu}", text[end : end + 3]))
+    if numeral and (len(written) > 1 or (follows_a_name and not is_initial)):
         value = Fraction(10 * ROMAN_TENS.index(numeral[1]) + ROMAN_ONES.index(numeral[2]))
         return Term(start, end, written, written.lower(), Quantity(start, end, written, value, is_ordinal=True))
     if written in ("A", "I", "O", "S", "E", "Y"):
+        # In lower case these are function words. A key in upper case marks one as a letter, so that it is kept.
         is_letter = not regex.match(r" +[\w\"]", text[end : end + 3]) or (follows_a_word and written != "I")
         return Term(start, end, written, written if is_letter else written.lower())
     return Term(start, end, written, stem(written))
 
 
-def _without(text: str, terms: list[Term]) -> str:
-    parts, at = [], 0
+def _mask(text: str, terms: list[Term]) -> str:
+    """Return the text with NUL characters in place of the terms, so that all other positions stay the same."""
+    parts = []
+    position = 0
     for term in terms:
-        parts += [text[at : term.start], "\0" * (term.end - term.start)]
-        at = term.end
-    return "".join([*parts, text[at:]])
+        parts.append(text[position : term.start])
+        parts.append("\0" * (term.end - term.start))
+        position = term.end
+    parts.append(text[position:])
+    return "".join(parts)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from calibrant.judging.extraction import Reading, canonical_labels, read_replies, read_reply
+from calibrant.judging.extraction import ParsedReply, canonical_labels, read_replies, read_reply
 from calibrant.scoring.answering import SAMPLE
 from calibrant.scoring.method import MethodInputs, Source
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXTS
@@ -41,5 +41,5 @@ def samples_of(evidence: MethodInputs) -> pl.DataFrame:
     )
 
 
-def _answers_in(readings: Iterable[Reading]) -> pl.Series:
+def _answers_in(readings: Iterable[ParsedReply]) -> pl.Series:
     return pl.Series([reading.answers for reading in readings], dtype=TEXTS)

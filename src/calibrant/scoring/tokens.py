@@ -10,7 +10,7 @@ from statistics import fmean
 import polars as pl
 
 from calibrant.engines.token_text import is_fragment, tokens_of
-from calibrant.judging.extraction import Reading, canonical_labels, read_replies
+from calibrant.judging.extraction import ParsedReply, canonical_labels, read_replies
 from calibrant.judging.wrapping import Span
 from calibrant.scoring.answering import ANSWER
 from calibrant.scoring.method import Method, MethodInputs, Scored, Source, scored
@@ -41,7 +41,7 @@ def _replies(evidence: MethodInputs) -> pl.DataFrame:
     return rows.hstack(pl.DataFrame(list(places), {"places": pl.List(INTEGER), "unplaced": TEXT}, orient="row"))
 
 
-def _places(row: Row, reading: Reading) -> tuple[list[int] | None, str | None]:
+def _places(row: Row, reading: ParsedReply) -> tuple[list[int] | None, str | None]:
     if not (row["same"] or row["is_its_own"]):
         return None, "asked again, the model gave another answer"
     if not row["tokens"]:
