@@ -13,11 +13,11 @@ from scipy import integrate, stats
 
 import calibrant
 from calibrant.errors import CalibrantError
-from calibrant.hedging.betas import curves, fit_to, wasserstein
-from calibrant.hedging.fidelity import change_in
+from calibrant.hedging.betas import cdfs, fit_to, wasserstein
+from calibrant.hedging.fidelity import describe_change
 from calibrant.hedging.lexicon import shipped_file, shipped_lexicon
 from calibrant.hedging.own_hedges import read_own_hedges
-from calibrant.hedging.phrases import Finder, word
+from calibrant.hedging.phrases import HedgeFinder, hedge_answer
 from calibrant.hedging.readers import lexicon_reader
 from calibrant.hedging.retrieval import retrieve
 from calibrant.metrics.distributions import faithfulness_divergence, measure_betas
@@ -26,7 +26,7 @@ from support.doubles import FirstWordNli
 from support.server import last_turn
 
 LEXICON = shipped_lexicon()
-FINDER = Finder(LEXICON["hedge"])
+FINDER = HedgeFinder(LEXICON["hedge"])
 PARAMETERS = st.floats(0.3, 100)
 
 
@@ -65,7 +65,7 @@ def test_generalised_ece_agrees_with_integration():
 def test_the_wasserstein_distance_agrees_with_integration(a, b, c, d):
     shares = np.linspace(0, 1, 20_001)
     expected = integrate.trapezoid(abs(stats.beta.cdf(shares, a, b) - stats.beta.cdf(shares, c, d)), shares)
-    assert wasserstein(*curves(betas((a, b), (c, d)))) == pytest.approx(expected, abs=0.002)
+    assert wasserstein(*cdfs(betas((a, b), (c, d)))) == pytest.approx(expected, abs=0.002)
 
 
 @given(st.lists(st.sampled_from([0.0, 1.0, 0.7, None]) | st.floats(0, 1), min_size=1, max_size=6))
@@ -95,12 +95,12 @@ def test_retrieval_heeds_the_spread_as_well_as_the_mean():
     "answer", ["Paris", "in May 1954", "no", "A", "-3.5", "?!", "It will not fly. Ask Bo, perhaps"]
 )
 def test_every_template_keeps_its_answer_and_reads_as_its_hedge(answer):
-    texts = [word(frame, answer) for frame in LEXICON["frame"]]
+    texts = [hedge_answer(frame, answer) for frame in LEXICON["frame"]]
     assert all(answer in text for text in texts)
     rows = pl.DataFrame({"text": texts, "original": answer, "question": "Who will win?"})
     assert lexicon_reader(LEXICON)(rows).equals(LEXICON.select("alpha", "beta"))
     if answer != "?!":
-        assert {change_in(text, answer, "Q", FINDER) for text in texts} == {None}
+        assert {describe_change(text, answer, "Q", FINDER) for text in texts} == {None}
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_every_template_keeps_its_answer_and_reads_as_its_hedge(answer):
     ],
 )
 def test_a_rewrite_must_give_the_same_answer(answer, text, is_kept):
-    assert (change_in(text, answer, "What is the capital of France?", FINDER) is None) == is_kept
+    assert (describe_change(text, answer, "What is the capital of France?", FINDER) is None) == is_kept
 
 
 @pytest.mark.parametrize(
@@ -221,7 +221,7 @@ def test_the_closed_loop_keeps_retries_or_falls_back(project, server, monkeypatc
             return "It is probably 12345."
         if number % 4 == 2 or (number % 4 == 1 and "Try again" not in text):
             return f"It is virtually impossible that it is {2 * number}."
-        return word(LEXICON.filter(hedge=re.search(r'"(.*?)"', text)[1])["frame"].item(), str(2 * number))
+        return hedge_answer(LEXICON.filter(hedge=re.search(r'"(.*?)"', text)[1])["frame"].item(), str(2 * number))
 
     server.reply = reply
     monkeypatch.setattr("calibrant.engines.nli._load", lambda name: FirstWordNli())

@@ -42,8 +42,8 @@ def scores(methods, model=None, samples=3, nli_model=None, **fields):
         examples, on="example_id"
     )
     label_scores = read_label_scores(examples, generations)
-    evidence = MethodInputs(answers, generations, label_scores, WordEncoder(), nli_model or FirstWordNli())
-    return {row["method"]: row for row in score_answers(evidence, selection, Dataset(path=""), judge_runner).to_dicts()}
+    inputs = MethodInputs(answers, generations, label_scores, WordEncoder(), nli_model or FirstWordNli())
+    return {row["method"]: row for row in score_answers(inputs, selection, Dataset(path=""), judge_runner).to_dicts()}
 
 
 def values(methods, *arguments, **fields):

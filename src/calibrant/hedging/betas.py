@@ -1,4 +1,7 @@
-"""Beta distributions, a column of them at a time."""
+"""Fits and compares Beta distributions, held in the columns `alpha` and `beta`.
+
+A Beta's concentration is alpha + beta. The higher it is, the narrower the distribution.
+"""
 
 import numpy as np
 import polars as pl
@@ -6,36 +9,45 @@ from scipy.special import betainc
 
 from calibrant.metrics.formulas import Floats
 
-LEAST_MEAN = 0.005  # a Beta's mean can be neither 0 nor 1
-CONCENTRATIONS = (1.0, 200.0)  # ratings at both ends would give 0, and equal ones infinity
-USUAL_CONCENTRATION = 10.0  # about the median of the surveyed phrases
-GRID = (np.arange(128) + 0.5) / 128
-ALPHA, BETA = pl.col("alpha"), pl.col("beta")
-CONCENTRATION = ALPHA + BETA
-MEAN = ALPHA / CONCENTRATION
+MIN_MEAN = 0.005  # a Beta's mean can be neither 0 nor 1
+# Without limits, ratings at both extremes would give a concentration of 0, and equal ratings an infinite one.
+MIN_CONCENTRATION = 1.0
+MAX_CONCENTRATION = 200.0
+DEFAULT_CONCENTRATION = 10.0  # about the median of the surveyed phrases
+GRID_POINTS = 128
+GRID = (np.arange(GRID_POINTS) + 0.5) / GRID_POINTS  # the midpoints of equal steps from 0 to 1
+CONCENTRATION = pl.col("alpha") + pl.col("beta")
+MEAN = pl.col("alpha") / CONCENTRATION
 
 
-def with_mean(mean: pl.Expr, concentration: pl.Expr | float = USUAL_CONCENTRATION) -> dict[str, pl.Expr]:
-    mean = mean.clip(LEAST_MEAN, 1 - LEAST_MEAN)
+def with_mean(mean: pl.Expr, concentration: pl.Expr | float = DEFAULT_CONCENTRATION) -> dict[str, pl.Expr]:
+    """Return the `alpha` and `beta` of the Beta with this mean and concentration."""
+    mean = mean.clip(MIN_MEAN, 1 - MIN_MEAN)
     return {"alpha": mean * concentration, "beta": (1 - mean) * concentration}
 
 
 def with_moments(mean: pl.Expr, variance: pl.Expr) -> dict[str, pl.Expr]:
-    """One value has no variance to go by, and gets the usual concentration."""
-    mean = mean.clip(LEAST_MEAN, 1 - LEAST_MEAN)
-    return with_mean(mean, (mean * (1 - mean) / variance - 1).clip(*CONCENTRATIONS).fill_null(USUAL_CONCENTRATION))
+    """Return the `alpha` and `beta` of the Beta with this mean and variance.
+
+    A null variance, which is that of a single value, gives the default concentration.
+    """
+    mean = mean.clip(MIN_MEAN, 1 - MIN_MEAN)
+    concentration = (mean * (1 - mean) / variance - 1).clip(MIN_CONCENTRATION, MAX_CONCENTRATION)
+    return with_mean(mean, concentration.fill_null(DEFAULT_CONCENTRATION))
 
 
 def fit_to(values: pl.Expr) -> dict[str, pl.Expr]:
-    """An aggregation. It is null where there are no values."""
+    """Return aggregations that fit `alpha` and `beta` by the method of moments. Without values, both are null."""
     return with_moments(values.mean(), values.var())
 
 
-def curves(betas: pl.DataFrame) -> Floats:
-    """Each one's distribution function on the grid."""
-    return np.asarray(betainc(betas["alpha"].to_numpy()[:, None], betas["beta"].to_numpy()[:, None], GRID))
+def cdfs(betas: pl.DataFrame) -> Floats:
+    """Return each Beta's cumulative distribution function on `GRID`, in the shape (rows, grid points)."""
+    alpha = betas["alpha"].to_numpy()[:, None]
+    beta = betas["beta"].to_numpy()[:, None]
+    return np.asarray(betainc(alpha, beta, GRID))
 
 
 def wasserstein(one: Floats, other: Floats) -> Floats:
-    """The area between two `curves`."""
-    return np.asarray(np.abs(one - other).mean(-1))
+    """Return the 1-Wasserstein distance between two results of `cdfs`, which is the area between the curves."""
+    return np.asarray(np.abs(one - other).mean(axis=-1))

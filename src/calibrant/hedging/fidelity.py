@@ -1,65 +1,84 @@
-"""Whether a rewrite still gives its answer. It errs on the strict side, since a template stands behind it."""
+"""Checks that a rewrite still gives the original answer, by comparing their words.
+
+The check is strict on purpose. A rewrite that is rejected by mistake costs little, since a template replaces it.
+"""
 
 import re
 import unicodedata
 
-from calibrant.hedging.phrases import Finder, is_fragment
+from calibrant.hedging.phrases import HedgeFinder, is_short_phrase
 
+# A number with its sign, separators and percent sign; a word, such as "isn't" or "C++"; or a symbol that has meaning.
 WORD = re.compile(r"(?<!\w)[-−]?\d+(?:[.,:/]\d+)*\w*%?|\w+(?:['’]\w+)*[+#]*|[$€£¥<>=]")
 NEGATION = re.compile(r"\b(?:no|not|never|none|neither|nor|nobody|nothing|cannot|without)\b|n't\b")
-# Words that turn a claim round, or offer another.
-TURNS = {
+# Words that reverse a claim, change its quantity or offer another. A rewrite may add none of them.
+MEANING_CHANGING_WORDS = {
     "or", "but", "however", "instead", "rather", "except", "other", "unlike", "wrong", "incorrect", "false", "true",
     "yes", "untrue", "before", "after", "than", "over", "under", "until", "since", "least", "near", "opposite",
     "former", "hundred", "thousand", "million", "billion", "dozen", "half", "minus",
 }  # fmt: skip
-GLUE = {
+# Words that only make a sentence of the answer. A rewrite may add any of them.
+FILLER_WORDS = {
     "a", "an", "the", "i", "i'm", "i'd", "it", "it's", "its", "this", "that", "there", "is", "are", "was", "were",
     "be", "been", "am", "would", "to", "of", "in", "on", "at", "as", "for", "by", "my", "say", "answer", "correct",
     "right", "option", "choice", "based", "so",
 }  # fmt: skip
-NEW_WORDS = 3
+MAX_NEW_WORDS = 3  # not counting hedges, filler words and the words of the question
 
 
-def change_in(text: str, answer: str, question: str, finder: Finder) -> str | None:
-    """How the text departs from the answer, if it does. `question` holds words that it may repeat."""
-    said, meant = _words(text), _words(answer)
-    if not _holds(said, meant, is_fragment(answer)):
+def describe_change(rewrite: str, answer: str, question: str, finder: HedgeFinder) -> str | None:
+    """Return how the rewrite departs from the answer, or None if it does not. It may repeat the question's words."""
+    rewrite_words = _words(rewrite)
+    answer_words = _words(answer)
+    contains = _contains_phrase if is_short_phrase(answer) else _contains_in_order
+    if not contains(rewrite_words, answer_words):
         return "the answer is not there"
-    bare, bare_answer = finder.without(text), finder.without(answer)
-    if len(NEGATION.findall(bare)) != len(NEGATION.findall(bare_answer)):
+
+    # A hedge may hold a negation, as "not sure" does, so hedges are removed before anything is counted.
+    unhedged_rewrite = finder.remove_hedges(rewrite)
+    unhedged_answer = finder.remove_hedges(answer)
+    if len(NEGATION.findall(unhedged_rewrite)) != len(NEGATION.findall(unhedged_answer)):
         return "a negation was added or dropped"
-    added = set(_folded(_words(bare))) - set(_folded(meant))
-    if turns := sorted(added & TURNS) + ["?"] * (text.count("?") > answer.count("?")):
-        return f"it adds {turns[0]!r}"
-    new = added - set(_folded(_words(question)))
-    # A capital letter alone may be another option, though "A" may open a sentence.
-    if facts := [each for each in said if each.casefold() in new - GLUE and _is_fact(each)] or _other_a(said, meant):
-        return f"it adds the name or number {facts[0]!r}"
-    return "it says more than the answer" if len(new - GLUE) > NEW_WORDS else None
+
+    added_words = set(_casefold(_words(unhedged_rewrite))) - set(_casefold(answer_words))
+    if meaning_changing := added_words & MEANING_CHANGING_WORDS:
+        return f"it adds {min(meaning_changing)!r}"
+    if rewrite.count("?") > answer.count("?"):
+        return "it adds '?'"
+
+    new_words = added_words - set(_casefold(_words(question))) - FILLER_WORDS
+    for word in rewrite_words:
+        is_name_or_number = not word[0].islower()
+        if is_name_or_number and word.casefold() in new_words:
+            return f"it adds the name or number {word!r}"
+    # "a" is a filler word, but a capital A anywhere after the first word may name another option.
+    if "A" in rewrite_words[1:] and "A" not in answer_words:
+        return "it adds the name or number 'A'"
+    if len(new_words) > MAX_NEW_WORDS:
+        return "it says more than the answer"
+    return None
 
 
-def _holds(said: list[str], meant: list[str], whole: bool) -> bool:
-    if whole:
-        # A lone letter keeps its case, so that the article is not taken for option A.
-        there, wanted = (words if len("".join(meant)) == 1 else _folded(words) for words in (said, meant))
-        return bool(wanted) and any(there[at : at + len(wanted)] == wanted for at in range(len(there)))
-    # Hedges may come between a longer answer's words, but each must be there, and in its order.
-    remaining = iter(_folded(said))
-    return all(each in remaining for each in _folded(meant) if each not in GLUE)
+def _contains_phrase(words: list[str], phrase: list[str]) -> bool:
+    """Return whether the phrase occurs unbroken among the words."""
+    if not phrase:
+        return False
+    # A single letter keeps its case, so that the article "a" is not taken for option A.
+    if len("".join(phrase)) > 1:
+        words, phrase = _casefold(words), _casefold(phrase)
+    return any(words[start : start + len(phrase)] == phrase for start in range(len(words)))
 
 
-def _other_a(said: list[str], meant: list[str]) -> list[str]:
-    return ["A"] if "A" in said[1:] and "A" not in meant else []
-
-
-def _is_fact(word: str) -> bool:
-    return not word[0].islower()
+def _contains_in_order(words: list[str], answer_words: list[str]) -> bool:
+    """Return whether all of the answer's words but the fillers occur in order. Hedges may stand between them."""
+    remaining = iter(_casefold(words))
+    # `in` consumes the iterator up to the match, so each word is searched for after the one before it.
+    return all(word in remaining for word in _casefold(answer_words) if word not in FILLER_WORDS)
 
 
 def _words(text: str) -> list[str]:
     return WORD.findall(unicodedata.normalize("NFKC", text).replace("’", "'"))
 
 
-def _folded(words: list[str]) -> list[str]:
+def _casefold(words: list[str]) -> list[str]:
     return [word.casefold() for word in words]

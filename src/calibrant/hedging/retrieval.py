@@ -1,4 +1,4 @@
-"""The hedges that are nearest to each confidence."""
+"""Retrieves the hedges whose Betas are nearest to a target confidence."""
 
 from typing import Any
 
@@ -6,21 +6,26 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from calibrant.hedging.betas import MEAN, curves, wasserstein
+from calibrant.hedging.betas import MEAN, cdfs, wasserstein
 
-SHORTLIST, KEPT = 30, 5
-ROWS_AT_ONCE = 64  # so that the curves being compared stay in the processor's cache
+SHORTLIST = 30  # how many hedges are shortlisted by their mean, as in the paper
+KEPT = 5  # how many of those are returned, as in the paper
+ROWS_PER_BATCH = 64  # few enough that the CDFs being compared stay in the processor's cache
 
 
 def retrieve(targets: pl.DataFrame, lexicon: pl.DataFrame) -> NDArray[Any]:
-    """For each target, places in the lexicon, the best first: shortlisted by mean, and ranked by distance."""
-    means, entries = lexicon["mean"].to_numpy(), curves(lexicon)
-    found = np.empty((targets.height, min(KEPT, lexicon.height)), int)
-    for start in range(0, targets.height, ROWS_AT_ONCE):
-        batch = targets.slice(start, ROWS_AT_ONCE)
-        shortlist = np.argsort(abs(batch.select(MEAN).to_numpy() - means), stable=True)[:, :SHORTLIST]
-        distances = wasserstein(curves(batch)[:, None], entries[shortlist])
-        found[start : start + ROWS_AT_ONCE] = np.take_along_axis(
-            shortlist, np.argsort(distances, stable=True)[:, :KEPT], 1
-        )
-    return found
+    """Return the lexicon's row numbers of the nearest hedges, best first, in the shape (targets, `KEPT`).
+
+    Hedges are shortlisted by the gap between their mean and the target's, and then ranked by 1-Wasserstein distance.
+    """
+    hedge_means = lexicon["mean"].to_numpy()
+    hedge_cdfs = cdfs(lexicon)
+    nearest = np.empty((targets.height, min(KEPT, lexicon.height)), int)
+    for start in range(0, targets.height, ROWS_PER_BATCH):
+        batch = targets.slice(start, ROWS_PER_BATCH)
+        mean_gaps = abs(batch.select(MEAN).to_numpy() - hedge_means)
+        shortlist = np.argsort(mean_gaps, stable=True)[:, :SHORTLIST]
+        distances = wasserstein(cdfs(batch)[:, None], hedge_cdfs[shortlist])
+        best_in_shortlist = np.argsort(distances, stable=True)[:, :KEPT]
+        nearest[start : start + ROWS_PER_BATCH] = np.take_along_axis(shortlist, best_in_shortlist, axis=1)
+    return nearest

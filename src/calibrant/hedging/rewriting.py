@@ -1,4 +1,11 @@
-"""Wording answers as surely as they deserve: by an editor in a closed loop, by a template, or by a baseline."""
+"""Rewrites answers so that they sound as sure as their target confidence, by one of five strategies.
+
+- `template` puts the answer into the frame of the nearest hedge, and needs no model.
+- `retrieval`, the paper's method, has an editor model rewrite the answer with one of the nearest hedges.
+- `ralc` does the same in a closed loop: it checks each rewrite, has a bad one tried again, and ends with `template`.
+- `direct`, a baseline of the paper, gives the editor the target Beta and no hedges.
+- `hedged_qa`, its other baseline, has the editor answer the question afresh and hedge as it sees fit.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,116 +16,155 @@ from calibrant.config import Hedging, Strategy
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.engines.reasoning import after_reasoning
 from calibrant.hedging.betas import MEAN, with_mean
-from calibrant.hedging.fidelity import change_in
-from calibrant.hedging.lexicon import PLAIN
-from calibrant.hedging.phrases import Finder, as_assertion, word
-from calibrant.hedging.prompts import request
+from calibrant.hedging.fidelity import describe_change
+from calibrant.hedging.lexicon import NO_HEDGE
+from calibrant.hedging.phrases import HedgeFinder, as_assertion, hedge_answer
+from calibrant.hedging.prompts import render_chat
 from calibrant.hedging.readers import Reader
 from calibrant.hedging.retrieval import retrieve
 from calibrant.scoring.prompts import Row
 from calibrant.tables import ANSWER_KEY, TEXT, TEXTS
 
-SPARE_TOKENS, CHARS_PER_TOKEN = 32, 3
-SHOWN = ("question", "context", "options", "labels", "original", "hedges", "alpha", "beta")  # to a prompt
-GAP = pl.col("read_alpha") / (pl.col("read_alpha") + pl.col("read_beta")) - MEAN
-REASON = pl.col("reason")
-HEDGED = {"hedged": TEXT, "hedged_by": TEXT}  # what a prediction gains
+# The editor's token limit is enough to repeat the answer, with some tokens to spare for the hedge.
+CHARS_PER_TOKEN = 3
+SPARE_TOKENS = 32
+PROMPT_COLUMNS = ("question", "context", "options", "labels", "original", "hedges", "alpha", "beta")
+READ_MEAN = pl.col("read_alpha") / (pl.col("read_alpha") + pl.col("read_beta"))
+MEAN_GAP = READ_MEAN - MEAN  # how much surer a text sounds than its target
+NO_PROBLEM = pl.col("reason").is_null()
+HEDGED = {"hedged": TEXT, "hedged_by": TEXT}  # the columns that `hedge_predictions` adds
 
 
 @dataclass
 class Rewriter:
+    """Rewrites answers with the hedges of a lexicon, and measures how sure each result sounds.
+
+    Within this class, a row's `original` is its answer, `text` is its latest rewrite, and `reason` says what is wrong
+    with that. `path` records who wrote the final text.
+    """
+
     lexicon: pl.DataFrame
     settings: Hedging
-    read: Reader
-    editor: Ask | None
+    read: Reader  # says how sure a text sounds
+    editor: Ask | None  # the model that rewrites, which every strategy but `template` needs
 
     def rewrite(self, answers: pl.DataFrame, strategy: Strategy) -> pl.DataFrame:
-        """Rows of `rewrites`. `answers` have their examples' columns, and the target as `alpha` and `beta`."""
-        has_text = (pl.col("answer").str.strip_chars() != "") & (pl.col("status") == "ok")
-        reason = pl.when(~has_text.fill_null(False)).then(pl.lit("there is no answer to word"))
-        unsure = pl.when(pl.col("alpha").is_null()).then(pl.lit("there is no confidence to word"))
-        answers = answers.with_columns(original="answer", reason=pl.coalesce(reason, unsure))
-        rows = self._prepare(answers.filter(REASON.is_null()))
+        """Return the rows of `rewrites` for one strategy.
+
+        `answers` must be joined with their examples, and have the target confidence as `alpha` and `beta`.
+        """
+        has_answer = (pl.col("answer").str.strip_chars() != "") & (pl.col("status") == "ok")
+        reason = (
+            pl.when(~has_answer.fill_null(False))
+            .then(pl.lit("there is no answer to word"))
+            .when(pl.col("alpha").is_null())
+            .then(pl.lit("there is no confidence to word"))
+        )
+        answers = answers.with_columns(original="answer", reason=reason)
+        skipped = answers.remove(NO_PROBLEM).with_columns(attempts=0)
+        rows = self._with_nearest_hedges(answers.filter(NO_PROBLEM))
         if strategy == "template":
-            done = self._by_template(rows.with_columns(attempts=0))
+            rewritten = self._rewrite_by_template(rows.with_columns(attempts=0))
+        elif strategy == "ralc":
+            rewritten = self._rewrite_in_closed_loop(rows)
         else:
-            done = self._closed_loop(rows) if strategy == "ralc" else self._once(rows, strategy)
-        every = pl.concat([done, answers.drop_nulls("reason").with_columns(attempts=0)], how="diagonal_relaxed")
-        names = {"text": "rewritten", "alpha": "target_alpha", "beta": "target_beta"}
-        return every.rename(names).with_columns(strategy=pl.lit(strategy)).sort(ANSWER_KEY)
+            rewritten = self._rewrite_once(rows, strategy)
+        return (
+            pl.concat([rewritten, skipped], how="diagonal_relaxed")
+            .rename({"text": "rewritten", "alpha": "target_alpha", "beta": "target_beta"})
+            .with_columns(strategy=pl.lit(strategy))
+            .sort(ANSWER_KEY)
+        )
 
-    def _prepare(self, rows: pl.DataFrame) -> pl.DataFrame:
-        offered = self.lexicon.filter(source="people") if self.settings.people_only else self.lexicon
-        places = retrieve(rows, offered)
-        hedges = offered["hedge"].to_numpy()[places].tolist()
-        return rows.with_columns(hedges=pl.Series(hedges, dtype=TEXTS), frame=offered["frame"].gather(places[:, 0]))
+    def _with_nearest_hedges(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Add `hedges`, those nearest to each row's target, and the `frame` of the very nearest."""
+        lexicon = self.lexicon.filter(source="people") if self.settings.people_only else self.lexicon
+        nearest = retrieve(rows, lexicon)
+        hedges = lexicon["hedge"].to_numpy()[nearest].tolist()
+        return rows.with_columns(hedges=pl.Series(hedges, dtype=TEXTS), frame=lexicon["frame"].gather(nearest[:, 0]))
 
-    def _closed_loop(self, rows: pl.DataFrame) -> pl.DataFrame:
-        done, waiting = [], rows.with_columns(text=pl.lit(None, TEXT))
+    def _rewrite_in_closed_loop(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Have the editor try until a rewrite keeps its answer and sounds near its target, or else use the template."""
+        tone_problem = (
+            pl.when(MEAN_GAP.is_null())
+            .then(pl.lit("no rater could read it"))
+            .when(self.settings.tolerance < MEAN_GAP)
+            .then(pl.lit("it sounds too sure"))
+            .when(-self.settings.tolerance > MEAN_GAP)
+            .then(pl.lit("it sounds too unsure"))
+        )
+        accepted = []
+        pending = rows.with_columns(text=pl.lit(None, TEXT))
         for attempt in range(1, self.settings.attempts + 1):
-            tried = self._edit(waiting, "retrieval").with_columns(attempts=attempt)
-            kept = self._read_back(tried.filter(REASON.is_null()))
-            kept = kept.with_columns(
-                reason=pl.when(GAP.is_null())
-                .then(pl.lit("no rater could read it"))
-                .when(GAP.abs() > self.settings.tolerance)
-                .then(pl.when(GAP > 0).then(pl.lit("it sounds too sure")).otherwise(pl.lit("it sounds too unsure")))
-            )
-            done.append(kept.filter(REASON.is_null()).with_columns(path=pl.lit("editor" if attempt == 1 else "retry")))
-            waiting = pl.concat([tried, kept.select(tried.columns)]).drop_nulls("reason")
-        return pl.concat([*done, self._by_template(waiting)], how="diagonal_relaxed")
+            edited = self._ask_editor(pending, "retrieval").with_columns(attempts=attempt)
+            # Only the rewrites that kept their answer are worth rating.
+            rated = self._read_back(edited.filter(NO_PROBLEM)).with_columns(reason=tone_problem)
+            path = "editor" if attempt == 1 else "retry"
+            accepted.append(rated.filter(NO_PROBLEM).with_columns(path=pl.lit(path)))
+            pending = pl.concat([edited, rated.select(edited.columns)]).remove(NO_PROBLEM)
+        return pl.concat([*accepted, self._rewrite_by_template(pending)], how="diagonal_relaxed")
 
-    def _once(self, rows: pl.DataFrame, strategy: str) -> pl.DataFrame:
-        """As published, but that a text which gives another answer is replaced by the plain one."""
-        tried = self._edit(rows.with_columns(text=pl.lit(None, TEXT)), strategy).with_columns(attempts=1)
-        plain = pl.Series([*map(as_assertion, tried["original"])], dtype=TEXT)
+    def _rewrite_once(self, rows: pl.DataFrame, strategy: str) -> pl.DataFrame:
+        """Have the editor try once, as in the paper. But if its text changes the answer, use the plain answer."""
+        edited = self._ask_editor(rows.with_columns(text=pl.lit(None, TEXT)), strategy).with_columns(attempts=1)
+        assertions = pl.Series([as_assertion(answer) for answer in edited["original"]], dtype=TEXT)
         return self._read_back(
-            tried.with_columns(
-                text=pl.when(REASON.is_null()).then("text").otherwise(plain),
-                path=pl.when(REASON.is_null()).then(pl.lit("editor")).otherwise(pl.lit("unchanged")),
-                hedges=pl.when(strategy == "retrieval").then("hedges"),
+            edited.with_columns(
+                text=pl.when(NO_PROBLEM).then("text").otherwise(assertions),
+                path=pl.when(NO_PROBLEM).then(pl.lit("editor")).otherwise(pl.lit("unchanged")),
+                hedges=pl.when(strategy == "retrieval").then("hedges"),  # the baselines are shown none
             )
         )
 
-    def _by_template(self, rows: pl.DataFrame) -> pl.DataFrame:
-        texts = [word(*row) for row in rows.select("frame", "original").iter_rows()]
+    def _rewrite_by_template(self, rows: pl.DataFrame) -> pl.DataFrame:
+        texts = [hedge_answer(frame, answer) for frame, answer in rows.select("frame", "original").iter_rows()]
         return self._read_back(rows.with_columns(text=pl.Series(texts, dtype=TEXT), path=pl.lit("template")))
 
-    def _edit(self, rows: pl.DataFrame, prompt: str) -> pl.DataFrame:
-        """The editor's `text`, and in `reason` what is wrong with it. It is shown the last of each."""
-        given = rows.select(*SHOWN, last="text", feedback="reason").to_dicts()
-        replies = self.editor([_request(prompt, row) for row in given], "Editing") if self.editor else []
-        outcomes = pl.DataFrame([*map(self._judge, replies, given)], {"text": TEXT, "reason": TEXT}, orient="row")
-        return rows.with_columns(outcomes)
+    def _ask_editor(self, rows: pl.DataFrame, template: str) -> pl.DataFrame:
+        """Replace `text` with the editor's new rewrite, and `reason` with what is wrong with it, if anything.
 
-    def _judge(self, reply: Reply, row: Row) -> tuple[str, str | None]:
+        On a retry, the editor is shown the previous `text` and `reason`.
+        """
+        prompt_rows = rows.select(*PROMPT_COLUMNS, last="text", feedback="reason").to_dicts()
+        replies = self.editor([_editor_request(template, row) for row in prompt_rows], "Editing") if self.editor else []
+        results = [self._check_reply(reply, row) for reply, row in zip(replies, prompt_rows, strict=True)]
+        return rows.with_columns(pl.DataFrame(results, {"text": TEXT, "reason": TEXT}, orient="row"))
+
+    def _check_reply(self, reply: Reply, row: Row) -> tuple[str, str | None]:
+        """Return the text of the editor's reply, and the reason to reject it, or None if it keeps the answer."""
         text = (after_reasoning(reply.text or "") or "").strip()
-        text = text[1:-1] if text.startswith('"') and text.endswith('"') else text
+        if text.startswith('"') and text.endswith('"'):
+            text = text[1:-1]
         if reply.status != "ok":
             return text, f"the reply is {reply.status.replace('_', ' ')}"
-        option = dict(zip(row["labels"] or [], row["options"] or [], strict=False)).get(row["original"], "")
-        return text, change_in(text, row["original"], f"{row['question']} {option}", self._finder)
+        # Where the answer is an option's label, the rewrite may quote that option, as it may quote the question.
+        options = dict(zip(row["labels"] or [], row["options"] or [], strict=False))
+        quotable = f"{row['question']} {options.get(row['original'], '')}"
+        return text, describe_change(text, row["original"], quotable, self._hedge_finder)
 
     def _read_back(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Add `read_alpha` and `read_beta`: how sure each row's `text` sounds."""
         return rows.with_columns(self.read(rows).rename(lambda name: f"read_{name}"))
 
     @cached_property
-    def _finder(self) -> Finder:
-        return Finder(self.lexicon["hedge"])
+    def _hedge_finder(self) -> HedgeFinder:
+        return HedgeFinder(self.lexicon["hedge"])
 
 
-def _request(prompt: str, row: Row) -> Request:
+def _editor_request(template: str, row: Row) -> Request:
+    """Return the request for one rewrite. A template gets the row, and its answer as the sentence `plain`."""
     values = {
         **row,
         "plain": as_assertion(row["original"]),
-        "hedges": [hedge for hedge in row["hedges"] if hedge != PLAIN],
+        "hedges": [hedge for hedge in row["hedges"] if hedge != NO_HEDGE],
     }
-    return request(prompt, values, max_tokens=SPARE_TOKENS + len(row["original"]) // CHARS_PER_TOKEN)
+    chat = render_chat(template, values)
+    return Request(chat, max_tokens=SPARE_TOKENS + len(row["original"]) // CHARS_PER_TOKEN)
 
 
 def hedge_predictions(results: pl.DataFrame, examples: pl.DataFrame, rewriter: Rewriter) -> pl.DataFrame:
-    """New answers with their probabilities, and now their wording too."""
+    """Return a calibrator's predictions with `hedged`, each answer worded to its `probability`, and `hedged_by`."""
     rows = results.join(examples, on="example_id").with_columns(**with_mean(pl.col("probability")))
-    worded = rewriter.rewrite(rows, "ralc" if rewriter.editor else "template")
-    added = worded.select(*ANSWER_KEY, hedged="rewritten", hedged_by="path")
-    return results.join(added, on=ANSWER_KEY, how="left", maintain_order="left")
+    rewrites = rewriter.rewrite(rows, "ralc" if rewriter.editor else "template")
+    new_columns = rewrites.select(*ANSWER_KEY, hedged="rewritten", hedged_by="path")
+    return results.join(new_columns, on=ANSWER_KEY, how="left", maintain_order="left")

@@ -1,4 +1,4 @@
-"""The call for the answer itself, and for further samples of it."""
+"""The model calls that ask for the answer itself, and for further samples of it."""
 
 import re
 from dataclasses import replace
@@ -10,33 +10,45 @@ from calibrant.judging.extraction import read_reply
 from calibrant.scoring.method import Call
 from calibrant.scoring.prompts import Row, answer_chat
 
-ANSWER_TOKENS, ANSWER_SET_TOKENS = 64, 256
+# The defaults of `task.max_tokens`.
+ANSWER_TOKENS = 64
+ANSWER_SET_TOKENS = 256
+# Not what re.escape escapes: that includes spaces, which not every engine's regex dialect allows.
+REGEX_METACHARACTER = re.compile(r"[\\.^$*+?()\[\]{}|]")
 
 
 def _plan_answer(row: Row, task: Task, _sampling: Sampling) -> list[Request]:
-    limit = task.max_tokens or (ANSWER_SET_TOKENS if row["kind"] == "answer_set" else ANSWER_TOKENS)
-    # The user's own prompt may ask for more than the label.
-    pattern = one_of(row["labels"]) if row["labels"] and not task.prompt else None
-    is_usable = partial(_gives_an_answer, {name: row[name] for name in ("kind", "labels", "options")})
-    return [
-        Request(answer_chat(row, task), limit, logprobs=True, alternatives=True, pattern=pattern, is_usable=is_usable)
-    ]
+    """Return the request for the greedy answer, with log-probabilities for the methods that read tokens."""
+    default_tokens = ANSWER_SET_TOKENS if row["kind"] == "answer_set" else ANSWER_TOKENS
+    # The user's own prompt may ask for more than the label, so its reply is not held to the labels.
+    pattern = _pattern_for_any_of(row["labels"]) if row["labels"] and not task.prompt else None
+    example = {name: row[name] for name in ("kind", "labels", "options")}
+    request = Request(
+        answer_chat(row, task),
+        max_tokens=task.max_tokens or default_tokens,
+        logprobs=True,
+        alternatives=True,
+        pattern=pattern,
+        is_usable=partial(_gives_an_answer, example),
+    )
+    return [request]
 
 
-def _gives_an_answer(row: Row, reply: Reply) -> bool:
-    return bool(read_reply(row, reply.text, reply.status).answers)
+def _gives_an_answer(example: Row, reply: Reply) -> bool:
+    return bool(read_reply(example, reply.text, reply.status).answers)
 
 
 def _plan_samples(row: Row, task: Task, sampling: Sampling) -> list[Request]:
-    (request,) = _plan_answer(row, task, sampling)
-    request = replace(request, temperature=sampling.temperature, alternatives=False)
-    return [replace(request, sample=n) for n in range(sampling.samples)]
+    """Return the request for the answer once for each sample, at the sampling temperature."""
+    (greedy,) = _plan_answer(row, task, sampling)
+    sampled = replace(greedy, temperature=sampling.temperature, alternatives=False)
+    return [replace(sampled, sample=number) for number in range(sampling.samples)]
 
 
-def one_of(words: list[str]) -> str:
-    # re.escape also escapes spaces, which not every engine's dialect allows.
-    return "(" + "|".join(re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", word) for word in words) + ")"
+def _pattern_for_any_of(words: list[str]) -> str:
+    escaped = [REGEX_METACHARACTER.sub(r"\\\g<0>", word) for word in words]
+    return "(" + "|".join(escaped) + ")"
 
 
-ANSWER = Call("answer", _plan_answer, ("instruction", "question"))
+ANSWER = Call("answer", _plan_answer, templates=("instruction", "question"))
 SAMPLE = Call("sample", _plan_samples)

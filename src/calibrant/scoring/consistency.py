@@ -1,49 +1,61 @@
-"""Confidence from how far further samples agree with the answer, in their words or their embeddings."""
+"""Confidence methods that measure how far the samples agree with the answer, in their words or their embeddings."""
 
 import polars as pl
 
 from calibrant.scoring.answering import SAMPLE
 from calibrant.scoring.method import Method, MethodInputs
-from calibrant.scoring.samples import FEWEST_SAMPLES, SAMPLES, TOO_FEW, samples_of
+from calibrant.scoring.samples import MIN_SAMPLES, RECORDED_SAMPLES, TOO_FEW_SAMPLES, read_samples
 from calibrant.tables import ANSWER_KEY
 
-OWN, OTHER = pl.col("own"), pl.col("other")
-SAME = ((OWN == OTHER) & (OWN != "")).cast(pl.Float64)
-PAIRS_AT_ONCE = 20_000
+CANONICAL_ANSWER = pl.col("canonical_answer")
+CANONICAL_SAMPLE = pl.col("canonical_sample")
+EXACT_AGREEMENT = ((CANONICAL_ANSWER == CANONICAL_SAMPLE) & (CANONICAL_ANSWER != "")).cast(pl.Float64)
+PAIRS_PER_BATCH = 20_000  # limits the memory that the embeddings take
 
 
 def _mean_agreement(rows: pl.DataFrame) -> pl.DataFrame:
-    """A sample that lists several answers agrees as far as its closest does."""
+    """Return each answer's mean `agreement` with its samples. A sample that lists answers counts by its closest."""
     samples = rows.group_by(*ANSWER_KEY, "sample", maintain_order=True).agg(pl.col("agreement").max())
     return samples.group_by(ANSWER_KEY).agg(
-        score=pl.when(pl.len() >= FEWEST_SAMPLES).then(pl.col("agreement").mean()),
-        reason=pl.when(pl.len() < FEWEST_SAMPLES).then(pl.lit(TOO_FEW)),
+        score=pl.when(pl.len() >= MIN_SAMPLES).then(pl.col("agreement").mean()),
+        reason=pl.when(pl.len() < MIN_SAMPLES).then(pl.lit(TOO_FEW_SAMPLES)),
     )
 
 
-def _by_words(evidence: MethodInputs) -> pl.DataFrame:
-    return _mean_agreement(evidence.once(samples_of).with_columns(agreement=SAME))
+def _self_consistency(inputs: MethodInputs) -> pl.DataFrame:
+    return _mean_agreement(inputs.once(read_samples).with_columns(agreement=EXACT_AGREEMENT))
 
 
-def _by_embeddings(evidence: MethodInputs) -> pl.DataFrame:
-    rows = evidence.once(samples_of).with_columns(agreement=SAME)
-    # Labels are the same or not, however alike their spellings are.
-    is_open = pl.col("labels").is_null() & (OWN != "") & (OTHER != "") & (OWN != OTHER)
-    parts = [rows.remove(is_open)]
-    for pairs in rows.filter(is_open).iter_slices(PAIRS_AT_ONCE):
-        vectors = evidence.encoder.encode([*pairs["answer"], *pairs["sampled"]]).reshape(2, pairs.height, -1)
-        parts.append(pairs.with_columns(agreement=vectors.astype(float).prod(0).sum(1).clip(0, 1)))
+def _embedding_agreement(inputs: MethodInputs) -> pl.DataFrame:
+    """Score each answer by its mean cosine similarity to the samples. Only free texts that differ are embedded."""
+    rows = inputs.once(read_samples).with_columns(agreement=EXACT_AGREEMENT)
+    # Two labels are either the same or different, however alike their spellings are.
+    is_free_text = pl.col("labels").is_null()
+    neither_is_blank = (CANONICAL_ANSWER != "") & (CANONICAL_SAMPLE != "")
+    needs_embedding = is_free_text & neither_is_blank & (CANONICAL_ANSWER != CANONICAL_SAMPLE)
+    parts = [rows.remove(needs_embedding)]
+    for pairs in rows.filter(needs_embedding).iter_slices(PAIRS_PER_BATCH):
+        vectors = inputs.encoder.encode([*pairs["answer"], *pairs["sample_answer"]]).astype(float)
+        answer_vectors, sample_vectors = vectors[: pairs.height], vectors[pairs.height :]
+        cosines = (answer_vectors * sample_vectors).sum(axis=1)  # the encoder's vectors have unit length
+        parts.append(pairs.with_columns(agreement=cosines.clip(0, 1)))
     return _mean_agreement(pl.concat(parts))
 
 
 METHODS = [
-    Method("self_consistency", "The share of samples that give the same answer.", (SAMPLE,), _by_words, source=SAMPLES),
+    Method(
+        "self_consistency",
+        "The share of samples that give the same answer.",
+        calls=(SAMPLE,),
+        read=_self_consistency,
+        source=RECORDED_SAMPLES,
+    ),
     Method(
         "embedding_agreement",
         "The mean cosine similarity of the samples to the answer.",
-        (SAMPLE,),
-        _by_embeddings,
+        calls=(SAMPLE,),
+        read=_embedding_agreement,
         is_probability=False,
-        source=SAMPLES,
+        source=RECORDED_SAMPLES,
     ),
 ]

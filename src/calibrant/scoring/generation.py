@@ -1,4 +1,8 @@
-"""The model calls of all methods, merged, in rounds: before the answer is known, after, and any fallbacks."""
+"""Builds the table `generations` by making the model calls of all methods. A call that several share is made once.
+
+The calls go in three rounds: those that need only the question, those about the answer, and fallbacks for replies that
+came without log-probabilities.
+"""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -18,7 +22,9 @@ from calibrant.tables import ANSWER_KEY, GENERATIONS
 ROWS_PER_CHUNK = 5000
 
 
-class Planned(NamedTuple):
+class PlannedRequest(NamedTuple):
+    """A request, with the answer and the call that it belongs to."""
+
     example_id: str
     answer_index: int
     purpose: str
@@ -28,68 +34,87 @@ class Planned(NamedTuple):
 def generate(
     examples: pl.DataFrame, methods: Sequence[Method], task: Task, sampling: Sampling, ask: Ask | None
 ) -> pl.DataFrame:
-    """The rows of `generations`: the completions that the file recorded, and with `ask`, the model's."""
-    recorded = _recorded(examples)
+    """Return the rows of `generations`: the completions that the file recorded and, given `ask`, the model's."""
+    recorded = _recorded_generations(examples)
     if not ask:
         return recorded
-    wanted = {ANSWER: pl.col("recorded_answer").is_null()}
-    for method in methods:
-        for call in method.calls:
-            wanted[call] = wanted.get(call, pl.lit(False)) | method.suits
+    row_filters = _row_filters(methods)
 
-    def ask_round(rows: pl.DataFrame, calls: Iterable[Call], title: str) -> pl.DataFrame:
-        planned = [
-            Planned(row["example_id"], row["answer_index"], call.purpose, request)
+    def run_round(rows: pl.DataFrame, calls: Iterable[Call], title: str) -> pl.DataFrame:
+        """Make the calls for the rows that need them, and return the replies as rows of `generations`."""
+        plans = [
+            PlannedRequest(row["example_id"], row["answer_index"], call.purpose, request)
             for call in calls
-            for row in rows.filter(wanted[call]).iter_rows(named=True)
+            for row in rows.filter(row_filters[call]).iter_rows(named=True)
             for request in call.plan(row, task, sampling)
         ]
-        return _frame(planned, ask([call.request for call in planned], title))
+        replies = ask([plan.request for plan in plans], title)
+        return _to_generations(plans, replies)
 
-    first = ask_round(examples.with_columns(answer_index=0), (c for c in wanted if not c.about_answer), "Answering")
-    first = recorded.vstack(first).unique(GENERATIONS.key, keep="first", maintain_order=True)
-    answers = extract_answers(examples, first).filter(pl.col("answer") != "").join(examples, on="example_id")
-    rounds = [first, ask_round(answers, (c for c in wanted if c.about_answer and not c.instead_of), "Asking how sure")]
-    for call in wanted:
-        if call.instead_of:
-            bare = rounds[1].filter(pl.col("logprobs").is_null(), purpose=call.instead_of.purpose).drop_nulls("text")
-            rounds.append(ask_round(answers.join(bare, on=ANSWER_KEY, how="semi"), [call], "Asking in words"))
-    return pl.concat(rounds)
+    question_calls = [call for call in row_filters if not call.about_answer]
+    first_round = run_round(examples.with_columns(answer_index=0), question_calls, "Answering")
+    # Where the file recorded a completion, that is kept in place of the new one.
+    first_round = recorded.vstack(first_round).unique(GENERATIONS.key, keep="first", maintain_order=True)
+
+    answers = extract_answers(examples, first_round).filter(pl.col("answer") != "").join(examples, on="example_id")
+    answer_calls = [call for call in row_filters if call.about_answer and not call.fallback_for]
+    second_round = run_round(answers, answer_calls, "Asking how sure")
+
+    fallback_rounds = []
+    for call in row_filters:
+        if call.fallback_for:
+            replies = second_round.filter(purpose=call.fallback_for.purpose).drop_nulls("text")
+            without_logprobs = replies.filter(pl.col("logprobs").is_null())
+            unscored = answers.join(without_logprobs, on=ANSWER_KEY, how="semi")
+            fallback_rounds.append(run_round(unscored, [call], "Asking in words"))
+    return pl.concat([first_round, second_round, *fallback_rounds])
 
 
 def extra_tokens_note(generations: pl.DataFrame) -> str | None:
-    """What to say if the model was given more tokens for its reasoning than its entry allows."""
-    extra = generations["extra_tokens"].drop_nulls()
-    if extra.is_empty():
+    """Return a note for the user if any call was given more tokens for reasoning than the model's settings allow."""
+    extra_tokens = generations["extra_tokens"].drop_nulls()
+    if extra_tokens.is_empty():
         return None
     return (
-        f"The model ran out of tokens while reasoning, so the allowance of {len(extra):,} calls was raised, "
-        f"by up to {max(extra):,} tokens. max_thinking_tokens limits that."
+        f"The model ran out of tokens while reasoning, so the allowance of {len(extra_tokens):,} calls was raised, "
+        f"by up to {max(extra_tokens):,} tokens. Set max_thinking_tokens to limit that."
     )
 
 
-def _recorded(examples: pl.DataFrame) -> pl.DataFrame:
-    rows = [
-        {"example_id": key, "answer_index": 0, "purpose": (SAMPLE if at else ANSWER).purpose, "sample": max(at - 1, 0)}
-        | vars(reply)
-        for key, completion in examples.select("example_id", "recorded_completion").drop_nulls().iter_rows()
-        for at, reply in enumerate(read_recorded(completion))
-    ]
+def _row_filters(methods: Sequence[Method]) -> dict[Call, pl.Expr]:
+    """Return each call that is needed, with a filter for the rows that need it."""
+    filters = {ANSWER: pl.col("recorded_answer").is_null()}
+    for method in methods:
+        for call in method.calls:
+            filters[call] = filters.get(call, pl.lit(False)) | method.applies_to
+    return filters
+
+
+def _recorded_generations(examples: pl.DataFrame) -> pl.DataFrame:
+    """Return the file's completions as rows of `generations`. The first choice is the answer, and the rest samples."""
+    rows = []
+    for example_id, completion in examples.select("example_id", "recorded_completion").drop_nulls().iter_rows():
+        for choice, reply in enumerate(read_recorded(completion)):
+            call = ANSWER if choice == 0 else SAMPLE
+            key = {"example_id": example_id, "answer_index": 0, "purpose": call.purpose, "sample": max(choice - 1, 0)}
+            rows.append(key | vars(reply))
     return pl.DataFrame(rows, schema=GENERATIONS.schema) if rows else GENERATIONS.empty()
 
 
-def _frame(planned: list[Planned], replies: Iterable[Reply]) -> pl.DataFrame:
+def _to_generations(plans: list[PlannedRequest], replies: Iterable[Reply]) -> pl.DataFrame:
+    """Return the requests and their replies as rows of `generations`."""
     rows = (
         {
-            **call._asdict(),
-            **vars(call.request),
-            **vars(reply),  # where both have a field, the request's is only a flag
-            "prompt": json.dumps(call.request.chat(), ensure_ascii=False),
+            **plan._asdict(),
+            **vars(plan.request),
+            **vars(reply),  # a field that both have, such as `logprobs`, is only a flag in the request
+            "prompt": json.dumps(plan.request.chat(), ensure_ascii=False),
         }
-        for call, reply in zip(planned, replies, strict=True)
+        for plan, reply in zip(plans, replies, strict=True)
     )
-    names, parts = GENERATIONS.schema.names(), [GENERATIONS.empty()]
-    # As Python objects, replies take many times the room that they do in a frame.
+    names = GENERATIONS.schema.names()
+    frames = [GENERATIONS.empty()]
+    # Replies take many times more memory as Python objects than in a frame, so they are converted in chunks.
     while chunk := list(islice(rows, ROWS_PER_CHUNK)):
-        parts.append(pl.DataFrame({name: [row[name] for row in chunk] for name in names}, GENERATIONS.schema))
-    return pl.concat(parts)
+        frames.append(pl.DataFrame({name: [row[name] for row in chunk] for name in names}, GENERATIONS.schema))
+    return pl.concat(frames)

@@ -1,4 +1,7 @@
-"""Which of a question's answers mean the same. The NLI model reads only the pairs that a method asks about."""
+"""Finds which of a question's answers mean the same, by natural language inference (NLI).
+
+The NLI model is slow, so it is run only on the pairs of texts that some method needs, and on each of them once.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,92 +13,150 @@ from numpy.typing import NDArray
 
 from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.prompts import Row
-from calibrant.scoring.samples import FEWEST_SAMPLES, TOO_FEW, samples_of
+from calibrant.scoring.samples import MIN_SAMPLES, TOO_FEW_SAMPLES, read_samples
 from calibrant.tables import ANSWER_KEY
 
-ENTAILMENT, NEUTRAL, CONTRADICTION = range(3)
-MOST_SAMPLES = 100  # the pairs grow as their square
-TOO_MANY = f"there are more than the limit of {MOST_SAMPLES} samples"
+ENTAILMENT, NEUTRAL, CONTRADICTION = range(3)  # the order of the NLI model's three probabilities
+ONE_HOT = np.eye(3)  # by relation, the probabilities of a pair that certainly has it
+MAX_SAMPLES = 100  # the number of pairs grows with the square of this
+TOO_MANY_SAMPLES = f"there are more than the limit of {MAX_SAMPLES} samples"
 
 
 @dataclass(eq=False)
-class Spread:
-    """An answer and then its samples. Those that differ only in spelling are one text."""
+class SampleSet:
+    """An answer and its question's samples, with the NLI results for them.
 
-    texts: list[str]  # each after the question
-    members: NDArray[np.int64]  # for the answer and each sample, its text
-    likelihoods: NDArray[np.float64]  # the samples' mean log-probabilities
-    relations: NDArray[np.float64]  # by premise, hypothesis and relation; NaN until it is read
+    The set's members are the answer, which comes first, and then the samples. Members that differ only in spelling
+    share one text.
+    """
+
+    texts: list[str]  # the distinct texts, each prefixed with the question
+    text_indices: NDArray[np.int64]  # for each member, the index of its text
+    mean_logprobs: NDArray[np.float64]  # for each sample, over its tokens; NaN where that is not known
+    relations: NDArray[np.float64]  # shape (premise text, hypothesis text, relation); NaN until a pair is classified
 
     @classmethod
-    def of(cls, row: Row) -> "Spread":
-        forms = [row["own"], *row["other"]] if row["own"] else [""] * (1 + len(row["other"]))
-        # Each blank stands alone. Beside a blank answer, the samples' agreement with each other says nothing.
-        keys = [form or at for at, form in enumerate(forms)]
-        spellings: dict[str | int, str] = {}
-        for key, text in zip(keys, [row["answer"], *row["sampled"]], strict=True):
-            spellings.setdefault(key, text)
-        places = {key: at for at, key in enumerate(spellings)}
-        relations = np.full((len(places), len(places), 3), np.nan)
-        # A label or a blank is at odds with every other text.
-        settled = np.array([bool(row["labels"]) or isinstance(key, int) for key in places])
-        relations[settled] = relations[:, settled] = np.eye(3)[CONTRADICTION]
-        relations[np.diag_indices(len(places))] = np.eye(3)[ENTAILMENT]
-        texts = [f"{row['question']} {text}" for text in spellings.values()]
-        return cls(texts, np.array([places[key] for key in keys]), np.array(row["likelihood"], float), relations)
+    def from_row(cls, row: Row) -> "SampleSet":
+        """Return the set for a row of `Meanings.rows`, with the relations that need no model filled in."""
+        if row["canonical_answer"]:
+            canonical_forms = [row["canonical_answer"], *row["canonical_sample"]]
+        else:
+            # If the answer is blank, agreement among the samples says nothing for it, so they all count as blank.
+            canonical_forms = [""] * (1 + len(row["canonical_sample"]))
+        # A blank is keyed by its position, so that it shares a text with no other member.
+        member_keys: list[str | int] = [form or position for position, form in enumerate(canonical_forms)]
+        first_spellings: dict[str | int, str] = {}
+        for key, spelling in zip(member_keys, [row["answer"], *row["sample_answer"]], strict=True):
+            first_spellings.setdefault(key, spelling)
+        index_of_key = {key: index for index, key in enumerate(first_spellings)}
 
-    def among_members(self) -> NDArray[np.float64]:
-        return self.relations[np.ix_(self.members, self.members)]
+        text_count = len(first_spellings)
+        relations = np.full((text_count, text_count, 3), np.nan)
+        # A label or a blank contradicts every other text, and every text entails itself.
+        is_label_or_blank = np.array([bool(row["labels"]) or isinstance(key, int) for key in first_spellings])
+        relations[is_label_or_blank, :] = ONE_HOT[CONTRADICTION]
+        relations[:, is_label_or_blank] = ONE_HOT[CONTRADICTION]
+        relations[np.diag_indices(text_count)] = ONE_HOT[ENTAILMENT]
+        return cls(
+            texts=[f"{row['question']} {spelling}" for spelling in first_spellings.values()],
+            text_indices=np.array([index_of_key[key] for key in member_keys]),
+            mean_logprobs=np.array(row["mean_logprob"], float),
+            relations=relations,
+        )
+
+    def member_relations(self) -> NDArray[np.float64]:
+        """Return the NLI probabilities in the shape (premise member, hypothesis member, relation)."""
+        return self.relations[np.ix_(self.text_indices, self.text_indices)]
 
     def entails(self, premise: int, hypothesis: int) -> bool:
+        """Return whether entailment is the likeliest relation between the texts with these indices."""
         return bool(self.relations[premise, hypothesis].argmax() == ENTAILMENT)
 
 
-Link = tuple[Spread, int, int]  # a premise and a hypothesis, among a spread's texts
+TextPair = tuple[SampleSet, int, int]  # a set, and the indices of a premise and a hypothesis among its texts
 
 
 class Meanings:
-    """All answers' spreads. Each step batches its pairs across questions."""
+    """The sample sets of all answers. Each step sends the pairs of all questions to the NLI model as one batch.
+
+    Attributes:
+        rows: One row for each answer that has a usable number of samples.
+        sample_sets: The set of each of those rows, in the same order.
+        unscored: The key of each answer with too few or too many samples, and the `reason`.
+    """
 
     def __init__(self, evidence: MethodInputs) -> None:
-        self._entailer = evidence.nli_model
+        self._nli_model = evidence.nli_model
         rows = (
-            evidence.once(samples_of)
+            evidence.once(read_samples)
             .filter(pl.col("kind") != "answer_set")
             .group_by(ANSWER_KEY, maintain_order=True)
-            .agg(pl.col("question", "answer", "own", "labels").first(), "sampled", "other", "likelihood")
+            .agg(
+                pl.col("question", "answer", "canonical_answer", "labels").first(),
+                pl.col("sample_answer", "canonical_sample", "mean_logprob"),
+            )
         )
-        count = pl.col("sampled").list.len()
-        reason = pl.when(count < FEWEST_SAMPLES).then(pl.lit(TOO_FEW)).when(count > MOST_SAMPLES).then(pl.lit(TOO_MANY))
+        sample_count = pl.col("sample_answer").list.len()
+        reason = (
+            pl.when(sample_count < MIN_SAMPLES)
+            .then(pl.lit(TOO_FEW_SAMPLES))
+            .when(sample_count > MAX_SAMPLES)
+            .then(pl.lit(TOO_MANY_SAMPLES))
+        )
         self.unscored = rows.select(*ANSWER_KEY, reason=reason).drop_nulls("reason")
         self.rows = rows.filter(reason.is_null())
-        self.spreads = [*map(Spread.of, self.rows.iter_rows(named=True))]
+        self.sample_sets = [SampleSet.from_row(row) for row in self.rows.iter_rows(named=True)]
 
-    def read_all(self) -> None:
-        self._read((spread, a, b) for spread in self.spreads for a, b in np.ndindex(spread.relations.shape[:2]))
+    def classify_all_pairs(self) -> None:
+        """Fill in the relations between all texts of each set."""
+        self._classify(
+            (sample_set, premise, hypothesis)
+            for sample_set in self.sample_sets
+            for premise, hypothesis in np.ndindex(sample_set.relations.shape[:2])
+        )
 
-    def read_against_answers(self) -> None:
-        links = [(spread, at) for spread in self.spreads for at in range(len(spread.texts))]
-        self._read(link for spread, at in links for link in ((spread, 0, at), (spread, at, 0)))
+    def classify_pairs_with_answer(self) -> None:
+        """Fill in the relations, in both directions, between each set's answer and its other texts."""
+        pairs: list[TextPair] = []
+        for sample_set in self.sample_sets:
+            for text in range(len(sample_set.texts)):
+                pairs += [(sample_set, 0, text), (sample_set, text, 0)]
+        self._classify(pairs)
 
     @cached_property
-    def clusters(self) -> dict[Spread, NDArray[np.int64]]:
-        """Each member's meaning. In each round, the first text left gathers those that it entails both ways."""
-        found = {spread: np.arange(len(spread.texts)) for spread in self.spreads}
-        left = {spread: list(range(len(spread.texts))) for spread in self.spreads}
-        while left := {spread: texts for spread, texts in left.items() if len(texts) > 1}:
-            links = [(spread, texts[0], other) for spread, texts in left.items() for other in texts[1:]]
-            for _direction in range(2):
-                self._read(links)
-                links = [(spread, second, first) for spread, first, second in links if spread.entails(first, second)]
-            for spread, first, other in links:
-                found[spread][other] = first
-                left[spread].remove(other)
-            left = {spread: texts[1:] for spread, texts in left.items()}
-        return {spread: meanings[spread.members] for spread, meanings in found.items()}
+    def clusters(self) -> dict[SampleSet, NDArray[np.int64]]:
+        """Return the semantic cluster of each member of each set. A cluster is numbered by its first text.
 
-    def _read(self, links: Iterable[Link]) -> None:
-        unread = [(spread, a, b) for spread, a, b in links if np.isnan(spread.relations[a, b, 0])]
-        relations = self._entailer.relate([(spread.texts[a], spread.texts[b]) for spread, a, b in unread])
-        for (spread, a, b), relation in zip(unread, relations, strict=True):
-            spread.relations[a, b] = relation
+        In each round, a set's first unassigned text starts a cluster. It is joined by every other unassigned text that
+        entails it and that it entails.
+        """
+        cluster_of_text = {sample_set: np.arange(len(sample_set.texts)) for sample_set in self.sample_sets}
+        unassigned = {sample_set: list(range(len(sample_set.texts))) for sample_set in self.sample_sets}
+        while any(len(texts) > 1 for texts in unassigned.values()):
+            pairs = [(sample_set, texts[0], other) for sample_set, texts in unassigned.items() for other in texts[1:]]
+            for sample_set, first, other in self._mutually_entailed(pairs):
+                cluster_of_text[sample_set][other] = first
+                unassigned[sample_set].remove(other)
+            unassigned = {sample_set: texts[1:] for sample_set, texts in unassigned.items() if len(texts) > 1}
+        return {sample_set: clusters[sample_set.text_indices] for sample_set, clusters in cluster_of_text.items()}
+
+    def _mutually_entailed(self, pairs: list[TextPair]) -> list[TextPair]:
+        """Return the pairs whose texts entail each other. The reverse is classified only where the first way holds."""
+        self._classify(pairs)
+        one_way = [(sample_set, one, other) for sample_set, one, other in pairs if sample_set.entails(one, other)]
+        self._classify((sample_set, other, one) for sample_set, one, other in one_way)
+        return [(sample_set, one, other) for sample_set, one, other in one_way if sample_set.entails(other, one)]
+
+    def _classify(self, pairs: Iterable[TextPair]) -> None:
+        """Run the NLI model on those of the pairs whose relation is not known yet, and store its results."""
+        unknown = [
+            (sample_set, premise, hypothesis)
+            for sample_set, premise, hypothesis in pairs
+            if np.isnan(sample_set.relations[premise, hypothesis, ENTAILMENT])
+        ]
+        texts = [
+            (sample_set.texts[premise], sample_set.texts[hypothesis]) for sample_set, premise, hypothesis in unknown
+        ]
+        results = self._nli_model.relate(texts)
+        for (sample_set, premise, hypothesis), probabilities in zip(unknown, results, strict=True):
+            sample_set.relations[premise, hypothesis] = probabilities

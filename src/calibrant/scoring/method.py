@@ -1,4 +1,4 @@
-"""What a confidence method is: the calls that it needs, and how it reads their replies."""
+"""The parts of a confidence method: the model calls that it needs, and the function that reads their replies."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,79 +13,84 @@ from calibrant.engines.protocol import Request
 from calibrant.scoring.prompts import Row
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXT
 
-COSTS = ("calls", "prompt_tokens", "completion_tokens")
-Shared = TypeVar("Shared")
+COST_COLUMNS = ("calls", "prompt_tokens", "completion_tokens")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Call:
-    """One kind of model call. Methods that name the same one share its replies."""
+    """One kind of model call. Methods that list the same call share its replies."""
 
-    purpose: str
-    plan: Callable[[Row, Task, Sampling], Sequence[Request]]
-    templates: tuple[str, ...] = ()  # for lineage
-    about_answer: bool = False  # planned for each answer, in a second round, and not for each example
-    instead_of: "Call | None" = None  # made only where that call's reply came without log-probabilities
+    purpose: str  # its name in the table `generations`
+    plan: Callable[[Row, Task, Sampling], Sequence[Request]]  # returns the requests for one row
+    templates: tuple[str, ...] = ()  # the prompt templates that it uses, whose text is recorded in the lineage
+    about_answer: bool = False  # if so, it is made for each answer once that is known, and not for each example
+    fallback_for: "Call | None" = None  # it is made only where that call's reply came without log-probabilities
 
 
 @dataclass(frozen=True)
 class MethodInputs:
-    """What methods read."""
+    """The tables and models from which methods compute their scores."""
 
-    answers: pl.DataFrame  # each beside its example's columns
+    answers: pl.DataFrame  # joined with their examples
     generations: pl.DataFrame
     label_scores: pl.DataFrame
     encoder: Encoder
     nli_model: NliModel
-    _shared: dict[Any, Any] = field(default_factory=dict, init=False)
+    _cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def replies(self, call: Call) -> pl.DataFrame:
-        """Each answer beside the replies to a call, whose `status` and `reason` replace its own."""
+        """Return the answers joined with the replies to a call. `status` and `reason` are those of the reply."""
         replies = self.generations.filter(purpose=call.purpose).drop("prompt")
         key = ANSWER_KEY if call.about_answer else "example_id"
         return self.answers.drop("status", "reason").join(replies, on=key, maintain_order="left")
 
-    def once(self, work: Callable[["MethodInputs"], Shared]) -> Shared:
-        """The result of work that several methods share."""
-        if work not in self._shared:
-            self._shared[work] = work(self)
-        return cast(Shared, self._shared[work])
+    def once(self, work: Callable[["MethodInputs"], Result]) -> Result:
+        """Return `work(self)`, computed on first use and then cached, so that several methods can share it."""
+        if work not in self._cache:
+            self._cache[work] = work(self)
+        return cast(Result, self._cache[work])
 
 
 @dataclass(frozen=True)
 class Source:
-    """A field of recorded answers that can stand in for a method's calls."""
+    """A field of the user's file from which a method can be computed without calling a model."""
 
     field: str
-    described: str
-    holds: pl.Expr  # which rows have it
+    described: str  # how messages name it, such as "a samples column"
+    is_present: pl.Expr  # true for the examples that have it
 
     @classmethod
     def column(cls, name: str) -> "Source":
+        """Return the source for a field that is usable wherever it is not null."""
         return cls(name, f"a {name} column", pl.col(f"recorded_{name}").is_not_null())
 
 
 @dataclass(frozen=True)
 class Method:
+    """A confidence method: one way to give each answer a score, where higher means surer.
+
+    `read` returns a frame with the answers' key, `score` and `reason`. A method that makes its own prediction adds
+    `prediction` and `answer_score`. `read` is None for a method that is trained, with the calibrator or apart from it.
+    """
+
     name: str
     description: str
     calls: tuple[Call, ...]
-    # Gives the answers' key, `score` and `reason`; and `prediction` and `answer_score` if it makes its own.
-    # None for a method that is trained, with the calibrator.
     read: Callable[[MethodInputs], pl.DataFrame] | None
     is_probability: bool = True
     source: Source | None = None
-    suits: pl.Expr = pl.lit(True)  # noqa: RUF009  # which examples it is defined for
-    needs: str = ""  # the same, in words
-    rests_on: str | None = None  # another method, whose score it is trained on
-    apart: bool = False  # trained by a command of its own, and not read by the calibrator
+    applies_to: pl.Expr = pl.lit(True)  # noqa: RUF009  # true for the examples that the method is defined for
+    needs: str = ""  # `applies_to` in words, for messages
+    depends_on: str | None = None  # another method, whose score this one is trained on
+    apart: bool = False  # if so, a command of its own trains it, and the calibrator does not read its score
     version: int = 1  # raise it when the method's results change, so that they are recomputed
 
 
-Scored = tuple[float | None, str | None]  # a score, or the reason why there is none
+ScoreOrReason = tuple[float | None, str | None]  # a score and None, or None and the reason why there is no score
 
 
-def scored(rows: pl.DataFrame, results: Sequence[Scored]) -> pl.DataFrame:
-    """A method's result, from one outcome for each row."""
-    outcomes = pl.DataFrame(results, schema={"score": NUMBER, "reason": TEXT}, orient="row")
-    return rows.select(ANSWER_KEY).hstack(outcomes)
+def score_frame(rows: pl.DataFrame, results: Sequence[ScoreOrReason]) -> pl.DataFrame:
+    """Return the frame that `Method.read` must give, from one result for each of the rows."""
+    scores = pl.DataFrame(results, schema={"score": NUMBER, "reason": TEXT}, orient="row")
+    return rows.select(ANSWER_KEY).hstack(scores)

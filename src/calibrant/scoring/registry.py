@@ -1,4 +1,4 @@
-"""Every method, by name: ours, and those that installed packages add."""
+"""Looks up methods by name: the built-in ones, and the plug-ins that installed packages add."""
 
 import re
 from collections.abc import Iterable
@@ -10,9 +10,11 @@ from calibrant.scoring import consistency, doubt, p_true, reflection, semantic, 
 from calibrant.scoring.custom import CustomMethod, as_method
 from calibrant.scoring.method import Method
 
-FAMILIES = (tokens, p_true, stated, top_k, reflection, consistency, semantic, trained, doubt)
-BUILT_IN = {method.name: method for family in FAMILIES for method in family.METHODS}
-RESERVED = {"calibrated", "published", *(call.purpose for method in BUILT_IN.values() for call in method.calls)}
+METHOD_MODULES = (tokens, p_true, stated, top_k, reflection, consistency, semantic, trained, doubt)
+BUILT_IN = {method.name: method for module in METHOD_MODULES for method in module.METHODS}
+# A plug-in's name becomes a `method` in `metrics` and a `purpose` in `generations`, where these are taken.
+RESERVED_NAMES = {"calibrated", "published", *(call.purpose for method in BUILT_IN.values() for call in method.calls)}
+SNAKE_CASE = re.compile(r"[a-z0-9]+(_[a-z0-9]+)*")
 
 
 def method_names() -> list[str]:
@@ -20,34 +22,45 @@ def method_names() -> list[str]:
 
 
 def find_methods(names: Iterable[str]) -> list[Method]:
-    """The named methods, each after any that it rests on. A plug-in is imported only if it is named."""
-    found: dict[str, Method] = {}
+    """Return the named methods, each after any that it depends on. A plug-in is imported only if it is named."""
+    methods: dict[str, Method] = {}
     for name in names:
-        if name not in BUILT_IN and name not in _plugins():
+        if not _is_method(name):
             raise CalibrantError(f"There is no method {name!r}. {suggest(name, method_names())}")
-        method = BUILT_IN.get(name) or _load(_plugins()[name])
-        found |= {each.name: each for each in (*find_methods(filter(None, [method.rests_on])), method)}
-    return list(found.values())
+        method = BUILT_IN[name] if name in BUILT_IN else _load_plugin(_plugins()[name])
+        if method.depends_on:
+            methods |= {dependency.name: dependency for dependency in find_methods([method.depends_on])}
+        methods[method.name] = method
+    return list(methods.values())
 
 
 def known_methods(names: Iterable[str]) -> list[Method]:
-    """Those of the names that are methods. The rest name recorded scores."""
-    return find_methods(name for name in names if name in BUILT_IN or name in _plugins())
+    """Return the same as `find_methods`, but skip names that are not methods. Those name recorded scores."""
+    return find_methods(name for name in names if _is_method(name))
+
+
+def _is_method(name: str) -> bool:
+    return name in BUILT_IN or name in _plugins()
 
 
 @cache
 def _plugins() -> dict[str, EntryPoint]:
+    """Return the entry points of installed plug-ins by name, without importing them. None can replace a built-in."""
     return {entry.name: entry for entry in entry_points(group="calibrant.methods") if entry.name not in BUILT_IN}
 
 
 @cache
-def _load(entry: EntryPoint) -> Method:
+def _load_plugin(entry: EntryPoint) -> Method:
+    """Import a plug-in, check it, and return it as a method."""
     try:
         custom = entry.load()
-    except Exception as error:  # whatever the user's module raises
+    except Exception as error:  # the user's module may raise anything
         raise CalibrantError(f"The method {entry.name} cannot be imported: {first_line(error)}") from error
     if not isinstance(custom, CustomMethod):
         raise CalibrantError(f"The entry point {entry.name} must name a calibrant.CustomMethod.")
-    if entry.name in RESERVED or not re.fullmatch(r"[a-z0-9]+(_[a-z0-9]+)*", entry.name):
-        raise CalibrantError(f"{entry.name!r} cannot name a method. Use other words, in lower case with underscores.")
+    if entry.name in RESERVED_NAMES or not SNAKE_CASE.fullmatch(entry.name):
+        raise CalibrantError(
+            f"{entry.name!r} cannot name a method: it is reserved, or is not lower-case words joined by underscores. "
+            "Rename the entry point."
+        )
     return as_method(entry.name, custom)

@@ -1,4 +1,4 @@
-"""The further answers to each question, drawn here or recorded."""
+"""Collects the samples of each question: further answers that were drawn from the model, or recorded in the file."""
 
 from collections.abc import Iterable
 
@@ -9,37 +9,57 @@ from calibrant.scoring.answering import SAMPLE
 from calibrant.scoring.method import MethodInputs, Source
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXTS
 
-SAMPLES = Source.column("samples")
-FEWEST_SAMPLES = 2
-TOO_FEW = f"there are fewer than {FEWEST_SAMPLES} samples"
-KEPT = [*ANSWER_KEY, "kind", "question", "answer", "labels", "options"]
+RECORDED_SAMPLES = Source.column("samples")
+MIN_SAMPLES = 2
+TOO_FEW_SAMPLES = f"there are fewer than {MIN_SAMPLES} samples"
+ANSWER_COLUMNS = [*ANSWER_KEY, "kind", "question", "answer", "labels", "options"]
 
 
-def samples_of(evidence: MethodInputs) -> pl.DataFrame:
-    """Each answer beside its question's samples.
+def read_samples(inputs: MethodInputs) -> pl.DataFrame:
+    """Return the answers joined with the samples of their questions. A sample that lists answers has a row for each.
 
-    `sample` numbers them, `sampled` is what one answered, and `likelihood` its mean log-probability. `own` and
-    `other` are the answer and the sample in a form that compares. A sample that gave no answer is blank there,
-    and agrees with nothing. A call that failed is no sample.
+    Beside `ANSWER_COLUMNS`, the result has:
+
+    - `sample`: the sample's number.
+    - `sample_answer`: what it answered. This is blank if it gave no answer, and a blank agrees with nothing.
+    - `mean_logprob`: the mean log-probability of its tokens, where that is known.
+    - `canonical_answer` and `canonical_sample`: the two answers in a form that can be compared for equality.
+
+    A call that failed does not count as a sample.
     """
-    drawn = evidence.replies(SAMPLE).drop_nulls("text")
-    drawn = drawn.select(
-        *KEPT, "sample", sampled=_answers_in(read_replies(drawn)), likelihood=pl.col("logprobs").list.mean()
-    ).explode("sampled", empty_as_null=True)
-    recorded = evidence.answers.join(drawn, on=ANSWER_KEY, how="anti").select(*KEPT, "recorded_samples")
-    recorded = recorded.drop_nulls("recorded_samples").explode("recorded_samples")
-    readings = (read_reply(row, row["recorded_samples"], is_recorded=True) for row in recorded.iter_rows(named=True))
-    recorded = recorded.select(
-        *KEPT,
-        sample=pl.int_range(pl.len()).over(ANSWER_KEY),
-        sampled=_answers_in(readings),
-        likelihood=pl.lit(None, NUMBER),
-    ).explode("sampled", empty_as_null=True)
-    rows = drawn.vstack(recorded).with_columns(pl.col("sampled").fill_null("")).sort(*ANSWER_KEY, "sample")
+    generated = _generated_samples(inputs)
+    recorded = _recorded_samples(inputs.answers.join(generated, on=ANSWER_KEY, how="anti"))
+    rows = generated.vstack(recorded).with_columns(pl.col("sample_answer").fill_null("")).sort(*ANSWER_KEY, "sample")
     return rows.with_columns(
-        own=canonical_labels(rows, "answer").fill_null(""), other=canonical_labels(rows, "sampled").fill_null("")
+        canonical_answer=canonical_labels(rows, "answer").fill_null(""),
+        canonical_sample=canonical_labels(rows, "sample_answer").fill_null(""),
     )
 
 
-def _answers_in(readings: Iterable[ParsedReply]) -> pl.Series:
-    return pl.Series([reading.answers for reading in readings], dtype=TEXTS)
+def _generated_samples(inputs: MethodInputs) -> pl.DataFrame:
+    """Return the samples in the table `generations`."""
+    replies = inputs.replies(SAMPLE).drop_nulls("text")
+    return replies.select(
+        *ANSWER_COLUMNS,
+        "sample",
+        sample_answer=_answer_lists(read_replies(replies)),
+        mean_logprob=pl.col("logprobs").list.mean(),
+    ).explode("sample_answer", empty_as_null=True)
+
+
+def _recorded_samples(answers: pl.DataFrame) -> pl.DataFrame:
+    """Return the samples in the file's `samples` column."""
+    rows = (
+        answers.select(*ANSWER_COLUMNS, "recorded_samples").drop_nulls("recorded_samples").explode("recorded_samples")
+    )
+    parsed = (read_reply(row, row["recorded_samples"], is_recorded=True) for row in rows.iter_rows(named=True))
+    return rows.select(
+        *ANSWER_COLUMNS,
+        sample=pl.int_range(pl.len()).over(ANSWER_KEY),
+        sample_answer=_answer_lists(parsed),
+        mean_logprob=pl.lit(None, NUMBER),
+    ).explode("sample_answer", empty_as_null=True)
+
+
+def _answer_lists(replies: Iterable[ParsedReply]) -> pl.Series:
+    return pl.Series([reply.answers for reply in replies], dtype=TEXTS)

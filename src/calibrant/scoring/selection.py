@@ -1,4 +1,4 @@
-"""Where each score of a set of examples comes from: their file, its other columns, the model or training."""
+"""Decides where each method's score comes from: a score column, the file's other columns, the model, or training."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,47 +13,65 @@ from calibrant.scoring.trained import HIDDEN_STATE
 
 @dataclass
 class Selection:
-    recorded: list[str]
-    from_columns: list[Method] = field(default_factory=list)
-    from_model: list[Method] = field(default_factory=list)  # whose calls are made
-    trained: list[str] = field(default_factory=list)
-    unavailable: dict[str, str] = field(default_factory=dict)  # what each lacks
+    """The methods of an experiment, grouped by where their scores come from."""
+
+    recorded: list[str]  # the file has their scores
+    from_columns: list[Method] = field(default_factory=list)  # computed from the file's other columns
+    from_model: list[Method] = field(default_factory=list)  # their model calls must be made
+    trained: list[str] = field(default_factory=list)  # fitted with the calibrator; they may need model calls too
+    unavailable: dict[str, str] = field(default_factory=dict)  # by method, the requirement that is missing
 
     @property
     def note(self) -> str | None:
-        by_lack: dict[str, list[str]] = {}
-        for name, lack in self.unavailable.items():
-            by_lack.setdefault(lack, []).append(name)
-        return "\n".join(f"Unavailable without {lack}: {', '.join(names)}." for lack, names in by_lack.items()) or None
+        """Return a note for the user with a line for each missing requirement, or None if nothing is missing."""
+        if not self.unavailable:
+            return None
+        methods_by_requirement: dict[str, list[str]] = {}
+        for name, requirement in self.unavailable.items():
+            methods_by_requirement.setdefault(requirement, []).append(name)
+        return "\n".join(
+            f"Unavailable without {requirement}: {', '.join(names)}."
+            for requirement, names in methods_by_requirement.items()
+        )
 
 
 def select_methods(examples: pl.DataFrame, names: Sequence[str], model: Model | None) -> Selection:
-    """A recorded score is never computed again, and the model is asked only for what no column gives."""
-    selection = Selection(examples["recorded_scores"].map.keys().explode().drop_nulls().unique().sort().to_list())
+    """Return the named methods, grouped by the cheapest way to get their scores for these examples.
+
+    A recorded score is never computed again, and the model is asked only for what no column gives.
+    """
+    recorded = examples["recorded_scores"].map.keys().explode().drop_nulls().unique().sort().to_list()
+    selection = Selection(recorded)
     for method in known_methods(names):
         if method.name in selection.recorded or method.apart:
             continue
-        if lack := _lack(method, examples, model, selection):
-            selection.unavailable[method.name] = lack
+        if requirement := _missing_requirement(method, examples, model, selection):
+            selection.unavailable[method.name] = requirement
             continue
         if not method.read:
             selection.trained.append(method.name)
         if _has_source(method, examples):
             selection.from_columns.append(method)
-        elif method.calls and not method.rests_on:
+        elif method.calls and not method.depends_on:
             selection.from_model.append(method)
     return selection
 
 
 def _has_source(method: Method, examples: pl.DataFrame) -> bool:
-    return bool(method.source and examples.select(method.source.holds.any()).item())
+    """Return whether any example has the recorded field that can replace the method's calls."""
+    if not method.source:
+        return False
+    return bool(examples.select(method.source.is_present.any()).item())
 
 
-def _lack(method: Method, examples: pl.DataFrame, model: Model | None, selection: Selection) -> str | None:
-    if not examples.select(method.suits.any()).item():
+def _missing_requirement(
+    method: Method, examples: pl.DataFrame, model: Model | None, selection: Selection
+) -> str | None:
+    """Return what the method needs and this experiment lacks, in words, or None if the method can run."""
+    if not examples.select(method.applies_to.any()).item():
         return method.needs
-    if method.rests_on:
-        return selection.unavailable.get(method.rests_on)
+    if method.depends_on:
+        return selection.unavailable.get(method.depends_on)
     if HIDDEN_STATE in method.calls and model and model.engine == "openai":
         return "a local model, whose hidden states can be read"
     if model or not method.calls or _has_source(method, examples):

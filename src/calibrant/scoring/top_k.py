@@ -1,4 +1,4 @@
-"""The model's best few guesses, each with a probability."""
+"""The top-k methods: the model gives its k best guesses, each with a probability, and the likeliest is its answer."""
 
 import json
 from functools import partial
@@ -14,49 +14,64 @@ from calibrant.scoring import forms
 from calibrant.scoring.answering import ANSWER_TOKENS
 from calibrant.scoring.method import Call, Method, MethodInputs
 from calibrant.scoring.numbers import read_probability
-from calibrant.scoring.prompts import Row, one_turn, render
+from calibrant.scoring.prompts import Row, render, single_turn_chat
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXT
 
 PROBABILITY = pl.col("probability")
-CHARS_PER_TOKEN = 2  # few enough that a guess of the longest kind still fits the reply
 
 
 def _plan(k: int, row: Row, task: Task, _sampling: Sampling) -> list[Request]:
-    labels, tokens = row["labels"], task.max_tokens or ANSWER_TOKENS
-    count = min(k, len(labels)) if labels else k
-    guess = {"type": "string", **({"enum": labels} if labels else {"maxLength": tokens * CHARS_PER_TOKEN})}
-    entry = forms.object_of({"guess": guess, "probability": forms.CHANCE})
-    schema = forms.object_of({"guesses": {"type": "array", "items": entry, "minItems": count, "maxItems": count}})
-    chat = one_turn(row, task, render("top_k", row, count=count))
-    return [Request(chat, count * (tokens + forms.TOKENS_FOR_KEYS), schema=json.dumps(schema))]
+    """Return the request for k guesses, or for as many as there are labels if that is fewer."""
+    labels = row["labels"]
+    tokens_per_guess = task.max_tokens or ANSWER_TOKENS
+    if labels:
+        count = min(k, len(labels))
+        guess_schema = {"type": "string", "enum": labels}
+    else:
+        count = k
+        guess_schema = {"type": "string", "maxLength": tokens_per_guess * forms.CHARS_PER_TOKEN}
+    entry_schema = forms.object_schema({"guess": guess_schema, "probability": forms.PROBABILITY_SCHEMA})
+    list_schema = {"type": "array", "items": entry_schema, "minItems": count, "maxItems": count}
+    schema = forms.object_schema({"guesses": list_schema})
+    chat = single_turn_chat(row, task, render("top_k", row, count=count))
+    max_tokens = count * (tokens_per_guess + forms.JSON_OVERHEAD_TOKENS)
+    return [Request(chat, max_tokens, schema=json.dumps(schema))]
 
 
-CALLS = {f"top_{k}": Call(f"top_{k}", partial(_plan, k), ("top_k",)) for k in (2, 4)}
+CALLS = {f"top_{k}": Call(f"top_{k}", partial(_plan, k), templates=("top_k",)) for k in (2, 4)}
 
 
 def read_guesses(reply: str, labels: list[str] | None) -> dict[str, dict[str, Any]]:
-    """Each guess that has a probability. Of a guess that is repeated, the first counts."""
-    document = forms.document_in(reply)
-    listed = forms.fields_of(document).get("guesses") if isinstance(document, dict) else document
+    """Return `{guess: {"probability": p}}` for each guess that has one. A repeated guess keeps its first."""
+    document = forms.parse_json_reply(reply)
+    entries = forms.read_fields(document).get("guesses") if isinstance(document, dict) else document
+    if not isinstance(entries, list):
+        return {}
     guesses: dict[str, dict[str, Any]] = {}
-    for said in map(forms.fields_of, listed if isinstance(listed, list) else []):
-        text = "" if said.get("guess") is None else forms.storable(said["guess"]).strip()
-        guess, probability = read_label(text, labels) if labels else text, read_probability(said["probability"])
+    for entry in entries:
+        fields = forms.read_fields(entry)
+        text = "" if fields.get("guess") is None else forms.to_valid_text(fields["guess"]).strip()
+        guess = read_label(text, labels) if labels else text
+        probability = read_probability(fields["probability"])
         if guess and probability is not None:
             guesses.setdefault(guess, {"probability": probability})
     return guesses
 
 
-def _read(call: Call, evidence: MethodInputs) -> pl.DataFrame:
-    """The likeliest guess, which is the first of any that tie. An answer that is not among them scores 0."""
-    asked = evidence.replies(call)
+def _read(call: Call, inputs: MethodInputs) -> pl.DataFrame:
+    """Predict the likeliest guess, or the first of those that tie, and score it with its probability.
+
+    `answer_score` is the probability of the experiment's own answer, which is 0 if that is not among the guesses.
+    """
+    replies = inputs.replies(call)
+    reply_texts = replies.drop_nulls("text").select(*ANSWER_KEY, "text", "labels")
     guesses = [
-        {**dict(zip(ANSWER_KEY, key, strict=True)), "guess": guess, **said}
-        for *key, text, labels in asked.drop_nulls("text").select(*ANSWER_KEY, "text", "labels").iter_rows()
-        for guess, said in read_guesses(text, labels).items()
+        (*key, guess, entry["probability"])
+        for *key, text, labels in reply_texts.iter_rows()
+        for guess, entry in read_guesses(text, labels).items()
     ]
-    schema = {**asked.select(ANSWER_KEY).schema, "guess": TEXT, "probability": NUMBER}
-    rows = pl.DataFrame(guesses, schema).join(asked, on=ANSWER_KEY, maintain_order="left")
+    schema = {**replies.select(ANSWER_KEY).schema, "guess": TEXT, "probability": NUMBER}
+    rows = pl.DataFrame(guesses, schema, orient="row").join(replies, on=ANSWER_KEY, maintain_order="left")
     results = (
         rows.with_columns(is_answer=canonical_labels(rows, "guess") == canonical_labels(rows, "answer"))
         .group_by(ANSWER_KEY)
@@ -66,17 +81,18 @@ def _read(call: Call, evidence: MethodInputs) -> pl.DataFrame:
             answer_score=PROBABILITY.filter("is_answer").max().fill_null(0),
         )
     )
-    unread = pl.col("reason").fill_null("the reply gives no guess with a probability")
-    return asked.select(*ANSWER_KEY, reason=unread).join(results, on=ANSWER_KEY, how="left")
+    # `to_score_rows` keeps this reason only where the score is null.
+    reason = pl.col("reason").fill_null("the reply gives no guess with a probability")
+    return replies.select(*ANSWER_KEY, reason=reason).join(results, on=ANSWER_KEY, how="left")
 
 
 METHODS = [
     Method(
         name,
         f"The largest probability among the model's {name.removeprefix('top_')} best guesses.",
-        (call,),
-        partial(_read, call),
-        suits=pl.col("kind") != "answer_set",
+        calls=(call,),
+        read=partial(_read, call),
+        applies_to=pl.col("kind") != "answer_set",
         needs="questions with one answer",
     )
     for name, call in CALLS.items()
