@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import calibrant
+from calibrant.config import Hedging, Task
+from calibrant.engines.protocol import Reply
 from calibrant.errors import CalibrantError
 from calibrant.hedging.betas import cdfs, fit_to, wasserstein
 from calibrant.hedging.fidelity import describe_change
@@ -20,7 +22,9 @@ from calibrant.hedging.own_hedges import read_own_hedges
 from calibrant.hedging.phrases import HedgeFinder, hedge_answer
 from calibrant.hedging.readers import lexicon_reader
 from calibrant.hedging.retrieval import retrieve
+from calibrant.hedging.rewriting import Rewriter
 from calibrant.metrics.distributions import faithfulness_divergence, measure_betas
+from calibrant.tables import EXAMPLES
 from support.data import CHECKOUT, doublings, recorded, shared, write
 from support.doubles import FirstWordNli
 from support.server import last_turn
@@ -254,3 +258,41 @@ def test_the_closed_loop_keeps_retries_or_falls_back(project, server, monkeypatc
     assert project.sql("SELECT DISTINCT alpha, beta FROM betas WHERE signal = 'semantic'") == [{"alpha": 3, "beta": 1}]
     assert "log-probabilities" in project.value("SELECT DISTINCT reason FROM betas WHERE signal = 'token'")
     assert "Removed 0 cache entries" in project.ok("prune")
+
+
+CLOSING = "Answer in one short sentence that names one of A, B, and hedge as much as you are unsure."
+QUESTION = "Which city?\nA. Paris\nB. Rome"
+SHOTS = [{"question": "Which sea?", "answer": "B"}]
+
+
+@pytest.mark.parametrize(
+    ("task", "turns"),
+    [
+        ({}, [f"A map.\n\n{QUESTION}"]),
+        ({"max_tokens": 5}, [f"A map.\n\n{QUESTION}"]),
+        ({"prompt": "Quiz: {{ question }} ({{ options | join('/') }})"}, ["Quiz: Which city? (Paris/Rome)"]),
+        ({"instruction": "Use the map."}, [f"A map.\n\nUse the map.\n\n{QUESTION}"]),
+        ({"instruction": "Use the map.", "prompt": "{{ question }} {{ instruction }}"}, ["Which city? Use the map."]),
+        ({"examples": SHOTS}, ["Which sea?", "B", f"A map.\n\n{QUESTION}"]),
+        (
+            {"examples": SHOTS, "instruction": "Use the map."},
+            ["Use the map.\n\nWhich sea?", "B", f"A map.\n\n{QUESTION}"],
+        ),
+        ({"examples": SHOTS, "instruction": "Unused.", "prompt": "{{ question }}"}, ["Which sea?", "B", "Which city?"]),
+    ],
+)
+def test_hedged_qa_words_the_question_as_the_task_does(task, turns):
+    requests = []
+
+    def editor(asked, _title):
+        requests.extend(asked)
+        return [Reply("It is probably A.") for _ in asked]
+
+    example = {"example_id": "1", "kind": "multiple_choice", "question": "Which city?", "context": "A map."}
+    example |= {"labels": ["A", "B"], "options": ["Paris", "Rome"], "instruction": task.get("instruction")}
+    answers = pl.DataFrame([example], EXAMPLES.schema).with_columns(
+        answer_index=0, answer=pl.lit("A"), status=pl.lit("ok"), alpha=7.0, beta=3.0
+    )
+    rewriter = Rewriter(LEXICON, Hedging(), lexicon_reader(LEXICON), editor, Task(**task))
+    assert rewriter.rewrite(answers, "hedged_qa")["rewritten"].item() == "It is probably A."
+    assert [content for _, content in requests[0].messages] == [*turns[:-1], f"{turns[-1]}\n\n{CLOSING}"]

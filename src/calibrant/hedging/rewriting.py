@@ -12,7 +12,7 @@ from functools import cached_property
 
 import polars as pl
 
-from calibrant.config import Hedging, Strategy
+from calibrant.config import Hedging, Strategy, Task
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.engines.reasoning import after_reasoning
 from calibrant.hedging.betas import MEAN, with_mean
@@ -22,13 +22,13 @@ from calibrant.hedging.phrases import HedgeFinder, as_assertion, hedge_answer
 from calibrant.hedging.prompts import render_chat
 from calibrant.hedging.readers import Reader
 from calibrant.hedging.retrieval import retrieve
-from calibrant.scoring.prompts import Row
+from calibrant.scoring.prompts import TEMPLATE_COLUMNS, Messages, Row, question_chat
 from calibrant.tables import ANSWER_KEY, TEXT, TEXTS
 
 # The editor's token limit is enough to repeat the answer, with some tokens to spare for the hedge.
 CHARS_PER_TOKEN = 3
 SPARE_TOKENS = 32
-PROMPT_COLUMNS = ("question", "context", "options", "labels", "original", "hedges", "alpha", "beta")
+PROMPT_COLUMNS = (*TEMPLATE_COLUMNS, "original", "hedges", "alpha", "beta")
 READ_MEAN = pl.col("read_alpha") / (pl.col("read_alpha") + pl.col("read_beta"))
 MEAN_GAP = READ_MEAN - MEAN  # how much surer a text sounds than its target
 NO_PROBLEM = pl.col("reason").is_null()
@@ -47,6 +47,7 @@ class Rewriter:
     settings: Hedging
     read: Reader  # says how sure a text sounds
     editor: Ask | None  # the model that rewrites, which every strategy but `template` needs
+    task: Task | None = None  # the dataset's, so that `hedged_qa` can word the question as the user does
 
     def rewrite(self, answers: pl.DataFrame, strategy: Strategy) -> pl.DataFrame:
         """Return the rows of `rewrites` for one strategy.
@@ -126,7 +127,8 @@ class Rewriter:
         On a retry, the editor is shown the previous `text` and `reason`.
         """
         prompt_rows = rows.select(*PROMPT_COLUMNS, last="text", feedback="reason").to_dicts()
-        replies = self.editor([_editor_request(template, row) for row in prompt_rows], "Editing") if self.editor else []
+        requests = [_editor_request(template, row, self.task) for row in prompt_rows]
+        replies = self.editor(requests, "Editing") if self.editor else []
         results = [self._check_reply(reply, row) for reply, row in zip(replies, prompt_rows, strict=True)]
         return rows.with_columns(pl.DataFrame(results, {"text": TEXT, "reason": TEXT}, orient="row"))
 
@@ -151,15 +153,29 @@ class Rewriter:
         return HedgeFinder(self.lexicon["hedge"])
 
 
-def _editor_request(template: str, row: Row) -> Request:
+def _editor_request(template: str, row: Row, task: Task | None) -> Request:
     """Return the request for one rewrite. A template gets the row, and its answer as the sentence `plain`."""
     values = {
         **row,
         "plain": as_assertion(row["original"]),
         "hedges": [hedge for hedge in row["hedges"] if hedge != NO_HEDGE],
     }
-    chat = render_chat(template, values)
+    chat = _hedged_qa_chat(row, task) if template == "hedged_qa" else render_chat(template, values)
     return Request(chat, max_tokens=SPARE_TOKENS + len(row["original"]) // CHARS_PER_TOKEN)
+
+
+def _hedged_qa_chat(row: Row, task: Task | None) -> Messages:
+    """Return the chat that asks the question afresh, for an answer that hedges.
+
+    The task's own prompt, instruction and few-shot examples word the question as they did for the answering model.
+    Our instruction to give the answer alone is left out, since it would forbid the hedge.
+    """
+    if task is None or not (task.prompt or task.instruction or task.examples):
+        return render_chat("hedged_qa", row)
+    instruction = None if task.prompt else task.instruction  # a prompt places the instruction itself
+    *examples, (_role, question) = question_chat(row, task, instruction)
+    # The question now has its context and options, so the template adds only the request to hedge.
+    return (*examples, *render_chat("hedged_qa", {**row, "question": question, "context": None, "options": None}))
 
 
 def hedge_predictions(results: pl.DataFrame, examples: pl.DataFrame, rewriter: Rewriter) -> pl.DataFrame:
