@@ -31,4 +31,5 @@ def betas(step: Step, **inputs: pl.DataFrame) -> pl.DataFrame:
 def rewrites(
     step: Step, examples: pl.DataFrame, answers: pl.DataFrame, betas: pl.DataFrame, hedge_lexicon: pl.DataFrame
 ) -> pl.DataFrame:
-    return _wording(step).rewrite(answers.join(examples, on="example_id"), betas, hedge_lexicon)
+    task = step.experiment.dataset.task
+    return _wording(step).rewrite(answers.join(examples, on="example_id"), betas, hedge_lexicon, task)

@@ -296,3 +296,14 @@ def test_hedged_qa_words_the_question_as_the_task_does(task, turns):
     rewriter = Rewriter(LEXICON, Hedging(), lexicon_reader(LEXICON), editor, Task(**task))
     assert rewriter.rewrite(answers, "hedged_qa")["rewritten"].item() == "It is probably A."
     assert [content for _, content in requests[0].messages] == [*turns[:-1], f"{turns[-1]}\n\n{CLOSING}"]
+
+
+def test_the_job_gives_hedged_qa_the_datasets_task(project, server):
+    server.reply = lambda body, index: "It is probably Paris."
+    write("d.csv", "question,answer,gold,score_stated\nWhich city?,Paris,Paris,0.7\n")
+    editor = {"engine": "openai", "model": "editor", "base_url": server.url}
+    hedging = {"editor": editor, "strategies": ["hedged_qa"], "signal": "stated", "platt": False}
+    project.configure(datasets={"d": {"path": "d.csv", "task": {"prompt": "Quiz: {{ question }}"}}}, hedging=hedging)
+    project.ok("hedge", "d")
+    (body,) = server.bodies
+    assert last_turn(body).startswith("Quiz: Which city?\n\nAnswer in one short sentence")

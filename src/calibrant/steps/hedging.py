@@ -7,7 +7,7 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.calibration.rows import HELD, MIN_LABELS, TRAINING
-from calibrant.config import Model
+from calibrant.config import Model, Task
 from calibrant.config.project import Project
 from calibrant.engines.model_pool import ModelPool
 from calibrant.engines.protocol import Ask
@@ -86,19 +86,22 @@ class Wording:
             for name, betas in found.items()
         )
 
-    def rewrite(self, answers: pl.DataFrame, betas: pl.DataFrame, lexicon: pl.DataFrame) -> pl.DataFrame:
+    def rewrite(
+        self, answers: pl.DataFrame, betas: pl.DataFrame, lexicon: pl.DataFrame, task: Task | None = None
+    ) -> pl.DataFrame:
         """The rows of `rewrites`. `answers` are each beside their example's columns."""
         settings = self.project.settings.hedging
         targets = betas.filter(signal=settings.signal).select(*ANSWER_KEY, alpha="scaled_alpha", beta="scaled_beta")
-        rows, rewriter = answers.join(targets, on=ANSWER_KEY, how="left").sort(ANSWER_KEY), self.rewriter(lexicon)
+        rows = answers.join(targets, on=ANSWER_KEY, how="left").sort(ANSWER_KEY)
+        rewriter = self.rewriter(lexicon, task)
         known = {"signal": pl.lit(settings.signal), "reader": pl.lit("raters" if settings.raters else "lexicon")}
         parts = (rewriter.rewrite(rows, strategy).with_columns(**known) for strategy in settings.chosen_strategies)
         return pl.concat(map(tables.REWRITES.conform, parts))
 
-    def rewriter(self, lexicon: pl.DataFrame) -> Rewriter:
+    def rewriter(self, lexicon: pl.DataFrame, task: Task | None = None) -> Rewriter:
         settings = self.project.settings.hedging
         reader = self._ensemble.read if settings.raters else lexicon_reader(lexicon)
-        return Rewriter(lexicon, settings, reader, self._ask(settings.editor) if settings.editor else None)
+        return Rewriter(lexicon, settings, reader, self._ask(settings.editor) if settings.editor else None, task)
 
     def _signal(self, name: str, evidence: MethodInputs, scores: pl.DataFrame) -> pl.DataFrame:
         if name in ("semantic", "token"):
