@@ -12,21 +12,25 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import calibrant
+from calibrant.config import Hedging, Task
+from calibrant.engines.protocol import Reply
 from calibrant.errors import CalibrantError
-from calibrant.hedging.betas import curves, fit_to, wasserstein
-from calibrant.hedging.fidelity import change_in
+from calibrant.hedging.betas import cdfs, fit_to, wasserstein
+from calibrant.hedging.fidelity import describe_change
 from calibrant.hedging.lexicon import shipped_file, shipped_lexicon
 from calibrant.hedging.own_hedges import read_own_hedges
-from calibrant.hedging.phrases import Finder, word
+from calibrant.hedging.phrases import HedgeFinder, hedge_answer
 from calibrant.hedging.readers import lexicon_reader
 from calibrant.hedging.retrieval import retrieve
+from calibrant.hedging.rewriting import Rewriter
 from calibrant.metrics.distributions import faithfulness_divergence, measure_betas
+from calibrant.tables import EXAMPLES
 from support.data import CHECKOUT, doublings, recorded, shared, write
 from support.doubles import FirstWordNli
 from support.server import last_turn
 
 LEXICON = shipped_lexicon()
-FINDER = Finder(LEXICON["hedge"])
+FINDER = HedgeFinder(LEXICON["hedge"])
 PARAMETERS = st.floats(0.3, 100)
 
 
@@ -65,7 +69,7 @@ def test_generalised_ece_agrees_with_integration():
 def test_the_wasserstein_distance_agrees_with_integration(a, b, c, d):
     shares = np.linspace(0, 1, 20_001)
     expected = integrate.trapezoid(abs(stats.beta.cdf(shares, a, b) - stats.beta.cdf(shares, c, d)), shares)
-    assert wasserstein(*curves(betas((a, b), (c, d)))) == pytest.approx(expected, abs=0.002)
+    assert wasserstein(*cdfs(betas((a, b), (c, d)))) == pytest.approx(expected, abs=0.002)
 
 
 @given(st.lists(st.sampled_from([0.0, 1.0, 0.7, None]) | st.floats(0, 1), min_size=1, max_size=6))
@@ -95,12 +99,12 @@ def test_retrieval_heeds_the_spread_as_well_as_the_mean():
     "answer", ["Paris", "in May 1954", "no", "A", "-3.5", "?!", "It will not fly. Ask Bo, perhaps"]
 )
 def test_every_template_keeps_its_answer_and_reads_as_its_hedge(answer):
-    texts = [word(frame, answer) for frame in LEXICON["frame"]]
+    texts = [hedge_answer(frame, answer) for frame in LEXICON["frame"]]
     assert all(answer in text for text in texts)
     rows = pl.DataFrame({"text": texts, "original": answer, "question": "Who will win?"})
     assert lexicon_reader(LEXICON)(rows).equals(LEXICON.select("alpha", "beta"))
     if answer != "?!":
-        assert {change_in(text, answer, "Q", FINDER) for text in texts} == {None}
+        assert {describe_change(text, answer, "Q", FINDER) for text in texts} == {None}
 
 
 @pytest.mark.parametrize(
@@ -140,7 +144,7 @@ def test_every_template_keeps_its_answer_and_reads_as_its_hedge(answer):
     ],
 )
 def test_a_rewrite_must_give_the_same_answer(answer, text, is_kept):
-    assert (change_in(text, answer, "What is the capital of France?", FINDER) is None) == is_kept
+    assert (describe_change(text, answer, "What is the capital of France?", FINDER) is None) == is_kept
 
 
 @pytest.mark.parametrize(
@@ -221,7 +225,7 @@ def test_the_closed_loop_keeps_retries_or_falls_back(project, server, monkeypatc
             return "It is probably 12345."
         if number % 4 == 2 or (number % 4 == 1 and "Try again" not in text):
             return f"It is virtually impossible that it is {2 * number}."
-        return word(LEXICON.filter(hedge=re.search(r'"(.*?)"', text)[1])["frame"].item(), str(2 * number))
+        return hedge_answer(LEXICON.filter(hedge=re.search(r'"(.*?)"', text)[1])["frame"].item(), str(2 * number))
 
     server.reply = reply
     monkeypatch.setattr("calibrant.engines.nli._load", lambda name: FirstWordNli())
@@ -254,3 +258,52 @@ def test_the_closed_loop_keeps_retries_or_falls_back(project, server, monkeypatc
     assert project.sql("SELECT DISTINCT alpha, beta FROM betas WHERE signal = 'semantic'") == [{"alpha": 3, "beta": 1}]
     assert "log-probabilities" in project.value("SELECT DISTINCT reason FROM betas WHERE signal = 'token'")
     assert "Removed 0 cache entries" in project.ok("prune")
+
+
+CLOSING = "Answer in one short sentence that names one of A, B, and hedge as much as you are unsure."
+QUESTION = "Which city?\nA. Paris\nB. Rome"
+SHOTS = [{"question": "Which sea?", "answer": "B"}]
+
+
+@pytest.mark.parametrize(
+    ("task", "turns"),
+    [
+        ({}, [f"A map.\n\n{QUESTION}"]),
+        ({"max_tokens": 5}, [f"A map.\n\n{QUESTION}"]),
+        ({"prompt": "Quiz: {{ question }} ({{ options | join('/') }})"}, ["Quiz: Which city? (Paris/Rome)"]),
+        ({"instruction": "Use the map."}, [f"A map.\n\nUse the map.\n\n{QUESTION}"]),
+        ({"instruction": "Use the map.", "prompt": "{{ question }} {{ instruction }}"}, ["Which city? Use the map."]),
+        ({"examples": SHOTS}, ["Which sea?", "B", f"A map.\n\n{QUESTION}"]),
+        (
+            {"examples": SHOTS, "instruction": "Use the map."},
+            ["Use the map.\n\nWhich sea?", "B", f"A map.\n\n{QUESTION}"],
+        ),
+        ({"examples": SHOTS, "instruction": "Unused.", "prompt": "{{ question }}"}, ["Which sea?", "B", "Which city?"]),
+    ],
+)
+def test_hedged_qa_words_the_question_as_the_task_does(task, turns):
+    requests = []
+
+    def editor(asked, _title):
+        requests.extend(asked)
+        return [Reply("It is probably A.") for _ in asked]
+
+    example = {"example_id": "1", "kind": "multiple_choice", "question": "Which city?", "context": "A map."}
+    example |= {"labels": ["A", "B"], "options": ["Paris", "Rome"], "instruction": task.get("instruction")}
+    answers = pl.DataFrame([example], EXAMPLES.schema).with_columns(
+        answer_index=0, answer=pl.lit("A"), status=pl.lit("ok"), alpha=7.0, beta=3.0
+    )
+    rewriter = Rewriter(LEXICON, Hedging(), lexicon_reader(LEXICON), editor, Task(**task))
+    assert rewriter.rewrite(answers, "hedged_qa")["rewritten"].item() == "It is probably A."
+    assert [content for _, content in requests[0].messages] == [*turns[:-1], f"{turns[-1]}\n\n{CLOSING}"]
+
+
+def test_the_job_gives_hedged_qa_the_datasets_task(project, server):
+    server.reply = lambda body, index: "It is probably Paris."
+    write("d.csv", "question,answer,gold,score_stated\nWhich city?,Paris,Paris,0.7\n")
+    editor = {"engine": "openai", "model": "editor", "base_url": server.url}
+    hedging = {"editor": editor, "strategies": ["hedged_qa"], "signal": "stated", "platt": False}
+    project.configure(datasets={"d": {"path": "d.csv", "task": {"prompt": "Quiz: {{ question }}"}}}, hedging=hedging)
+    project.ok("hedge", "d")
+    (body,) = server.bodies
+    assert last_turn(body).startswith("Quiz: Which city?\n\nAnswer in one short sentence")

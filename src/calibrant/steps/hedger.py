@@ -63,7 +63,7 @@ class Hedger:
         settings = self.project.settings.hedging
         reader = self.raters().read if settings.raters else lexicon_reader(lexicon)
         editor = self._ask(settings.editor) if settings.editor else None
-        return Rewriter(lexicon, settings, reader, editor)
+        return Rewriter(lexicon, settings, reader, editor, task)
 
     def raters(self) -> Ensemble:
         settings = self.project.settings.hedging

@@ -112,7 +112,7 @@ def build_betas(
 def _rewriting_settings(experiment: Experiment) -> dict[str, Any]:
     names = ("signal", "raters", "ratings", "editor", "strategies", "tolerance", "attempts", "people_only")
     chosen = _hedging_settings(experiment, *names)
-    wording = non_defaults(experiment.dataset.task, "prompt", "examples")
+    wording = non_defaults(experiment.dataset.task, "prompt", "instruction", "examples")
     if wording and "hedged_qa" in experiment.project.settings.hedging.chosen_strategies:
         chosen["task"] = wording
     return chosen
