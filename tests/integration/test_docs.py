@@ -5,6 +5,7 @@ import json
 import re
 import runpy
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from support.doubles import doubler
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "examples/README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 TRAINING = CHECKOUT / "docs/training.md"
+TUTORIAL = CHECKOUT / "docs/tutorial.md"
 STUDIES = sorted(path.parent for path in CHECKOUT.glob("examples/*/calibrant.yaml"))
 
 
@@ -58,7 +60,7 @@ def test_the_commands_queries_and_code_shown_run(project, server, monkeypatch):
     """The demo asks a stand-in here, and the servers stop as they start. test_unattended runs the daemon."""
     server.reply = lambda body, index: doubler(body, index) if "twice" in str(body["messages"]) else "3"
     models = {"smol": {"engine": "openai", "model": "m", "base_url": server.url}}
-    write("demo.json", {**read_config(CHECKOUT / "pipelines/scaffold/demo.yaml"), "models": models})
+    write("demo.json", {**read_config(CHECKOUT / "src/calibrant/operations/scaffold/demo.yaml"), "models": models})
     monkeypatch.setattr("calibrant.operations.scaffolding.DEMO_CONFIG", Path("demo.json"))
     monkeypatch.setattr("calibrant.operations.demo.fact_questions", lambda: doublings(60))
     monkeypatch.setattr("os.execve", lambda *_: sys.exit(0))
@@ -68,7 +70,7 @@ def test_the_commands_queries_and_code_shown_run(project, server, monkeypatch):
     ratings = dict.fromkeys(["helpfulness", "correctness", "coherence", "complexity", "verbosity"], 3)
     write("validation.jsonl.gz", gzip.compress(json.dumps({"prompt": "Hi", "response": "Hello", **ratings}).encode()))
 
-    for command in commands(page for page in PAGES if page != TRAINING):
+    for command in commands(page for page in PAGES if page not in (TRAINING, TUTORIAL)):
         project.ok(*command)
         monkeypatch.chdir(project.root)
     assert "facts__smol" in Path("demo/warehouse/report.html").read_text()
@@ -79,6 +81,18 @@ def test_the_commands_queries_and_code_shown_run(project, server, monkeypatch):
     completion = {"choices": [{"message": {"content": "Paris\nConfidence: 0.9"}, "finish_reason": "stop"}]}
     for code in blocks("python"):
         exec(code, {"frame": frame, "question": "Which city?", "completion": completion})
+
+
+def test_the_tutorial_gives_the_output_shown(real_project):
+    shutil.copytree(CHECKOUT / "examples/tutorial", real_project.root, dirs_exist_ok=True)
+    printed = "".join(real_project.ok(*command) for command in commands([TUTORIAL]))
+    assert blocks("text", [TUTORIAL])[0] in printed
+    scored = {row["question"]: row for row in pl.read_csv("scored.csv").to_dicts()}
+    shown = re.findall(r"^\| (.*?) \|.*\| ([\d.]+) \| (answer|escalate) \|$", TUTORIAL.read_text(), re.MULTILINE)
+    assert len(shown) == 3
+    for question, probability, decision in shown:
+        assert scored[question]["decision"] == decision
+        assert scored[question]["probability"] == pytest.approx(float(probability), abs=0.05)
 
 
 def test_the_training_command_shown_runs(project):

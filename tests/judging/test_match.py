@@ -104,6 +104,8 @@ WRONG = [
     ("carbon dioxide", "carbon monoxide"),
     ("not guilty", "guilty"),
     ("H2O", "H2O2"),
+    ("12 m", "12 m^2"),
+    ("12 cm²", "12 cm³"),
     ("C", "C++"),
     ("vitamin A", "vitamin C"),
     ("Elizabeth I", "Elizabeth II"),

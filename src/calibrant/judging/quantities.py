@@ -73,6 +73,7 @@ class Quantity:
     is_percent: bool = False
     is_ordinal: bool = False
     unit: int | None = None  # an index into `UNITS`
+    power: int = 1  # of the unit: 2 for square metres
 
 
 def find_quantities(text: str) -> list[Quantity]:
@@ -100,7 +101,7 @@ def is_equal(answer: Quantity, gold: Quantity, tolerance: float = 0, relative: f
     if (answer.is_formula or gold.is_formula) and gold.value.denominator > MAX_RATIONAL_DENOMINATOR:
         margin += IRRATIONAL_SLACK * abs(gold.value)
     is_close = any(abs(reading - gold.value) <= margin for reading in readings)
-    if None not in (answer.unit, gold.unit) and answer.unit != gold.unit:
+    if None not in (answer.unit, gold.unit) and (answer.unit, answer.power) != (gold.unit, gold.power):
         return False if is_close else None  # 8 miles is not 8 km, but it may be 12.9 km
     if not is_close and (_may_be_grouped(answer, gold) or _may_be_grouped(gold, answer) or _is_rounded(answer, gold)):
         return None
@@ -149,6 +150,7 @@ def _find_numbers(text: str, start: int, end: int) -> list[Quantity]:
                 is_percent=bool(number["percent"]),
                 is_ordinal=bool(number["ordinal"]),
                 unit=unit.lastindex - 1 if unit and unit.lastindex else None,
+                power=int(power[0]) if unit and (power := re.search("[23]", unit[0])) else 1,
             )
         )
     return quantities
