@@ -88,7 +88,7 @@ def test_no_key_is_sent_unless_named(server, ask, monkeypatch):
 
 
 def test_the_window_finds_a_limit_and_survives_a_quota():
-    window, sizes = pacing.Window(None), []
+    window, sizes = pacing.ConcurrencyWindow(None), []
     for _ in range(30):  # rounds against a server that takes 40 at once
         sizes.append(sent := window.size)
         for _ in range(sent - 40):
@@ -103,12 +103,12 @@ def test_the_window_finds_a_limit_and_survives_a_quota():
 
 
 def test_a_server_says_how_long_to_wait():
-    assert pacing.pause(0, {"retry-after": "7"}) == 7
-    assert pacing.pause(0, {"retry-after": "1", "retry-after-ms": "250"}) == 0.25
-    assert pacing.pause(0, {"retry-after": formatdate(time.time() + 90, usegmt=True)}) == pytest.approx(90, abs=5)
-    assert pacing.pause(0, {"retry-after": "inf"}) == 600
+    assert pacing.retry_delay(0, {"retry-after": "7"}) == 7
+    assert pacing.retry_delay(0, {"retry-after": "1", "retry-after-ms": "250"}) == 0.25
+    assert pacing.retry_delay(0, {"retry-after": formatdate(time.time() + 90, usegmt=True)}) == pytest.approx(90, abs=5)
+    assert pacing.retry_delay(0, {"retry-after": "inf"}) == 600
     for useless in ("soon", "nan", "-3", "0"):
-        assert 2 <= pacing.pause(3, {"retry-after": useless}) <= 4
+        assert 2 <= pacing.retry_delay(3, {"retry-after": useless}) <= 4
 
 
 @pytest.mark.parametrize("limit", [{"requests_per_minute": 3000}, {"tokens_per_minute": 3000 * 13}])

@@ -10,7 +10,7 @@ import pytest
 from calibrant import CalibrantError
 from calibrant.config import Ray
 from calibrant.engines.ray_pool import RayPool
-from calibrant.engines.ray_worker import share
+from calibrant.engines.ray_worker import worker_resources
 
 
 def test_actors_share_the_work_on_loopback_and_the_dead_are_replaced(tmp_path):
@@ -32,7 +32,7 @@ def test_actors_share_the_work_on_loopback_and_the_dead_are_replaced(tmp_path):
     def run(items):
         return [pair for batch in pool.run("reporter", Reporter, [[item] for item in items], 3) for pair in batch]
 
-    with closing(RayPool(Ray(), workers=2, gpus_each=1)) as pool:
+    with closing(RayPool(Ray(), workers=2, gpus_per_worker=1)) as pool:
         results = run(range(30))
         assert (tmp_path / "died").exists()
         assert sorted(item for item, _ in results) == list(range(30))
@@ -50,13 +50,13 @@ def test_a_cluster_that_is_not_there_is_named(scheme, monkeypatch):
         silent.bind(("127.0.0.1", 0))
         address = f"{scheme}127.0.0.1:{silent.getsockname()[1]}"
         with pytest.raises(CalibrantError, match=f"Cannot join the Ray cluster at {address}: .*refused"):
-            RayPool(Ray(address=address), workers=1, gpus_each=1)
+            RayPool(Ray(address=address), workers=1, gpus_per_worker=1)
 
 
 def test_a_worker_asks_for_what_fits():
     nodes, cluster = [{"CPU": 8}, {"CPU": 4}], Ray(address="auto")
-    assert [share(cluster, workers, 1, nodes)["num_cpus"] for workers in (1, 2, 4, 24)] == [8, 4, 2, 0.5]
-    assert share(cluster, 8, 2, [{"CPU": 8, "GPU": 4}]) == {"num_gpus": 2, "num_cpus": 1}
-    assert share(Ray(address="auto", gpus=True), 1, 4, [{"CPU": 0}])["num_gpus"] == 4
+    assert [worker_resources(cluster, workers, 1, nodes)["num_cpus"] for workers in (1, 2, 4, 24)] == [8, 4, 2, 0.5]
+    assert worker_resources(cluster, 8, 2, [{"CPU": 8, "GPU": 4}]) == {"num_gpus": 2, "num_cpus": 1}
+    assert worker_resources(Ray(address="auto", gpus=True), 1, 4, [{"CPU": 0}])["num_gpus"] == 4
     with pytest.raises(CalibrantError, match="need 6 GPUs, and there are 4"):
-        share(Ray(), 3, 2, [{"CPU": 8, "GPU": 4}])
+        worker_resources(Ray(), 3, 2, [{"CPU": 8, "GPU": 4}])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import calibrant
 from calibrant.engines.completions import compact, read_recorded
-from calibrant.engines.token_text import respell, tokens_of
+from calibrant.engines.token_text import decode_tokens, tokens_of
 from support.data import write
 
 
@@ -119,7 +119,7 @@ def test_tokens_are_aligned_by_bytes(words, data):
         cuts = sorted({0, len(part), *data.draw(st.lists(st.integers(0, len(part)), max_size=4))})
         pieces.append([part[start:end] for start, end in zip(cuts, cuts[1:], strict=False)])  # noqa: RUF007
     raw = [token for part in pieces for token in part]
-    tokens = respell([token.decode(errors="replace") for token in raw], raw)
+    tokens = decode_tokens([token.decode(errors="replace") for token in raw], raw)
     start = len(words[0]) + 2
     found = tokens_of((start, start + len(words[1])), b"".join(parts).decode(), tokens)
     assert found == list(range(len(pieces[0]), len(pieces[0]) + len(pieces[1])))

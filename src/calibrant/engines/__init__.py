@@ -1,1 +1,1 @@
-"""What runs a model: three engines behind one protocol, and the sentence encoder."""
+"""Code that runs models: the OpenAI, transformers and vLLM engines, the sentence encoder and the NLI model."""

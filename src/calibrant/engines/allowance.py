@@ -1,45 +1,66 @@
-"""The tokens that a server's model gets for reasoning, beyond a request's own limit and its `thinking_tokens`."""
+"""Extra output tokens for a hosted model that runs out of tokens while it is still reasoning.
+
+The allowance is added to a request's own `max_tokens` and to the model's `thinking_tokens`.
+"""
 
 from calibrant.config import Model
 from calibrant.engines.protocol import OUT_OF_THINKING, Cache, Reply
 from calibrant.engines.reasoning import reasoning_length, thinks_aloud
 
-FIRST_STEP, GROWTH = 1024, 4
+FIRST_ALLOWANCE = 1024  # tokens
+GROWTH_FACTOR = 4
 
 
 def ran_out_while_reasoning(reply: Reply) -> bool:
+    """Return whether the reply hit its token limit because the model spent the tokens on reasoning."""
     if reply.status != "truncated":
         return False
-    text = reply.text or ""
-    is_reasoning = not text or reasoning_length(text) != 0 or thinks_aloud(text) or reply.reason == OUT_OF_THINKING
-    return is_reasoning or bool(reply.reasoning)
+    if not reply.text or reply.reasoning or reply.reason == OUT_OF_THINKING:
+        return True
+    return reasoning_length(reply.text) != 0 or thinks_aloud(reply.text)
 
 
 class Allowance:
-    """The steps by which it rises, and the one that this model has been found to need, which the cache remembers."""
+    """The growing numbers of extra tokens to try for one model: 0, 1024, 4096 and so on, up to its maximum.
+
+    The cache remembers which allowance the model turned out to need, so that later runs start from there.
+    """
 
     def __init__(self, model: Model, cache: Cache, space: str) -> None:
-        self._cache, self._space = cache, space
-        most = min(model.max_thinking_tokens, (model.max_model_len or 2**40) // 2) - model.thinking_tokens
-        # It would have no effect where the user's options fix the limit.
-        if model.engine != "openai" or model.options.keys() & {"max_tokens", "max_completion_tokens"}:
-            most = 0
+        self._cache = cache
+        self._space = space
+        max_allowance = _max_allowance(model)
         self._steps = [0]
-        while self._steps[-1] < most:
-            self._steps.append(min(max(FIRST_STEP, GROWTH * self._steps[-1]), most))
+        while self._steps[-1] < max_allowance:
+            next_step = max(FIRST_ALLOWANCE, GROWTH_FACTOR * self._steps[-1])
+            self._steps.append(min(next_step, max_allowance))
 
     def steps(self) -> list[int]:
-        """Those to try, from the one that is known to be needed."""
-        known = self._cache.get(self._space, map(_key, self._steps[1:]))
-        first = max((step for step in self._steps if _key(step) in known), default=0)
+        """Return the allowances to try in order, starting at the largest that the model is known to need."""
+        remembered = self._cache.get(self._space, map(_cache_key, self._steps[1:]))
+        first = max((step for step in self._steps if _cache_key(step) in remembered), default=0)
         return self._steps[self._steps.index(first) :]
 
     def can_help(self, reply: Reply) -> bool:
+        """Return whether the reply ran out of tokens while reasoning and a larger allowance is left to try."""
         return ran_out_while_reasoning(reply) and (reply.extra_tokens or 0) < self._steps[-1]
 
     def remember(self, step: int) -> None:
-        self._cache.put(self._space, {_key(step): b""})
+        """Record in the cache that the model needs this allowance."""
+        self._cache.put(self._space, {_cache_key(step): b""})
 
 
-def _key(step: int) -> str:
+def _max_allowance(model: Model) -> int:
+    """Return the largest allowance that the model's settings permit."""
+    # An allowance would have no effect where the user's options fix the limit.
+    has_fixed_limit = "max_tokens" in model.options or "max_completion_tokens" in model.options
+    if model.engine != "openai" or has_fixed_limit:
+        return 0
+    max_thinking_tokens = model.max_thinking_tokens
+    if model.max_model_len:
+        max_thinking_tokens = min(max_thinking_tokens, model.max_model_len // 2)  # leaves room for the prompt
+    return max_thinking_tokens - model.thinking_tokens
+
+
+def _cache_key(step: int) -> str:
     return f"allowance/{step}"

@@ -1,111 +1,134 @@
-"""A service's response, read as replies."""
+"""Parse the response of a hosted service into `Reply` objects."""
 
 import json
-import math
 import re
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WrapValidator, model_validator
 
-from calibrant.engines.protocol import OUT_OF_THINKING, Reply, Status, likeliest
+from calibrant.engines.protocol import MAX_REASON_CHARS, OUT_OF_THINKING, Alternative, Reply, Status, rank_alternatives
 from calibrant.engines.reply_shapes import as_chat_completion
-from calibrant.engines.token_text import SPECIAL, respell, tokens_of
+from calibrant.engines.token_text import SPECIAL_TOKEN, decode_tokens, tokens_of
 
-FILTERED = re.compile(r"(?i)content.filter|refusal|safety|recitation|blocklist|prohibited|guardrail")
-CUT_OFF = re.compile(r"(?i)length|max.*tokens|context.window")
-BROKEN = re.compile(r"(?i)error|abort|cancel|malformed|insufficient")
+# Each service has its own words for a `finish_reason`.
+FINISH_FILTERED = re.compile(r"(?i)content.filter|refusal|safety|recitation|blocklist|prohibited|guardrail")
+FINISH_TRUNCATED = re.compile(r"(?i)length|max.*tokens|context.window")
+FINISH_ERROR = re.compile(r"(?i)error|abort|cancel|malformed|insufficient")
 
 
-def _finite(value: Any) -> float | None:
-    """Servers write an unknown or impossible log-probability as null, NaN or minus infinity."""
+def _finite_or_none(value: Any) -> float | None:
+    """Return the log-probability, or None where the server wrote null, NaN or minus infinity for it."""
     return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else None
 
 
-def _storable(text: Any) -> Any:
-    """JSON can spell half of a surrogate pair, which no table can hold."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") if isinstance(text, str) else text
+def _valid_unicode(text: Any) -> Any:
+    """Replace half of a surrogate pair, which JSON can express but no table can store. Other types pass unchanged."""
+    if not isinstance(text, str):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _or_none(value: Any, validate: Any) -> Any:
-    """An odd part that a reply can do without costs that part alone."""
+def _none_if_invalid(value: Any, validate: Any) -> Any:
+    """Validate an optional field, and return None if it is malformed, so that the rest of the reply is kept."""
     try:
         return validate(value)
     except ValidationError:
         return None
 
 
-Text = Annotated[str, BeforeValidator(_storable)]
+Text = Annotated[str, BeforeValidator(_valid_unicode)]
 
 
 class Token(BaseModel):
-    token: Annotated[str, BeforeValidator(lambda text: _storable(text or ""))] = ""
-    logprob: Annotated[float | None, BeforeValidator(_finite)] = None
+    """A token and its log-probability."""
+
+    token: Annotated[str, BeforeValidator(lambda text: _valid_unicode(text or ""))] = ""
+    logprob: Annotated[float | None, BeforeValidator(_finite_or_none)] = None
 
 
 class ChosenToken(Token):
-    top_logprobs: Annotated[list[Token] | None, WrapValidator(_or_none)] = None
-    raw: Annotated[list[Annotated[int, Field(ge=0, le=255)]] | None, WrapValidator(_or_none)] = Field(
+    """A token that the model generated, with the most likely tokens at its position."""
+
+    top_logprobs: Annotated[list[Token] | None, WrapValidator(_none_if_invalid)] = None
+    raw_bytes: Annotated[list[Annotated[int, Field(ge=0, le=255)]] | None, WrapValidator(_none_if_invalid)] = Field(
         None, alias="bytes", exclude=True
     )
 
 
 class Logprobs(BaseModel):
+    """The generated tokens of one choice."""
+
     content: list[ChosenToken] | None = None
 
     @model_validator(mode="after")
-    def _spell_by_bytes(self) -> Self:
+    def _decode_from_bytes(self) -> Self:
+        """Rewrite each token's text from its bytes, so that characters split across tokens join up."""
         tokens = self.content or []
-        spelled = respell([each.token for each in tokens], [bytes(each.raw or ()) for each in tokens])
-        for token, text in zip(tokens, spelled, strict=True):
-            for same in (each for each in token.top_logprobs or [] if each.token == token.token != text):
-                same.token = text
+        token_bytes = [bytes(token.raw_bytes or ()) for token in tokens]
+        texts = decode_tokens([token.token for token in tokens], token_bytes)
+        for token, text in zip(tokens, texts, strict=True):
+            # The chosen token is also listed among its alternatives, and must read the same there.
+            for alternative in token.top_logprobs or []:
+                if alternative.token == token.token:
+                    alternative.token = text
             token.token = text
         return self
 
 
 class Message(BaseModel):
+    """What the model wrote in one choice."""
+
     content: Text | None = None
     refusal: Text | None = None
-    # Servers differ in its name, and some give a structure.
-    reasoning: Annotated[Any, BeforeValidator(_storable)] = None
-    reasoning_content: Annotated[Any, BeforeValidator(_storable)] = None
+    # Servers use either name for the reasoning, and some send an object instead of a string.
+    reasoning: Annotated[Any, BeforeValidator(_valid_unicode)] = None
+    reasoning_content: Annotated[Any, BeforeValidator(_valid_unicode)] = None
 
 
 class Choice(BaseModel):
+    """One sample in a completion."""
+
     message: Message
     finish_reason: str | None = None
-    logprobs: Annotated[Logprobs | None, WrapValidator(_or_none)] = None
+    logprobs: Annotated[Logprobs | None, WrapValidator(_none_if_invalid)] = None
 
 
 class Usage(BaseModel):
+    """The token counts of a whole call."""
+
     prompt_tokens: int | None = Field(None, ge=0, lt=2**40)
     completion_tokens: int | None = Field(None, ge=0, lt=2**40)
     reasoning_tokens: int = Field(0, exclude=True)
 
 
 class Completion(BaseModel):
-    """The parts that we read. The client's own models demand fields that compatible servers leave out."""
+    """The parts of a chat completion that Calibrant reads.
+
+    The `openai` package's own models are not used, because they require fields that compatible servers leave out.
+    """
 
     choices: list[Choice] = Field(min_length=1)
-    usage: Annotated[Usage | None, WrapValidator(_or_none)] = None
+    usage: Annotated[Usage | None, WrapValidator(_none_if_invalid)] = None
 
 
 def read_completion(body: Any) -> list[Reply]:
-    """One reply for each choice. Raises `ValueError` if the body has no shape that we know."""
+    """Return one reply for each choice in a response body. Raise `ValueError` if its format is unknown."""
     completion = Completion.model_validate(as_chat_completion(body))
     usage = completion.usage or Usage()
-    # Usage covers the whole call, so it is booked once, on the first choice.
-    rest = Usage(prompt_tokens=0, completion_tokens=0, reasoning_tokens=usage.reasoning_tokens)
-    return [_reply(choice, rest if at else usage) for at, choice in enumerate(completion.choices)]
+    # Usage covers the whole call, so it is counted once, on the first choice.
+    zero_usage = Usage(prompt_tokens=0, completion_tokens=0, reasoning_tokens=usage.reasoning_tokens)
+    first, *others = completion.choices
+    return [_read_choice(first, usage), *(_read_choice(choice, zero_usage) for choice in others)]
 
 
 def compact(body: Any) -> str:
-    """A response as JSON, with only the parts that we read: a completion's, or else why there is none."""
-    if isinstance(body, list) and len(body) == 1:  # as Gemini sends an error
+    """Return a response as JSON with only the parts that Calibrant reads, or with the error if it has no completion."""
+    if isinstance(body, list) and len(body) == 1:  # Gemini wraps an error in a list
         body = body[0]
     if body == {} or (isinstance(body, dict) and body.get("error")):
         error = body.get("error", "the file has no completion for this row")
-        return json.dumps({"error": str(error.get("message", error) if isinstance(error, dict) else error)[:300]})
+        message = error.get("message", error) if isinstance(error, dict) else error
+        return json.dumps({"error": str(message)[:MAX_REASON_CHARS]})
     try:
         return Completion.model_validate(as_chat_completion(body)).model_dump_json(exclude_none=True)
     except ValueError:
@@ -113,29 +136,30 @@ def compact(body: Any) -> str:
 
 
 def read_recorded(response: str) -> list[Reply]:
-    """The replies in what `compact` wrote."""
+    """Return the replies in a JSON string that `compact` wrote."""
     body = json.loads(response)
-    return [Reply(status="failed", reason=_storable(body["error"]))] if "error" in body else read_completion(body)
+    if "error" in body:
+        return [Reply(status="failed", reason=_valid_unicode(body["error"]))]
+    return read_completion(body)
 
 
-def _reply(choice: Choice, usage: Usage) -> Reply:
+def _read_choice(choice: Choice, usage: Usage) -> Reply:
+    """Convert one choice to a reply, keeping only the tokens that belong to its text."""
     message = choice.message
-    status, reason = _ending(choice, usage)
+    status, reason = _status_and_reason(choice, usage)
     counts: dict[str, Any] = {"prompt_tokens": usage.prompt_tokens, "completion_tokens": usage.completion_tokens}
     if status == "failed":
         return Reply(status=status, reason=reason, **counts)
     text = message.content or message.refusal or ""
-    tokens = (choice.logprobs and choice.logprobs.content) or []
-    if tokens and status == "ok" and (SPECIAL.fullmatch(tokens[-1].token) or not tokens[-1].token):
+    tokens = (choice.logprobs.content or []) if choice.logprobs else []
+    if tokens and status == "ok" and _is_stop_token(tokens[-1]):
         tokens = tokens[:-1]
-    if thoughts := message.reasoning_content or message.reasoning:
-        # A server that gives the reasoning apart may still report its tokens, ahead of the answer's.
-        own = tokens_of((0, len(text)), text, [each.token for each in tokens])
-        tokens = tokens[own[0] :] if own else []
-    alternatives = [
-        likeliest((each.token, -math.inf if each.logprob is None else each.logprob) for each in rivals or [])
-        for rivals in (token.top_logprobs for token in tokens)
-    ]
+    reasoning = message.reasoning_content or message.reasoning
+    if reasoning:
+        # A server that returns the reasoning in its own field may still list its tokens before the answer's.
+        answer_indices = tokens_of((0, len(text)), text, [token.token for token in tokens])
+        tokens = tokens[answer_indices[0] :] if answer_indices else []
+    alternatives = [_alternatives(token) for token in tokens]
     return Reply(
         text=text,
         tokens=[token.token for token in tokens] or None,
@@ -143,21 +167,33 @@ def _reply(choice: Choice, usage: Usage) -> Reply:
         alternatives=alternatives if any(alternatives) else None,
         status=status,
         reason=reason,
-        reasoning=thoughts if isinstance(thoughts, str) else None,
+        reasoning=reasoning if isinstance(reasoning, str) else None,
         **counts,
     )
 
 
-def _ending(choice: Choice, usage: Usage) -> tuple[Status, str | None]:
-    message, finish = choice.message, choice.finish_reason or ""
+def _is_stop_token(token: Token) -> bool:
+    return not token.token or bool(SPECIAL_TOKEN.fullmatch(token.token))
+
+
+def _alternatives(token: ChosenToken) -> list[Alternative]:
+    """Return the most likely tokens at this token's position, leaving out those without a log-probability."""
+    candidates = token.top_logprobs or []
+    return rank_alternatives((other.token, other.logprob) for other in candidates if other.logprob is not None)
+
+
+def _status_and_reason(choice: Choice, usage: Usage) -> tuple[Status, str | None]:
+    """Return the status that a choice's `finish_reason` stands for, and the reason to show if it is not `ok`."""
+    message = choice.message
+    finish = choice.finish_reason or ""
     has_reasoned = usage.reasoning_tokens or message.reasoning or message.reasoning_content
     if message.refusal or finish == "content_filter":
         return "refused", "the model or its content filter declined"
-    if FILTERED.search(finish):
+    if FINISH_FILTERED.search(finish):
         return "refused", f"the model or its content filter declined ({finish[:80]})"
-    if BROKEN.search(finish):
+    if FINISH_ERROR.search(finish):
         return "failed", f"the server broke off the reply ({finish[:80]})"
-    if CUT_OFF.search(finish):
+    if FINISH_TRUNCATED.search(finish):
         return "truncated", OUT_OF_THINKING if has_reasoned else "cut off at the token limit"
     if finish == "tool_calls":
         return "tool_call", "the model called a tool, and has not answered yet"

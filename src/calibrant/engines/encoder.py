@@ -12,19 +12,26 @@ from calibrant.errors import CalibrantError, first_line
 
 
 class Encoder(VectorModel[str]):
-    """Turns texts into unit vectors."""
+    """A sentence-transformers model that turns texts into unit vectors."""
 
-    KIND, TITLE, UNIT, PER_COMMIT = "embeddings", "Embedding", "texts", 256
+    KIND = "embeddings"
+    TITLE = "Embedding"
+    UNIT = "texts"
+    PER_COMMIT = 256
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return self.vectors(texts, order=len).reshape(len(texts), -1)  # texts of like length waste least on padding
+        """Return one embedding for each text, of shape (n_texts, n_dimensions)."""
+        # Sorting by length puts similar lengths in a batch, which wastes the least on padding.
+        return self.vectors(texts, order=len).reshape(len(texts), -1)
 
     def compute(self, items: Sequence[str]) -> NDArray[Any]:
+        """Run the model on the texts, without the cache."""
         return np.asarray(_load(self.name).encode(items, normalize_embeddings=True, show_progress_bar=False))
 
 
 @lru_cache(maxsize=1)
 def _load(name: str) -> Any:
+    """Load the model, and keep it for the life of the process."""
     import transformers
     from sentence_transformers import SentenceTransformer
 

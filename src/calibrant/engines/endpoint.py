@@ -1,4 +1,4 @@
-"""One try at one call to a server, and what its outcome means."""
+"""Make a single HTTP call to an OpenAI-compatible server, and classify its outcome. Retries are the engine's job."""
 
 import json
 import os
@@ -13,14 +13,15 @@ import openai
 from calibrant.config import Model
 from calibrant.engines import server_errors
 from calibrant.engines.completions import read_completion
-from calibrant.engines.protocol import OUT_OF_THINKING, Reply, Request, Status, too_long
+from calibrant.engines.protocol import MAX_REASON_CHARS, OUT_OF_THINKING, Reply, Request, Status, too_long_reply
 from calibrant.engines.server_errors import ServerError
 from calibrant.errors import CalibrantError, first_line
 
-BOUNDS = "bounds"  # stands for the keywords of a schema that limit a value, which Claude does not take
+# Not a real parameter: it stands for the JSON Schema keywords that limit a value, which Claude does not accept.
+BOUNDS = "bounds"
 BOUNDING_KEYWORDS = ("minimum", "maximum", "multipleOf", "maxLength", "minItems", "maxItems")
-# What a call can go without, and how servers name it when they refuse it.
-OPTIONAL = {
+# The parameters that a call can do without, each with a regex for the errors in which servers reject it.
+DROPPABLE_PARAMETERS = {
     "max_tokens": r"max_completion_tokens|unknown name .max_tokens",
     "top_logprobs": "top.?logprobs",
     "logprobs": "log.?probs",
@@ -32,21 +33,27 @@ OPTIONAL = {
     "temperature": "temperature",
     "seed": r"\bseed\b",
 }
-WORTH_TELLING = {"logprobs", "response_format", "temperature", "top_logprobs"}
-SHORTEST_WINDOW = 256  # no server cuts prompts shorter. A lower count is of the tokens that it had not cached
+REPORTED_IF_DROPPED = {"logprobs", "response_format", "temperature", "top_logprobs"}
+# No server truncates prompts to fewer tokens than this. A lower count means that it only counted uncached tokens.
+MIN_CONTEXT_LENGTH = 256
+MIN_TOKENS_PER_WORD = 0.9  # a server that reports fewer has not read the whole prompt
 
-Trouble = Literal["throttled", "slow", "unreachable", "unavailable", "error"]
+TransientError = Literal["throttled", "slow", "unreachable", "unavailable", "error"]
 
 
 @dataclass(frozen=True)
 class Outcome:
-    replies: list[Reply]  # with `trouble` or `refused`, the failure to record if there is no further try
-    trouble: Trouble | None = None  # of a kind that may pass
-    refused: str | None = None  # a parameter that the server seems to object to
+    """The result of one attempt at a call."""
+
+    replies: list[Reply]  # after an error, these are the failures to record if the call is not retried
+    transient_error: TransientError | None = None  # set if the same call may succeed later
+    rejected_parameter: str | None = None  # set if the call may succeed without this parameter
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
 class Endpoint:
+    """The HTTP client for one hosted model."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
         self._key = os.environ.get(model.api_key_env, "").strip() if model.api_key_env else None
@@ -64,48 +71,46 @@ class Endpoint:
             max_retries=0,
         )
 
-    def call(self, request: Request, count: int, without: Set[str]) -> Outcome:
-        """Asks for `count` samples. A failure that would meet every call is a `CalibrantError`."""
-        limit = self._model.max_model_len
-        if limit and (words := _words(request)) + request.max_tokens > limit:
-            return Outcome([too_long(words, request, limit)] * count)
-        wanted = self._wanted(request, count, has_bounds=BOUNDS not in without)
-        body = {name: value for name, value in wanted.items() if name not in without}
-        if "max_tokens" in without and "max_completion_tokens" not in self._model.options:
+    def call(self, request: Request, n_samples: int, omitted: Set[str]) -> Outcome:
+        """Ask for `n_samples` replies to the request, leaving out the `omitted` parameters.
+
+        Raise `CalibrantError` for a failure that every other call would meet too, such as a wrong key.
+        """
+        context_length = self._model.max_model_len
+        if context_length and _word_count(request) + request.max_tokens > context_length:
+            return Outcome([too_long_reply(_word_count(request), request, context_length)] * n_samples)
+        full_body = self._full_body(request, n_samples, keep_bounds=BOUNDS not in omitted)
+        body = {name: value for name, value in full_body.items() if name not in omitted}
+        if "max_tokens" in omitted and "max_completion_tokens" not in self._model.options:
             body["max_completion_tokens"] = request.max_tokens
         if "logprobs" not in body:
             body.pop("top_logprobs", None)
-        droppable = {*body, *([BOUNDS] if "response_format" in body and BOUNDS not in without else [])}
+        sent_parameters = set(body)
+        if "response_format" in body and BOUNDS not in omitted:
+            sent_parameters.add(BOUNDS)
+
         try:
             response = json.loads(self._client.post("/chat/completions", cast_to=str, body=body))
-            if within := ServerError.within(response, {}):
-                return self._after(within, droppable, count)
-            replies = read_completion(response)[:count]
+            if server_error := ServerError.find_in_body(response, {}):
+                return self._error_outcome(server_error, sent_parameters, n_samples)
+            replies = read_completion(response)[:n_samples]
         except openai.APIStatusError as error:
-            return self._after(
-                ServerError.of(error.status_code, error.response.text, error.response.headers), droppable, count
-            )
+            server_error = ServerError.from_response(error.status_code, error.response.text, error.response.headers)
+            return self._error_outcome(server_error, sent_parameters, n_samples)
         except openai.APIConnectionError as error:
-            trouble: Trouble = "slow" if isinstance(error, openai.APITimeoutError) else "unreachable"
-            return Outcome(self._failure("failed", first_line(error), count), trouble)
+            kind: TransientError = "slow" if isinstance(error, openai.APITimeoutError) else "unreachable"
+            return Outcome(self._failed_replies("failed", first_line(error), n_samples), kind)
         except (RecursionError, ValueError):
-            return Outcome(self._failure("failed", "the server's response is not a chat completion", count), "error")
-        if cut := self._cut(request, replies[0]):
-            return Outcome([cut, *[replace(cut, prompt_tokens=0, completion_tokens=0)] * (count - 1)])
-        if not (whole := [reply for reply in replies if reply.status != "failed"]):
-            return Outcome([replies[0], *self._failure("failed", replies[0].reason or "", count - 1)], "error")
-        # The samples that broke off are asked for again. The call's usage stays on the first that is kept.
-        whole[0] = replace(
-            whole[0], prompt_tokens=replies[0].prompt_tokens, completion_tokens=replies[0].completion_tokens
-        )
-        dropped = sorted(WORTH_TELLING & wanted.keys() - body.keys())
-        return Outcome([replace(reply, dropped=dropped) for reply in whole] if dropped else whole)
+            reason = "the server's response is not a chat completion"
+            return Outcome(self._failed_replies("failed", reason, n_samples), "error")
+        dropped = sorted(REPORTED_IF_DROPPED & (full_body.keys() - body.keys()))
+        return self._completion_outcome(request, replies, n_samples, dropped)
 
     def close(self) -> None:
         self._client.close()
 
-    def _wanted(self, request: Request, count: int, has_bounds: bool) -> dict[str, Any]:
-        """The body, with the model's `options`. One that is null leaves its parameter out."""
+    def _full_body(self, request: Request, n_samples: int, keep_bounds: bool) -> dict[str, Any]:
+        """Return the request's JSON body, merged with the model's `options`. A null option removes its parameter."""
         body: dict[str, Any] = {
             "model": self._model.model,
             "messages": request.chat(),
@@ -113,14 +118,14 @@ class Endpoint:
             "temperature": request.temperature,
             "seed": request.seed,
         }
-        if count > 1:
-            body["n"] = count
+        if n_samples > 1:
+            body["n"] = n_samples
         if request.logprobs:
             body["logprobs"] = True
         if request.alternatives:
             body["top_logprobs"] = self._model.top_logprobs
         if request.schema:
-            schema = json.loads(request.schema, object_hook=None if has_bounds else _without_bounds)
+            schema = json.loads(request.schema, object_hook=None if keep_bounds else _without_bounds)
             body["response_format"] = {
                 "type": "json_schema",
                 "json_schema": {"name": "reply", "schema": schema, "strict": True},
@@ -130,73 +135,119 @@ class Endpoint:
             body.pop("top_logprobs", None)
         return body
 
-    def _after(self, error: ServerError, droppable: Set[str], count: int) -> Outcome:
-        status, failure = error.status, self._failure("failed", error.text, count)
-        if error.is_throttling:
-            return Outcome(failure, "throttled", headers=error.headers)
-        named = next(
-            (name for name, words in OPTIONAL.items() if name in droppable and re.search(words, error.text, re.I)), None
-        )
-        # OpenAI forbids log-probabilities of some models with the status that it has for a wrong key.
-        if not (status == 403 and named):
-            self._stop_if_hopeless(error)
-        if error.says(server_errors.TOO_LONG):
-            return Outcome(self._failure("too_long", error.text, count))
-        if status < 500 and error.says(server_errors.FILTERED):
-            return Outcome([Reply("", status="refused", reason="the server's content filter declined")] * count)
-        if error.says(server_errors.OUT_OF_TOKENS):
-            return Outcome([Reply("", status="truncated", reason=OUT_OF_THINKING)] * count)
-        if status in (408, 409) or status >= 500:
-            return Outcome(failure, "unavailable" if status in (502, 503, 529) else "error", headers=error.headers)
-        # `n` has too many names, so any other refusal is tried again without it.
-        return Outcome(failure, refused=named or ("n" if "n" in droppable else None))
+    def _completion_outcome(
+        self, request: Request, replies: list[Reply], n_samples: int, dropped: list[str]
+    ) -> Outcome:
+        """Return the outcome of a call that the server answered. `dropped` names the parameters that were left out."""
+        first = replies[0]  # it carries the token counts of the whole call
+        if too_long := self._check_prompt_length(request, first):
+            uncounted = replace(too_long, prompt_tokens=0, completion_tokens=0)
+            return Outcome([too_long] + [uncounted] * (n_samples - 1))
+        # Samples that broke off are left out, so that the engine asks for them again.
+        kept = [reply for reply in replies if reply.status != "failed"]
+        if not kept:
+            return Outcome([first, *self._failed_replies("failed", first.reason or "", n_samples - 1)], "error")
+        kept[0] = replace(kept[0], prompt_tokens=first.prompt_tokens, completion_tokens=first.completion_tokens)
+        if dropped:
+            kept = [replace(reply, dropped=dropped) for reply in kept]
+        return Outcome(kept)
 
-    def _stop_if_hopeless(self, error: ServerError) -> None:
-        url, status = self._model.base_url, error.status
-        is_forbidden = status == 401 or (status == 403 and not error.says(server_errors.FILTERED))
-        if status == 402 or error.says(server_errors.NO_CREDIT):
+    def _error_outcome(self, error: ServerError, sent_parameters: Set[str], n_samples: int) -> Outcome:
+        """Classify an error response: retry later, retry without a parameter, record a failure, or stop the run."""
+        status = error.status
+        failures = self._failed_replies("failed", error.text, n_samples)
+        if error.is_throttling:
+            return Outcome(failures, "throttled", headers=error.headers)
+        rejected = _parameter_named_in(error, sent_parameters)
+        # OpenAI rejects log-probabilities for some models with 403, which otherwise means a wrong key.
+        if not (status == 403 and rejected):
+            self._raise_if_fatal(error)
+        if error.matches(server_errors.TOO_LONG):
+            return Outcome(self._failed_replies("too_long", error.text, n_samples))
+        if status < 500 and error.matches(server_errors.FILTERED):
+            return Outcome([Reply("", status="refused", reason="the server's content filter declined")] * n_samples)
+        if error.matches(server_errors.OUT_OF_TOKENS):
+            return Outcome([Reply("", status="truncated", reason=OUT_OF_THINKING)] * n_samples)
+        if status in (502, 503, 529):  # bad gateway, unavailable, and Anthropic's "overloaded"
+            return Outcome(failures, "unavailable", headers=error.headers)
+        if status in (408, 409) or status >= 500:  # timeout, conflict, or a fault in the server
+            return Outcome(failures, "error", headers=error.headers)
+        if not rejected and "n" in sent_parameters:
+            rejected = "n"  # servers have too many names for it to match, so any other rejection is blamed on it
+        return Outcome(failures, rejected_parameter=rejected)
+
+    def _raise_if_fatal(self, error: ServerError) -> None:
+        """Raise `CalibrantError` if no call can succeed: the credit is used up, or the key or the model is wrong."""
+        url = self._model.base_url
+        status = error.status
+        is_forbidden = status == 401 or (status == 403 and not error.matches(server_errors.FILTERED))
+        if status == 402 or error.matches(server_errors.NO_CREDIT):
             problem = f"The account at {url} has no credit left (HTTP {status}). Finished replies are kept."
-        elif is_forbidden or error.says(server_errors.BAD_KEY):
+        elif is_forbidden or error.matches(server_errors.BAD_KEY):
             problem = (
                 f"{url} refused the key (HTTP {status}). "
                 "Set api_key_env to the name of a variable that holds a valid one."
             )
-        elif status == 404 or (status == 400 and error.says(server_errors.BAD_MODEL)):
+        elif status == 404 or (status == 400 and error.matches(server_errors.BAD_MODEL)):
             problem = (
                 f"{url} does not serve {self._model.model!r} (HTTP {status}). "
                 "Check model and base_url, which usually ends in /v1."
             )
         else:
             return
-        # An error about the key may quote a part of it.
-        quoted = "" if status == 401 or error.says(server_errors.BAD_KEY) else f" It said: {self._safe(error.text)}"
-        raise CalibrantError(problem + quoted) from None
+        may_quote_key = status == 401 or error.matches(server_errors.BAD_KEY)  # even a part of it must not be shown
+        if not may_quote_key:
+            problem += f" It said: {self._sanitize(error.text)}"
+        raise CalibrantError(problem) from None
 
-    def _cut(self, request: Request, reply: Reply) -> Reply | None:
-        """Some servers drop the part of a prompt that does not fit, and answer as if nothing were amiss."""
-        read, limit = reply.prompt_tokens or 0, self._model.max_model_len
-        if limit and read + request.max_tokens > limit:
-            reason = too_long(read, request, limit).reason
-        elif read >= SHORTEST_WINDOW and read < 0.9 * (words := _words(request)):
-            reason = f"the server cut the prompt: it read {read} tokens of {words} words. Raise its context length"
+    def _check_prompt_length(self, request: Request, reply: Reply) -> Reply | None:
+        """Return a `too_long` reply if the server's token count shows that the prompt did not fit, and else None.
+
+        Some servers silently drop the part of a prompt that does not fit, and answer the rest.
+        """
+        n_tokens = reply.prompt_tokens or 0
+        context_length = self._model.max_model_len
+        if context_length and n_tokens + request.max_tokens > context_length:
+            reason = too_long_reply(n_tokens, request, context_length).reason
+        elif n_tokens >= MIN_CONTEXT_LENGTH and n_tokens < MIN_TOKENS_PER_WORD * _word_count(request):
+            reason = (
+                f"the server cut the prompt: it read {n_tokens} tokens of {_word_count(request)} words. "
+                "Raise its context length"
+            )
         else:
             return None
-        return Reply(prompt_tokens=read, completion_tokens=reply.completion_tokens, status="too_long", reason=reason)
+        return Reply(
+            prompt_tokens=n_tokens, completion_tokens=reply.completion_tokens, status="too_long", reason=reason
+        )
 
-    def _failure(self, status: Status, reason: str, count: int) -> list[Reply]:
-        return [Reply(status=status, reason=self._safe(reason))] * count
+    def _failed_replies(self, status: Status, reason: str, n_samples: int) -> list[Reply]:
+        return [Reply(status=status, reason=self._sanitize(reason))] * n_samples
 
-    def _safe(self, text: str) -> str:
-        """On one short line, and without the key, which a server may quote back."""
-        return " ".join((text.replace(self._key, "[key]") if self._key else text).split())[:300]
-
-
-def _without_bounds(part: dict[str, Any]) -> dict[str, Any]:
-    """Only within the description of a type, since a label may be called `maximum` too."""
-    is_a_type = isinstance(part.get("type"), str)
-    return {key: value for key, value in part.items() if not (is_a_type and key in BOUNDING_KEYWORDS)}
+    def _sanitize(self, text: str) -> str:
+        """Return the text as one short line without the API key, which a server may quote back."""
+        if self._key:
+            text = text.replace(self._key, "[key]")
+        return " ".join(text.split())[:MAX_REASON_CHARS]
 
 
-def _words(request: Request) -> int:
-    """No prompt has fewer tokens than words."""
+def _parameter_named_in(error: ServerError, sent_parameters: Set[str]) -> str | None:
+    """Return the first droppable parameter that was sent and that the error mentions, or None."""
+    for name, pattern in DROPPABLE_PARAMETERS.items():
+        if name in sent_parameters and re.search(pattern, error.text, re.IGNORECASE):
+            return name
+    return None
+
+
+def _without_bounds(schema: dict[str, Any]) -> dict[str, Any]:
+    """Return one object of a JSON Schema without its `BOUNDING_KEYWORDS`.
+
+    Only objects that describe a type are changed, because a property may be called `maximum` too.
+    """
+    if not isinstance(schema.get("type"), str):
+        return schema
+    return {key: value for key, value in schema.items() if key not in BOUNDING_KEYWORDS}
+
+
+def _word_count(request: Request) -> int:
+    """Return the number of words in the prompt, which is a lower bound on its number of tokens."""
     return sum(len(text.split()) for _, text in request.messages)

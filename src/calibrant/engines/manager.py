@@ -1,4 +1,4 @@
-"""The engines that are running. One local language model is loaded at a time, since it may fill every GPU."""
+"""Start engines when they are first needed, and shut them down."""
 
 import tempfile
 from collections.abc import Generator, Sequence
@@ -15,47 +15,64 @@ from calibrant.engines.ray_worker import Service
 
 
 class EngineManager:
+    """Owns the running engines. Only one local language model is loaded at a time, since it may fill every GPU."""
+
     def __init__(self, ray: Ray) -> None:
         self._ray = ray
-        self._servers: list[tuple[Model, Engine]] = []
-        self._local: tuple[tuple[Model, Path | None], Engine] | None = None
+        self._hosted_engines: list[tuple[Model, Engine]] = []
+        self._local_engine: Engine | None = None
+        self._local_model: tuple[Model, Path | None] | None = None  # the model and adapter in `_local_engine`
         self._pool: RayPool | None = None
 
     def engine(self, model: Model, adapter: Path | None = None) -> Engine:
-        """`adapter` is the folder of a LoRA adapter, for a local engine."""
+        """Return the model's engine, and start it if need be. `adapter` is a LoRA folder, for a local engine."""
         if model.engine == "openai":
-            return self._server(model)
-        if not self._local or self._local[0] != (model, adapter):
+            return self._hosted_engine(model)
+        if self._local_engine is None or self._local_model != (model, adapter):
             self.release()
-            self._local = (model, adapter), self._load(model, adapter)
-        return self._local[1]
+            self._local_engine = self._load(model, adapter)
+            self._local_model = (model, adapter)
+        return self._local_engine
 
     def pool(self) -> RayPool | None:
-        """Where embedding and NLI run: in the language model's workers, else on the cluster, else in this process."""
+        """Return the Ray workers on which to run embedding and NLI, or None to run them in this process.
+
+        The language model's workers are reused if it has any. Otherwise workers are started if a cluster is set.
+        """
         if not self._pool and self._ray.address:
-            self._pool = RayPool(self._ray, self._ray.workers, gpus_each=1)
+            self._pool = RayPool(self._ray, self._ray.workers, gpus_per_worker=1)
         return self._pool
 
     def release(self) -> None:
         """Free the memory that local models hold."""
-        running = [self._local and self._local[1], self._pool]
-        self._local = self._pool = None
-        for each in filter(None, running):
-            each.close()
+        engine, pool = self._local_engine, self._pool
+        self._local_engine = None
+        self._local_model = None
+        self._pool = None
+        if engine:
+            engine.close()
+        if pool:
+            pool.close()
 
     def close(self) -> None:
+        """Shut down every engine, local and hosted."""
         self.release()
-        while self._servers:
-            self._servers.pop()[1].close()
+        while self._hosted_engines:
+            _, engine = self._hosted_engines.pop()
+            engine.close()
 
-    def _server(self, model: Model) -> Engine:
+    def _hosted_engine(self, model: Model) -> Engine:
         from calibrant.engines.openai_engine import OpenAIEngine  # each engine takes seconds to import
 
-        if not (found := next((engine for each, engine in self._servers if each == model), None)):
-            self._servers.append((model, found := OpenAIEngine(model)))
-        return found
+        for known_model, engine in self._hosted_engines:
+            if known_model == model:
+                return engine
+        engine = OpenAIEngine(model)
+        self._hosted_engines.append((model, engine))
+        return engine
 
     def _load(self, model: Model, adapter: Path | None) -> Engine:
+        """Load a local model: in this process if one transformers worker is enough, and otherwise in Ray workers."""
         if model.engine == "transformers" and model.workers == 1 and not self._ray.address:
             from calibrant.engines.transformers_engine import TransformersEngine
 
@@ -65,11 +82,12 @@ class EngineManager:
 
 
 class PooledEngine:
-    """A local model, with a copy in each of a pool's workers."""
+    """An engine that spreads requests over Ray workers, each of which holds a copy of a local model."""
 
     def __init__(self, pool: RayPool, model: Model, adapter: Path | None) -> None:
-        self._pool, self._model = pool, model
-        # The adapter travels with the work, since the workers may have no sight of this disk.
+        self._pool = pool
+        self._model = model
+        # The adapter's files are sent to the workers, since they may not share this machine's disk.
         files = {path.name: path.read_bytes() for path in adapter.glob("adapter_*")} if adapter else {}
         self._build = partial(_load_in_worker, model, files)
 
@@ -78,13 +96,16 @@ class PooledEngine:
         return self._pool.run(self._model.model, self._build, in_batching_order(requests, self._model), capacity)
 
     def close(self) -> None:
-        """The model goes with the pool."""
+        """Do nothing: the model is freed when the manager closes the pool."""
 
 
 def _load_in_worker(model: Model, adapter_files: dict[str, bytes]) -> Service[Request, Any]:
-    adapter = Path(_scratch().name) if adapter_files else None
-    for name, content in adapter_files.items():
-        (Path(_scratch().name) / name).write_bytes(content)
+    """Build the model's engine inside a Ray worker."""
+    adapter = None
+    if adapter_files:
+        adapter = Path(_adapter_directory().name)
+        for name, content in adapter_files.items():
+            (adapter / name).write_bytes(content)
     if model.engine == "vllm":
         from calibrant.engines.vllm_engine import VllmEngine
 
@@ -95,5 +116,5 @@ def _load_in_worker(model: Model, adapter_files: dict[str, bytes]) -> Service[Re
 
 
 @cache  # it must last as long as the worker, since vLLM reads an adapter when it is first used
-def _scratch() -> tempfile.TemporaryDirectory[str]:
+def _adapter_directory() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="calibrant-adapter-")

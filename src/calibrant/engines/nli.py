@@ -1,4 +1,4 @@
-"""Whether one text entails another."""
+"""Natural language inference (NLI): the probability that one text entails or contradicts another."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -12,24 +12,33 @@ from calibrant.engines.vectors import VectorModel
 from calibrant.errors import CalibrantError, first_line
 
 RELATIONS = ("entailment", "neutral", "contradiction")
-TOKENS_PER_BATCH = 1024  # on a CPU, larger batches fall out of its caches
-LONGEST_PAIR = 512
+TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 16 * 1024}  # a larger batch would not fit in a CPU's caches
+MAX_PAIR_TOKENS = 512
 
 Pair = tuple[str, str]  # premise and hypothesis
 
 
 class NliModel(VectorModel[Pair]):
-    KIND, TITLE, UNIT, PER_COMMIT = "nli", "Comparing answers", "pairs", 4096
+    """An NLI model whose results are cached."""
+
+    KIND = "nli"
+    TITLE = "Comparing answers"
+    UNIT = "pairs"
+    PER_COMMIT = 4096
 
     def relate(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
-        """For each pair, the probabilities of the `RELATIONS`. Each distinct pair is read once."""
-        return self.vectors(pairs, order=lambda pair: (len(pair[0] + pair[1]), pair)).reshape(-1, len(RELATIONS))
+        """Return the probabilities of the `RELATIONS`, of shape (n_pairs, 3). Each distinct pair is computed once."""
+        probabilities = self.vectors(pairs, order=lambda pair: (len(pair[0] + pair[1]), pair))
+        return probabilities.reshape(-1, len(RELATIONS))
 
     def compute(self, items: Sequence[Pair]) -> NDArray[Any]:
+        """Run the model on the pairs, without the cache."""
         return np.asarray(_load(self.name).relate(items))
 
 
-class _Model:
+class _CrossEncoder:
+    """A loaded Hugging Face sequence classifier whose labels are the `RELATIONS`."""
+
     def __init__(self, name: str) -> None:
         import torch
         import transformers
@@ -41,34 +50,37 @@ class _Model:
             name, dtype="bfloat16" if has_bfloat16(self._device) else "float32"
         ).to(self._device)
         # Models differ in the order of their labels.
-        places = {label.lower(): place for place, label in self._network.config.id2label.items()}
-        if set(places) != set(RELATIONS):
-            raise ValueError(f"its labels are {', '.join(places)}, and not {', '.join(RELATIONS)}")
-        self._order = [places[relation] for relation in RELATIONS]
+        label_ids = {label.lower(): label_id for label_id, label in self._network.config.id2label.items()}
+        if set(label_ids) != set(RELATIONS):
+            raise ValueError(f"its labels are {', '.join(label_ids)}, and not {', '.join(RELATIONS)}")
+        self._relation_ids = [label_ids[relation] for relation in RELATIONS]
 
     def relate(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
+        """Return the probabilities of the `RELATIONS` for each pair. Pairs of similar length are batched together."""
         import torch
 
-        encoded = self._tokenizer(*map(list, zip(*pairs, strict=True)), truncation=True, max_length=LONGEST_PAIR)
+        premises = [premise for premise, _ in pairs]
+        hypotheses = [hypothesis for _, hypothesis in pairs]
+        encoded = self._tokenizer(premises, hypotheses, truncation=True, max_length=MAX_PAIR_TOKENS)
         lengths = [len(tokens) for tokens in encoded["input_ids"]]
-        waiting = sorted(range(len(pairs)), key=lengths.__getitem__, reverse=True)
-        found = np.empty((len(pairs), len(RELATIONS)), np.float32)
-        while waiting:
-            size = TOKENS_PER_BATCH * (1 if self._device == "cpu" else 16) // lengths[waiting[0]]
-            batch, waiting = waiting[:size], waiting[size:]
-            inputs = self._tokenizer.pad(
-                {key: [rows[at] for at in batch] for key, rows in encoded.items()}, return_tensors="pt"
-            )
+        pending = sorted(range(len(pairs)), key=lambda index: lengths[index], reverse=True)
+        probabilities = np.empty((len(pairs), len(RELATIONS)), np.float32)
+        while pending:
+            batch_size = TOKENS_PER_BATCH[self._device] // lengths[pending[0]]
+            batch, pending = pending[:batch_size], pending[batch_size:]
+            unpadded = {key: [rows[index] for index in batch] for key, rows in encoded.items()}
+            inputs = self._tokenizer.pad(unpadded, return_tensors="pt")
             with torch.inference_mode():
                 logits = self._network(**inputs.to(self._device)).logits
-            found[batch] = logits.float().softmax(1)[:, self._order].cpu().numpy()
-        return found
+            probabilities[batch] = logits.float().softmax(1)[:, self._relation_ids].cpu().numpy()
+        return probabilities
 
 
 @lru_cache(maxsize=1)
 def _load(name: str) -> Any:
+    """Load the model, and keep it for the life of the process."""
     try:
-        return _Model(name)
+        return _CrossEncoder(name)
     except (OSError, ValueError) as error:
         raise CalibrantError(
             f"Cannot load the NLI model {name}: {first_line(error)}\nCheck nli in calibrant.yaml."

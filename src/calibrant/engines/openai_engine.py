@@ -1,4 +1,4 @@
-"""Any server that speaks OpenAI's chat completions API, kept as busy as it will bear."""
+"""The engine for any server with OpenAI's chat completions API. It sends as many calls at once as the server allows."""
 
 import heapq
 import math
@@ -12,119 +12,150 @@ from time import monotonic
 
 from calibrant.config import Model
 from calibrant.engines.endpoint import Endpoint, Outcome
-from calibrant.engines.pacing import Quota, Window, pause
+from calibrant.engines.pacing import ConcurrencyWindow, RateLimiter, retry_delay
 from calibrant.engines.protocol import FAILURES, Batch, Request, by_prompt
 from calibrant.errors import CalibrantError
 
-TRIES_AT_A_SILENT_ADDRESS = 3
-CALLS_LOST_IN_AN_OUTAGE = 8  # in a row, each after all its tries
+MAX_RETRIES_IF_NEVER_REACHED = 3  # a server that has never answered is probably not running
+MAX_CONSECUTIVE_LOST_CALLS = 8  # so many calls in a row that fail all their retries mean an outage
 
 
 @dataclass(order=True)
 class Call:
-    """The samples of one prompt that still lack a reply."""
+    """One HTTP call, for the samples of a prompt that still lack a reply. Calls sort by when they are due."""
 
     due: float
     samples: list[Request] = field(compare=False)
-    without: frozenset[str] = field(default=frozenset(), compare=False)
-    tries: int = 0
+    omitted_parameters: frozenset[str] = field(default=frozenset(), compare=False)
+    retries: int = 0
     sent_at: float = 0
-    window: int = 0  # its size when the call was sent
+    window_when_sent: int = 0
 
 
 class OpenAIEngine:
-    """Threads do nothing but single tries. All that is decided about them is decided here, in one thread."""
+    """Sends calls concurrently, with rate limits and retries.
+
+    The pool's threads only make single attempts. All scheduling happens in the caller's thread, so it needs no locks.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model = model
         self._endpoint = Endpoint(model)
-        self._window = Window(model.concurrency)
-        self._requests, self._tokens = Quota(model.requests_per_minute), Quota(model.tokens_per_minute)
-        self._refused: frozenset[str] = frozenset()
-        self._reached, self._lost = False, 0
-        self._waiting: deque[list[Request]] = deque()
-        self._resting: list[Call] = []  # a heap
+        self._window = ConcurrencyWindow(model.concurrency)
+        self._request_limiter = RateLimiter(model.requests_per_minute)
+        self._token_limiter = RateLimiter(model.tokens_per_minute)
+        self._unsupported_parameters: frozenset[str] = frozenset()
+        self._has_reached_server = False
+        self._consecutive_lost_calls = 0
+        self._pending: deque[list[Request]] = deque()  # the samples of each prompt that is not yet sent
+        self._retry_heap: list[Call] = []
 
     def generate(self, requests: Sequence[Request]) -> Generator[Batch]:
-        self._waiting, self._resting, self._lost = deque(by_prompt(requests)), [], 0
-        running: dict[Future[Outcome], Call] = {}
+        """Yield each request with its reply, as the calls finish."""
+        self._pending = deque(by_prompt(requests))
+        self._retry_heap = []
+        self._consecutive_lost_calls = 0
+        in_flight: dict[Future[Outcome], Call] = {}
         finished: SimpleQueue[Future[Outcome]] = SimpleQueue()
-        hopeless: CalibrantError | None = None
-        with ThreadPoolExecutor(self._window.limit) as threads:
-            # After an error, what is in flight is paid for all the same: it is handed over first.
-            while running or (not hopeless and (self._waiting or self._resting)):
-                while (delay := math.inf if hopeless else self._delay(len(running))) <= 0:
-                    call = self._take()
-                    future = threads.submit(self._endpoint.call, call.samples[0], len(call.samples), call.without)
-                    running[future] = call
+        fatal_error: CalibrantError | None = None
+        with ThreadPoolExecutor(self._window.max_size) as threads:
+            # After a fatal error nothing more is sent. The calls in flight are paid for, so their replies are yielded.
+            while in_flight or (not fatal_error and (self._pending or self._retry_heap)):
+                delay = math.inf if fatal_error else self._seconds_until_next_call(len(in_flight))
+                while delay <= 0:
+                    call = self._next_call()
+                    future = threads.submit(
+                        self._endpoint.call, call.samples[0], len(call.samples), call.omitted_parameters
+                    )
+                    in_flight[future] = call
                     future.add_done_callback(finished.put)
+                    delay = self._seconds_until_next_call(len(in_flight))
                 batch: Batch = []
                 for future in _drain(finished, delay):
                     try:
-                        batch += self._settle(running.pop(future), future.result())
+                        batch += self._handle_outcome(in_flight.pop(future), future.result())
                     except CalibrantError as error:
-                        hopeless = hopeless or error
+                        fatal_error = fatal_error or error
                 if batch:
                     yield batch
-        if hopeless:
-            raise hopeless
+        if fatal_error:
+            raise fatal_error
 
     def close(self) -> None:
         self._endpoint.close()
 
-    def _delay(self, running: int) -> float:
-        """Seconds until another call may be sent, unless a reply comes first."""
-        if running >= self._window.size:
+    def _seconds_until_next_call(self, n_in_flight: int) -> float:
+        """Return how long to wait before sending another call. Infinity means that a call must finish first."""
+        if n_in_flight >= self._window.size:
             return math.inf
-        # Only so many calls may rest, or an outage would use up the tries of the whole queue.
-        has_room = self._waiting and len(self._resting) < self._window.size
-        due = 0 if has_room else self._resting[0].due if self._resting else math.inf
-        return max(due, self._requests.free_at, self._tokens.free_at) - monotonic()
+        # New calls stop while many await a retry, or an outage would use up the retries of the whole queue.
+        if self._pending and len(self._retry_heap) < self._window.size:
+            due = 0.0
+        elif self._retry_heap:
+            due = self._retry_heap[0].due
+        else:
+            return math.inf
+        return max(due, self._request_limiter.free_at, self._token_limiter.free_at) - monotonic()
 
-    def _take(self) -> Call:
+    def _next_call(self) -> Call:
+        """Take a retry that is due, or else a new prompt, and count it against the rate limits."""
         now = monotonic()
-        is_retry = self._resting and self._resting[0].due <= now
-        call = heapq.heappop(self._resting) if is_retry else Call(now, self._waiting.popleft())
-        call.sent_at, call.window, call.without = now, self._window.size, call.without | self._refused
-        self._requests.take(1, now)
-        self._tokens.take(call.samples[0].rough_tokens + sum(each.max_tokens for each in call.samples), now)
+        if self._retry_heap and self._retry_heap[0].due <= now:
+            call = heapq.heappop(self._retry_heap)
+        else:
+            call = Call(due=now, samples=self._pending.popleft())
+        call.sent_at = now
+        call.window_when_sent = self._window.size
+        call.omitted_parameters |= self._unsupported_parameters
+        max_tokens = call.samples[0].rough_tokens + sum(sample.max_tokens for sample in call.samples)
+        self._request_limiter.consume(1, now)
+        self._token_limiter.consume(max_tokens, now)
         return call
 
-    def _settle(self, call: Call, outcome: Outcome) -> Batch:
-        """The replies that are final. The rest of the call goes back into the queue."""
-        self._reached |= outcome.trouble != "unreachable"
-        if outcome.refused:
-            call.without |= {outcome.refused}
-            heapq.heappush(self._resting, call)
+    def _handle_outcome(self, call: Call, outcome: Outcome) -> Batch:
+        """Return the call's replies that are final, and queue the rest of the call again."""
+        if outcome.transient_error != "unreachable":
+            self._has_reached_server = True
+        if outcome.rejected_parameter:
+            call.omitted_parameters |= {outcome.rejected_parameter}
+            heapq.heappush(self._retry_heap, call)
             return []
-        if outcome.trouble:
-            if self._try_again(call, outcome):
+        if outcome.transient_error:
+            if self._schedule_retry(call, outcome):
                 return []
         elif outcome.replies[0].status not in FAILURES:
             # Only a call that succeeds without a parameter shows that the parameter was to blame.
-            self._refused |= call.without
-            self._lost = 0
-            # A server that queues, and never refuses, shows its limit in its latency.
-            if self._waiting and monotonic() - call.sent_at < self._model.timeout / 4:
+            self._unsupported_parameters |= call.omitted_parameters
+            self._consecutive_lost_calls = 0
+            # Some servers queue calls instead of throttling them, so the window only grows while latency is low.
+            latency = monotonic() - call.sent_at
+            if self._pending and latency < self._model.timeout / 4:
                 self._window.widen()
-        # Where a server ignores `n`, each other sample gets a call of its own.
-        self._waiting.extendleft([sample] for sample in call.samples[len(outcome.replies) :])
+        # If the server ignored `n`, each remaining sample gets a call of its own.
+        unanswered = call.samples[len(outcome.replies) :]
+        self._pending.extendleft([sample] for sample in unanswered)
         return list(zip(call.samples, outcome.replies, strict=False))
 
-    def _try_again(self, call: Call, outcome: Outcome) -> bool:
+    def _schedule_retry(self, call: Call, outcome: Outcome) -> bool:
+        """Queue the call again after a transient error, and return False if it has no retries left.
+
+        Raise `CalibrantError` if the server was never reached or has stopped answering.
+        """
         model = self._model
-        if outcome.trouble in ("throttled", "slow", "unavailable"):
-            self._window.narrow(call.window)
-        if not self._reached and call.tries >= min(model.max_retries, TRIES_AT_A_SILENT_ADDRESS):
+        if outcome.transient_error in ("throttled", "slow", "unavailable"):
+            self._window.narrow(call.window_when_sent)
+        if not self._has_reached_server and call.retries >= min(model.max_retries, MAX_RETRIES_IF_NEVER_REACHED):
             raise CalibrantError(
                 f"Cannot reach {model.base_url}. Start the server or correct base_url, then run again."
             )
-        if call.tries < model.max_retries:
-            call.due, call.tries = monotonic() + pause(call.tries, outcome.headers), call.tries + 1
-            heapq.heappush(self._resting, call)
+        if call.retries < model.max_retries:
+            call.due = monotonic() + retry_delay(call.retries, outcome.headers)
+            call.retries += 1
+            heapq.heappush(self._retry_heap, call)
             return True
-        self._lost += outcome.trouble in ("throttled", "unreachable", "unavailable")
-        if self._lost >= CALLS_LOST_IN_AN_OUTAGE:
+        if outcome.transient_error in ("throttled", "unreachable", "unavailable"):
+            self._consecutive_lost_calls += 1
+        if self._consecutive_lost_calls >= MAX_CONSECUTIVE_LOST_CALLS:
             raise CalibrantError(
                 f"{model.base_url} has stopped answering: {outcome.replies[0].reason}\n"
                 "Finished replies are kept. Run again when it is back."
@@ -132,11 +163,11 @@ class OpenAIEngine:
         return False
 
 
-def _drain(finished: SimpleQueue[Future[Outcome]], seconds: float) -> list[Future[Outcome]]:
-    """All that have finished, after waiting at most so long for the first."""
-    done = []
+def _drain(finished: SimpleQueue[Future[Outcome]], timeout: float) -> list[Future[Outcome]]:
+    """Return all the futures in the queue, after waiting up to `timeout` seconds for the first."""
+    futures = []
     with suppress(Empty):
-        done.append(finished.get(timeout=None if seconds == math.inf else seconds))
+        futures.append(finished.get(timeout=None if timeout == math.inf else timeout))
         while True:
-            done.append(finished.get_nowait())
-    return done
+            futures.append(finished.get_nowait())
+    return futures

@@ -1,4 +1,4 @@
-"""How hard to press a server."""
+"""Client-side flow control for a hosted model: adaptive concurrency, rate limits and retry delays."""
 
 import random
 import time
@@ -6,54 +6,70 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-FIRST_WINDOW, WIDEST_WINDOW = 8, 256
-PROBING = 0.02  # once the limit is found, about this share of calls tests whether it has risen
-FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER = 0.5, 30, 600
+INITIAL_CONCURRENCY = 8
+MAX_CONCURRENCY = 256
+MIN_GROWTH_PER_SUCCESS = 0.02  # once the server's limit is found, about this share of calls tests whether it has risen
+# In seconds.
+FIRST_PAUSE = 0.5
+MAX_PAUSE = 30
+MAX_RETRY_AFTER = 600
 
 
-class Window:
-    """How many calls may be in flight. It doubles each round until the server objects, and then keeps to its limit."""
+class ConcurrencyWindow:
+    """The number of calls that may be in flight, adapted like TCP's congestion window.
 
-    def __init__(self, limit: int | None) -> None:
-        self.limit = limit or WIDEST_WINDOW
-        self._size = float(limit or FIRST_WINDOW)
-        self._found = False
+    It doubles with each round of calls until the server first throttles one, and then stays near that size.
+    """
+
+    def __init__(self, max_size: int | None) -> None:
+        self.max_size = max_size or MAX_CONCURRENCY
+        self._size = float(max_size or INITIAL_CONCURRENCY)
+        self._was_throttled = False
 
     @property
     def size(self) -> int:
         return int(self._size)
 
     def widen(self) -> None:
-        self._size = min(self._size + (max(PROBING, 1 / self._size) if self._found else 1), self.limit)
+        """Grow after a successful call: by one until the server has throttled, and after that by about one a round."""
+        growth = max(MIN_GROWTH_PER_SUCCESS, 1 / self._size) if self._was_throttled else 1
+        self._size = min(self._size + growth, self.max_size)
 
     def narrow(self, size_when_sent: int) -> None:
-        """Each refusal gives up one place. When all are refused, as when a minute's quota ends, half remain."""
-        self._found = True
-        self._size = min(self._size, max(self._size - 1, size_when_sent / 2, 1))
+        """Shrink by one after a throttled call, but not below half the size at which that call was sent.
+
+        So even if every call in flight is throttled, as when a minute's quota runs out, half of the window remains.
+        """
+        self._was_throttled = True
+        smaller = max(self._size - 1, size_when_sent / 2, 1)
+        self._size = min(self._size, smaller)
 
 
-class Quota:
-    """Spreads an amount evenly over each minute, since servers enforce theirs over shorter spans."""
+class RateLimiter:
+    """Spreads a per-minute quota evenly over the minute, because servers enforce their quotas over shorter spans."""
 
     def __init__(self, per_minute: float | None) -> None:
-        self._seconds_each = 60 / per_minute if per_minute else 0
-        self.free_at = 0.0
+        self._seconds_per_unit = 60 / per_minute if per_minute else 0
+        self.free_at = 0.0  # the time from which the next call may be sent
 
-    def take(self, amount: int, now: float) -> None:
-        self.free_at = max(self.free_at, now) + amount * self._seconds_each
+    def consume(self, amount: int, now: float) -> None:
+        self.free_at = max(self.free_at, now) + amount * self._seconds_per_unit
 
 
-def pause(tries: int, headers: Mapping[str, str]) -> float:
-    """Seconds until the next try: as the server says, or else twice as long each time."""
-    own = min(FIRST_PAUSE * 2.0 ** min(tries, 16), LONGEST_PAUSE) * random.uniform(0.5, 1)
-    asked = _retry_after(headers)
-    return min(asked, LONGEST_RETRY_AFTER) if asked > 0 else own
+def retry_delay(retries: int, headers: Mapping[str, str]) -> float:
+    """Return the seconds to wait before a retry: what the server asks for, or else exponential backoff with jitter."""
+    requested = _retry_after(headers)
+    if requested > 0:
+        return min(requested, MAX_RETRY_AFTER)
+    backoff = FIRST_PAUSE * 2.0 ** min(retries, 16)  # the exponent is capped so that it cannot overflow
+    return min(backoff, MAX_PAUSE) * random.uniform(0.5, 1)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+    """Return the seconds that the Retry-After headers ask for, as a number or as a date, or 0 if they do not."""
+    for name, seconds_per_unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(ValueError):
-            return float(headers.get(name, "")) * unit
+            return float(headers.get(name, "")) * seconds_per_unit
     with suppress(ValueError):
         return parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time()
     return 0

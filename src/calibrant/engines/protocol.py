@@ -1,4 +1,4 @@
-"""What is asked of a model, what comes back, and what an engine does in between."""
+"""The types that all engines share: `Request`, `Reply`, and the `Engine` and `Cache` protocols."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,47 +8,55 @@ from calibrant._internal.hashing import digest
 
 Status = Literal["ok", "truncated", "refused", "tool_call", "too_long", "failed"]
 FAILURES = ("too_long", "failed")
-CHARS_PER_TOKEN, TOKENS_PER_TURN = 4, 5
+MAX_REASON_CHARS = 300  # of an error message that is kept as a failure's reason
+# Rules of thumb for counting tokens without a tokenizer.
+CHARS_PER_TOKEN = 4
+TOKENS_PER_TURN = 5  # what a chat template adds to each message
 OUT_OF_THINKING = "cut off at the token limit, which the reasoning counts towards"
-RULED_OUT = -9999  # how servers write a log-probability of minus infinity
+IMPOSSIBLE_LOGPROB = -9999  # how servers write a log-probability of minus infinity
 
 
 @dataclass(frozen=True)
 class Request:
-    """One reply wanted from a model."""
+    """A request for one reply from a model. Its fields make up its cache key."""
 
     messages: tuple[tuple[str, str], ...]  # role and content
     max_tokens: int
     temperature: float = 0.0
-    sample: int = 0  # tells apart several draws for one prompt
+    sample: int = 0  # the index that tells apart several samples for one prompt
     logprobs: bool = False
-    alternatives: bool = False  # with `logprobs`: also the likeliest tokens at each place
-    hidden: bool = False  # a late layer's state at the last token of the messages, which end in the model's turn
+    alternatives: bool = False  # with `logprobs`: also return the most likely tokens at each position
+    # Return a late layer's hidden state at the last token of the messages, which must end with the model's turn.
+    hidden: bool = False
     schema: str | None = None  # a JSON Schema for the reply, as text
     pattern: str | None = None  # a regular expression for the reply; only local engines can enforce it
-    continues: bool = False  # the messages end in the model's turn, which the reply goes on with; local engines only
-    # Whether a reply is of any use, where that takes more than its having a text. No part of the key.
+    continues: bool = False  # the reply continues the last message, which is the model's own; local engines only
+    # Tests whether a reply is usable, where having some text is not enough. It is not part of the cache key.
     is_usable: Callable[["Reply"], bool] | None = field(default=None, compare=False)
 
     @property
     def key(self) -> str:
-        # Unset fields stay out, so that a field added later leaves cached replies valid.
+        """The cache key. Unset fields are left out, so that adding a field later keeps cached replies valid."""
         return digest({name: value for name, value in vars(self).items() if value and name != "is_usable"})
 
     @property
     def seed(self) -> int:
+        """The sampling seed. It is derived from the cache key, so a request is sampled the same way each time."""
         return int(self.key[:7], 16)
 
     @property
     def rough_tokens(self) -> int:
-        """About how long the prompt is, without a tokenizer. Other scripts take more bytes, and more tokens."""
+        """An estimate of the prompt's tokens. It counts bytes, as non-Latin scripts take more bytes and more tokens."""
         return sum(len(text.encode()) // CHARS_PER_TOKEN + TOKENS_PER_TURN for _, text in self.messages)
 
     def chat(self) -> list[dict[str, str]]:
+        """Return the messages in the format of OpenAI's chat API."""
         return [{"role": role, "content": content} for role, content in self.messages]
 
 
 class Alternative(TypedDict):
+    """A token that the model could have generated at some position."""
+
     token: str
     logprob: float
 
@@ -64,23 +72,25 @@ class Reply:
     completion_tokens: int | None = None
     status: Status = "ok"
     reason: str | None = None
-    alternatives: list[list[Alternative]] | None = None  # for each token, the likeliest at its place
+    alternatives: list[list[Alternative]] | None = None  # for each token, the most likely tokens at its position
     hidden: list[float] | None = None
     reasoning: str | None = None
     dropped: list[str] | None = None  # parameters that the server refuses
-    extra_tokens: int | None = None  # that it was allowed for reasoning, since the model had run out
+    extra_tokens: int | None = None  # added to the limit, because the model had run out of tokens while reasoning
 
 
-# Replies travel with their requests, so that no failure can shift one onto another's question.
+# Each reply is paired with its request, so that a failure can never shift replies onto the wrong questions.
 Batch = list[tuple[Request, Reply]]
 Ask = Callable[[Iterable[Request], str], Iterator[Reply]]  # the second argument titles the progress bar
 
 
 class Engine(Protocol):
+    """Runs requests on one model."""
+
     def generate(self, requests: Sequence[Request]) -> Generator[Batch]:
         """Yield every request with its reply, in any order, as soon as it is ready.
 
-        One request's failure is a reply. A failure that dooms them all is a `CalibrantError`.
+        If one request fails, its reply has a failed status. If all of them would fail, raise `CalibrantError`.
         """
 
     def close(self) -> None:
@@ -88,34 +98,38 @@ class Engine(Protocol):
 
 
 class Cache(Protocol):
-    """Durable bytes by key, within a named space."""
+    """A persistent store of bytes by key. Each `space` is a separate namespace of keys."""
 
     def get(self, space: str, keys: Iterable[str]) -> dict[str, bytes]: ...
 
     def put(self, space: str, entries: Mapping[str, bytes], overwrite: bool = False) -> None: ...
 
 
-def ending(cut_off: bool, request: Request) -> dict[str, Any]:
-    """The status and reason of a reply that was written to its end, or to its token limit."""
-    if cut_off:
+def truncation_fields(is_truncated: bool, request: Request) -> dict[str, Any]:
+    """Return the `status` and `reason` for a reply that hit its token limit, and no fields for a complete one."""
+    if is_truncated:
         return {"status": "truncated", "reason": f"cut off at the limit of {request.max_tokens} tokens"}
     return {}
 
 
-def too_long(prompt_tokens: int, request: Request, limit: int) -> Reply:
+def too_long_reply(prompt_tokens: int, request: Request, limit: int) -> Reply:
+    """Return the failed reply for a request that does not fit in the model's context length."""
     reason = f"{prompt_tokens} prompt tokens and {request.max_tokens} for the reply exceed the model's {limit}"
     return Reply(status="too_long", reason=reason)
 
 
-def likeliest(candidates: Iterable[tuple[str, float]]) -> list[Alternative]:
-    """Tokens and their log-probabilities, likeliest first, less those that a grammar ruled out."""
-    possible = [Alternative(token=token, logprob=logprob) for token, logprob in candidates if logprob > RULED_OUT]
-    return sorted(possible, key=lambda each: -each["logprob"])
+def rank_alternatives(candidates: Iterable[tuple[str, float]]) -> list[Alternative]:
+    """Sort (token, log-probability) pairs with the most likely first, and drop those that a grammar ruled out."""
+    possible = [
+        Alternative(token=token, logprob=logprob) for token, logprob in candidates if logprob > IMPOSSIBLE_LOGPROB
+    ]
+    return sorted(possible, key=lambda alternative: -alternative["logprob"])
 
 
 def by_prompt(requests: Iterable[Request]) -> list[list[Request]]:
-    """The requests grouped so that each group differs in the sample index alone."""
+    """Group the requests that differ only in their sample index, so that each group is the samples of one prompt."""
     groups: dict[tuple[Any, ...], list[Request]] = {}
     for request in requests:
-        groups.setdefault(tuple((vars(request) | {"sample": 0, "is_usable": None}).values()), []).append(request)
+        shared_fields = vars(request) | {"sample": 0, "is_usable": None}
+        groups.setdefault(tuple(shared_fields.values()), []).append(request)
     return list(groups.values())

@@ -1,4 +1,4 @@
-"""Ray: a cluster that the user runs, or an instance of our own that talks to nothing beyond loopback."""
+"""Connect to the user's Ray cluster, or start a local Ray instance that talks to nothing beyond loopback."""
 
 import logging
 import os
@@ -18,8 +18,9 @@ from huggingface_hub.constants import HF_HOME
 
 from calibrant.errors import CalibrantError, first_line
 
+# Environment variables that switch off telemetry and keep network traffic on this machine.
 PRIVATE_RAY = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
-# A worker's processes are all on one node.
+# vLLM can use loopback even on a cluster, because all of a worker's processes are on one node.
 PRIVATE_VLLM = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
@@ -27,28 +28,38 @@ PRIVATE_VLLM = {
     "GLOO_SOCKET_IFNAME": "lo",
 }
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system, this makes the node's address loopback
-SECONDS_TO_CONNECT = 10
+CONNECT_TIMEOUT_SECONDS = 10
 
 
 @contextmanager
 def ray_session(address: str | None) -> Iterator[Any]:
-    """The module `ray`, connected. A connection that was already there is used and left alone."""
-    is_ours = address in (None, "local")
-    os.environ.update(PRIVATE_RAY | (LOOPBACK | PRIVATE_VLLM if is_ours else {}))  # some are read on import
+    """Yield the `ray` module, connected to the cluster at `address`, or to a new local instance if there is none.
+
+    If Ray is already connected, that connection is used and left open.
+    """
+    is_local = address in (None, "local")
+    # Ray reads some of these when it is imported, so they are set first.
+    os.environ.update(PRIVATE_RAY)
+    if is_local:
+        os.environ.update(LOOPBACK | PRIVATE_VLLM)
     import ray
 
     if ray.is_initialized():
         yield ray
         return
-    logs: dict[str, Any] = {"log_to_driver": os.environ.get("RAY_LOG_TO_DRIVER") == "1", "logging_level": logging.ERROR}
-    if is_ours:
-        # Ray's processes get a home of their own, with the real model cache and packages.
+    log_options: dict[str, Any] = {
+        "log_to_driver": os.environ.get("RAY_LOG_TO_DRIVER") == "1",
+        "logging_level": logging.ERROR,
+    }
+    if is_local:
+        # Ray's processes get a private home folder, but still use the real model cache and the user's packages.
         with patch.dict(os.environ, HOME=_private_home().name, HF_HOME=HF_HOME, PYTHONUSERBASE=site.getuserbase()):
-            ray.init(address="local", include_dashboard=False, **logs)  # with no address it may join any cluster here
+            # Without address="local", Ray may join any cluster that is running on this machine.
+            ray.init(address="local", include_dashboard=False, **log_options)
     else:
         try:
-            _knock(str(address))
-            ray.init(address=address, **logs)  # nothing of Ray's is started here, so nothing probes
+            _check_reachable(str(address))
+            ray.init(address=address, **log_options)  # joining starts no Ray process, so none probes for a cloud
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise CalibrantError(
                 f"Cannot join the Ray cluster at {address}: {first_line(error)}\n"
@@ -61,20 +72,24 @@ def ray_session(address: str | None) -> Iterator[Any]:
 
 
 def live_nodes(ray: Any) -> list[dict[str, float]]:
-    """The resources of each."""
+    """Return the resources of each live node, such as `{"CPU": 8, "GPU": 1}`."""
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def _knock(address: str) -> None:
-    """Ray itself would try a silent address for a quarter of an hour."""
-    place = urlsplit("//" + address.rpartition("//")[2])
-    if place.port:
-        socket.create_connection((place.hostname, place.port), timeout=SECONDS_TO_CONNECT).close()
+def _check_reachable(address: str) -> None:
+    """Raise `OSError` if nothing listens at the address. Ray itself would keep trying for a quarter of an hour."""
+    url = urlsplit("//" + address.rpartition("//")[2])
+    if url.port:
+        socket.create_connection((url.hostname, url.port), timeout=CONNECT_TIMEOUT_SECONDS).close()
 
 
 @cache  # Ray reads its token once for each process, and every later start must find the same one
 def _private_home() -> tempfile.TemporaryDirectory[str]:
-    """Even with usage statistics off, Ray probes cloud metadata addresses unless its home has this file."""
+    """Create a home folder for Ray's processes, with a bootstrap config and a new authentication token.
+
+    Even with usage statistics off, Ray probes cloud metadata addresses unless it finds `ray_bootstrap_config.yaml`
+    in its home folder.
+    """
     home = tempfile.TemporaryDirectory(prefix="calibrant-ray-", ignore_cleanup_errors=True)
     (Path(home.name) / "ray_bootstrap_config.yaml").write_text("{}")
     token = Path(home.name) / ".ray" / "auth_token"

@@ -1,4 +1,4 @@
-"""What runs in a Ray actor, and what it asks of the cluster."""
+"""The Ray actor that hosts models, and the CPUs and GPUs that it requests."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -14,23 +14,32 @@ Result = TypeVar("Result")
 
 
 class Service(Protocol[Item, Result]):
-    """A model in a worker."""
+    """A model that is loaded in a worker."""
 
     def exchange(self, items: Sequence[Item]) -> list[tuple[Item, Result]]:
-        """Take on these items, and return some that are finished, of these or of earlier ones."""
+        """Accept new items, and return some finished ones with their results. These may be from earlier calls.
+
+        A worker thus takes new requests while others are still running, which keeps vLLM's batch full.
+        """
 
     def close(self) -> None: ...
 
 
 class Worker:
+    """A Ray actor that holds services by name, and passes work to them."""
+
     def __init__(self) -> None:
         os.environ.update(PRIVATE_VLLM)  # a cluster's nodes do not have our environment
         self._services: dict[str, Service[Any, Any]] = {}
 
-    def greet(self, release: str) -> None:
-        """Returns once the actor has a place."""
-        if (found := version("calibrant")) != release:
-            raise CalibrantError(f"A node has Calibrant {found}, and this is {release}. Install the same on all.")
+    def check_version(self, driver_version: str) -> None:
+        """Raise if this node has another version of Calibrant. As the first call, it also shows that the actor runs."""
+        node_version = version("calibrant")
+        if node_version != driver_version:
+            raise CalibrantError(
+                f"A Ray node has Calibrant {node_version}, and this machine has {driver_version}. "
+                "Install the same version on all of them."
+            )
 
     def load(self, name: str, build: Callable[[], Service[Any, Any]]) -> None:
         self._services[name] = build()
@@ -43,22 +52,33 @@ class Worker:
             service.close()
 
 
-def share(settings: Ray, workers: int, gpus_each: int, nodes: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """One worker's part of the nodes' resources."""
-    gpus = int(sum(node.get("GPU", 0) for node in nodes))
-    if not (gpus if settings.gpus is None else settings.gpus):
-        return {"num_gpus": 0, "num_cpus": settings.cpus_per_worker or _even_share(workers, nodes)}
-    # A cluster may grow, but on this machine asking for more than there is would wait for ever.
-    if settings.address in (None, "local") and gpus_each * workers > gpus:
+def worker_resources(
+    settings: Ray, workers: int, gpus_per_worker: int, nodes: Sequence[Mapping[str, float]]
+) -> dict[str, float]:
+    """Return the `num_gpus` and `num_cpus` that each worker requests, given the resources of each node."""
+    total_gpus = int(sum(node.get("GPU", 0) for node in nodes))
+    use_gpus = total_gpus > 0 if settings.gpus is None else settings.gpus
+    if not use_gpus:
+        return {"num_gpus": 0, "num_cpus": settings.cpus_per_worker or _cpus_per_worker(workers, nodes)}
+    # A cluster may grow, but on this machine a request for more GPUs than there are would wait for ever.
+    needed_gpus = gpus_per_worker * workers
+    if settings.address in (None, "local") and needed_gpus > total_gpus:
         raise CalibrantError(
-            f"{workers} workers need {gpus_each * workers} GPUs, and there are {gpus}. "
+            f"{workers} workers need {needed_gpus} GPUs, and there are {total_gpus}. "
             "Lower workers or tensor_parallel_size."
         )
-    return {"num_gpus": gpus_each, "num_cpus": settings.cpus_per_worker or 1}
+    return {"num_gpus": gpus_per_worker, "num_cpus": settings.cpus_per_worker or 1}
 
 
-def _even_share(workers: int, nodes: Sequence[Mapping[str, float]]) -> float:
-    """The most with which all workers fit, each on one node. Ray gives an actor as many threads as whole CPUs."""
-    cpus = [int(node.get("CPU", 0)) for node in nodes]
-    shares = [*range(max(cpus), 0, -1), *(0.5**halvings for halvings in range(1, 7))]
-    return next((each for each in shares if sum(count // each for count in cpus) >= workers), 1)
+def _cpus_per_worker(workers: int, nodes: Sequence[Mapping[str, float]]) -> float:
+    """Return the most CPUs that each worker can have so that all workers fit, each on a single node.
+
+    Whole numbers are tried first, because Ray gives an actor one thread for each whole CPU.
+    """
+    node_cpus = [int(node.get("CPU", 0)) for node in nodes]
+    whole_numbers = range(max(node_cpus), 0, -1)
+    fractions = [0.5**halvings for halvings in range(1, 7)]  # 1/2 to 1/64
+    for cpus in [*whole_numbers, *fractions]:
+        if sum(available // cpus for available in node_cpus) >= workers:
+            return cpus
+    return 1

@@ -1,16 +1,18 @@
-"""What model calls cost, and keeping that within a budget."""
+"""Count the tokens and cost of model calls, and keep them within the budget."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from calibrant.config import Budget, Model
-from calibrant.engines.protocol import CHARS_PER_TOKEN, FAILURES, Batch, Request, by_prompt
+from calibrant.engines.protocol import CHARS_PER_TOKEN, FAILURES, Batch, Reply, Request, by_prompt
 from calibrant.errors import CalibrantError
 
 
 @dataclass(frozen=True)
 class Spent:
+    """A total of calls, tokens and cost."""
+
     calls: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -18,54 +20,70 @@ class Spent:
 
     @classmethod
     def on(cls, model: Model, calls: int, read: int, written: int) -> "Spent":
-        prices = model.prices
-        return cls(calls, read, written, (read * prices.prompt + written * prices.completion) / 1e6 if prices else 0)
+        """Return the total for calls to the model that read and wrote so many tokens."""
+        prices = model.prices  # for a million tokens
+        cost = (read * prices.prompt + written * prices.completion) / 1e6 if prices else 0
+        return cls(calls, read, written, cost)
 
     @property
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
 
     def __add__(self, other: "Spent") -> "Spent":
-        return Spent(*(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Spent(
+            self.calls + other.calls,
+            self.prompt_tokens + other.prompt_tokens,
+            self.completion_tokens + other.completion_tokens,
+            self.cost + other.cost,
+        )
 
     def __sub__(self, other: "Spent") -> "Spent":
-        return Spent(*(ours - theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Spent(
+            self.calls - other.calls,
+            self.prompt_tokens - other.prompt_tokens,
+            self.completion_tokens - other.completion_tokens,
+            self.cost - other.cost,
+        )
 
     def __str__(self) -> str:
-        return f"{self.calls:,} calls and {self.tokens:,} tokens" + f", at a cost of {money(self.cost)}" * (
-            self.cost > 0
-        )
+        text = f"{self.calls:,} calls and {self.tokens:,} tokens"
+        if self.cost > 0:
+            text += f", at a cost of {money(self.cost)}"
+        return text
 
 
 def money(amount: float) -> str:
+    """Format an amount with two decimals, or with four if it is small."""
     return f"{amount:,.2f}" if amount >= 0.1 else f"{amount:.4f}"
 
 
 class BudgetTracker:
-    """What one command has spent, on all its models."""
+    """Adds up what one command spends on all its models, and stops it before it exceeds the budget."""
 
     def __init__(self, budget: Budget) -> None:
         self._limits: dict[str, float] = budget.model_dump(exclude_none=True)
         self.spent = Spent()
-        # By model: the most that a call wrote past its limit. At xAI, the limit does not cover reasoning.
+        # For each model, the most tokens per call seen beyond `max_tokens`. At xAI that limit does not cover reasoning.
         self._overruns: Counter[str] = Counter()
 
     def pay(self, model: Model, batch: Batch) -> Spent:
-        """Where a server counts no tokens, they are estimated."""
+        """Add a batch of replies to the total, and return what it cost. Missing token counts are estimated."""
         paid = [(request, reply) for request, reply in batch if reply.status not in FAILURES or reply.completion_tokens]
-        read = sum(each.rough_tokens if reply.prompt_tokens is None else reply.prompt_tokens for each, reply in paid)
-        written = sum(
-            len(reply.text or "") // CHARS_PER_TOKEN if reply.completion_tokens is None else reply.completion_tokens
-            for _, reply in paid
-        )
+        prompt_tokens = sum(_prompt_tokens(request, reply) for request, reply in paid)
+        completion_tokens = sum(_completion_tokens(reply) for _, reply in paid)
         if paid:
-            overrun = (written - sum(request.max_tokens for request, _ in paid)) // len(paid)
+            allowed_tokens = sum(request.max_tokens for request, _ in paid)
+            overrun = (completion_tokens - allowed_tokens) // len(paid)
             self._overruns[model.model] = max(self._overruns[model.model], overrun)
-        self.spent += (spent := Spent.on(model, len(paid), read, written))
+        spent = Spent.on(model, len(paid), prompt_tokens, completion_tokens)
+        self.spent += spent
         return spent
 
     def portions(self, model: Model, requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
-        """The requests, in parts that cannot break the budget. Each must be paid for before the next is taken."""
+        """Yield the requests in portions that fit in the remaining budget, and raise when none fits any more.
+
+        The caller must `pay` for each portion before it takes the next.
+        """
         if not self._limits:
             yield requests
             return
@@ -74,26 +92,47 @@ class BudgetTracker:
                 f"There is a budget for cost, and {model.model} has no prices. "
                 "Give them for a million tokens, as in prices: {prompt: 0.15, completion: 0.6}."
             )
-        groups = by_prompt(requests)[::-1]
-        while groups:
+        pending = deque(by_prompt(requests))
+        while pending:
             portion: list[Request] = []
-            at_worst = Spent()
-            while groups:
-                # A server that ignores `n` reads the prompt for each sample.
-                first, count = groups[-1][0], len(groups[-1])
-                longest = first.max_tokens + self._overruns[model.model]
-                at_worst += Spent.on(model, count, count * first.rough_tokens, count * longest)
-                # Prompts are only estimated, so a portion is held to half of what is left.
-                if passed := self._passed(at_worst + at_worst if portion else at_worst):
+            worst_case = Spent()
+            while pending:
+                worst_case += self._worst_case(model, pending[0])
+                # Prompt tokens are only estimated, so a portion of several prompts may use only half of what is left.
+                reserved = worst_case + worst_case if portion else worst_case
+                exceeded_limit = self._exceeded_limit(reserved)
+                if exceeded_limit:
                     break
-                portion += groups.pop()
+                portion += pending.popleft()
             if not portion:
+                calls_left = sum(map(len, pending))
                 raise CalibrantError(
-                    f"The budget ({passed}) is used up, with {sum(map(len, groups)):,} calls of this step to go.\n"
+                    f"The budget ({exceeded_limit}) is used up, with {calls_left:,} calls of this step to go.\n"
                     "Finished replies are kept. Run again to go on with a fresh budget."
                 )
             yield portion
 
-    def _passed(self, further: Spent) -> str | None:
-        total = self.spent + further
-        return next((f"{unit}: {most:,}" for unit, most in self._limits.items() if getattr(total, unit) > most), None)
+    def _worst_case(self, model: Model, samples: list[Request]) -> Spent:
+        """Return the most that the samples of one prompt can cost."""
+        n_samples = len(samples)
+        prompt_tokens = n_samples * samples[0].rough_tokens  # a server that ignores `n` reads the prompt each time
+        completion_tokens = n_samples * (samples[0].max_tokens + self._overruns[model.model])
+        return Spent.on(model, n_samples, prompt_tokens, completion_tokens)
+
+    def _exceeded_limit(self, additional: Spent) -> str | None:
+        """Return the limit that this additional spending would exceed, such as `calls: 500`, or None."""
+        total = self.spent + additional
+        for unit, limit in self._limits.items():
+            if getattr(total, unit) > limit:
+                return f"{unit}: {limit:,}"
+        return None
+
+
+def _prompt_tokens(request: Request, reply: Reply) -> int:
+    return request.rough_tokens if reply.prompt_tokens is None else reply.prompt_tokens
+
+
+def _completion_tokens(reply: Reply) -> int:
+    if reply.completion_tokens is None:
+        return len(reply.text or "") // CHARS_PER_TOKEN
+    return reply.completion_tokens

@@ -1,6 +1,7 @@
-"""Tokens as text, and which of them spell a part of a reply.
+"""Decode tokens to text, and find the tokens that make up a span of a reply.
 
-A token is a run of bytes, and may hold half a character. Servers write such a token in several ways, or leave it empty.
+A token is a run of bytes, so it may hold only part of a character. Servers write such a fragment as an escaped byte,
+as the replacement character, or as an empty string.
 """
 
 import codecs
@@ -10,96 +11,120 @@ from itertools import accumulate
 
 from rapidfuzz.distance import Indel
 
-LOST = "\ufffd"
+REPLACEMENT_CHAR = "\ufffd"  # what a decoder writes for bytes that are not a whole character
+MASK = "\0"  # stands in for each character of a special token that is not in the text
 ESCAPED_BYTE = re.compile(rb"\\x([0-9a-fA-F]{2})|^<0x([0-9A-F]{2})>$")
-FRAGMENT = re.compile(rf"{LOST}|\\x[89a-fA-F][0-9a-fA-F]|^<0x[0-9A-F]{{2}}>$")
-SPECIAL = re.compile(r"<\|.+\|>|<｜.+｜>|</s>|<end_of_turn>|<eos>")
+FRAGMENT = re.compile(rf"{REPLACEMENT_CHAR}|\\x[89a-fA-F][0-9a-fA-F]|^<0x[0-9A-F]{{2}}>$")
+SPECIAL_TOKEN = re.compile(r"<\|.+\|>|<｜.+｜>|</s>|<end_of_turn>|<eos>")
 # How byte-level and SentencePiece vocabularies write white space.
 WHITE_SPACE = str.maketrans({"Ġ": " ", "▁": " ", "Ċ": "\n", "ĉ": "\t"})
-LONGEST_ALIGNED = 20_000  # characters, at the end of a reply whose tokens differ from its text
+MAX_ALIGNED_CHARS = 20_000  # a longer reply is not aligned character by character, which takes quadratic time
+NO_SPAN = (0, 0)
 
 
-def respell(tokens: Sequence[str], given: Sequence[bytes | None] = ()) -> list[str]:
-    """The tokens as text that joins up. A character stands at the token that completes it, and those before are empty.
+def decode_tokens(tokens: Sequence[str], token_bytes: Sequence[bytes | None] = ()) -> list[str]:
+    """Return the text of each token, such that the texts join up to the reply.
 
-    `given` has each token's bytes, where the server reports them.
+    A character that spans several tokens is given to the last of them, and the others become empty. `token_bytes` has
+    each token's bytes, if the server reports them.
     """
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    return [
-        decoder.decode(raw or _bytes_of(token))
-        for token, raw in zip(tokens, given or [None] * len(tokens), strict=True)
-    ]
+    token_bytes = token_bytes or [None] * len(tokens)
+    return [decoder.decode(raw or _to_bytes(token)) for token, raw in zip(tokens, token_bytes, strict=True)]
 
 
 def is_fragment(token: str) -> bool:
-    """Whether the token is a part of a character."""
+    """Return whether the token holds only part of a character."""
     return not token or bool(FRAGMENT.search(token))
 
 
 def tokens_of(span: tuple[int, int], text: str, tokens: Sequence[str]) -> list[int]:
-    """The places of the tokens that spell a span of the text. There are none if that cannot be told."""
-    pieces, (start, end) = list(tokens), span
-    if (joined := "".join(pieces)) != text:
-        pieces = [
-            "\0" * len(each) if SPECIAL.fullmatch(each) and each not in text else each for each in respell(tokens)
-        ]
-        joined = "".join(pieces).translate(WHITE_SPACE)
-        start, end = _aligned(start, end, text, joined)
-    ends = accumulate(map(len, pieces))
-    # An empty token is the start of the character that follows it.
-    return [
-        at
-        for at, (piece, piece_end) in enumerate(zip(pieces, ends, strict=True))
-        if piece_end - len(piece) < end and (piece_end > start if piece else piece_end >= start) and "\0" not in piece
-    ]
+    """Return the indices of the tokens that make up `text[start:end]`, or no indices if they cannot be identified."""
+    start, end = span
+    pieces = list(tokens)
+    if "".join(pieces) != text:
+        pieces = [_mask_if_special(piece, text) for piece in decode_tokens(tokens)]
+        start, end = _align_span(start, end, text, "".join(pieces).translate(WHITE_SPACE))
+    indices = []
+    for index, piece_end in enumerate(accumulate(map(len, pieces))):
+        piece = pieces[index]
+        piece_start = piece_end - len(piece)
+        # An empty token is the start of the character that follows it.
+        reaches_span = piece_end > start if piece else piece_end >= start
+        if reaches_span and piece_start < end and MASK not in piece:
+            indices.append(index)
+    return indices
 
 
-def _bytes_of(token: str) -> bytes:
-    written = token.encode(errors="replace")
+def _mask_if_special(token: str, text: str) -> str:
+    if SPECIAL_TOKEN.fullmatch(token) and token not in text:
+        return MASK * len(token)
+    return token
+
+
+def _to_bytes(token: str) -> bytes:
+    """Return the token's UTF-8 bytes, turning escapes such as `<0xE4>` back into the bytes that they stand for."""
+    encoded = token.encode(errors="replace")
     if not FRAGMENT.search(token):
-        return written
-    return ESCAPED_BYTE.sub(
-        lambda found: bytes.fromhex((found[1] or found[2]).decode()), written.removeprefix(b"bytes:")
-    )
+        return encoded
+    escaped = encoded.removeprefix(b"bytes:")
+    return ESCAPED_BYTE.sub(lambda match: bytes.fromhex((match[1] or match[2]).decode()), escaped)
 
 
-def _aligned(start: int, end: int, text: str, joined: str) -> tuple[int, int]:
-    """The span of `joined` that stands for a span of `text`. It is empty if they do not agree there."""
-    wanted = text[start:end]
-    # Where the tokens include reasoning that the text does not, the text is their end.
-    if (offset := joined.rfind(text.strip())) >= 0:
+def _align_span(start: int, end: int, text: str, token_text: str) -> tuple[int, int]:
+    """Return the span of `token_text`, the joined tokens, that corresponds to `text[start:end]`.
+
+    The span is empty if the two strings disagree there.
+    """
+    # The tokens may include reasoning that the text does not. The text is then found at their end.
+    offset = token_text.rfind(text.strip())
+    if offset >= 0:
         offset -= len(text) - len(text.lstrip())
         return start + offset, end + offset
-    if max(len(text), len(joined)) > LONGEST_ALIGNED:
-        return 0, 0
-    # From the end, so that where the answer stands twice, it is matched with its last mention.
-    pairs = [
-        (len(text) - 1 - block.a - step, len(joined) - 1 - block.b - step)
-        for block in Indel.editops(text[::-1], joined[::-1]).as_matching_blocks()
+    if max(len(text), len(token_text)) > MAX_ALIGNED_CHARS:
+        return NO_SPAN
+
+    # The candidate is all that lies between the last match before the span and the first match after it.
+    matches = _match_characters(text, token_text)
+    candidate_start = max((matches[index] + 1 for index in matches if index < start), default=0)
+    candidate_end = min((matches[index] for index in matches if index >= end), default=len(token_text))
+    candidate = token_text[candidate_start:candidate_end]
+    expected = text[start:end]
+    if _printable_ascii(candidate) != _printable_ascii(expected):
+        return NO_SPAN
+    if not expected.isascii() and not _has_same_characters(candidate, expected):
+        return NO_SPAN
+    # If a character next to the span is unmatched, a replacement character in the candidate may stand for that one.
+    adjacent = [index for index in (start - 1, end) if index >= 0 and text[index : index + 1].strip()]
+    if REPLACEMENT_CHAR in candidate and any(index not in matches for index in adjacent):
+        return NO_SPAN
+
+    leading_blanks = len(candidate) - len(candidate.lstrip(f" \n{MASK}"))
+    trailing_blanks = len(candidate) - len(candidate.rstrip(f" \n{MASK}"))
+    return candidate_start + leading_blanks, candidate_end - trailing_blanks
+
+
+def _match_characters(text: str, token_text: str) -> dict[int, int]:
+    """Map indices in `text` to indices in `token_text`, along their longest common subsequence.
+
+    The strings are compared from the end, so that an answer that appears twice is matched with its last mention.
+    """
+    blocks = Indel.editops(text[::-1], token_text[::-1]).as_matching_blocks()
+    return {
+        len(text) - 1 - block.a - step: len(token_text) - 1 - block.b - step
+        for block in blocks
         for step in range(block.size)
-    ]
-    first = max((theirs + 1 for ours, theirs in pairs if ours < start), default=0)
-    last = min((theirs for ours, theirs in pairs if ours >= end), default=len(joined))
-    found = joined[first:last]
-    first, last = first + len(found) - len(found.lstrip(" \n\0")), last - len(found) + len(found.rstrip(" \n\0"))
-    # A lost character at the edge may belong to the text outside the span.
-    matched = {ours for ours, _ in pairs}
-    has_edges = all(at in matched or not text[at : at + 1].strip() for at in (start - 1, end) if at >= 0)
-    if (
-        _legible(found) == _legible(wanted)
-        and (has_edges or LOST not in found)
-        and (wanted.isascii() or _whole(found, wanted))
-    ):
-        return first, last
-    return 0, 0
+    }
 
 
-def _legible(text: str) -> str:
-    """What every way of writing tokens keeps."""
+def _printable_ascii(text: str) -> str:
+    """Return only the visible ASCII characters, which survive every way of writing tokens."""
     return re.sub(r"[^!-~]", "", text)
 
 
-def _whole(found: str, wanted: str) -> bool:
-    """Whether the found text has no other letters than the wanted ones, and all of those unless some are lost."""
-    letters = set(found) - set(f"{LOST} \n\0")
-    return letters <= set(wanted) and (LOST in found or letters == set(wanted) - set(" \n"))
+def _has_same_characters(candidate: str, expected: str) -> bool:
+    """Return whether the candidate has only the expected characters, and all of them unless some were replaced."""
+    characters = set(candidate) - set(f"{REPLACEMENT_CHAR} \n{MASK}")
+    if REPLACEMENT_CHAR in candidate:
+        return characters <= set(expected)
+    return characters == set(expected) - set(" \n")

@@ -1,4 +1,4 @@
-"""A Hugging Face model in this process. It needs no GPU and no server.
+"""The engine that runs a Hugging Face model in this process. It needs no GPU and no server.
 
 The decoding loop is our own because `generate` cannot seed each row, share a prompt's prefix,
 or drop finished rows from the batch.
@@ -19,36 +19,39 @@ import transformers
 
 from calibrant.config import Model
 from calibrant.engines.cpu_kernels import pack_projections
-from calibrant.engines.grammar import Grammars, Matcher
+from calibrant.engines.grammar import Matcher, MatcherFactory
 from calibrant.engines.local import ChatTokenizer, Prompt, batch_size, in_batching_order
-from calibrant.engines.protocol import Alternative, Batch, Reply, Request, ending, likeliest
+from calibrant.engines.protocol import Alternative, Batch, Reply, Request, rank_alternatives, truncation_fields
 from calibrant.errors import CalibrantError, first_line
 
-# Bounds a batch's attention cache, and so its memory, when prompts are long.
+# A batch holds at most `batch_size` times this many tokens, which bounds its KV cache when prompts are long.
 TOKENS_PER_ROW = 512
-PROMPTS_IN_MEMORY, OPENING_TOKENS = 8192, 4
-PROBED_DEPTH = 0.8  # the last layers are given over to the next token
+MAX_PROMPTS_IN_MEMORY = 8192
+OPENING_TOKENS = 4  # prompts that agree in this many tokens after the common prefix probably share a template
+PROBED_DEPTH = 0.8  # of the layers. The last ones specialise in predicting the next token
 
 
 @dataclass
-class Row:
-    """A reply being written."""
+class Generation:
+    """The state of one reply while it is being decoded."""
 
     request: Request
     prompt: list[int]
     matcher: Matcher | None
-    random: torch.Generator
+    rng: torch.Generator
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     alternatives: list[list[Alternative]] = field(default_factory=list)
-    stopped: bool = False
+    stopped: bool = False  # by a stop token or the end of its grammar, and not by the token limit
 
     @property
-    def active(self) -> bool:
+    def is_active(self) -> bool:
         return not self.stopped and len(self.tokens) < self.request.max_tokens
 
 
 class TransformersEngine:
+    """Decodes batches of requests with one model, on a GPU if there is one."""
+
     def __init__(self, model: Model, adapter: Path | None = None) -> None:
         transformers.logging.disable_progress_bar()
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -66,105 +69,132 @@ class TransformersEngine:
             ) from error
         pack_projections(self._network)
         config = self._network.config.get_text_config()
-        own_limit = getattr(config, "max_position_embeddings", self._tokenizer.model_max_length)
-        self._chat = ChatTokenizer(self._tokenizer, model, model.max_model_len or own_limit)
-        stops = self._network.generation_config.eos_token_id
-        self._stops = {self._tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])} - {None}
-        self._grammars = Grammars(self._tokenizer, config.vocab_size, sorted(self._stops))
+        context_length = getattr(config, "max_position_embeddings", self._tokenizer.model_max_length)
+        self._chat = ChatTokenizer(self._tokenizer, model, model.max_model_len or context_length)
+        eos_tokens = self._network.generation_config.eos_token_id
+        if not isinstance(eos_tokens, list):
+            eos_tokens = [eos_tokens]
+        self._stop_tokens = {self._tokenizer.eos_token_id, *eos_tokens} - {None}
+        self._matcher_factory = MatcherFactory(self._tokenizer, config.vocab_size, sorted(self._stop_tokens))
         self._model = model
-        # Padding between the prefix and the rest is invisible only to full attention.
+        # Sharing a prefix puts padding in the middle of a prompt, which only full-attention layers can ignore.
         layers = self._empty_cache().layers
         self._can_share_prefix = all(type(layer) is transformers.DynamicLayer for layer in layers)
         # transformers renamed this argument within the range of versions that vLLM and we admit.
         arguments = inspect.signature(self._network.forward).parameters
         self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
-        self._prefix: tuple[list[int], Any] = ([], None)
+        # The last shared prefix and its KV cache, kept for the next batch.
+        self._prefix_tokens: list[int] = []
+        self._prefix_cache: Any = None
 
     def generate(self, requests: Sequence[Request]) -> Generator[Batch]:
-        ordered = in_batching_order(requests, self._model)
-        for start in range(0, len(ordered), PROMPTS_IN_MEMORY):
-            fitting, too_long = self._chat.encode(chain(*ordered[start : start + PROMPTS_IN_MEMORY]))
-            yield too_long
-            for family in _families(fitting, batch_size(self._model)):
-                yield from self._in_batches((request, prompt) for samples, prompt in family for request in samples)
+        """Yield each request with its reply, batch by batch."""
+        groups = in_batching_order(requests, self._model)
+        for start in range(0, len(groups), MAX_PROMPTS_IN_MEMORY):
+            prompts, failures = self._chat.encode(chain.from_iterable(groups[start : start + MAX_PROMPTS_IN_MEMORY]))
+            yield failures
+            for bucket in _bucket_prompts(prompts, batch_size(self._model)):
+                yield from self._generate_in_batches(
+                    (request, prompt.tokens) for prompt in bucket for request in prompt.samples
+                )
 
     def exchange(self, items: Sequence[Request]) -> Batch:
-        return [*chain(*self.generate(items))]
+        """Return the replies to all these requests. This is how a Ray worker calls the engine."""
+        return list(chain.from_iterable(self.generate(items)))
 
     def close(self) -> None:
-        del self._network, self._prefix
+        del self._network, self._prefix_cache
         torch.cuda.empty_cache()
 
-    def _in_batches(self, prompts: Iterable[tuple[Request, list[int]]]) -> Iterator[Batch]:
-        rows: list[Row] = []
-        most = batch_size(self._model)
+    def _generate_in_batches(self, prompts: Iterable[tuple[Request, list[int]]]) -> Iterator[Batch]:
+        """Fill batches in the given order and decode each. The longer the prompts, the fewer go in a batch."""
+        batch: list[Generation] = []
+        max_rows = batch_size(self._model)
         for request, prompt in prompts:
             if request.hidden:
-                yield [(request, self._probe(prompt))]
+                yield [(request, self._read_hidden_state(prompt))]
                 continue
-            room = min(most, most * TOKENS_PER_ROW // (len(prompt) + request.max_tokens))
-            if rows and len(rows) >= room:
-                yield self._complete(rows)
-                rows = []
-            random = torch.Generator(self._device).manual_seed(request.seed)
-            rows.append(Row(request, prompt, self._grammars.matcher(request), random))
-        if rows:
-            yield self._complete(rows)
+            rows_that_fit = max_rows * TOKENS_PER_ROW // (len(prompt) + request.max_tokens)
+            if batch and len(batch) >= min(max_rows, rows_that_fit):
+                yield self._decode(batch)
+                batch = []
+            rng = torch.Generator(self._device).manual_seed(request.seed)
+            batch.append(Generation(request, prompt, self._matcher_factory.matcher(request), rng))
+        if batch:
+            yield self._decode(batch)
 
     @torch.inference_mode()
-    def _probe(self, prompt: list[int]) -> Reply:
+    def _read_hidden_state(self, prompt: list[int]) -> Reply:
+        """Return a reply that holds a late layer's hidden state at the prompt's last token."""
         layers = self._network(self._tensor([prompt]), output_hidden_states=True, logits_to_keep=1).hidden_states
         state = layers[round(PROBED_DEPTH * (len(layers) - 1))][0, -1]
         return Reply("", prompt_tokens=len(prompt), completion_tokens=0, hidden=state.float().tolist())
 
     @torch.inference_mode()
-    def _complete(self, rows: list[Row]) -> Batch:
-        # Samples of one prompt read it once, and then branch.
-        prompts = {prompt: at for at, prompt in enumerate(dict.fromkeys(tuple(row.prompt) for row in rows))}
-        logits, mask, cache = self._read([list(prompt) for prompt in prompts])
-        sources, active = [prompts[tuple(row.prompt)] for row in rows], rows
+    def _decode(self, batch: list[Generation]) -> Batch:
+        """Generate every reply in the batch to its end. Finished replies leave the batch as it goes."""
+        # Each distinct prompt is prefilled once. Its samples then get their own copies of its row in the cache.
+        distinct_prompts = dict.fromkeys(tuple(generation.prompt) for generation in batch)
+        row_of_prompt = {prompt: row for row, prompt in enumerate(distinct_prompts)}
+        logits, mask, cache = self._prefill([list(prompt) for prompt in distinct_prompts])
+        active = batch
+        rows = [row_of_prompt[tuple(generation.prompt)] for generation in active]  # in the logits, mask and cache
         while True:
-            for row, source in zip(active, sources, strict=True):
-                self._extend(row, logits[source])
-            sources = [source for row, source in zip(active, sources, strict=True) if row.active]
-            active = [row for row in active if row.active]
+            for generation, row in zip(active, rows, strict=True):
+                self._sample_next_token(generation, logits[row])
+            rows = [row for generation, row in zip(active, rows, strict=True) if generation.is_active]
+            active = [generation for generation in active if generation.is_active]
             if not active:
-                return [(row.request, self._reply(row)) for row in rows]
-            if sources != list(range(len(mask))):
-                cache.reorder_cache(self._tensor(sources))
-                mask, sources = mask[sources], list(range(len(active)))
+                return [(generation.request, self._reply(generation)) for generation in batch]
+            if rows != list(range(len(mask))):
+                cache.reorder_cache(self._tensor(rows))
+                mask = mask[rows]
+                rows = list(range(len(active)))
             mask = torch.nn.functional.pad(mask, (0, 1), value=1)
-            logits = self._forward([row.tokens[-1:] for row in active], mask, cache)
+            logits = self._forward([generation.tokens[-1:] for generation in active], mask, cache)
 
-    def _read(self, prompts: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor, Any]:
-        """Run the prompts, laid out as shared prefix, padding, own part. Returns logits, mask and cache."""
-        shared: list[int] = []
+    def _prefill(self, prompts: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor, Any]:
+        """Run the prompts through the model, and return the next-token logits, the attention mask and the KV cache.
+
+        Each row is laid out as the shared prefix, then padding, then the rest of its prompt.
+        """
+        prefix: list[int] = []
         if self._can_share_prefix and len(prompts) > 1:
-            shared = list(commonprefix([prompt[:-1] for prompt in prompts]))  # noqa: RUF071  # of lists
-        own = [prompt[len(shared) :] for prompt in prompts]
-        width = max(map(len, own))
-        mask = self._tensor([[1] * len(shared) + [0] * (width - len(part)) + [1] * len(part) for part in own])
-        cache = self._prefix_cache(shared, len(prompts)) if shared else self._empty_cache()
-        return self._forward([[0] * (width - len(part)) + part for part in own], mask, cache), mask, cache
+            prefix = list(commonprefix([prompt[:-1] for prompt in prompts]))  # noqa: RUF071  # of lists
+        suffixes = [prompt[len(prefix) :] for prompt in prompts]
+        width = max(map(len, suffixes))
+        padded_suffixes = []
+        mask_rows = []
+        for suffix in suffixes:
+            padding = [0] * (width - len(suffix))
+            padded_suffixes.append(padding + suffix)
+            mask_rows.append([1] * len(prefix) + padding + [1] * len(suffix))
+        mask = self._tensor(mask_rows)
+        cache = self._cache_with_prefix(prefix, len(prompts)) if prefix else self._empty_cache()
+        logits = self._forward(padded_suffixes, mask, cache)
+        return logits, mask, cache
 
-    def _prefix_cache(self, prefix: list[int], rows: int) -> Any:
-        if self._prefix[0] != prefix:
+    def _cache_with_prefix(self, prefix: list[int], n_rows: int) -> Any:
+        """Return a new KV cache that holds the prefix in each row. The prefix is only computed when it changes."""
+        if self._prefix_tokens != prefix:
             cache = self._empty_cache()
             self._forward([prefix], self._tensor([[1] * len(prefix)]), cache)
-            self._prefix = (prefix, cache)
-        cache = copy.deepcopy(self._prefix[1])
-        cache.batch_repeat_interleave(rows)
+            self._prefix_tokens = prefix
+            self._prefix_cache = cache
+        cache = copy.deepcopy(self._prefix_cache)
+        cache.batch_repeat_interleave(n_rows)
         return cache
 
     def _empty_cache(self) -> Any:
         return transformers.DynamicCache(config=self._network.config)
 
     def _forward(self, tokens: list[list[int]], mask: torch.Tensor, cache: Any) -> torch.Tensor:
-        """Each row's logits for its next token. The cache grows in place."""
+        """Feed the tokens to the model, and return each row's next-token logits. The cache grows in place."""
+        positions = (mask.cumsum(1) - 1).clamp(min=0)  # padding takes up no position
         output = self._network(
             input_ids=self._tensor(tokens),
             attention_mask=mask,
-            position_ids=(mask.cumsum(1) - 1).clamp(min=0)[:, -len(tokens[0]) :],
+            position_ids=positions[:, -len(tokens[0]) :],
             use_cache=True,
             logits_to_keep=1,
             **{self._cache_argument: cache},
@@ -172,46 +202,58 @@ class TransformersEngine:
         logits: torch.Tensor = output.logits[:, -1].float()
         return logits
 
-    def _extend(self, row: Row, logits: torch.Tensor) -> None:
-        allowed = row.matcher.restrict(logits) if row.matcher else logits
-        if row.request.temperature:
-            weights = (allowed / row.request.temperature).softmax(0)
-            token = int(torch.multinomial(weights, 1, generator=row.random))
+    def _sample_next_token(self, generation: Generation, logits: torch.Tensor) -> None:
+        """Choose the next token, and append it and its log-probability to the generation, or mark that as stopped."""
+        request = generation.request
+        if generation.matcher:
+            logits = generation.matcher.mask_logits(logits)
+        if request.temperature:
+            probabilities = (logits / request.temperature).softmax(0)
+            token = int(torch.multinomial(probabilities, 1, generator=generation.rng))
         else:
-            token = int(allowed.argmax())
-        if token in self._stops:
-            row.stopped = True
+            token = int(logits.argmax())
+        if token in self._stop_tokens:
+            generation.stopped = True
             return
-        row.tokens.append(token)
-        # Among the tokens that the grammar allows, and before the temperature, as vLLM reports it.
-        logprobs = allowed.log_softmax(0)
-        row.logprobs.append(float(logprobs[token]))
-        if row.request.alternatives:
-            values, tokens = logprobs.topk(self._model.top_logprobs)
-            row.alternatives.append(likeliest(zip(self._chat.pieces(tokens.tolist()), values.tolist(), strict=True)))
-        if row.matcher:
-            row.stopped = row.matcher.ends_with(token)
+        generation.tokens.append(token)
+        # As in vLLM, log-probabilities are taken after the grammar's mask and before the temperature.
+        logprobs = logits.log_softmax(0)
+        generation.logprobs.append(float(logprobs[token]))
+        if request.alternatives:
+            top_logprobs, top_tokens = logprobs.topk(self._model.top_logprobs)
+            texts = self._chat.decode_each(top_tokens.tolist())
+            generation.alternatives.append(rank_alternatives(zip(texts, top_logprobs.tolist(), strict=True)))
+        if generation.matcher:
+            generation.stopped = generation.matcher.consume(token)
 
-    def _reply(self, row: Row) -> Reply:
+    def _reply(self, generation: Generation) -> Reply:
+        request = generation.request
         return Reply(
-            text=self._tokenizer.decode(row.tokens, skip_special_tokens=True),
-            tokens=self._chat.spelling(row.tokens) if row.request.logprobs else None,
-            logprobs=row.logprobs if row.request.logprobs else None,
-            alternatives=row.alternatives or None,
-            prompt_tokens=len(row.prompt),
-            completion_tokens=len(row.tokens),
-            **ending(not row.stopped, row.request),
+            text=self._tokenizer.decode(generation.tokens, skip_special_tokens=True),
+            tokens=self._chat.decode_sequence(generation.tokens) if request.logprobs else None,
+            logprobs=generation.logprobs if request.logprobs else None,
+            alternatives=generation.alternatives or None,
+            prompt_tokens=len(generation.prompt),
+            completion_tokens=len(generation.tokens),
+            **truncation_fields(not generation.stopped, request),
         )
 
     def _tensor(self, values: Sequence[Any]) -> torch.Tensor:
         return torch.tensor(values, device=self._device)
 
 
-def _families(prompts: list[Prompt], fewest: int) -> Iterable[list[Prompt]]:
-    """Prompts that batch well, the shortest first: of one limit, and where many open alike, of one opening."""
-    shared = len(commonprefix([tokens for _, tokens in prompts]))  # noqa: RUF071  # of lists
-    openings = [tuple(tokens[shared : shared + OPENING_TOKENS]) for _, tokens in prompts]
-    counts, families = Counter(openings), defaultdict(list)
+def _bucket_prompts(prompts: list[Prompt], min_bucket_size: int) -> Iterator[list[Prompt]]:
+    """Yield buckets of prompts that batch well together, each sorted with its shortest prompt first.
+
+    The prompts in a bucket have the same `max_tokens`. If at least `min_bucket_size` prompts have the same opening,
+    they get a bucket of their own, so that their batches share a longer prefix.
+    """
+    prefix_length = len(commonprefix([prompt.tokens for prompt in prompts]))  # noqa: RUF071  # of lists
+    openings = [tuple(prompt.tokens[prefix_length : prefix_length + OPENING_TOKENS]) for prompt in prompts]
+    opening_counts = Counter(openings)
+    buckets = defaultdict(list)
     for prompt, opening in zip(prompts, openings, strict=True):
-        families[prompt[0][0].max_tokens, counts[opening] >= fewest and opening].append(prompt)
-    return (sorted(family, key=lambda prompt: (len(prompt[1]), prompt[1])) for family in families.values())
+        common_opening = opening if opening_counts[opening] >= min_bucket_size else None
+        buckets[prompt.samples[0].max_tokens, common_opening].append(prompt)
+    for bucket in buckets.values():
+        yield sorted(bucket, key=lambda prompt: (len(prompt.tokens), prompt.tokens))

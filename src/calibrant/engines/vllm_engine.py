@@ -1,4 +1,4 @@
-"""A `vllm.LLM`. It lives in a Ray actor, which gives it its GPUs and its private environment."""
+"""The engine that runs a model with vLLM. It lives in a Ray actor, which sets its GPUs and its environment."""
 
 import json
 from collections.abc import Sequence
@@ -10,14 +10,17 @@ from typing import Any
 
 from calibrant.config import Model
 from calibrant.engines.local import ChatTokenizer
-from calibrant.engines.protocol import Alternative, Batch, Reply, Request, ending, likeliest
+from calibrant.engines.protocol import Alternative, Batch, Reply, Request, rank_alternatives, truncation_fields
 from calibrant.errors import CalibrantError, first_line
 
 SECONDS_BETWEEN_EXCHANGES = 0.25
 
 
 class VllmEngine:
-    """Requests join as others finish. `LLM.generate` would let the batch run dry before it returned."""
+    """Drives vLLM step by step, so that new requests join the batch as others finish.
+
+    `LLM.generate` is not used, because it lets the batch run empty before it returns.
+    """
 
     def __init__(self, model: Model, adapter: Path | None = None) -> None:
         if not find_spec("vllm"):
@@ -50,57 +53,65 @@ class VllmEngine:
         self._top_logprobs = model.top_logprobs
         context_length = self._llm.llm_engine.model_config.max_model_len
         self._chat = ChatTokenizer(self._llm.get_tokenizer(), model, context_length)
-        self._ids = map(str, count())
-        self._running: dict[str, list[Request]] = {}
+        self._request_ids = map(str, count())
+        self._running: dict[str, list[Request]] = {}  # the samples of each prompt, by vLLM's request id
 
     def exchange(self, items: Sequence[Request]) -> Batch:
+        """Add these requests to the batch, and return the replies that finish next, which may be to earlier ones."""
         from vllm.exceptions import VLLMValidationError
         from vllm.inputs import tokens_input
 
         engine = self._llm.llm_engine
-        fitting, finished = self._chat.encode(items)
-        for samples, tokens in fitting:
-            name, sampling = next(self._ids), _sampling(samples[0], len(samples), self._top_logprobs)
+        prompts, finished = self._chat.encode(items)
+        for samples, tokens in prompts:
+            request_id = next(self._request_ids)
+            sampling_params = _sampling_params(samples[0], len(samples), self._top_logprobs)
             try:
-                engine.add_request(name, tokens_input(tokens), sampling, lora_request=self._lora)
-                self._running[name] = samples
+                engine.add_request(request_id, tokens_input(tokens), sampling_params, lora_request=self._lora)
+                self._running[request_id] = samples
             except (ValueError, VLLMValidationError) as error:  # such as a grammar that it cannot compile
                 finished += [(request, Reply(status="failed", reason=first_line(error))) for request in samples]
-        # vLLM's core is a process of its own, and works on while the driver is asked for more.
-        until = monotonic() + SECONDS_BETWEEN_EXCHANGES
-        while self._running and not (finished and monotonic() > until):
-            for output in (each for each in engine.step() if each.finished):
-                samples, read = self._running.pop(output.request_id), len(output.prompt_token_ids)
-                finished += [
-                    (samples[each.index], self._reply(samples[each.index], each, read)) for each in output.outputs
-                ]
+        # Returning early costs nothing: vLLM's core is a separate process, and keeps working until the next call.
+        deadline = monotonic() + SECONDS_BETWEEN_EXCHANGES
+        while self._running and not (finished and monotonic() > deadline):
+            for output in engine.step():
+                if not output.finished:
+                    continue
+                samples = self._running.pop(output.request_id)
+                for completion in output.outputs:
+                    request = samples[completion.index]
+                    finished.append((request, self._reply(request, completion, len(output.prompt_token_ids))))
         return finished
 
     def close(self) -> None:
         self._llm.llm_engine.engine_core.shutdown()
 
     def _reply(self, request: Request, completion: Any, prompt_tokens: int) -> Reply:
+        """Convert one of vLLM's `CompletionOutput`s to a reply."""
         if completion.finish_reason not in ("stop", "length"):
             return Reply(status="failed", reason=f"vLLM ended it with {completion.finish_reason}")
-        cut_off = completion.finish_reason == "length"
-        tokens = list(completion.token_ids if cut_off else completion.token_ids[:-1])
-        steps = list(completion.logprobs or [])[: len(tokens)]
+        is_truncated = completion.finish_reason == "length"
+        tokens = list(completion.token_ids if is_truncated else completion.token_ids[:-1])  # without the stop token
+        steps = list(completion.logprobs or [])[: len(tokens)]  # for each position, the `Logprob`s by token id
         logprobs = [step[token].logprob for token, step in zip(tokens, steps, strict=False)]
         return Reply(
             text=completion.text,
-            tokens=self._chat.spelling(tokens) if request.logprobs else None,
+            tokens=self._chat.decode_sequence(tokens) if request.logprobs else None,
             logprobs=logprobs if request.logprobs else None,
-            alternatives=[*map(self._alternatives, steps)] if request.alternatives else None,
+            alternatives=[self._alternatives(step) for step in steps] if request.alternatives else None,
             prompt_tokens=prompt_tokens,
             completion_tokens=len(tokens),
-            **ending(cut_off, request),
+            **truncation_fields(is_truncated, request),
         )
 
     def _alternatives(self, step: dict[int, Any]) -> list[Alternative]:
-        return likeliest(zip(self._chat.pieces(step), (each.logprob for each in step.values()), strict=True))
+        texts = self._chat.decode_each(step.keys())
+        logprobs = [entry.logprob for entry in step.values()]
+        return rank_alternatives(zip(texts, logprobs, strict=True))
 
 
-def _sampling(request: Request, samples: int, top_logprobs: int) -> Any:
+def _sampling_params(request: Request, n_samples: int, top_logprobs: int) -> Any:
+    """Return vLLM's `SamplingParams` for the samples of one prompt."""
     from vllm.platforms import current_platform
     from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
@@ -109,13 +120,14 @@ def _sampling(request: Request, samples: int, top_logprobs: int) -> Any:
         structure = StructuredOutputsParams(json=request.schema)
     elif request.pattern:
         structure = StructuredOutputsParams(regex=request.pattern)
+    n_alternatives = top_logprobs if request.alternatives else 0  # 0 still gives the chosen token's log-probability
     return SamplingParams(
-        n=samples,
+        n=n_samples,
         output_kind=RequestOutputKind.FINAL_ONLY,
         max_tokens=request.max_tokens,
         temperature=request.temperature,
-        # vLLM's CPU build crashes when a prompt with a seed is read in two steps, as some are in any large batch.
+        # vLLM's CPU build crashes when a seeded prompt is prefilled in two chunks, as happens in any large batch.
         seed=None if current_platform.is_cpu() else request.seed,
-        logprobs=top_logprobs * request.alternatives if request.logprobs else None,  # 0: the chosen token's alone
+        logprobs=n_alternatives if request.logprobs else None,
         structured_outputs=structure,
     )
