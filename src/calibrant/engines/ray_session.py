@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from huggingface_hub.constants import HF_HOME
@@ -53,7 +52,7 @@ def ray_session(address: str | None) -> Iterator[Any]:
     }
     if is_local:
         # Ray's processes get a private home folder, but still use the real model cache and the user's packages.
-        with patch.dict(os.environ, HOME=_private_home().name, HF_HOME=HF_HOME, PYTHONUSERBASE=site.getuserbase()):
+        with _temporary_environment(HOME=_private_home().name, HF_HOME=HF_HOME, PYTHONUSERBASE=site.getuserbase()):
             # Without address="local", Ray may join any cluster that is running on this machine.
             ray.init(address="local", include_dashboard=False, **log_options)
     else:
@@ -74,6 +73,19 @@ def ray_session(address: str | None) -> Iterator[Any]:
 def live_nodes(ray: Any) -> list[dict[str, float]]:
     """Return the resources of each live node, such as `{"CPU": 8, "GPU": 1}`."""
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+@contextmanager
+def _temporary_environment(**variables: str) -> Iterator[None]:
+    """Set environment variables for the block. Afterwards, undo these and any changes made inside the block."""
+    original = dict(os.environ)
+    try:
+        os.environ.update(variables)
+        yield
+    finally:
+        for name in os.environ.keys() - original.keys():
+            del os.environ[name]
+        os.environ.update(original)
 
 
 def _check_reachable(address: str) -> None:
