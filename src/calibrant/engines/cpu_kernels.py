@@ -1,31 +1,46 @@
-"""Faster matrix products for decoding on an x86 CPU."""
+"""Faster linear layers for decoding on an x86 CPU, through PyTorch's private oneDNN ops where those work."""
 
 import platform
 
 import torch
 
-# These are only ever called, in every architecture. Other layers' weights may be read directly.
+# Only layers with these names are replaced. Every architecture just calls them, but may read other layers' weights.
 PROJECTIONS = {"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj", "lm_head"}
 
 
 class PackedLinear(torch.nn.Module):
-    """oneDNN, with the weights laid out once as it wants them. On a few rows it is twice as fast as the default."""
+    """A linear layer whose weights are reordered once for oneDNN. On a few rows it is twice as fast as `nn.Linear`."""
 
-    def __init__(self, linear: torch.nn.Linear) -> None:
+    def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None) -> None:
         super().__init__()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), None)
-        self.bias = linear.bias
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), None)
+        self.bias = bias
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        # The last three arguments say that no activation function is fused in.
         outputs: torch.Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
         return outputs
 
 
 def pack_projections(network: torch.nn.Module) -> None:
-    has_onednn = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
-    if not (has_onednn and platform.machine().lower() in ("x86_64", "amd64")):
+    """Replace the network's float32 CPU projections with `PackedLinear`, or leave them if that cannot run here."""
+    if not _can_pack():
         return
-    for name in [name for name, _ in network.named_modules() if name.rpartition(".")[2] in PROJECTIONS]:
+    names = [name for name, _ in network.named_modules() if name.rpartition(".")[2] in PROJECTIONS]
+    for name in names:
         layer = network.get_submodule(name)
-        if type(layer) is torch.nn.Linear and (layer.weight.device.type, layer.weight.dtype) == ("cpu", torch.float32):
-            network.set_submodule(name, PackedLinear(layer))
+        if type(layer) is torch.nn.Linear and layer.weight.device.type == "cpu" and layer.weight.dtype == torch.float32:
+            network.set_submodule(name, PackedLinear(layer.weight, layer.bias))
+
+
+def _can_pack() -> bool:
+    """Return whether `PackedLinear` runs here. It is tried once, since any PyTorch release may change its ops."""
+    has_onednn = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    if not has_onednn or platform.machine().lower() not in ("x86_64", "amd64"):
+        return False
+    ones = torch.ones(2, 2, dtype=torch.float32, device="cpu")
+    try:
+        PackedLinear(ones, bias=None)(ones)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return True
