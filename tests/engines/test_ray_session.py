@@ -29,8 +29,9 @@ def test_ray_starts_in_a_private_home_and_the_environment_is_restored(ray, tmp_p
         del os.environ["KEPT"]
 
     ray.init = init
+    before = dict(os.environ)
     with ray_session(None):
-        assert os.environ == {"HOME": str(tmp_path), "KEPT": "1"} | PRIVATE_SETTINGS
+        assert os.environ == before | PRIVATE_SETTINGS
     home = Path(environment_at_start["HOME"])
     assert home != tmp_path
     assert (home / "ray_bootstrap_config.yaml").read_text() == "{}"
@@ -38,11 +39,12 @@ def test_ray_starts_in_a_private_home_and_the_environment_is_restored(ray, tmp_p
     assert {"HF_HOME", "PYTHONUSERBASE"} <= environment_at_start.keys()
 
 
-def test_the_environment_is_restored_when_ray_fails_to_start(ray, tmp_path):
+def test_the_environment_is_restored_when_ray_fails_to_start(ray):
     def init(**_options):
         raise RuntimeError("no start")
 
     ray.init = init
+    before = dict(os.environ)
     with pytest.raises(RuntimeError, match="no start"), ray_session(None):
         pass
-    assert os.environ == {"HOME": str(tmp_path), "KEPT": "1"} | PRIVATE_SETTINGS
+    assert os.environ == before | PRIVATE_SETTINGS
