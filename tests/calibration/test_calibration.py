@@ -9,7 +9,7 @@ from calibrant.calibration.calibrator import ProbabilityModel
 from calibrant.calibration.classifiers import Trees, logit, sigmoid
 from calibrant.calibration.fitting import fit_blend
 from calibrant.calibration.folds import assign_folds, out_of_fold
-from calibrant.calibration.learning import learn_signals
+from calibrant.calibration.learning import fit_signals
 from calibrant.calibration.published import fit_published
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.saved import restore, save
@@ -70,7 +70,7 @@ def test_a_folds_labels_reach_nothing_that_is_tried_on_it(random):
 
     def nested(each):
         trained = learn_baselines(["probe", "apricot", "p_true_scaled"], each, folds, 0)
-        return np.concat([learnt.nested for learnt in (*learn_signals(each, folds), *trained.values())], axis=2)
+        return np.concat([fitted.nested for fitted in (*fit_signals(each, folds), *trained.values())], axis=2)
 
     before, after = nested(rows), nested(flipped)
     assert np.array_equal(before[0], after[0])
@@ -149,17 +149,17 @@ def test_an_ablation_tells_a_useful_score_from_noise(random):
 
 
 def test_search_in_batches_equals_brute_force(random, monkeypatch):
-    monkeypatch.setattr(neighbors, "PAIRS_AT_ONCE", 100)
+    monkeypatch.setattr(neighbors, "MAX_PAIRS_PER_BATCH", 100)
     group = np.arange(40) // 2
     rows = make_rows(random.random(40) < 0.5, random.random(40), random.normal(size=(40, 8)), group)
     similarity = np.where(group[:, None] == group, -2, rows.vectors @ rows.vectors.T)
     found = neighbors.Reference.of(rows, 5).search(rows.vectors, neighbors.group_codes(rows))
-    assert (found.places == np.argsort(-similarity)[:, :5]).all()
+    assert (found.indices == np.argsort(-similarity)[:, :5]).all()
 
 
 def test_trees_as_arrays_equal_scikit_learns(random):
     features, correct = random.normal(size=(300, 5)).astype(np.float32), random.random(300) < 0.5
     forest = ExtraTreesClassifier(20, min_samples_leaf=5, random_state=0).fit(features, correct)
     boosting = HistGradientBoostingClassifier(max_iter=10).fit(features, correct)
-    for ours, theirs in ((Trees.of_forest(forest), forest), (Trees.of_boosting(boosting), boosting)):
+    for ours, theirs in ((Trees.from_forest(forest), forest), (Trees.from_boosting(boosting), boosting)):
         assert sigmoid(ours.logits(features)) == pytest.approx(theirs.predict_proba(features)[:, 1])

@@ -89,7 +89,7 @@ def test_a_ratio_past_the_clip_earns_no_more():
     policy, correct = toy_problem()
     plan, batch = make_plan(samples=1), Batch(correct[:1], rewards(correct[:1], 10), torch.zeros(1, 11), 0)
     rollout = roll_out(policy([0]), batch, plan, torch.Generator().manual_seed(0))
-    rollout = replace(rollout, log_chances=rollout.log_chances - 1, advantages=torch.ones(1, 1))
+    rollout = replace(rollout, logprobs=rollout.logprobs - 1, advantages=torch.ones(1, 1))
     loss, figures = ppo_loss(policy([0]), batch, rollout, plan)
     assert figures["clip_share"] == 1
     assert not torch.autograd.grad(loss, policy.logits)[0].any()
@@ -140,7 +140,7 @@ def test_packing_and_caching_change_no_chance_and_no_gradient(network, settings,
 
     packed = policy([7, 2, 5, 0])
     ours, theirs = (
-        packed.log_chances[:, 10] + packed.log_number,
+        packed.log_chances[:, 10] + packed.log_well_formed,
         torch.stack([chance_of_ten(prompts(9)[n]) for n in (7, 2, 5, 0)]),
     )
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)

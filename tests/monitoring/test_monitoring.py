@@ -13,11 +13,11 @@ from calibrant.metrics.intervals import mean_with_interval
 from calibrant.monitoring import shifts
 from calibrant.monitoring.drift import measure_drift
 from calibrant.monitoring.recency import missing_timestamps_note, usable_rows
-from calibrant.monitoring.screening import suspicion
+from calibrant.monitoring.screening import diagnose_labels
 from calibrant.tables import ARRIVALS, DRIFT
 from support.rows import make_rows
 
-STORIES = {
+SCENARIOS = {
     "sound": lambda logits: sigmoid(logits),
     "lower odds": lambda logits: sigmoid(logits - 2),
     "right answers lost": lambda logits: 0.4 * sigmoid(logits),
@@ -29,53 +29,55 @@ STORIES = {
 
 
 @pytest.mark.parametrize(
-    ("story", "rows", "least", "most"),
+    ("scenario", "rows", "least", "most"),
     [
         *(("sound", rows, 0, 0.01) for rows in (12, 40, 300)),
-        *((story, rows, 0, 0.02) for story in list(STORIES)[1:4] for rows in (40, 300)),
+        *((scenario, rows, 0, 0.02) for scenario in list(SCENARIOS)[1:4] for rows in (40, 300)),
         ("inverted", 40, 0.9, 1),
         ("inverted", 300, 1, 1),
         ("shuffled", 300, 0.95, 1),
         ("coin tosses", 300, 0.95, 1),
     ],
 )
-def test_the_share_of_batches_that_are_held(story, rows, least, most):
+def test_the_share_of_batches_that_are_held(scenario, rows, least, most):
     random = np.random.default_rng(0)
     batches = random.normal(0.8, 1.4, (200, rows))
-    held = [bool(suspicion(sigmoid(logits), random.random(rows) < STORIES[story](logits))) for logits in batches]
+    held = [
+        bool(diagnose_labels(sigmoid(logits), random.random(rows) < SCENARIOS[scenario](logits))) for logits in batches
+    ]
     assert least <= np.mean(held) <= most
 
 
 def test_doubtful_rows_picked_for_review_are_not_taken_for_random():
     random = np.random.default_rng(0)
     batches = random.uniform(0.45, 0.55, (100, 300))
-    assert not any(suspicion(chances, random.random(300) < chances) for chances in batches)
+    assert not any(diagnose_labels(chances, random.random(300) < chances) for chances in batches)
 
 
 def test_p_values_are_honest_without_drift():
-    random, found = np.random.default_rng(0), []
+    random, rejections = np.random.default_rng(0), []
     for _ in range(300):
         chances = sigmoid(random.normal(1, 2, 500))
         correct, vectors = random.random(500) < chances, random.normal(size=(500, 16))
         tests = [
-            shifts.of_questions(vectors[:100], vectors[100:]),
-            shifts.of_score(chances[:100].round(1), chances[100:].round(1)),
-            shifts.of_accuracy(correct[:100], correct[100:]),
-            shifts.of_calibration(chances[:100], correct[:100]),
+            shifts.question_shift(vectors[:100], vectors[100:]),
+            shifts.score_shift(chances[:100].round(1), chances[100:].round(1)),
+            shifts.accuracy_shift(correct[:100], correct[100:]),
+            shifts.calibration_shift(chances[:100], correct[:100]),
         ]
-        found.append([test.p_value < 0.05 for test in tests])
-    assert np.mean(found, 0).max() <= 0.08
+        rejections.append([test.p_value < 0.05 for test in tests])
+    assert np.mean(rejections, 0).max() <= 0.08
 
 
 def test_a_lasting_change_rings_once_and_names_its_signals():
     random, nights = np.random.default_rng(0), np.repeat([1, 2, 3, 4, 5], 200)
     vectors = random.normal(size=(1000, 8)) + (nights >= 3)[:, None] * np.eye(8)[0] * 1.5
     rows = make_rows(random.random(1000) < 0.5, random.random(1000) + 0.3 * (nights >= 5), vectors)
-    ledger = rows.frame.with_columns(night=nights, label_night=nights, corrected=False, label_probability=0.5)
+    arrivals = rows.frame.with_columns(night=nights, label_night=nights, corrected=False, label_probability=0.5)
     drift = DRIFT.empty()
     for night in range(1, 6):
         drift = measure_drift(
-            rows.where(nights <= night), ARRIVALS.conform(ledger.filter(nights <= night)), drift, 0.01
+            rows.where(nights <= night), ARRIVALS.conform(arrivals.filter(nights <= night)), drift, 0.01
         )
     assert drift.filter("alarm").select("night", "signal").rows() == [(3, "questions"), (5, "score_s")]
 

@@ -1,1 +1,1 @@
-"""From raw scores and similar questions to a probability that can be trusted."""
+"""Fit and apply calibrators, which turn raw scores and similar questions into the probability of being right."""

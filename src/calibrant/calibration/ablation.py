@@ -1,54 +1,63 @@
-"""What each costly signal is worth: the out-of-fold figures without it."""
+"""Ablations: how much worse the out-of-fold predictions get without each signal that costs model calls."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from calibrant.calibration.blending import Design
+from calibrant.calibration.blending import DesignMatrix
 from calibrant.calibration.calibrator import Ablation
-from calibrant.calibration.candidates import LABELS_FOR_TREES, Candidate, fit_boosted_trees, fit_logistic
-from calibrant.calibration.classifiers import Floats, losses, sigmoid
+from calibrant.calibration.candidates import MIN_LABELS_FOR_TREES, Candidate, fit_boosted_trees, fit_logistic
+from calibrant.calibration.classifiers import Floats, log_losses, sigmoid
 from calibrant.calibration.folds import sample
 from calibrant.calibration.rows import Rows
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.formulas import values
 
-NOTHING = "(nothing)"
-MOST_ROWS = 4000
-Z_95 = 1.96
+FULL_MODEL = "(nothing)"  # what the row for comparison leaves out
+MAX_ROWS = 4000
+Z_95 = 1.96  # standard errors on each side of a 95% confidence interval
 
 
-def ablate(design: Design, rows: Rows, costly: Mapping[str, Sequence[str]]) -> list[Ablation]:
-    """`costly` has the methods that go with each thing to leave out.
+def ablate(design: DesignMatrix, rows: Rows, costly: Mapping[str, Sequence[str]]) -> list[Ablation]:
+    """Cross-validate with every signal, and then without each entry of `costly`, and compare the log losses.
 
-    Each takes a cross-validation of its own, so an even blend of the two quickest strong candidates stands in.
+    `costly` maps the name of a call or a recorded score to the methods that depend on it. Each entry needs its own
+    cross-validation, so the full blend is replaced by the mean of the two quickest strong candidates.
     """
     if not costly:
         return []
-    used = sample(rows, MOST_ROWS)
-    correct, weights = rows.correct[used], rows.weights[used] / rows.weights[used].sum()
+    used = sample(rows, MAX_ROWS)
+    correct = rows.correct[used]
+    weights = rows.weights[used] / rows.weights[used].sum()
     groups = rows.frame["group_id"].filter(used).rank("dense").to_numpy()
-    candidates: list[Candidate] = [fit_logistic, *([fit_boosted_trees] if used.sum() >= LABELS_FOR_TREES else [])]
+    candidates: list[Candidate] = [fit_logistic]
+    if used.sum() >= MIN_LABELS_FOR_TREES:
+        candidates.append(fit_boosted_trees)
 
-    def without(methods: Sequence[str]) -> Floats:
-        part = design.where(used, ~np.isin(design.owners, [SCORE_PREFIX + method for method in methods]))
-        return np.asarray(np.mean([part.cross_validate(candidate) for candidate in candidates], 0))
+    def logits_without(methods: Sequence[str]) -> Floats:
+        is_left_out = np.isin(design.column_signals, [SCORE_PREFIX + method for method in methods])
+        ablated = design.subset(rows=used, columns=~is_left_out)
+        return np.asarray(np.mean([ablated.cross_validate(candidate) for candidate in candidates], axis=0))
 
-    logits = {name: without(methods) for name, methods in {NOTHING: [], **costly}.items()}
+    logits_by_name = {name: logits_without(methods) for name, methods in {FULL_MODEL: [], **costly}.items()}
+    full_model_losses = log_losses(logits_by_name[FULL_MODEL], correct)
     ablations = []
-    for name, each in logits.items():
-        changes = losses(each, correct) - losses(logits[NOTHING], correct)
-        change = float(weights @ changes)
-        error = Z_95 * float(np.linalg.norm(np.bincount(groups, weights * (changes - change))))  # by group
+    for name, logits in logits_by_name.items():
+        losses = log_losses(logits, correct)
+        changes = losses - full_model_losses
+        mean_change = float(weights @ changes)
+        # The standard error is clustered by group, because the rows of a group are not independent.
+        group_residuals = np.bincount(groups, weights * (changes - mean_change))
+        margin = Z_95 * float(np.linalg.norm(group_residuals))
         ablations.append(
             Ablation(
                 left_out=name,
                 methods=list(costly.get(name, [])),
-                auroc=values(sigmoid(each), correct).get("auroc"),
-                log_loss=float(weights @ losses(each, correct)),
-                loss_change=change,
-                loss_change_low=change - error,
-                loss_change_high=change + error,
+                auroc=values(sigmoid(logits), correct).get("auroc"),
+                log_loss=float(weights @ losses),
+                loss_change=mean_change,
+                loss_change_low=mean_change - margin,
+                loss_change_high=mean_change + margin,
             )
         )
     return ablations

@@ -1,4 +1,4 @@
-"""Cross-validating the candidates, and weighing them against each other."""
+"""Cross-validate the candidate classifiers, and find the weights with which to blend them (stacking)."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,89 +6,113 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize
 
-from calibrant.calibration.candidates import Candidate, Sample, fit
-from calibrant.calibration.classifiers import Floats, losses, sigmoid
-from calibrant.calibration.folds import Folds, Learnt, out_of_fold
+from calibrant.calibration.candidates import Candidate, TrainingSet, fit_candidate
+from calibrant.calibration.classifiers import Floats, log_losses, sigmoid
+from calibrant.calibration.folds import FittedSignal, Folds, out_of_fold
 from calibrant.calibration.rows import Mask, Rows
-from calibrant.calibration.signals import Measure
+from calibrant.calibration.signals import NumericSignal
 from calibrant.datasets.layout import SCORE_PREFIX
 
-# How hard the weights are drawn to an even blend, against the summed log loss. Few labels leave it nearly even.
-PULL = 20.0
-LEAST_WEIGHT = 0.05  # a candidate with less is not worth saving and running
+# An L2 penalty pulls the weights towards an even blend. It is added to the summed log loss, not to the mean, so with
+# few labels the blend stays nearly even.
+WEIGHT_PENALTY = 20.0
+INTERCEPT_PENALTY = 1.0
+MIN_WEIGHT = 0.05  # a candidate with less is not worth saving and running
 
 
 @dataclass(frozen=True)
-class Design:
-    """The training rows' signals, as each fold of the cross-validation may see them."""
+class DesignMatrix:
+    """The features of the training rows, in one version for each fold of the cross-validation."""
 
-    nested: Floats  # as in `Learnt`
+    nested: Floats  # shape (n_folds, n_rows, n_features), as in `FittedSignal`
     folds: Folds
-    whole: Sample  # for the last fit: each row's line from the other folds
-    typical: Floats  # each column's mean, which stands in where it has no value
-    owners: list[str]  # the name of each column's signal
+    training_set: TrainingSet  # for the final fit. Each row's features come from signals fitted on the other folds
+    column_means: Floats  # these replace missing values
+    column_signals: list[str]  # the name of the signal that each column belongs to
 
     @classmethod
-    def of(cls, learnt: Sequence[Learnt], rows: Rows, folds: Folds, seed: int) -> "Design":
-        nested = np.concat([each.nested for each in learnt], axis=2)
-        lines = out_of_fold(nested, folds)
-        typical = np.nansum(lines, 0) / np.maximum((~np.isnan(lines)).sum(0), 1)
-        np.copyto(nested, typical, where=np.isnan(nested))
-        owners = [each.signal.name for each in learnt for _ in range(each.nested.shape[2])]
-        measures = [each.signal.name for each in learnt if isinstance(each.signal, Measure)]
-        scores = [owners.index(name) for name in measures if name.startswith(SCORE_PREFIX)]
-        whole = Sample(out_of_fold(nested, folds), rows.correct, rows.weights, scores, seed)
-        return cls(nested, folds, whole, typical, owners)
+    def from_signals(cls, signals: Sequence[FittedSignal], rows: Rows, folds: Folds, seed: int) -> "DesignMatrix":
+        """Put the signals' columns side by side, and fill missing values with their column's mean."""
+        nested = np.concat([fitted.nested for fitted in signals], axis=2)
+        features = out_of_fold(nested, folds)
+        n_present = (~np.isnan(features)).sum(axis=0)
+        column_means = np.nansum(features, axis=0) / np.maximum(n_present, 1)
+        np.copyto(nested, column_means, where=np.isnan(nested))
 
-    def where(self, rows: Mask, columns: Mask) -> "Design":
-        """Some rows, with the columns that are not wanted held constant."""
-        nested = np.where(columns, self.nested[:, rows], self.typical)
-        whole = replace(self.whole.where(rows), features=out_of_fold(nested, self.folds[rows]))
-        return replace(self, nested=nested, folds=self.folds[rows], whole=whole)
+        column_signals: list[str] = []
+        score_columns = []
+        for signal, columns in signals:
+            if isinstance(signal, NumericSignal) and signal.name.startswith(SCORE_PREFIX):
+                score_columns.append(len(column_signals))
+            column_signals += [signal.name] * columns.shape[2]
+        training_set = TrainingSet(out_of_fold(nested, folds), rows.correct, rows.weights, score_columns, seed)
+        return cls(nested, folds, training_set, column_means, column_signals)
+
+    def subset(self, rows: Mask, columns: Mask) -> "DesignMatrix":
+        """Return the matrix for some rows and columns. The other columns stay in place, but are set to their means."""
+        nested = np.where(columns, self.nested[:, rows], self.column_means)
+        folds = self.folds[rows]
+        training_set = replace(self.training_set.where(rows), features=out_of_fold(nested, folds))
+        return replace(self, nested=nested, folds=folds, training_set=training_set)
 
     def cross_validate(self, candidate: Candidate, used: Mask | bool = True) -> Floats:
-        """Each row's logit from a classifier that has not seen its fold, and is fitted on the used rows alone."""
+        """Return each row's out-of-fold logit, from the candidate fitted on the `used` rows of the other folds."""
         logits = np.empty(len(self.folds))
         for fold in np.unique(self.folds):
-            held, sample = self.folds == fold, replace(self.whole, features=self.nested[fold])
-            logits[held] = fit(candidate, sample.where(~held & used)).logits(sample.features[held])
+            held_out = self.folds == fold
+            data = replace(self.training_set, features=self.nested[fold])
+            classifier = fit_candidate(candidate, data.where(~held_out & used))
+            logits[held_out] = classifier.logits(data.features[held_out])
         return logits
 
 
 @dataclass(frozen=True)
-class Mix:
+class BlendWeights:
+    """A weight for each candidate's logit, and an intercept."""
+
     weights: dict[str, float]
     intercept: float
 
-    def of(self, logits: Mapping[str, Floats]) -> Floats:
+    def combine(self, logits: Mapping[str, Floats]) -> Floats:
         return np.asarray(self.intercept + sum(weight * logits[name] for name, weight in self.weights.items()))
 
 
-def weigh(logits: Mapping[str, Floats], sample: Sample, used: Mask, audited: Mask) -> Mix:
-    """The blend of the candidates' out-of-fold logits that has the least log loss on the used rows.
+def fit_blend_weights(logits: Mapping[str, Floats], data: TrainingSet, used: Mask, audited: Mask) -> BlendWeights:
+    """Return the blend of the candidates' out-of-fold logits that has the least log loss on the `used` rows.
 
-    Where some rows are audited, they alone then set its scale and level: only they are like the traffic.
+    If only some rows are audited, the blend's final scale and intercept are fitted on those, because only they are a
+    random sample of the traffic.
     """
-    mix = _least_loss(logits, sample, used)
-    best = [name for name, weight in mix.weights.items() if weight >= min(LEAST_WEIGHT, max(mix.weights.values()))]
-    mix = _least_loss({name: logits[name] for name in best}, sample, used)
+    blend = _minimize_log_loss(logits, data, used)
+    # Drop the candidates with little weight, though never the best one, and fit the rest again.
+    min_weight = min(MIN_WEIGHT, max(blend.weights.values()))
+    kept = {name: logits[name] for name, weight in blend.weights.items() if weight >= min_weight}
+    blend = _minimize_log_loss(kept, data, used)
     if audited.any() and not audited.all():
-        scaled = _least_loss({"all": mix.of(logits)}, sample, used & audited)
-        scale = scaled.weights["all"]
-        mix = Mix({name: scale * each for name, each in mix.weights.items()}, scale * mix.intercept + scaled.intercept)
-    return mix
+        rescaling = _minimize_log_loss({"blend": blend.combine(logits)}, data, used & audited)
+        scale = rescaling.weights["blend"]
+        weights = {name: scale * weight for name, weight in blend.weights.items()}
+        blend = BlendWeights(weights, intercept=scale * blend.intercept + rescaling.intercept)
+    return blend
 
 
-def _least_loss(logits: Mapping[str, Floats], sample: Sample, used: Mask) -> Mix:
-    columns = np.column_stack([*logits.values(), np.ones(len(used))])[used]
-    correct, weights = sample.correct[used], sample.weights[used]
-    even = np.append(np.full(len(logits), 1 / len(logits)), 0)
-    pull = np.append(np.full(len(logits), PULL), 1)
+def _minimize_log_loss(logits: Mapping[str, Floats], data: TrainingSet, used: Mask) -> BlendWeights:
+    """Fit a logistic regression on the logits, with non-negative weights and a penalty towards an even blend."""
+    n_candidates = len(logits)
+    # The parameters are the candidates' weights followed by the intercept, whose input is a column of ones.
+    inputs = np.column_stack([*logits.values(), np.ones(len(used))])[used]
+    even_blend = np.append(np.full(n_candidates, 1 / n_candidates), 0)
+    penalties = np.append(np.full(n_candidates, WEIGHT_PENALTY), INTERCEPT_PENALTY)
+    bounds = [(0, None)] * n_candidates + [(None, None)]
+    correct = data.correct[used]
+    row_weights = data.weights[used]
 
-    def objective(factors: Floats) -> tuple[float, Floats]:
-        blended, offset = columns @ factors, factors - even
-        slope = columns.T @ (weights * (sigmoid(blended) - correct)) + pull * offset
-        return float(weights @ losses(blended, correct) + pull @ offset**2 / 2), slope
+    def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
+        blended = inputs @ parameters
+        deviation = parameters - even_blend
+        loss = row_weights @ log_losses(blended, correct) + penalties @ deviation**2 / 2
+        gradient = inputs.T @ (row_weights * (sigmoid(blended) - correct)) + penalties * deviation
+        return float(loss), gradient
 
-    *found, intercept = minimize(objective, even, jac=True, bounds=[(0, None)] * len(logits) + [(None, None)]).x
-    return Mix(dict(zip(logits, map(float, found), strict=True)), float(intercept))
+    *weights, intercept = minimize(loss_and_gradient, even_blend, jac=True, bounds=bounds).x
+    return BlendWeights(dict(zip(logits, map(float, weights), strict=True)), float(intercept))

@@ -1,4 +1,4 @@
-"""The classifiers that compete, from one score's curve to trees over every signal."""
+"""The candidate classifiers for the blend, from Platt scaling of one score to trees over every signal."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,110 +10,129 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import ThreadpoolController
 
-from calibrant.calibration.classifiers import Classifier, Curve, Floats, Linear, Trees, logit
+from calibrant.calibration.classifiers import Classifier, Floats, Linear, PiecewiseLinear, Trees, logit
 from calibrant.calibration.rows import Mask
 from calibrant.calibration.signals import LOG, LOGIT, MISSING, RANK
 
-LABELS_FOR_TREES = 400
-LEAST_DEVIATION = 0.01  # so that a column which hardly varies is not blown up into noise
+MIN_LABELS_FOR_TREES = 400
+MIN_STD = 0.01  # so that standardising does not blow up a nearly constant column into noise
 ISOTONIC_RANGE = (0.01, 0.99)
 
 
 @dataclass(frozen=True)
-class Sample:
-    """What a classifier is fitted on."""
+class TrainingSet:
+    """The features, labels and sample weights that a classifier is fitted on."""
 
-    features: Floats
+    features: Floats  # shape (n_rows, n_features)
     correct: Mask
     weights: Floats
-    scores: Sequence[int] = ()  # the first column of each score
+    score_columns: Sequence[int] = ()  # the first column of each score. Add `LOGIT`, `RANK` and so on for the others
     seed: int = 0
 
-    def where(self, wanted: Mask) -> "Sample":
-        return replace(self, features=self.features[wanted], correct=self.correct[wanted], weights=self.weights[wanted])
+    def where(self, mask: Mask) -> "TrainingSet":
+        return replace(self, features=self.features[mask], correct=self.correct[mask], weights=self.weights[mask])
 
 
-Candidate = Callable[[Sample], Classifier]
+Candidate = Callable[[TrainingSet], Classifier]  # a function that fits one kind of classifier
 
 
-def choose_candidates(sample: Sample) -> dict[str, Candidate]:
-    """With few labels, only those that cannot fit much noise."""
+def choose_candidates(data: TrainingSet) -> dict[str, Candidate]:
+    """Return the candidates that suit the data. With few labels, the flexible ones would overfit and are left out."""
     candidates: dict[str, Candidate] = {"logistic": fit_logistic}
-    if sample.scores:
-        candidates |= {"platt": partial(_of_best_score, [LOGIT]), "scores_logistic": _of_all_scores}
-    if len(sample.correct) >= LABELS_FOR_TREES:
-        candidates |= {"boosted_trees": fit_boosted_trees, "extra_trees": _extra_trees}
-        if sample.scores:
-            candidates |= {"beta": partial(_of_best_score, [LOGIT, LOG]), "isotonic": _isotonic}
+    if data.score_columns:
+        candidates["platt"] = partial(_fit_on_best_score, [LOGIT])
+        candidates["scores_logistic"] = _fit_on_all_scores
+    if len(data.correct) >= MIN_LABELS_FOR_TREES:
+        candidates["boosted_trees"] = fit_boosted_trees
+        candidates["extra_trees"] = _fit_extra_trees
+        if data.score_columns:
+            # Beta calibration is a logistic regression on log(p) and log(1 - p), which these two columns span.
+            candidates["beta"] = partial(_fit_on_best_score, [LOGIT, LOG])
+            candidates["isotonic"] = _fit_isotonic
     return candidates
 
 
-def fit(candidate: Candidate, sample: Sample) -> Classifier:
-    if sample.correct.any() and not sample.correct.all():
-        return candidate(sample)
-    # A rare class can miss a fold altogether.
-    rate = np.array((sample.correct.sum() + 1) / (len(sample.correct) + 2))
-    return Linear(weights=np.zeros(sample.features.shape[1]), intercept=float(logit(rate)))
+def fit_candidate(candidate: Candidate, data: TrainingSet) -> Classifier:
+    """Fit the candidate. If the data has only one class, as a fold may, return the smoothed base rate instead."""
+    if data.correct.any() and not data.correct.all():
+        return candidate(data)
+    base_rate = np.array((data.correct.sum() + 1) / (len(data.correct) + 2))  # Laplace's rule of succession
+    return Linear(weights=np.zeros(data.features.shape[1]), intercept=float(logit(base_rate)))
 
 
-def fit_logistic(sample: Sample, columns: Sequence[int] | None = None, strength: float = 0.05) -> Linear:
-    """With a ridge penalty, on the named columns alone if there are any."""
-    used = np.arange(sample.features.shape[1]) if columns is None else np.array(columns)
-    features = sample.features[:, used]
-    center, scale = features.mean(0), features.std(0).clip(LEAST_DEVIATION)
-    model = LogisticRegression(C=strength, max_iter=1000)
-    model.fit((features - center) / scale, sample.correct, sample.weights)
-    weights = np.zeros(sample.features.shape[1])
-    weights[used] = model.coef_[0] / scale
-    return Linear(weights=weights, intercept=model.intercept_[0] - weights[used] @ center)
+def fit_logistic(data: TrainingSet, columns: Sequence[int] | None = None, inverse_penalty: float = 0.05) -> Linear:
+    """Fit an L2 logistic regression on the given columns, or on all. `inverse_penalty` is scikit-learn's C."""
+    n_features = data.features.shape[1]
+    used = np.arange(n_features) if columns is None else np.array(columns)
+    features = data.features[:, used]
+    mean = features.mean(axis=0)
+    std = features.std(axis=0).clip(min=MIN_STD)
+    model = LogisticRegression(C=inverse_penalty, max_iter=1000)
+    model.fit((features - mean) / std, data.correct, data.weights)
+    # Fold the standardisation into the weights, so that the saved classifier reads raw features.
+    weights = np.zeros(n_features)
+    weights[used] = model.coef_[0] / std
+    return Linear(weights=weights, intercept=model.intercept_[0] - weights[used] @ mean)
 
 
-def fit_boosted_trees(sample: Sample) -> Trees:
-    rows = len(sample.correct)
+def fit_boosted_trees(data: TrainingSet) -> Trees:
+    """Fit gradient-boosted trees, whose number and depth grow with the number of rows."""
+    n_rows = len(data.correct)
     boosting = HistGradientBoostingClassifier(
         learning_rate=0.04,
-        max_iter=int(np.clip(rows // 30, 120, 400)),
-        max_depth=3 if rows < 4000 else 4,
+        max_iter=int(np.clip(n_rows // 30, 120, 400)),
+        max_depth=3 if n_rows < 4000 else 4,
         l2_regularization=5,
         max_features=0.3,
         max_bins=63,
         early_stopping=False,
-        random_state=sample.seed,
+        random_state=data.seed,
     )
+    sample_weight = None if np.ptp(data.weights) == 0 else data.weights
     # On so few columns more threads gain nothing, and on a busy machine they wait for each other.
-    with _threads().limit(limits=1, user_api="openmp"):
-        weights = None if np.ptp(sample.weights) == 0 else sample.weights
-        return Trees.of_boosting(boosting.fit(sample.features.astype(np.float32), sample.correct, weights))
+    with _thread_controller().limit(limits=1, user_api="openmp"):
+        boosting.fit(data.features.astype(np.float32), data.correct, sample_weight)
+    return Trees.from_boosting(boosting)
 
 
-def _extra_trees(sample: Sample) -> Trees:
-    leaf = max(8, len(sample.correct) // 1000)
-    forest = ExtraTreesClassifier(100, min_samples_leaf=leaf, max_features=0.4, n_jobs=-1, random_state=sample.seed)
-    return Trees.of_forest(forest.fit(sample.features, sample.correct, sample.weights))
+def _fit_extra_trees(data: TrainingSet) -> Trees:
+    leaf_size = max(8, len(data.correct) // 1000)
+    forest = ExtraTreesClassifier(
+        n_estimators=100, min_samples_leaf=leaf_size, max_features=0.4, n_jobs=-1, random_state=data.seed
+    )
+    return Trees.from_forest(forest.fit(data.features, data.correct, data.weights))
 
 
-def _of_all_scores(sample: Sample) -> Linear:
-    columns = [first + form for first in sample.scores for form in (LOGIT, RANK, MISSING)]
-    return fit_logistic(sample, columns, strength=0.2)
+def _fit_on_all_scores(data: TrainingSet) -> Linear:
+    """Fit a logistic regression on the logit, the rank and the missing flag of every score."""
+    columns = [first + offset for first in data.score_columns for offset in (LOGIT, RANK, MISSING)]
+    return fit_logistic(data, columns, inverse_penalty=0.2)
 
 
-def _of_best_score(forms: Sequence[int], sample: Sample) -> Linear:
-    return fit_logistic(sample, [_best_score(sample) + form for form in forms], strength=1)
+def _fit_on_best_score(offsets: Sequence[int], data: TrainingSet) -> Linear:
+    """Fit a logistic regression on some of the columns of the best score."""
+    first = _best_score_column(data)
+    return fit_logistic(data, [first + offset for offset in offsets], inverse_penalty=1)
 
 
-def _isotonic(sample: Sample) -> Curve:
-    column = _best_score(sample) + RANK
+def _fit_isotonic(data: TrainingSet) -> PiecewiseLinear:
+    """Fit an isotonic regression on the rank of the best score."""
+    column = _best_score_column(data) + RANK
     low, high = ISOTONIC_RANGE
-    steps = IsotonicRegression(y_min=low, y_max=high).fit(sample.features[:, column], sample.correct, sample.weights)
-    return Curve(feature=column, knots=steps.X_thresholds_, heights=logit(steps.y_thresholds_))
+    isotonic = IsotonicRegression(y_min=low, y_max=high).fit(data.features[:, column], data.correct, data.weights)
+    return PiecewiseLinear(feature=column, knots=isotonic.X_thresholds_, heights=logit(isotonic.y_thresholds_))
 
 
-def _best_score(sample: Sample) -> int:
-    """The one whose ranks part right from wrong furthest, which is the one with the highest AUROC."""
-    ranks = sample.features[:, [first + RANK for first in sample.scores]]
-    return sample.scores[int(np.argmax(ranks[sample.correct].mean(0) - ranks[~sample.correct].mean(0)))]
+def _best_score_column(data: TrainingSet) -> int:
+    """Return the first column of the score with the highest AUROC.
+
+    AUROC grows linearly with the gap between the mean ranks of right and wrong answers, so the gaps are compared.
+    """
+    ranks = data.features[:, [first + RANK for first in data.score_columns]]
+    rank_gaps = ranks[data.correct].mean(axis=0) - ranks[~data.correct].mean(axis=0)
+    return data.score_columns[int(np.argmax(rank_gaps))]
 
 
-@cache
-def _threads() -> ThreadpoolController:
+@cache  # creating one scans the loaded libraries, which is slow
+def _thread_controller() -> ThreadpoolController:
     return ThreadpoolController()

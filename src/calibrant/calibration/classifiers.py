@@ -1,4 +1,4 @@
-"""Fitted classifiers as plain arrays, so that they are saved without pickle."""
+"""Fitted classifiers held as plain arrays, so that they can be saved and loaded without pickle."""
 
 from typing import Annotated, Any, Literal
 
@@ -9,17 +9,18 @@ from pydantic import Field
 from calibrant.calibration.saved import Array, Saved
 
 Floats = NDArray[np.float64]
-LEAST_PROBABILITY = 1e-3
-ROWS_AT_ONCE = 2048
+MIN_PROBABILITY = 1e-3
+BATCH_SIZE = 2048  # rows that go through the trees together
 
 
 def logit(probabilities: Floats) -> Floats:
-    clipped = np.clip(probabilities, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+    """Return the log-odds. Probabilities are first clipped away from 0 and 1, so that the result is finite."""
+    clipped = np.clip(probabilities, MIN_PROBABILITY, 1 - MIN_PROBABILITY)
     return np.log(clipped) - np.log1p(-clipped)
 
 
-def losses(logits: Floats, correct: NDArray[np.bool_]) -> Floats:
-    """Each row's log loss."""
+def log_losses(logits: Floats, correct: NDArray[np.bool_]) -> Floats:
+    """Return each row's log loss, computed from its logit so that it cannot overflow."""
     return np.logaddexp(0, np.where(correct, -logits, logits))
 
 
@@ -28,6 +29,8 @@ def sigmoid(logits: Floats) -> Floats:
 
 
 class Linear(Saved):
+    """A classifier whose logit is a linear function of the features."""
+
     kind: Literal["linear"] = "linear"
     weights: Array
     intercept: float
@@ -36,8 +39,8 @@ class Linear(Saved):
         return np.asarray(features @ self.weights + self.intercept)
 
 
-class Curve(Saved):
-    """A logit for each value of one feature, joined by straight lines."""
+class PiecewiseLinear(Saved):
+    """A classifier on a single feature, whose logit is interpolated between the points (`knots`, `heights`)."""
 
     kind: Literal["curve"] = "curve"
     feature: int
@@ -49,62 +52,81 @@ class Curve(Saved):
 
 
 class Trees(Saved):
-    """The nodes of all trees, end to end. A leaf's children are itself."""
+    """A random forest or gradient-boosted trees. The nodes of all trees are concatenated into one set of arrays.
+
+    A leaf is its own left and right child, so every row can take `depth` steps, wherever its leaf is.
+    """
 
     kind: Literal["trees"] = "trees"
-    roots: Array
+    roots: Array  # the index of each tree's first node
     feature: Array
     threshold: Array
-    children: Array  # left, right
+    children: Array  # shape (n_nodes, 2): left and right
     value: Array
     depth: int
-    boosted_from: float | None  # the logit that the leaves are added to; none where they are probabilities to average
+    # Boosting adds the leaves' values to this logit. It is None for a forest, which averages probabilities instead.
+    initial_logit: float | None = Field(alias="boosted_from")
 
     @classmethod
-    def of_forest(cls, forest: Any) -> "Trees":
+    def from_forest(cls, forest: Any) -> "Trees":
+        """Convert a fitted `RandomForestClassifier` or `ExtraTreesClassifier`."""
         trees = [estimator.tree_ for estimator in forest.estimators_]
-        columns = [(t.feature, t.threshold, t.children_left, t.children_right, t.value[:, 0, 1]) for t in trees]
-        return cls._joined(columns, max(tree.max_depth for tree in trees), None)
+        node_arrays = [
+            (tree.feature, tree.threshold, tree.children_left, tree.children_right, tree.value[:, 0, 1])
+            for tree in trees
+        ]
+        depth = max(tree.max_depth for tree in trees)
+        return cls._concatenate(node_arrays, depth, initial_logit=None)
 
     @classmethod
-    def of_boosting(cls, boosting: Any) -> "Trees":
-        # scikit-learn has no public view of these trees. A test holds our reading of them to its own.
+    def from_boosting(cls, boosting: Any) -> "Trees":
+        """Convert a fitted `HistGradientBoostingClassifier`."""
+        # scikit-learn has no public view of these trees. A test checks that our predictions equal its own.
         trees = [predictor.nodes for (predictor,) in boosting._predictors]
-        columns = [(t["feature_idx"], t["num_threshold"], t["left"], t["right"], t["value"]) for t in trees]
-        return cls._joined(columns, max(tree["depth"].max() for tree in trees), boosting._baseline_prediction.item())
+        node_arrays = [
+            (tree["feature_idx"], tree["num_threshold"], tree["left"], tree["right"], tree["value"]) for tree in trees
+        ]
+        depth = max(tree["depth"].max() for tree in trees)
+        return cls._concatenate(node_arrays, depth, initial_logit=boosting._baseline_prediction.item())
 
     @classmethod
-    def _joined(cls, trees: list[tuple[Any, ...]], depth: int, boosted_from: float | None) -> "Trees":
-        feature, threshold, left, right, value = (np.concat(column) for column in zip(*trees, strict=True))
+    def _concatenate(cls, trees: list[tuple[Any, ...]], depth: int, initial_logit: float | None) -> "Trees":
+        """Join trees that are each given as arrays of (feature, threshold, left child, right child, value)."""
+        feature, threshold, left, right, value = (np.concat(arrays) for arrays in zip(*trees, strict=True))
         sizes = [len(tree[0]) for tree in trees]
         roots = np.cumsum([0, *sizes[:-1]])
-        onward = np.column_stack([left, right]).astype(int) + np.repeat(roots, sizes)[:, None]
-        children = np.where(left[:, None] > 0, onward, np.arange(len(left))[:, None])
+        # A child's index is relative to its own tree, so it is shifted by where that tree starts.
+        children = np.column_stack([left, right]).astype(int) + np.repeat(roots, sizes)[:, None]
+        has_children = left[:, None] > 0  # a leaf's left child is -1 in a forest, and 0 in boosting
+        children = np.where(has_children, children, np.arange(len(left))[:, None])
         return cls(
             roots=roots,
-            feature=feature.clip(0).astype(np.int32),
+            feature=feature.clip(min=0).astype(np.int32),  # a forest's leaves have a negative feature index
             threshold=threshold,
             children=children.astype(np.int32),
             value=value,
             depth=int(depth),
-            boosted_from=boosted_from,
+            initial_logit=initial_logit,
         )
 
     def logits(self, features: Floats) -> Floats:
-        # The trees were grown on single precision.
-        batches = np.split(features.astype(np.float32), range(ROWS_AT_ONCE, len(features), ROWS_AT_ONCE))
-        sums = np.concat([self._leaves(batch).sum(1) for batch in batches])
-        return logit(sums / len(self.roots)) if self.boosted_from is None else sums + self.boosted_from
+        single_precision = features.astype(np.float32)  # the trees were grown on this, so their thresholds assume it
+        batches = np.split(single_precision, range(BATCH_SIZE, len(features), BATCH_SIZE))
+        sums: Floats = np.concat([self._leaf_values(batch).sum(axis=1) for batch in batches])
+        if self.initial_logit is None:
+            return logit(sums / len(self.roots))
+        return sums + self.initial_logit
 
-    def _leaves(self, features: NDArray[Any]) -> Floats:
+    def _leaf_values(self, features: NDArray[Any]) -> Floats:
+        """Return the value of the leaf that each row reaches in each tree, of shape (n_rows, n_trees)."""
         nodes = np.tile(self.roots, (len(features), 1))
         for _ in range(self.depth):
-            right = np.take_along_axis(features, self.feature[nodes], 1) > self.threshold[nodes]
-            nodes = self.children[nodes, right.view(np.int8)]
+            goes_right = np.take_along_axis(features, self.feature[nodes], axis=1) > self.threshold[nodes]
+            nodes = self.children[nodes, goes_right.view(np.int8)]
         return np.asarray(self.value[nodes])
 
 
-Classifier = Annotated[Linear | Curve | Trees, Field(discriminator="kind")]
+Classifier = Annotated[Linear | PiecewiseLinear | Trees, Field(discriminator="kind")]
 
 
 class Blend(Saved):
@@ -115,5 +137,7 @@ class Blend(Saved):
     intercept: float
 
     def logits(self, features: Floats) -> Floats:
-        parts = (self.weights[name] * classifier.logits(features) for name, classifier in self.classifiers.items())
-        return sum(parts, np.full(len(features), self.intercept))
+        total = np.full(len(features), self.intercept)
+        for name, classifier in self.classifiers.items():
+            total = total + self.weights[name] * classifier.logits(features)
+        return total

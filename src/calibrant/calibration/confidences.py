@@ -1,4 +1,7 @@
-"""The champion's word on an experiment's own rows. Those that it was fitted on get their out-of-fold values."""
+"""Apply the champion calibrator to an experiment's own rows.
+
+Rows that it was trained on get their out-of-fold predictions, so that no row is scored by a fit that saw its label.
+"""
 
 import polars as pl
 
@@ -11,17 +14,21 @@ from calibrant.tables import ANSWER_KEY
 def compute_confidences(
     fitted: CalibratorVersion, rows: Rows, examples: pl.DataFrame, answers: pl.DataFrame, firsts: pl.DataFrame
 ) -> pl.DataFrame:
-    """The rows of `confidences`. `firsts` has the `first_probability` of those that had one before."""
-    past, unseen = _part(fitted, rows)
-    new = rows.where(unseen)
-    predicted = new.frame.select(ANSWER_KEY).hstack(fitted.probability_model.apply(new))
-    published = fitted.published.apply(new) if fitted.published else predicted
+    """Return the rows of `confidences`: each answer's probability and decision.
+
+    `firsts` comes from `first_probabilities`. An answer that has none there gets its present probability as its first.
+    """
+    out_of_fold, is_unseen = _look_up_training_rows(fitted, rows)
+    unseen = rows.where(is_unseen)
+    predicted = unseen.frame.select(ANSWER_KEY).hstack(fitted.probability_model.apply(unseen))
+    published = fitted.published.apply(unseen) if fitted.published else predicted
     predicted = predicted.with_columns(published_probability=published["probability"])
-    given = predicted.vstack(past.select(*ANSWER_KEY, *PREDICTED, "published_probability").cast(predicted.schema))
-    missing = rows.frame.select(ANSWER_KEY).with_columns(fitted.missing_scores(rows))
+    out_of_fold = out_of_fold.select(*ANSWER_KEY, *PREDICTED, "published_probability").cast(predicted.schema)
+    missing_scores = rows.frame.select(ANSWER_KEY).with_columns(fitted.missing_scores(rows))
+    predictions = predicted.vstack(out_of_fold).join(missing_scores, on=ANSWER_KEY)
     return (
         answers.join(examples.select("example_id", "split"), on="example_id")
-        .join(given.join(missing, on=ANSWER_KEY), on=ANSWER_KEY, how="left")
+        .join(predictions, on=ANSWER_KEY, how="left")
         .join(firsts, on=ANSWER_KEY, how="left")
         .with_columns(
             fitted.decision(), version=fitted.version, first_probability=pl.coalesce("first_probability", "probability")
@@ -30,22 +37,30 @@ def compute_confidences(
 
 
 def first_probabilities(arrivals: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
-    """`earlier` is `confidences` as it stood. It remembers the rows that came before there was a champion."""
-    remembered = pl.when(pl.col("change") == "new").then("first_probability_right")
-    both = arrivals.join(earlier.select(*ANSWER_KEY, "first_probability"), on=ANSWER_KEY, how="left")
-    return both.select(*ANSWER_KEY, first_probability=pl.coalesce(remembered, "first_probability"))
+    """Return the first probability that each answer was ever given, or null if it has had none.
+
+    `earlier` is `confidences` from the last run. It covers the answers that arrived before there was a champion, for
+    which `arrivals` has no probability.
+    """
+    from_earlier = earlier.select(*ANSWER_KEY, earlier_probability="first_probability")
+    joined = arrivals.join(from_earlier, on=ANSWER_KEY, how="left")
+    # If an answer has changed, the earlier probability was for its old version.
+    if_unchanged = pl.when(pl.col("change") == "new").then("earlier_probability")
+    return joined.select(*ANSWER_KEY, first_probability=pl.coalesce(if_unchanged, "first_probability"))
 
 
 def trained_results(fitted: CalibratorVersion, rows: Rows, method: str) -> pl.DataFrame:
-    """A trained method's result, as any other method gives it."""
-    past, unseen = _part(fitted, rows)
-    results = past.select(*ANSWER_KEY, score=SCORE_PREFIX + method)
-    if len(new := rows.where(unseen)):
-        results = results.vstack(new.frame.select(ANSWER_KEY).with_columns(score=fitted.trained[method].of(new)[:, 0]))
+    """Return a trained method's scores, in the same form as other methods. `reason` explains a null score."""
+    out_of_fold, is_unseen = _look_up_training_rows(fitted, rows)
+    results = out_of_fold.select(*ANSWER_KEY, score=SCORE_PREFIX + method)
+    unseen = rows.where(is_unseen)
+    if len(unseen):
+        scores = fitted.trained[method].of(unseen)[:, 0]
+        results = results.vstack(unseen.frame.select(ANSWER_KEY).with_columns(score=scores))
     return results.with_columns(reason=pl.lit("the input that it was trained on is missing"))
 
 
-def _part(fitted: CalibratorVersion, rows: Rows) -> tuple[pl.DataFrame, Mask]:
-    """The out-of-fold values of the rows that were fitted on, and which rows were not."""
-    past = fitted.training_record.look_up(rows)
-    return past.drop_nulls("fitted_on"), past["fitted_on"].is_null().to_numpy()
+def _look_up_training_rows(fitted: CalibratorVersion, rows: Rows) -> tuple[pl.DataFrame, Mask]:
+    """Return the out-of-fold values of the rows that the calibrator was trained on, and a mask of all other rows."""
+    record = fitted.training_record.look_up(rows)
+    return record.drop_nulls("fitted_on"), record["fitted_on"].is_null().to_numpy()

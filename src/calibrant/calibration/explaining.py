@@ -1,17 +1,18 @@
-"""Why a row got its probability: the signals that moved it most, and the past questions most like it."""
+"""Explain a row's probability by the signals that moved it most and the training questions most similar to it."""
 
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.calibration.calibrator import CalibratorVersion, ProbabilityModel
 from calibrant.calibration.classifiers import sigmoid
 from calibrant.calibration.rows import Rows
 from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
 from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
 
-SHOWN = 5
+MAX_SHOWN = 5  # signals, and similar questions
+NO_GROUP = -1  # a group code that no reference question has
 REASONS = {
     "signals": pl.List(pl.Struct({"signal": TEXT, "value": TEXT, "effect": NUMBER})),
     "similar": pl.List(
@@ -21,37 +22,69 @@ REASONS = {
 
 
 def explain(fitted: CalibratorVersion, rows: Rows) -> pl.DataFrame:
-    """A signal's effect is how much higher the probability is than it would be if that signal were typical."""
+    """Return each row's key, its most influential `signals` and its most `similar` training questions."""
     keys = rows.frame.select(ANSWER_KEY)
     if not len(rows):
         return keys.hstack(pl.DataFrame(schema=REASONS))
-    predictor, past = fitted.probability_model, fitted.training_record
-    features, owners, _ = predictor.read(rows)
-    names = list(dict.fromkeys(owners))
-    usual = [predictor.blend.logits(np.where(np.equal(owners, name), predictor.typical, features)) for name in names]
-    effects = (sigmoid(predictor.blend.logits(features)) - sigmoid(np.array(usual))).T
-    values = [_values(rows, name) for name in names]
-    signals = [
-        [{"signal": names[at], "value": values[at][row], "effect": each[at]} for at in np.argsort(-abs(each))[:SHOWN]]
-        for row, each in enumerate(effects)
-    ]
-    # Unlike the calibrator, a reader is shown the same question if it has come before.
-    reference = predictor.reference.model_copy(update={"k": min(SHOWN, predictor.reference.k)})
-    found = reference.search(rows.vectors, np.full(len(rows), -1))
-    first = {example_id: at for at, example_id in reversed(list(enumerate(past.example_id)))}
-
-    def recalled(place: int, similarity: float) -> dict[str, Any]:
-        at = first[reference.ids[place]]
-        shown = {"example_id": past.example_id[at], "question": past.question[at], "answer": past.answer[at]}
-        return {**shown, "correct": bool(past.correct[at]), "similarity": float(similarity)}
-
-    similar = [[*map(recalled, *row)] for row in zip(found.places, found.similarities, strict=True)]
+    signals = _strongest_signals(fitted.probability_model, rows)
+    similar = _similar_questions(fitted, rows)
     return keys.hstack(pl.DataFrame({"signals": signals, "similar": similar}, REASONS))
 
 
-def _values(rows: Rows, name: str) -> list[str | None]:
-    """As the row gave it, for a signal that is one of its columns."""
+def _strongest_signals(model: ProbabilityModel, rows: Rows) -> list[list[dict[str, Any]]]:
+    """Return, for each row, the signals with the largest effects.
+
+    A signal's effect is how much higher the probability is than it would be with that signal at its training mean.
+    """
+    features, column_signals, _ = model.read(rows)
+    names = list(dict.fromkeys(column_signals))
+    logits_at_mean = []
+    for name in names:
+        features_at_mean = np.where(np.equal(column_signals, name), model.typical, features)
+        logits_at_mean.append(model.blend.logits(features_at_mean))
+    effects = sigmoid(model.blend.logits(features)) - sigmoid(np.array(logits_at_mean))  # shape (n_signals, n_rows)
+    values = [_display_values(rows, name) for name in names]
+
+    explanations = []
+    for row, row_effects in enumerate(effects.T):
+        strongest = np.argsort(-abs(row_effects))[:MAX_SHOWN]
+        explanations.append(
+            [{"signal": names[index], "value": values[index][row], "effect": row_effects[index]} for index in strongest]
+        )
+    return explanations
+
+
+def _similar_questions(fitted: CalibratorVersion, rows: Rows) -> list[list[dict[str, Any]]]:
+    """Return, for each row, the nearest training questions with their first answer and its label."""
+    reference = fitted.probability_model.reference
+    reference = reference.model_copy(update={"k": min(MAX_SHOWN, reference.k)})
+    # The calibrator skips a row's own group, but a reader should see that the same question has come before.
+    neighbors = reference.search(rows.vectors, np.full(len(rows), NO_GROUP))
+    record = fitted.training_record
+    first_answer_of: dict[str, int] = {}
+    for index, example_id in enumerate(record.example_id):
+        first_answer_of.setdefault(example_id, index)
+
+    def describe(reference_index: int, similarity: float) -> dict[str, Any]:
+        index = first_answer_of[reference.ids[reference_index]]
+        return {
+            "example_id": record.example_id[index],
+            "question": record.question[index],
+            "answer": record.answer[index],
+            "correct": bool(record.correct[index]),
+            "similarity": float(similarity),
+        }
+
+    return [
+        list(map(describe, indices, similarities))
+        for indices, similarities in zip(neighbors.indices, neighbors.similarities, strict=True)
+    ]
+
+
+def _display_values(rows: Rows, name: str) -> list[str | None]:
+    """Return each row's value of a signal as text, or None for a signal that is not one of the row's own columns."""
     if name.startswith(SCORE_PREFIX):
         return [None if np.isnan(value) else f"{value:.4g}" for value in rows.number(name)]
-    is_column = name.startswith(FEATURE_PREFIX) or name in rows.frame
-    return rows.text(name).to_list() if is_column else [None] * len(rows)
+    if name.startswith(FEATURE_PREFIX) or name in rows.frame:
+        return rows.text(name).to_list()
+    return [None] * len(rows)

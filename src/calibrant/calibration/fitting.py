@@ -1,4 +1,7 @@
-"""Our calibrator: every labelled row is both reference and training data, and the best candidates are blended."""
+"""Fit Calibrant's own calibrator, a blend of the best candidate classifiers.
+
+Unlike in the published recipe, every labelled row serves both as a reference question and as training data.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,54 +9,71 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from calibrant.calibration.blending import Design, weigh
+from calibrant.calibration.blending import DesignMatrix, fit_blend_weights
 from calibrant.calibration.calibrator import CrossValidatedModel, ProbabilityModel
-from calibrant.calibration.candidates import choose_candidates, fit, fit_logistic
-from calibrant.calibration.classifiers import Blend, Classifier, Floats, losses, sigmoid
-from calibrant.calibration.folds import Folds, Learnt, out_of_fold
-from calibrant.calibration.learning import learn_signals
+from calibrant.calibration.candidates import choose_candidates, fit_candidate, fit_logistic
+from calibrant.calibration.classifiers import Blend, Classifier, Floats, log_losses, sigmoid
+from calibrant.calibration.folds import FittedSignal, Folds, out_of_fold
+from calibrant.calibration.learning import fit_signals
 from calibrant.calibration.neighbors import Reference
 from calibrant.calibration.rows import Rows
-from calibrant.calibration.signals import Neighborhoods
+from calibrant.calibration.signals import NEAREST_SIMILARITY, Neighborhoods
 
-FEWEST_AUDITED = 30
+MIN_AUDITED = 30  # with this many audited rows, the final scaling of the probabilities is fitted on those only
 
 
-def fit_blend(rows: Rows, folds: Folds, trained: Mapping[str, Learnt], seed: int) -> tuple[CrossValidatedModel, Design]:
-    learnt = [*learn_signals(rows, folds), *trained.values()]
-    design = Design.of(learnt, rows, folds, seed)
-    candidates = choose_candidates(design.whole)
-    held_out = {name: design.cross_validate(candidate) for name, candidate in candidates.items()}
-    audited = rows.audited & (rows.audited.sum() >= FEWEST_AUDITED)
-    # A fold's own labels do not weigh the candidates for it either.
-    logits = np.empty(len(rows))
+def fit_blend(
+    rows: Rows, folds: Folds, trained: Mapping[str, FittedSignal], seed: int
+) -> tuple[CrossValidatedModel, DesignMatrix]:
+    """Fit the signals, the candidates and their blend. Return the model, and its design matrix for ablations.
+
+    `trained` has the trained confidence methods, which join the other signals.
+    """
+    fitted_signals = [*fit_signals(rows, folds), *trained.values()]
+    design = DesignMatrix.from_signals(fitted_signals, rows, folds, seed)
+    data = design.training_set
+    candidates = choose_candidates(data)
+    candidate_logits = {name: design.cross_validate(candidate) for name, candidate in candidates.items()}
+    audited = rows.audited if rows.audited.sum() >= MIN_AUDITED else np.zeros(len(rows), bool)
+
+    # The blend weights are cross-validated too, so that a fold's labels play no part in its own predictions.
+    blend_logits = np.empty(len(rows))
     for fold in np.unique(folds):
-        logits[folds == fold] = weigh(held_out, design.whole, folds != fold, audited).of(held_out)[folds == fold]
-    mix = weigh(held_out, design.whole, np.ones(len(rows), bool), audited)
-    classifiers = {name: fit(candidates[name], design.whole) for name in mix.weights}
-    blend = Blend(classifiers=classifiers, weights=mix.weights, intercept=mix.intercept)
+        held_out = folds == fold
+        fold_weights = fit_blend_weights(candidate_logits, data, ~held_out, audited)
+        blend_logits[held_out] = fold_weights.combine(candidate_logits)[held_out]
 
-    around, nested = next((each, nested) for each, nested in learnt if isinstance(each, Neighborhoods))
-    nearest = out_of_fold(nested, folds)[:, -1]
-    grader, partly = _fit_grades(design, rows)
-    signals = [each.signal for each in learnt]
-    predictor = ProbabilityModel.of(
-        Reference.of(rows, max(around.sizes)), signals, design.whole.features, blend, nearest, grader
+    # The model that is saved is fitted on all rows.
+    final = fit_blend_weights(candidate_logits, data, np.ones(len(rows), bool), audited)
+    classifiers = {name: fit_candidate(candidates[name], data) for name in final.weights}
+    blend = Blend(classifiers=classifiers, weights=final.weights, intercept=final.intercept)
+    grader, partly_right = _fit_grader(design, rows)
+    neighborhoods, neighbor_columns = next(
+        (signal, nested) for signal, nested in fitted_signals if isinstance(signal, Neighborhoods)
     )
+    nearest_similarity = out_of_fold(neighbor_columns, folds)[:, NEAREST_SIMILARITY]
+    reference = Reference.of(rows, max(neighborhoods.sizes))
+    signals = [fitted.signal for fitted in fitted_signals]
+    model = ProbabilityModel.of(reference, signals, data.features, blend, nearest_similarity, grader)
+
+    predictions = model.describe(sigmoid(blend_logits), partly_right, nearest_similarity)
     cv_losses = {
-        name: float(np.average(losses(each, rows.correct), weights=rows.weights))
-        for name, each in {**held_out, "blend": logits}.items()
+        name: float(np.average(log_losses(logits, rows.correct), weights=rows.weights))
+        for name, logits in {**candidate_logits, "blend": blend_logits}.items()
     }
-    return CrossValidatedModel(predictor, predictor.describe(sigmoid(logits), partly, nearest), cv_losses), design
+    return CrossValidatedModel(model, predictions, cv_losses), design
 
 
-def _fit_grades(design: Design, rows: Rows) -> tuple[Classifier | None, Floats | None]:
-    """The chance that an answer which is not right is partly right; and that chance for each row, out of fold."""
-    grade = pl.col("recorded_grade")
-    graded = rows.frame.select(grade.is_in(["partly", "wrong"]).fill_null(False) & ~pl.col("correct")).to_series()
-    used, partly = graded.to_numpy(), rows.frame["recorded_grade"].eq_missing("partly").to_numpy()
-    if not (used & partly).any():
+def _fit_grader(design: DesignMatrix, rows: Rows) -> tuple[Classifier | None, Floats | None]:
+    """Fit a classifier for whether an answer that is not right is partly right, as opposed to wrong.
+
+    Return it with each row's out-of-fold probability of that, or two Nones if no row is graded as partly right.
+    """
+    is_graded_mistake = pl.col("recorded_grade").is_in(["partly", "wrong"]).fill_null(False) & ~pl.col("correct")
+    used = rows.frame.select(is_graded_mistake).to_series().to_numpy()
+    is_partly_right = rows.frame["recorded_grade"].eq_missing("partly").to_numpy()
+    if not (used & is_partly_right).any():
         return None, None
-    whole = replace(design.whole, correct=partly)
-    logits = replace(design, whole=whole).cross_validate(fit_logistic, used)
-    return fit(fit_logistic, whole.where(used)), sigmoid(logits)
+    data = replace(design.training_set, correct=is_partly_right)
+    logits = replace(design, training_set=data).cross_validate(fit_logistic, used)
+    return fit_candidate(fit_logistic, data.where(used)), sigmoid(logits)

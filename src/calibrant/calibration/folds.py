@@ -1,4 +1,4 @@
-"""Cross-fitting: every row is given values by a fit that has seen neither its label nor its group's."""
+"""Folds and cross-fitting: each row gets its values from a fit that has seen neither its label nor its group's."""
 
 from collections.abc import Callable
 from itertools import combinations_with_replacement
@@ -13,50 +13,60 @@ from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.signals import Signal
 
-Folds = NDArray[np.int64]
+Folds = NDArray[np.int64]  # each row's fold, from 0
 
 
-class Learnt(NamedTuple):
-    """A signal fitted on all training rows, and what it says of those rows without having seen them.
+class FittedSignal(NamedTuple):
+    """A signal fitted on all training rows, with its cross-fitted values for those rows.
 
-    `nested[fold]` has a line for every row, from fits that have seen neither that fold nor the row's own. A
-    classifier that is trained on those lines and tried on that fold has had no glimpse of the fold's labels.
+    `nested[fold, row]` comes from a fit that has seen neither `fold` nor the row's own fold. So a classifier can be
+    trained on `nested[fold]` and tested on that fold, and none of the fold's labels has reached its features.
     """
 
     signal: Signal
-    nested: Floats  # by fold, row and column
+    nested: Floats  # shape (n_folds, n_rows, n_columns)
 
 
 def assign_folds(rows: Rows, count: int, seed: int) -> Folds:
-    """Groups are dealt out by accuracy and then by hash, so that folds are alike and row order plays no part."""
-    groups = rows.frame.select(
-        pl.col("correct").mean().over("group_id"), draw=uniform(rows.frame["group_id"], f"fold {seed}")
+    """Assign each row to one of `count` folds, keeping groups whole and stratifying by accuracy.
+
+    Groups are sorted by accuracy and then by a hash of their id, and dealt out in turn. Row order plays no part.
+    """
+    sort_keys = rows.frame.select(
+        accuracy=pl.col("correct").mean().over("group_id"), tie_break=uniform(rows.frame["group_id"], f"fold {seed}")
     )
-    return groups.select((pl.struct("correct", "draw").rank("dense") - 1) % count).to_series().to_numpy().astype(int)
+    group_rank = pl.struct("accuracy", "tie_break").rank("dense") - 1
+    return sort_keys.select(group_rank % count).to_series().to_numpy().astype(int)
 
 
-def cross_fit(predict: Callable[[Mask, Mask], Floats], folds: Folds) -> Floats:
-    """`Learnt.nested`, from a function that fits on some rows and gives one value for each of some others."""
-    count = folds.max() + 1
-    nested = np.empty((count, len(folds), 1))
-    for one, other in combinations_with_replacement(range(count), 2):
-        held = (folds == one) | (folds == other)
+def cross_fit(fit_predict: Callable[[Mask, Mask], Floats], folds: Folds) -> Floats:
+    """Return `FittedSignal.nested` for a signal with one column, by fitting once without each pair of folds.
+
+    `fit_predict(train, held_out)` must fit on the rows in `train`, and return one value for each row in `held_out`.
+    """
+    n_folds = folds.max() + 1
+    nested = np.empty((n_folds, len(folds), 1))
+    for fold_a, fold_b in combinations_with_replacement(range(n_folds), 2):
+        in_a = folds == fold_a
+        in_b = folds == fold_b
+        held_out = in_a | in_b
         values = np.empty(len(folds))
-        values[held] = predict(~held, held)
-        nested[one, folds == other, 0], nested[other, folds == one, 0] = values[folds == other], values[folds == one]
+        values[held_out] = fit_predict(~held_out, held_out)
+        nested[fold_a, in_b, 0] = values[in_b]
+        nested[fold_b, in_a, 0] = values[in_a]
     return nested
 
 
-def unlearnt(values: Floats, folds: Folds) -> Floats:
-    """`Learnt.nested` for values that owe nothing to the labels."""
+def same_for_all_folds(values: Floats, folds: Folds) -> Floats:
+    """Return `FittedSignal.nested` for a signal that does not depend on labels, and so needs no cross-fitting."""
     return np.broadcast_to(values, (folds.max() + 1, *values.shape))
 
 
 def out_of_fold(nested: Floats, folds: Folds) -> Floats:
-    """Each row's line from the fit on all the other folds."""
+    """Return each row's values from the fit that left out only its own fold, of shape (n_rows, n_columns)."""
     return np.asarray(nested[folds, np.arange(len(folds))])
 
 
 def sample(rows: Rows, most: int) -> Mask:
-    """So many rows, group by group in the order of their hashes."""
+    """Return a repeatable sample of up to `most` rows, as a mask. Groups are taken in the order of their hashes."""
     return (uniform(rows.frame["group_id"], "sample").rank("ordinal") <= most).to_numpy()

@@ -1,4 +1,4 @@
-"""The signals of our calibrator, learnt from whatever the training rows have."""
+"""Choose and fit the signals of Calibrant's own calibrator, according to the columns that the training rows have."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,84 +9,110 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from calibrant.calibration.classifiers import Floats
-from calibrant.calibration.folds import Folds, Learnt, cross_fit, unlearnt
+from calibrant.calibration.folds import FittedSignal, Folds, cross_fit, same_for_all_folds
 from calibrant.calibration.neighbors import Reference
 from calibrant.calibration.rows import Mask, Rows
-from calibrant.calibration.signals import Measure, Neighborhoods, Probe, Shape
-from calibrant.calibration.terms import Reading, Terms
+from calibrant.calibration.signals import LinearProbe, Neighborhoods, NumericSignal, ShapeSignal
+from calibrant.calibration.terms import HashedTfidf, Tokenization
 from calibrant.datasets.layout import SCORE_PREFIX
 
-SIZES = (5, 20, 100)
-RIDGE = 3.0
-FEW_LABELS = 5  # with no more, each is chosen often enough to learn what it goes with
-NUMERIC_SHARE = 0.9  # of a feature's filled cells. Below it, the feature is a category
+NEIGHBORHOOD_SIZES = (5, 20, 100)
+MAX_NEIGHBORHOOD_DIVISOR = 5  # apart from the smallest, a neighbourhood spans at most a fifth of the groups
+RIDGE_ALPHA = 3.0
+MAX_LABELS_FOR_INTERACTIONS = 5  # with more, each label is chosen too rarely to learn which words go with it
+MIN_NUMERIC_SHARE = 0.9  # of a feature's filled cells. Below it, the feature is a category
 
 
-def learn_signals(rows: Rows, folds: Folds) -> Iterator[Learnt]:
-    frame = rows.frame
-    numeric = [name for name in rows.features if _is_numeric(rows, name)]
-    texts = ["question", "answer", *(name for name in ("context", "reply") if rows.text(name).count())]
-    plain: list[Measure | Shape] = [
-        *(Measure.learn(rows, name) for name in (*(SCORE_PREFIX + method for method in rows.methods), *numeric)),
-        *(Shape(name=f"the {field}'s form", part=field) for field in texts),
-        Shape(name="the answer's form", part="echo"),
-        *([Shape(name="the chosen option", part="choice")] if frame["labels"].count() else []),
-    ]
-    yield from (Learnt(signal, unlearnt(signal.of(rows), folds)) for signal in plain)
-    yield _neighborhoods(rows, folds)
-    yield learn_probe(rows, folds, "the question's topic", None, embedding=True)
-    readings: list[tuple[str, str, Reading]] = [(f"the {field}'s words", field, "words") for field in texts]
-    if frame.select(pl.col("labels").list.len().max() <= FEW_LABELS).item():
-        readings.append(("the question's words", "question", "words_by_label"))
-    categories = ["category", "task", *(name for name in rows.features if name not in numeric)]
-    readings += [(name, name, "whole") for name in categories if rows.text(name).n_unique() > 1]
-    for name, field, reading in readings:
-        terms, matrix = Terms.learn(rows, field, reading)
+def fit_signals(rows: Rows, folds: Folds) -> Iterator[FittedSignal]:
+    """Yield every signal that these rows have the inputs for."""
+    scores = [SCORE_PREFIX + method for method in rows.methods]
+    numeric_features = [name for name in rows.features if _is_numeric(rows, name)]
+    categorical_features = [name for name in rows.features if name not in numeric_features]
+    text_fields = ["question", "answer"] + [name for name in ("context", "reply") if rows.text(name).count()]
+
+    # These signals do not depend on the labels.
+    unsupervised: list[NumericSignal | ShapeSignal] = []
+    unsupervised += [NumericSignal.fit(rows, name) for name in scores + numeric_features]
+    unsupervised += [ShapeSignal(name=f"the {field}'s form", part=field) for field in text_fields]
+    unsupervised.append(ShapeSignal(name="the answer's form", part="echo"))
+    if rows.frame["labels"].count():
+        unsupervised.append(ShapeSignal(name="the chosen option", part="choice"))
+    for signal in unsupervised:
+        yield FittedSignal(signal, same_for_all_folds(signal.of(rows), folds))
+
+    # The rest are learnt from the labels, and so are cross-fitted.
+    yield _fit_neighborhoods(rows, folds)
+    yield fit_linear_probe(rows, folds, "the question's topic", text=None, embedding=True)
+    # Each text probe is given by its name, the field that it reads, and how that is split into terms.
+    probes: list[tuple[str, str, Tokenization]] = [(f"the {field}'s words", field, "words") for field in text_fields]
+    if rows.frame.select(pl.col("labels").list.len().max() <= MAX_LABELS_FOR_INTERACTIONS).item():
+        probes.append(("the question's words", "question", "words_by_label"))
+    for field in ["category", "task", *categorical_features]:
+        if rows.text(field).n_unique() > 1:
+            probes.append((field, field, "whole"))
+    for name, field, tokenization in probes:
+        tfidf, matrix = HashedTfidf.fit_transform(rows, field, tokenization)
         if matrix.shape[1]:
-            yield learn_probe(rows, folds, name, (terms, matrix))
+            yield fit_linear_probe(rows, folds, name, (tfidf, matrix))
 
 
-def learn_probe(
+def fit_linear_probe(
     rows: Rows,
     folds: Folds,
     name: str,
-    text: tuple[Terms, Any] | None,
+    text: tuple[HashedTfidf, Any] | None,
     embedding: bool = False,
     targets: Callable[[Mask], Floats] | None = None,
-) -> Learnt:
-    """`targets` gives what to learn for some rows, from their labels alone. By default it is the labels."""
-    terms, matrix = text or (None, rows.vectors)
-    width = matrix.shape[1] if terms else 0
-    if terms and embedding:
-        matrix = sparse.hstack([matrix, sparse.csr_array(rows.vectors)], "csr")
-    correct = rows.correct.astype(matrix.dtype)
+) -> FittedSignal:
+    """Fit a ridge regression that predicts correctness from a text's TF-IDF, the question's embedding, or both.
+
+    `text` is the result of `HashedTfidf.fit_transform`. `targets(train)` may give other targets than the labels for
+    the rows in `train`, and must compute them from the labels of those rows alone.
+    """
+    if text is None:
+        tfidf, inputs = None, rows.vectors
+        n_terms = 0
+    else:
+        tfidf, inputs = text
+        n_terms = inputs.shape[1]
+        if embedding:
+            inputs = sparse.hstack([inputs, sparse.csr_array(rows.vectors)], "csr")
+    correct = rows.correct.astype(inputs.dtype)
 
     def fit(train: Mask) -> Any:
-        return Ridge(RIDGE, tol=1e-3).fit(matrix[train], targets(train) if targets else correct[train])
+        return Ridge(RIDGE_ALPHA, tol=1e-3).fit(inputs[train], targets(train) if targets else correct[train])
 
-    whole = fit(np.ones(len(rows), bool))
-    probe = Probe(
+    def fit_predict(train: Mask, held_out: Mask) -> Any:
+        return fit(train).predict(inputs[held_out]).clip(0, 1)
+
+    ridge = fit(np.ones(len(rows), bool))
+    probe = LinearProbe(
         name=name,
-        terms=terms,
-        term_weights=whole.coef_[:width],
-        vector_weights=whole.coef_[width:],
-        intercept=float(whole.intercept_),
+        terms=tfidf,
+        term_weights=ridge.coef_[:n_terms],
+        vector_weights=ridge.coef_[n_terms:],
+        intercept=float(ridge.intercept_),
     )
-    return Learnt(probe, cross_fit(lambda train, held: fit(train).predict(matrix[held]).clip(0, 1), folds))
+    return FittedSignal(probe, cross_fit(fit_predict, folds))
 
 
-def _neighborhoods(rows: Rows, folds: Folds) -> Learnt:
-    """One search outside each row's own fold, deep enough that a second fold can be struck from it."""
-    groups = rows.frame["group_id"].n_unique()
-    signal = Neighborhoods(
-        name="similar questions", sizes=[size for size in SIZES if size <= max(groups / 5, SIZES[0])]
-    )
-    reference = Reference.of(rows, 2 * max(signal.sizes), folds)
-    found = reference.search(rows.vectors, folds, exact=False)
-    fold_of = reference.groups.astype(np.int8)[found.places]
-    return Learnt(signal, np.stack([signal.of(rows, found, fold_of != fold) for fold in range(folds.max() + 1)]))
+def _fit_neighborhoods(rows: Rows, folds: Folds) -> FittedSignal:
+    """Cross-fit the nearest-neighbour signal with a single search.
+
+    The search skips each row's own fold and returns twice the neighbours that are needed, so that enough remain when
+    those in any second fold are removed.
+    """
+    n_groups = rows.frame["group_id"].n_unique()
+    max_size = max(n_groups / MAX_NEIGHBORHOOD_DIVISOR, NEIGHBORHOOD_SIZES[0])
+    signal = Neighborhoods(name="similar questions", sizes=[size for size in NEIGHBORHOOD_SIZES if size <= max_size])
+    reference = Reference.of(rows, 2 * max(signal.sizes), groups=folds)
+    neighbors = reference.search(rows.vectors, folds, exact=False)
+    neighbor_folds = reference.groups.astype(np.int8)[neighbors.indices]
+    nested = [signal.of(rows, neighbors, allowed=neighbor_folds != fold) for fold in range(folds.max() + 1)]
+    return FittedSignal(signal, np.stack(nested))
 
 
 def _is_numeric(rows: Rows, name: str) -> bool:
-    numbers = np.isfinite(rows.number(name)).sum()
-    return bool(numbers and numbers >= NUMERIC_SHARE * rows.text(name).count())
+    """Return whether enough of a feature's filled cells are numbers for it to be treated as numeric."""
+    n_numbers = np.isfinite(rows.number(name)).sum()
+    return bool(n_numbers > 0 and n_numbers >= MIN_NUMERIC_SHARE * rows.text(name).count())

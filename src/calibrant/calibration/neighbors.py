@@ -1,4 +1,4 @@
-"""The reference set, and each question's nearest neighbours in it."""
+"""Nearest-neighbour search among the labelled questions, which are called the reference set."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,22 +12,25 @@ from calibrant.calibration.rows import Rows
 from calibrant.calibration.saved import Array, Saved
 from calibrant.tables import NEIGHBOR_FEATURES
 
-PAIRS_AT_ONCE, ROWS_AT_ONCE = 2**24, 256  # no more of the all-pairs matrix is ever held
-SPARE = 8  # found beyond those wanted, in case the exact similarities rank them otherwise
-ROUNDING = 1e-6  # by which a product in single precision may be off
-OWN_GROUP = -2.0  # below any cosine
+# The matrix of all similarities is computed in batches of rows, to bound its memory.
+MAX_PAIRS_PER_BATCH = 2**24
+MAX_ROWS_PER_BATCH = 256
+EXTRA_CANDIDATES = 8  # shortlisted beyond k, in case double precision ranks them differently
+FLOAT32_TOLERANCE = 1e-6  # by which a similarity computed in single precision may be off
+EXCLUDED = -2.0  # the similarity given to a question's own group, which is below any cosine
 
 
 @dataclass(frozen=True)
 class Neighbors:
-    """For each question, nearest first: places in the reference set, their labels and their similarities."""
+    """Each question's neighbours, nearest first. Every array has the shape (n_questions, k)."""
 
-    places: NDArray[np.int32]
+    indices: NDArray[np.int32]  # into the reference set
     labels: NDArray[np.float32]
     similarities: NDArray[np.float32]
 
     @property
     def summary(self) -> dict[str, NDArray[np.float32]]:
+        """The mean and standard deviation of each question's neighbours' labels and similarities."""
         return {
             "label_mean": self.labels.mean(1),
             "label_std": self.labels.std(1),
@@ -37,79 +40,104 @@ class Neighbors:
 
 
 class Reference(Saved):
-    """Labelled questions, with the share of each one's answers that were right."""
+    """The reference set: labelled questions among which the `k` nearest neighbours are searched."""
 
     ids: list[str]
     groups: Array
-    labels: Array
+    labels: Array  # the share of each question's answers that were right
     vectors: Array
     k: int
 
     @classmethod
     def of(cls, rows: Rows, k: int, groups: NDArray[Any] | None = None) -> "Reference":
-        """`groups` are codes of rows that are never each other's neighbours, in place of their own groups."""
-        first = rows.frame["example_id"].is_first_distinct().to_numpy()
-        frame = rows.frame.select("example_id", share=pl.col("correct").mean().over("example_id")).filter(first)
-        kin = (group_codes(rows) if groups is None else groups)[first]
+        """Build the reference set from the distinct questions of these rows.
+
+        Rows with the same code in `groups` are never each other's neighbours. By default, the codes are their groups'.
+        """
+        if groups is None:
+            groups = group_codes(rows)
+        is_first_answer = rows.frame["example_id"].is_first_distinct().to_numpy()
+        accuracy = pl.col("correct").mean().over("example_id")
+        questions = rows.frame.select("example_id", accuracy=accuracy).filter(is_first_answer)
+        question_groups = groups[is_first_answer]
         # Every question must have k neighbours outside its own group.
-        outside = frame.height - np.unique_counts(kin).counts.max(initial=0)
+        max_k = questions.height - np.unique_counts(question_groups).counts.max(initial=0)
         return cls(
-            ids=frame["example_id"].to_list(),
-            groups=kin,
-            labels=frame["share"].to_numpy().astype(np.float32),
-            vectors=rows.vectors if first.all() else rows.vectors[first],
-            k=int(min(k, outside)),
+            ids=questions["example_id"].to_list(),
+            groups=question_groups,
+            labels=questions["accuracy"].to_numpy().astype(np.float32),
+            vectors=rows.vectors if is_first_answer.all() else rows.vectors[is_first_answer],
+            k=int(min(k, max_k)),
         )
 
     def search(self, vectors: NDArray[np.float32], groups: NDArray[Any], exact: bool = True) -> Neighbors:
-        """A question's own group is never among its neighbours: that would leak its label.
+        """Return the `k` nearest reference questions to each vector, by cosine similarity.
 
-        The size of a batch sways the last bits of a product. With `exact`, a row's result does not depend on it.
+        A question's own group is never among its neighbours, because that would leak its label.
+
+        The last bits of a matrix product depend on the size of the batch. With `exact`, the nearest candidates are
+        computed again in double precision, so that a row's result does not depend on the other rows.
         """
-        places = np.empty((len(groups), self.k), np.int32)
-        similarities = np.empty((len(groups), self.k), np.float32)
-        shortlist = min(self.k + SPARE, len(self.ids))
-        step = min(max(PAIRS_AT_ONCE // len(self.ids), 1), ROWS_AT_ONCE)
-        for start in range(0, len(groups), step):
-            batch = slice(start, start + step)
-            # For a lone row, BLAS's threads gain nothing, and then spin in the way of the encoder's.
-            rough = (
-                np.einsum("rd,kd->rk", vectors, self.vectors) if len(groups) == 1 else vectors[batch] @ self.vectors.T
-            )
-            rough[groups[batch, None] == self.groups] = OWN_GROUP
-            nearest = np.sort(np.argpartition(rough, -shortlist)[:, -shortlist:])
-            found = np.take_along_axis(rough, nearest, 1)
+        n_rows = len(groups)
+        indices = np.empty((n_rows, self.k), np.int32)
+        similarities = np.empty((n_rows, self.k), np.float32)
+        shortlist_size = min(self.k + EXTRA_CANDIDATES, len(self.ids))
+        batch_size = min(max(MAX_PAIRS_PER_BATCH // len(self.ids), 1), MAX_ROWS_PER_BATCH)
+        for start in range(0, n_rows, batch_size):
+            batch = slice(start, start + batch_size)
+            if n_rows == 1:
+                # einsum avoids BLAS, whose threads gain nothing on one row and then spin in the way of the encoder's.
+                approximate = np.einsum("rd,kd->rk", vectors, self.vectors)
+            else:
+                approximate = vectors[batch] @ self.vectors.T
+            approximate[groups[batch, None] == self.groups] = EXCLUDED
+
+            # The shortlist is put in the order of the reference set, so that the stable sort breaks ties by that.
+            shortlist = np.sort(np.argpartition(approximate, -shortlist_size)[:, -shortlist_size:])
+            scores = np.take_along_axis(approximate, shortlist, axis=1)
             if exact:
-                precise = np.einsum("rd,rkd->rk", vectors[batch], self.vectors[nearest], dtype=float)
-                found = np.where(found == OWN_GROUP, found, precise.astype(np.float32))
-            order = np.argsort(-found, stable=True)[:, : self.k]
-            places[batch], similarities[batch] = (np.take_along_axis(each, order, 1) for each in (nearest, found))
+                precise = np.einsum("rd,rkd->rk", vectors[batch], self.vectors[shortlist], dtype=float)
+                scores = np.where(scores == EXCLUDED, scores, precise.astype(np.float32))
+            order = np.argsort(-scores, stable=True)[:, : self.k]
+            indices[batch] = np.take_along_axis(shortlist, order, axis=1)
+            similarities[batch] = np.take_along_axis(scores, order, axis=1)
+
             if exact:
-                # Where more questions tie than the shortlist holds, the processor would choose among them.
-                is_near = rough >= similarities[batch, -1:] - ROUNDING
-                for row in np.flatnonzero(is_near.sum(1) > shortlist):
-                    at = start + row
-                    places[at], similarities[at] = self._rank(vectors[at], np.flatnonzero(is_near[row]))
-        return Neighbors(places, self.labels[places], similarities)
+                # If more questions tie than the shortlist holds, which of them it holds depends on the processor.
+                # For such a row, all of them are ranked.
+                is_contender = approximate >= similarities[batch, -1:] - FLOAT32_TOLERANCE
+                for row_in_batch in np.flatnonzero(is_contender.sum(axis=1) > shortlist_size):
+                    row = start + row_in_batch
+                    contenders = np.flatnonzero(is_contender[row_in_batch])
+                    indices[row], similarities[row] = self._rank(vectors[row], contenders)
+        return Neighbors(indices, self.labels[indices], similarities)
 
     def _rank(self, vector: NDArray[np.float32], candidates: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.float32]]:
-        """The places and exact similarities of the nearest candidates. Of those that tie, the first are taken."""
+        """Return the indices and exact similarities of the `k` nearest candidates. Ties go to the lower index."""
         similarities = np.einsum("d,kd->k", vector, self.vectors[candidates], dtype=float).astype(np.float32)
         order = np.argsort(-similarities, stable=True)[: self.k]
         return candidates[order], similarities[order]
 
 
 def group_codes(rows: Rows) -> NDArray[Any]:
+    """Return an integer for each row's group, which is the same in every run."""
     return integer_hashes(rows.frame["group_id"]).to_numpy()
 
 
 def describe_neighbors(rows: Rows, training: Rows, k: int) -> pl.DataFrame:
-    """The rows of `neighbor_features`; none until two groups have labels."""
+    """Return the rows of `neighbor_features`. There are none until at least two groups have labels."""
     reference = Reference.of(training, k)
     if not reference.k:
         return NEIGHBOR_FEATURES.empty()
-    found = reference.search(rows.vectors, group_codes(rows))
-    ids = pl.Series(reference.ids).gather(found.places.ravel()).reshape(found.places.shape)
-    described = pl.DataFrame({"neighbor_ids": ids, **vars(found), **found.summary})
+    neighbors = reference.search(rows.vectors, group_codes(rows))
+    neighbor_ids = pl.Series(reference.ids).gather(neighbors.indices.ravel()).reshape(neighbors.indices.shape)
+    features = pl.DataFrame(
+        {
+            "neighbor_ids": neighbor_ids,
+            "labels": neighbors.labels,
+            "similarities": neighbors.similarities,
+            **neighbors.summary,
+        }
+    )
     is_reference = pl.col("example_id").is_in(reference.ids)
-    return rows.frame.select("example_id", is_reference=is_reference).hstack(described).unique("example_id")
+    return rows.frame.select("example_id", is_reference=is_reference).hstack(features).unique("example_id")

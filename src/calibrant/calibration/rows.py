@@ -1,4 +1,4 @@
-"""Answers as a calibrator sees them."""
+"""`Rows`: the calibrator's input, with each answer joined to its question, its scores and its embedding."""
 
 import hashlib
 from collections.abc import Callable
@@ -15,17 +15,18 @@ from calibrant.errors import CalibrantError
 from calibrant.judging.extraction import canonical_labels
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXT, VECTOR
 
-MIN_LABELS = 30  # for any fit
+MIN_LABELS = 30  # that any fit needs
 LABELLED = pl.col("correct").is_not_null()
-HELD = pl.col("held_since").is_not_null()  # of `arrivals`
-TRAINING, HOLDOUT = (LABELLED & (pl.col("split") == split) for split in ("train", "holdout"))
-# The question comes first, since an encoder reads only the start of a text.
+HELD = pl.col("held_since").is_not_null()  # in `arrivals`: the label is suspect, and is kept out of fits
+TRAINING = LABELLED & (pl.col("split") == "train")
+HOLDOUT = LABELLED & (pl.col("split") == "holdout")
+# The text that is embedded. The question comes first, since an encoder reads only the start of a text.
 EMBEDDED = pl.concat_str("question", "context", separator="\n", ignore_nulls=True)
-NOT_READ = (
+COLUMNS_NOT_FITTED_ON = (
     "split", "timestamp", "kept", "gold", "judge", "reason", "label_file", "recorded_completion", "recorded_scores",
 )  # fmt: skip
-# What makes an answer the one that it is. Saved calibrators hold hashes of these, so the list may not change.
-SIGNED = (
+# The columns that identify an answer's content. Saved calibrators hold hashes of these, so the list must not change.
+SIGNATURE_COLUMNS = (
     "question", "context", "options", "category", "features", "answer",
     "recorded_reply", "recorded_samples", "recorded_scores", "recorded_completion", "recorded_probabilities",
 )  # fmt: skip
@@ -35,8 +36,10 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Rows:
-    frame: pl.DataFrame  # in key order: the answer, its example's columns, `hidden`, and each `score_<method>`
-    vectors: NDArray[np.float32]  # each row's question
+    """Answers with everything that a calibrator may read about them, sorted by their key."""
+
+    frame: pl.DataFrame  # the columns of the answer and of its example, `hidden`, and each `score_<method>`
+    vectors: NDArray[np.float32]  # the embedding of each row's question, of unit length
 
     @classmethod
     def of(
@@ -47,14 +50,14 @@ class Rows:
         scores: pl.DataFrame | None = None,
         generations: pl.DataFrame | None = None,
     ) -> "Rows":
-        """Every answer that there is. A call that gave none has nothing to calibrate."""
+        """Join the tables into one row for each answer. Calls that gave no answer are left out."""
         frame = answers.sort(ANSWER_KEY)
         if scores is not None:
             # Every method has a row for every answer, so sorting lines them up.
-            parts = scores.sort("method", *ANSWER_KEY).partition_by("method")
-            if parts and not parts[0]["example_id"].equals(frame["example_id"]):
-                raise CalibrantError("scores is older than answers. Materialise it too.")
-            frame = frame.hstack([part["answer_score"].alias(SCORE_PREFIX + part["method"][0]) for part in parts])
+            by_method = scores.sort("method", *ANSWER_KEY).partition_by("method")
+            if by_method and not by_method[0]["example_id"].equals(frame["example_id"]):
+                raise CalibrantError("The table scores is older than the table answers. Materialise scores too.")
+            frame = frame.hstack([part["answer_score"].alias(SCORE_PREFIX + part["method"][0]) for part in by_method])
         if generations is not None and generations["hidden"].count():
             states = generations.select(*ANSWER_KEY, "hidden").drop_nulls()
             frame = frame.join(states, on=ANSWER_KEY, how="left", maintain_order="left")
@@ -63,13 +66,15 @@ class Rows:
         for other in (examples.drop("recorded_embedding"), embeddings):
             frame = frame.join(other, on="example_id", maintain_order="left")
         frame = frame.drop_nulls("answer")
-        matrix = as_matrix(frame.drop_in_place("vector"))
-        return cls(frame, matrix / np.linalg.norm(matrix, axis=1, keepdims=True))  # a file's own may have any length
+        vectors = as_matrix(frame.drop_in_place("vector"))
+        # Embeddings that came with the user's file may not be normalised.
+        return cls(frame, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
     def __len__(self) -> int:
         return self.frame.height
 
     def where(self, wanted: pl.Expr | Mask) -> "Rows":
+        """Return the rows that a Polars condition or a boolean mask selects."""
         mask = self.frame.select(wanted).to_series().to_numpy() if isinstance(wanted, pl.Expr) else wanted
         return self if mask.all() else Rows(self.frame.filter(mask), self.vectors[mask])
 
@@ -79,12 +84,13 @@ class Rows:
 
     @property
     def weights(self) -> NDArray[np.float64]:
-        """With a mean of 1. A row without a weight stands for itself."""
+        """The sample weights, scaled to a mean of 1. A missing weight counts as 1."""
         weights = self.frame["weight"].fill_null(1).to_numpy()
         return np.asarray(weights / weights.mean())
 
     @property
     def audited(self) -> Mask:
+        """Which rows were drawn at random for labelling."""
         return self.frame["audited"].fill_null(False).to_numpy()
 
     @property
@@ -95,24 +101,25 @@ class Rows:
 
     @property
     def features(self) -> list[str]:
-        """The user's own columns."""
+        """The names of the user's own `feature_<name>` columns."""
         names = self.frame["features"].map.keys().explode().drop_nulls().unique().sort()
         return [FEATURE_PREFIX + name for name in names]
 
     @cached_property
-    def chosen(self) -> pl.Series:
-        """The place of each answer among its labels, where it has any."""
+    def chosen_index(self) -> pl.Series:
+        """The index of each answer among its row's possible `labels`, or null if it is not one of them."""
         if not self.frame["labels"].count():
             return pl.Series(dtype=pl.Int64).clear(len(self))
         pairs = zip(canonical_labels(self.frame, "answer"), self.frame["labels"].to_list(), strict=True)
-        return pl.Series([labels.index(label) if labels and label else None for label, labels in pairs], dtype=pl.Int64)
+        indices = [labels.index(label) if labels and label else None for label, labels in pairs]
+        return pl.Series(indices, dtype=pl.Int64)
 
     @cached_property
     def _answer_text(self) -> pl.Series:
-        return self.frame["options"].list.get(self.chosen, null_on_oob=True).fill_null(self.frame["answer"])
+        return self.frame["options"].list.get(self.chosen_index, null_on_oob=True).fill_null(self.frame["answer"])
 
     def text(self, name: str) -> pl.Series:
-        """A field by the name that users know. An answer that picks an option is that option's text."""
+        """Return a field as text, by the name that users know. An answer that picks an option is that option's text."""
         if name.startswith(FEATURE_PREFIX):
             return self.frame["features"].map.get(name.removeprefix(FEATURE_PREFIX))
         if name == "answer":
@@ -120,7 +127,7 @@ class Rows:
         return self.frame["recorded_reply" if name == "reply" else name].cast(TEXT)
 
     def number(self, name: str) -> NDArray[np.float64]:
-        """A score or a feature, with NaN where there is none."""
+        """Return a score or a feature as numbers, with NaN where there is none."""
         if name.startswith(SCORE_PREFIX):
             return self.frame[name].to_numpy() if name in self.frame else np.full(len(self), np.nan)
         written = self.text(name).str.replace(",", ".").str.strip_chars_end("% ")
@@ -129,28 +136,31 @@ class Rows:
 
     @cached_property
     def signatures(self) -> pl.Series:
-        """For each row, a number that changes when its question or answer does, and not with its label."""
-        parts = [
-            pl.Series(dtype=TEXT),
-            *(pl.Series(part.write_ndjson().split("\n")[:-1]) for part in self.frame.select(SIGNED).iter_slices()),
-        ]
-        return integer_hashes(pl.concat(parts)).alias("signature")
+        """A hash of each row that changes when its question or answer changes, but not when its label does."""
+        json_lines = [pl.Series(dtype=TEXT)]  # so that there is something to concatenate if there are no rows
+        for part in self.frame.select(SIGNATURE_COLUMNS).iter_slices():
+            json_lines.append(pl.Series(part.write_ndjson().split("\n")[:-1]))
+        return integer_hashes(pl.concat(json_lines)).alias("signature")
 
     def fingerprint(self) -> str:
-        """Of all that a fit reads."""
-        facts = self.frame.drop(NOT_READ).select(column.name for column in self.frame.drop(NOT_READ) if column.count())
+        """Return a hash of everything that a fit reads from these rows. Columns that are all null are left out."""
+        inputs = self.frame.drop(COLUMNS_NOT_FITTED_ON)
+        inputs = inputs.select(column.name for column in inputs if column.count())
         digest = hashlib.sha256(self.vectors.tobytes())
-        for part in facts.iter_slices():
+        for part in inputs.iter_slices():
             digest.update(part.write_ndjson().encode())
         return digest.hexdigest()
 
 
 def as_matrix(vectors: pl.Series) -> NDArray[np.float32]:
-    return vectors.explode().to_numpy().reshape(len(vectors), -1) if len(vectors) else np.empty((0, 0), np.float32)
+    """Convert a series of lists of equal length to an array of shape (n_rows, n_dimensions)."""
+    if not len(vectors):
+        return np.empty((0, 0), np.float32)
+    return vectors.explode().to_numpy().reshape(len(vectors), -1)
 
 
 def embed(examples: pl.DataFrame, encode: Callable[[list[str]], NDArray[np.float32]]) -> pl.DataFrame:
-    """The rows of `embeddings`."""
+    """Return the rows of `embeddings`: the vectors that came with the examples, or else those from `encode`."""
     if examples["recorded_embedding"].count():
         return examples.select("example_id", vector="recorded_embedding")
     texts = examples.select(EMBEDDED).to_series()

@@ -1,4 +1,7 @@
-"""What a calibrator reads. Each signal gives a few columns of numbers, with NaN for what it cannot tell."""
+"""Signals: the fitted feature extractors of a calibrator.
+
+Each signal's `of` method turns rows into an array of shape (n_rows, n_columns), with NaN where it has no value.
+"""
 
 from typing import Annotated, Any, Literal
 
@@ -6,148 +9,179 @@ import numpy as np
 from pydantic import Field
 
 from calibrant.calibration import shapes
-from calibrant.calibration.classifiers import LEAST_PROBABILITY, Floats, logit, sigmoid
+from calibrant.calibration.classifiers import MIN_PROBABILITY, Floats, logit, sigmoid
 from calibrant.calibration.neighbors import Neighbors
 from calibrant.calibration.rows import Mask, Rows, as_matrix
 from calibrant.calibration.saved import Array, Saved
-from calibrant.calibration.terms import Terms
+from calibrant.calibration.terms import HashedTfidf
 from calibrant.datasets.layout import SCORE_PREFIX
 
-KNOTS = 256
-VALUE, LOGIT, LOG, RANK, MISSING = range(5)  # the columns of a `Measure`
+N_QUANTILES = 256
+VALUE, LOGIT, LOG, RANK, MISSING = range(5)  # the columns of a `NumericSignal`
+NEAREST_SIMILARITY = -1  # the last column of `Neighborhoods`
 
 
-class Named(Saved):
-    name: str  # signals of one name count as one in a reason. A score's is its column's: `score_<method>`
+class BaseSignal(Saved):
+    """What all signals have: a name. Signals with the same name are shown as one in an explanation."""
+
+    name: str  # for a score or a feature, this is its column's name, such as `score_<method>`
 
 
-class Measure(Named):
-    """A score or a numeric feature, in several forms. A missing one takes the median, and a flag."""
+class NumericSignal(BaseSignal):
+    """A score or a numeric feature as five columns: its value, logit, log and rank, and a flag for a missing value.
+
+    A missing value is replaced with the training median.
+    """
 
     kind: Literal["measure"] = "measure"
-    knots: Array
-    ranks: Array
+    quantiles: Array = Field(alias="knots")  # distinct values from the training rows, in ascending order
+    ranks: Array  # the mid-rank of each quantile among the training values, between 0 and 1
     median: float
 
     @classmethod
-    def learn(cls, rows: Rows, name: str) -> "Measure":
+    def fit(cls, rows: Rows, name: str) -> "NumericSignal":
+        """Learn the distribution of the column called `name` from the training rows."""
         values = np.sort(rows.number(name))
         values = values[~np.isnan(values)]
-        knots = np.unique(np.quantile(values, np.linspace(0, 1, KNOTS), method="nearest"))
-        ranks = (values.searchsorted(knots) + values.searchsorted(knots, "right")) / (2 * len(values))
-        return cls(name=name, knots=knots, ranks=ranks, median=float(np.median(values)))
+        quantiles = np.unique(np.quantile(values, np.linspace(0, 1, N_QUANTILES), method="nearest"))
+        n_below = values.searchsorted(quantiles, "left")
+        n_at_or_below = values.searchsorted(quantiles, "right")
+        ranks = (n_below + n_at_or_below) / (2 * len(values))
+        return cls(name=name, quantiles=quantiles, ranks=ranks, median=float(np.median(values)))
 
-    def of(self, rows: Rows, _found: Neighbors | None = None) -> Floats:
-        given = rows.number(self.name)
-        values = np.nan_to_num(given, nan=self.median)
-        ranks = np.interp(values, self.knots, self.ranks)
-        is_share = self.knots[0] >= 0 and self.knots[-1] <= 1
-        shares = (values if is_share else ranks).clip(LEAST_PROBABILITY, 1)
-        within = values.clip(self.knots[0], self.knots[-1])
-        return np.column_stack([within, logit(shares), np.log(shares), ranks, np.isnan(given)])
+    def of(self, rows: Rows, _neighbors: Neighbors | None = None) -> Floats:
+        raw = rows.number(self.name)
+        values = np.nan_to_num(raw, nan=self.median)
+        ranks = np.interp(values, self.quantiles, self.ranks)
+        lowest, highest = self.quantiles[0], self.quantiles[-1]
+        # The logit and the log need a probability. For a column with another range, they are taken of its rank.
+        is_probability = lowest >= 0 and highest <= 1
+        probabilities = (values if is_probability else ranks).clip(MIN_PROBABILITY, 1)
+        clipped = values.clip(lowest, highest)
+        return np.column_stack([clipped, logit(probabilities), np.log(probabilities), ranks, np.isnan(raw)])
 
 
-class PlainScore(Named):
-    """A score as the published recipe reads it."""
+class PlainScore(BaseSignal):
+    """A score as the published recipe reads it: its value, or the median if it is missing, and a flag for that."""
 
     kind: Literal["plain_score"] = "plain_score"
     median: float
 
-    def of(self, rows: Rows, _found: Neighbors) -> Floats:
-        given = rows.number(self.name)
-        return np.column_stack([np.nan_to_num(given, nan=self.median), np.isnan(given)])
+    def of(self, rows: Rows, _neighbors: Neighbors) -> Floats:
+        raw = rows.number(self.name)
+        return np.column_stack([np.nan_to_num(raw, nan=self.median), np.isnan(raw)])
 
 
-class Shape(Named):
+class ShapeSignal(BaseSignal):
+    """Surface features of a row, which need no fitting."""
+
     kind: Literal["shape"] = "shape"
-    part: str  # a text field, `echo` or `choice`
+    part: str  # a text field's name, `echo` for the answer's overlap with the question, or `choice` for its option
 
-    def of(self, rows: Rows, _found: Neighbors | None = None) -> Floats:
-        special = {"echo": shapes.of_echo, "choice": shapes.of_choice}.get(self.part)
-        return special(rows) if special else shapes.of_text(rows, self.part)
+    def of(self, rows: Rows, _neighbors: Neighbors | None = None) -> Floats:
+        if self.part == "echo":
+            return shapes.overlap_features(rows)
+        if self.part == "choice":
+            return shapes.choice_features(rows)
+        return shapes.text_features(rows, self.part)
 
 
-class NeighborList(Named):
-    """Each neighbour's label and similarity, and their summaries, as published."""
+class NeighborList(BaseSignal):
+    """Each neighbour's label and similarity, and their means and standard deviations, as in the published recipe."""
 
     kind: Literal["neighbor_list"] = "neighbor_list"
 
-    def of(self, _rows: Rows, found: Neighbors) -> Floats:
-        return np.column_stack([found.labels, found.similarities, *found.summary.values()]).astype(float)
+    def of(self, _rows: Rows, neighbors: Neighbors) -> Floats:
+        return np.column_stack([neighbors.labels, neighbors.similarities, *neighbors.summary.values()]).astype(float)
 
 
-class Neighborhoods(Named):
-    """The accuracy and similarity of the nearest questions, at several sizes; and the nearest one's similarity."""
+class Neighborhoods(BaseSignal):
+    """The mean label and mean similarity of the k nearest questions for several k, and the nearest one's similarity."""
 
     kind: Literal["neighborhoods"] = "neighborhoods"
     sizes: list[int]
 
-    def of(self, _rows: Rows, found: Neighbors, allowed: Mask | None = None) -> Floats:
-        allowed = np.ones(found.places.shape, bool) if allowed is None else allowed
-        turn = allowed.cumsum(1, dtype=np.int16)
+    def of(self, _rows: Rows, neighbors: Neighbors, allowed: Mask | None = None) -> Floats:
+        """Return the columns. If a mask of `allowed` neighbours is given, the others are skipped."""
+        if allowed is None:
+            allowed = np.ones(neighbors.indices.shape, bool)
+        rank_among_allowed = allowed.cumsum(axis=1, dtype=np.int16)
 
-        def mean(values: Any, size: int) -> Floats:
-            taken = allowed & (turn <= size)
-            with np.errstate(invalid="ignore"):
-                return np.asarray(values.sum(1, where=taken, dtype=float) / taken.sum(1))
+        def mean_of_nearest(values: Any, size: int) -> Floats:
+            included = allowed & (rank_among_allowed <= size)
+            with np.errstate(invalid="ignore"):  # a row with no allowed neighbour gets NaN
+                return np.asarray(values.sum(axis=1, where=included, dtype=float) / included.sum(axis=1))
 
-        means = [mean(values, size) for values in (found.labels, found.similarities) for size in self.sizes]
-        return np.column_stack([*means, mean(found.similarities, 1)])
+        accuracies = [mean_of_nearest(neighbors.labels, size) for size in self.sizes]
+        similarities = [mean_of_nearest(neighbors.similarities, size) for size in self.sizes]
+        return np.column_stack([*accuracies, *similarities, mean_of_nearest(neighbors.similarities, 1)])
 
 
-class Probe(Named):
-    """The chance of being right, as a linear function of a text's terms, the question's embedding, or both."""
+class LinearProbe(BaseSignal):
+    """The probability of being right, as a linear function of a text's TF-IDF, the question's embedding, or both."""
 
     kind: Literal["probe"] = "probe"
-    terms: Terms | None
+    terms: HashedTfidf | None
     term_weights: Array
     vector_weights: Array
     intercept: float
 
-    def of(self, rows: Rows, _found: Neighbors | None = None) -> Floats:
+    def of(self, rows: Rows, _neighbors: Neighbors | None = None) -> Floats:
         total = np.full(len(rows), self.intercept)
         if self.terms:
-            total += self.terms.matrix(rows) @ self.term_weights
+            total += self.terms.transform(rows) @ self.term_weights
         if len(self.vector_weights):
             total += np.einsum("rd,d->r", rows.vectors, self.vector_weights, dtype=float)
         return total.clip(0, 1)[:, None]
 
 
-class HiddenProbe(Named):
-    """A small network on the model's hidden state. A row that brings the score itself needs no state."""
+class HiddenProbe(BaseSignal):
+    """A small MLP on the model's hidden state. A row without a state keeps any score that it has under this name."""
 
     kind: Literal["hidden_probe"] = "hidden_probe"
     center: Array
     scale: Array
-    layers: list[tuple[Array, Array]]
+    layers: list[tuple[Array, Array]]  # the weights and biases of each
 
-    def of(self, rows: Rows, _found: Neighbors | None = None) -> Floats:
-        chances, states = rows.number(self.name).copy(), rows.frame["hidden"]
-        if (usable := (states.list.len() == len(self.center)).fill_null(False)).any():
-            chances[usable.to_numpy()] = self.chances(as_matrix(states.filter(usable)))
-        return chances[:, None]
+    def of(self, rows: Rows, _neighbors: Neighbors | None = None) -> Floats:
+        probabilities = rows.number(self.name).copy()
+        states = rows.frame["hidden"]
+        has_state = (states.list.len() == len(self.center)).fill_null(False)
+        if has_state.any():
+            probabilities[has_state.to_numpy()] = self._forward(as_matrix(states.filter(has_state)))
+        return probabilities[:, None]
 
-    def chances(self, states: Any) -> Floats:
-        values = (states.astype(float) - self.center) / self.scale
-        for at, (weights, biases) in enumerate(self.layers):
-            values = (values.clip(0) if at else values) @ weights + biases
-        return sigmoid(values[:, 0])
+    def _forward(self, states: Any) -> Floats:
+        activations = (states.astype(float) - self.center) / self.scale
+        *hidden_layers, (output_weights, output_bias) = self.layers
+        for weights, biases in hidden_layers:
+            activations = (activations @ weights + biases).clip(min=0)  # ReLU
+        logits = activations @ output_weights + output_bias
+        return sigmoid(logits[:, 0])
 
 
-class Tempered(Named):
-    """Another score, with its logit divided by a temperature."""
+class TemperatureScaledScore(BaseSignal):
+    """Another method's score, with its logit divided by a temperature."""
 
     kind: Literal["tempered"] = "tempered"
     method: str
     temperature: float
 
-    def of(self, rows: Rows, _found: Neighbors | None = None) -> Floats:
+    def of(self, rows: Rows, _neighbors: Neighbors | None = None) -> Floats:
         with np.errstate(invalid="ignore"):
             return sigmoid(logit(rows.number(SCORE_PREFIX + self.method)) / self.temperature)[:, None]
 
 
-Trained = Annotated[Probe | HiddenProbe | Tempered, Field(discriminator="kind")]
+# The signals that are also confidence methods in their own right.
+Trained = Annotated[LinearProbe | HiddenProbe | TemperatureScaledScore, Field(discriminator="kind")]
 Signal = Annotated[
-    Measure | PlainScore | Shape | NeighborList | Neighborhoods | Probe | HiddenProbe | Tempered,
+    NumericSignal
+    | PlainScore
+    | ShapeSignal
+    | NeighborList
+    | Neighborhoods
+    | LinearProbe
+    | HiddenProbe
+    | TemperatureScaledScore,
     Field(discriminator="kind"),
 ]

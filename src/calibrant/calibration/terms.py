@@ -1,66 +1,90 @@
-"""A text field as TF-IDF over hashed terms, so that no vocabulary of the user's words need be saved."""
+"""TF-IDF features of a text field. Terms are hashed, so that no vocabulary of the user's words has to be saved."""
 
 from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+from pydantic import Field
 
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.saved import Array, Saved
 
-SLOTS, LONGEST_TEXT, MOST_TERMS = 2**22, 2000, 200_000
-# Words and pairs of words; the same, each joined with the chosen label; or the cell as one term.
-Reading = Literal["words", "words_by_label", "whole"]
+N_BUCKETS = 2**22
+MAX_TEXT_CHARS = 2000
+MAX_TERMS = 200_000
+LABEL_STRIDE = 7919  # any prime that shifts each label's terms to buckets of their own
+
+# How a text is split into terms:
+# - `words`: words and pairs of adjacent words
+# - `words_by_label`: the same, but a term counts as a different one for each label that the answer may choose
+# - `whole`: the whole cell is one term, which one-hot encodes a category
+Tokenization = Literal["words", "words_by_label", "whole"]
 
 
-class Terms(Saved):
+class HashedTfidf(Saved):
+    """A fitted TF-IDF vectorizer for one field, with sublinear term frequency, smoothed IDF and L2 normalisation."""
+
     field: str
-    reading: Reading
-    slots: Array  # of the terms that came more than once, in order
+    tokenization: Tokenization = Field(alias="reading")
+    buckets: Array = Field(alias="slots")  # the sorted hashes of the terms that occur in more than one training row
     idf: Array
 
     @classmethod
-    def learn(cls, rows: Rows, field: str, reading: Reading) -> tuple["Terms", Any]:
-        """The terms, and the rows' sparse matrix of them."""
-        counts = _counts(rows, field, reading)
-        slots, rows_with = np.unique_counts(counts.indices)
-        common = np.sort(np.argsort(-rows_with, stable=True)[: min((rows_with > 1).sum(), MOST_TERMS)])
-        idf = 1 + np.log((1 + len(rows)) / (1 + rows_with[common]))
-        terms = cls(field=field, reading=reading, slots=slots[common], idf=idf.astype(np.float32))
-        return terms, terms._weighted(counts)
+    def fit_transform(cls, rows: Rows, field: str, tokenization: Tokenization) -> tuple["HashedTfidf", Any]:
+        """Learn the terms and their IDF from the rows, and return the vectorizer with the rows' sparse matrix."""
+        counts = _count_terms(rows, field, tokenization)
+        buckets, document_frequency = np.unique_counts(counts.indices)
+        n_terms = min((document_frequency > 1).sum(), MAX_TERMS)
+        most_frequent = np.sort(np.argsort(-document_frequency, stable=True)[:n_terms])
+        idf = 1 + np.log((1 + len(rows)) / (1 + document_frequency[most_frequent]))
+        tfidf = cls(field=field, tokenization=tokenization, buckets=buckets[most_frequent], idf=idf.astype(np.float32))
+        return tfidf, tfidf._weight(counts)
 
-    def matrix(self, rows: Rows) -> Any:
-        return self._weighted(_counts(rows, self.field, self.reading))
+    def transform(self, rows: Rows) -> Any:
+        """Return the rows' sparse TF-IDF matrix, of shape (n_rows, n_terms)."""
+        return self._weight(_count_terms(rows, self.field, self.tokenization))
 
-    def _weighted(self, counts: Any) -> Any:
+    def _weight(self, counts: Any) -> Any:
+        """Turn a CSR matrix of counts by hash bucket into TF-IDF by term. Terms that were not learnt are dropped."""
         from scipy.sparse import csr_array
 
-        places = np.searchsorted(self.slots, counts.indices)
-        known = places < len(self.slots)
-        known[known] = self.slots[places[known]] == counts.indices[known]
-        row = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))[known]
-        values = (1 + np.log(counts.data[known])) * self.idf[places[known]]
-        values /= np.sqrt(np.bincount(row, values**2))[row]
-        return csr_array((values, (row, places[known])), shape=(counts.shape[0], len(self.slots)))
+        # Each of these arrays has one entry for each nonzero count.
+        n_rows = counts.shape[0]
+        row_indices = np.repeat(np.arange(n_rows), np.diff(counts.indptr))
+        term_indices = np.searchsorted(self.buckets, counts.indices)
+        in_range = term_indices < len(self.buckets)
+        is_known = np.zeros_like(in_range)
+        is_known[in_range] = self.buckets[term_indices[in_range]] == counts.indices[in_range]
+
+        row_indices = row_indices[is_known]
+        term_indices = term_indices[is_known]
+        values = (1 + np.log(counts.data[is_known])) * self.idf[term_indices]
+        row_norms = np.sqrt(np.bincount(row_indices, values**2))
+        values /= row_norms[row_indices]
+        return csr_array((values, (row_indices, term_indices)), shape=(n_rows, len(self.buckets)))
 
 
-def _counts(rows: Rows, field: str, reading: Reading) -> Any:
-    texts = [(text or "")[:LONGEST_TEXT] for text in rows.text(field)]
-    if reading == "words_by_label":
-        # Each label moves every term to a slot of its own.
-        counts = _vectorizer("words").transform(texts)
-        label = np.repeat(rows.chosen.fill_null(-1).cast(pl.Int32).to_numpy(), np.diff(counts.indptr))
-        counts.indices = (counts.indices + 7919 * (label + 1)) % SLOTS
-        return counts
-    return _vectorizer(reading).transform(texts)
+def _count_terms(rows: Rows, field: str, tokenization: Tokenization) -> Any:
+    """Return a CSR matrix of term counts, of shape (n_rows, N_BUCKETS)."""
+    texts = [(text or "")[:MAX_TEXT_CHARS] for text in rows.text(field)]
+    if tokenization != "words_by_label":
+        return _vectorizer(tokenization).transform(texts)
+    counts = _vectorizer("words").transform(texts)
+    row_labels = rows.chosen_index.fill_null(-1).cast(pl.Int32).to_numpy()
+    term_labels = np.repeat(row_labels, np.diff(counts.indptr))
+    counts.indices = (counts.indices + LABEL_STRIDE * (term_labels + 1)) % N_BUCKETS
+    return counts
 
 
 @cache
-def _vectorizer(reading: Reading) -> Any:
+def _vectorizer(tokenization: Tokenization) -> Any:
     from sklearn.feature_extraction.text import HashingVectorizer  # takes a second, so not before it is needed
 
-    pattern, longest = (r"(?s).+", 1) if reading == "whole" else (r"\w+|[^\w\s]", 2)
+    if tokenization == "whole":
+        pattern, max_ngram = r"(?s).+", 1
+    else:
+        pattern, max_ngram = r"\w+|[^\w\s]", 2  # a word or a punctuation mark
     return HashingVectorizer(
-        token_pattern=pattern, ngram_range=(1, longest), n_features=SLOTS, norm=None, alternate_sign=False
+        token_pattern=pattern, ngram_range=(1, max_ngram), n_features=N_BUCKETS, norm=None, alternate_sign=False
     )

@@ -1,5 +1,10 @@
-"""Thresholds whose error is guaranteed: Learn-then-Test, with exact binomial tests in a fixed sequence."""
+"""Certify a probability threshold: among the answers that reach it, the error rate is below a target.
 
+The method is Learn-then-Test, with exact binomial tests in a fixed sequence. Coverage is the share of answers that
+reach a threshold, and risk is the error rate among them.
+"""
+
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,105 +18,138 @@ from calibrant.calibration.rows import Mask, Rows
 from calibrant.config import Decisions
 
 USUAL_TARGETS = (0.05, 0.1, 0.2)
-STEPS = 200  # thresholds to try, evenly spaced in coverage
-FEWEST_TO_PLAN_ON = 20
-POWER = 0.8  # the chance of success that the count of missing labels is for
-NEVER = -1.0  # the probability of a row that is escalated whatever the threshold
+N_THRESHOLDS = 200  # to try, evenly spaced in coverage
+MIN_ACCEPTED_ROWS = 20  # training rows that the strictest threshold accepts, so that its risk can be estimated
+POWER = 0.8  # the missing labels are estimated for this chance that the test then passes
+ALWAYS_ESCALATED = -1.0  # the probability given to a row that no threshold may accept, such as a refusal
 
 
 class Outcomes(NamedTuple):
+    """The predicted probability, the label and the sample weight of some rows."""
+
     probabilities: Floats
     correct: Mask
     weights: Floats
 
     @classmethod
-    def of(cls, rows: Rows, probabilities: Floats, used: Mask) -> "Outcomes":
-        eligible = np.where((rows.frame["status"] == "ok").to_numpy(), probabilities, NEVER)
-        return cls(eligible[used], rows.correct[used].astype(bool), rows.weights[used] if len(rows) else np.empty(0))
+    def from_rows(cls, rows: Rows, probabilities: Floats, used: Mask) -> "Outcomes":
+        """Return the outcomes of the `used` rows. A row whose status is not `ok` is always escalated."""
+        is_ok = (rows.frame["status"] == "ok").to_numpy()
+        probabilities = np.where(is_ok, probabilities, ALWAYS_ESCALATED)
+        weights = rows.weights[used] if len(rows) else np.empty(0)
+        return cls(probabilities[used], rows.correct[used].astype(bool), weights)
 
-    def above(self, thresholds: Floats, values: Floats) -> Floats:
-        """The sum of the values of the rows that reach each threshold."""
+    def sum_accepted(self, thresholds: Floats, values: Floats) -> Floats:
+        """Return, for each threshold, the sum of `values` over the rows whose probability reaches it."""
         order = np.argsort(self.probabilities)
-        tails = np.append(np.cumsum(values[order][::-1])[::-1], 0)
-        return np.asarray(tails[np.searchsorted(self.probabilities[order], thresholds)])
+        suffix_sums = np.append(np.cumsum(values[order][::-1])[::-1], 0)
+        first_accepted = np.searchsorted(self.probabilities[order], thresholds)
+        return np.asarray(suffix_sums[first_accepted])
 
 
 def certify_targets(fit: CrossValidatedModel, training: Rows, holdout: Rows, decisions: Decisions) -> list[Certificate]:
-    """The user's target, and then the usual ones for comparison."""
+    """Return a certificate for the user's target error, and then one for each usual target, for comparison."""
     if not decisions.target_error:
         return []
+    # If any rows are audited, only those are known to be a random sample of the traffic.
     audited_only = bool(training.audited.any() or holdout.audited.any())
-    like_traffic = training.audited if training.audited.any() else np.ones(len(training), bool)
-    seen = Outcomes.of(training, fit.out_of_fold["probability"].to_numpy(), like_traffic)
-    probabilities = fit.probability_model.apply(holdout)["probability"].to_numpy()
-    unseen = Outcomes.of(holdout, probabilities, independent_rows(holdout, audited_only))
-    labels = int(like_traffic.sum() + (holdout.audited.sum() if audited_only else len(holdout)))
+    planning_rows = training.audited if training.audited.any() else np.ones(len(training), bool)
+    training_outcomes = Outcomes.from_rows(training, fit.out_of_fold["probability"].to_numpy(), planning_rows)
+    holdout_probabilities = fit.probability_model.apply(holdout)["probability"].to_numpy()
+    holdout_outcomes = Outcomes.from_rows(holdout, holdout_probabilities, independent_rows(holdout, audited_only))
+    n_holdout_labels = holdout.audited.sum() if audited_only else len(holdout)
+    n_labels = int(planning_rows.sum() + n_holdout_labels)
     targets = dict.fromkeys([decisions.target_error, *USUAL_TARGETS])
-    return [certify(seen, unseen, target, decisions.confidence, labels) for target in targets]
+    return [certify(training_outcomes, holdout_outcomes, target, decisions.confidence, n_labels) for target in targets]
 
 
 def independent_rows(holdout: Rows, audited_only: bool) -> Mask:
-    """A random sample of the traffic, with one row to a group.
+    """Return a mask of rows that are an independent random sample of the traffic, with at most one from each group.
 
-    Weighted rows are thinned in proportion to their weights, since an exact test cannot weigh them.
+    An exact binomial test cannot use weights, so each row is instead kept with a chance in proportion to its weight.
     """
     frame = holdout.frame
-    draw = uniform(frame["example_id"] + "/" + frame["answer_index"].cast(pl.String), "certify")
-    share = pl.col("weight").fill_null(1) / pl.col("weight").fill_null(1).max()
-    eligible = pl.col("audited").fill_null(False) if audited_only else pl.col("draw") < share
-    turn = pl.when("eligible").then(pl.col("draw") / (1 if audited_only else share)).rank("ordinal").over("group_id")
-    marked = frame.with_columns(draw=draw).with_columns(eligible=eligible)
-    return marked.select((turn == 1).fill_null(False)).to_series().to_numpy()
+    row_ids = frame["example_id"] + "/" + frame["answer_index"].cast(pl.String)
+    draw = pl.col("draw")
+    if audited_only:
+        is_eligible = pl.col("audited").fill_null(False)
+        priority = draw
+    else:
+        weight = pl.col("weight").fill_null(1)
+        keep_chance = weight / weight.max()
+        is_eligible = draw < keep_chance
+        priority = draw / keep_chance  # uniform again among the eligible rows
+    frame = frame.with_columns(draw=uniform(row_ids, "certify")).with_columns(eligible=is_eligible)
+    rank_in_group = pl.when("eligible").then(priority).rank("ordinal").over("group_id")
+    return frame.select((rank_in_group == 1).fill_null(False)).to_series().to_numpy()
 
 
 def certify(training: Outcomes, holdout: Outcomes, target: float, confidence: float, labels: int) -> Certificate:
-    """The training rows' out-of-fold probabilities fix the order of the tests, before a holdout label is seen.
+    """Return the loosest threshold that passes on the holdout rows, or a certificate that says why none does.
 
-    They start where success is likeliest, loosen step by step, and stop at the first failure. `labels` is how
-    many it took to get this holdout.
+    The order of the tests is fixed from the training rows alone, before any holdout label is seen. The tests start
+    at the threshold that is most likely to pass, loosen it step by step, and stop at the first failure. `labels` is
+    the total number of labels that gave this holdout, and is used to estimate how many more are needed.
     """
-    size = len(holdout.correct)
-    thresholds, coverage, risk = _plan(training)
-    # At the start there must be rows enough to pass with no error at all.
-    enough = coverage * size >= np.log1p(-confidence) / np.log1p(-target)
-    promise = np.where(enough, (target - risk) * np.sqrt(coverage), -np.inf)
-    start = int(np.argmax(promise)) if enough.any() else len(thresholds)
-    accepted, wrong = (
-        holdout.above(thresholds[start:], each) for each in (np.ones(size), (~holdout.correct).astype(float))
-    )
-    passes = int(np.cumprod(binom.cdf(wrong, accepted, target) <= 1 - confidence).sum())
-    known = {"target_error": target, "confidence": confidence, "n": size}
-    if passes:
-        last = passes - 1
-        found = {"threshold": thresholds[start + last], "observed_error": wrong[last] / accepted[last]}
-        return Certificate(**known, **found, coverage=accepted[last] / size)
-    if (needed := _rows_needed(coverage, risk, target, confidence)) is None:
-        reason = "so far even the surest answers are wrong more often than that, so it takes better scores first"
-        return Certificate(**known, reason=reason)
-    missing = max(needed - size, size / 4) * (labels / size if size else 1)
-    rounded = int(float(f"{missing:.2g}"))
-    return Certificate(**known, labels_missing=rounded, reason=f"it takes about {rounded:,} more labels")
+    n_holdout = len(holdout.correct)
+    thresholds, coverage, risk = _candidate_thresholds(training)
+    # Even with no error at all, a test on n rows only passes if (1 - target) ** n <= 1 - confidence.
+    min_accepted = np.log1p(-confidence) / np.log1p(-target)
+    can_pass = coverage * n_holdout >= min_accepted
+    # This is proportional to the test's expected z-score.
+    expected_margin = np.where(can_pass, (target - risk) * np.sqrt(coverage), -np.inf)
+    start = int(np.argmax(expected_margin)) if can_pass.any() else len(thresholds)
+    tested = thresholds[start:]
+
+    n_accepted = holdout.sum_accepted(tested, np.ones(n_holdout))
+    n_wrong = holdout.sum_accepted(tested, (~holdout.correct).astype(float))
+    p_values = binom.cdf(n_wrong, n_accepted, target)
+    n_passed = int(np.cumprod(p_values <= 1 - confidence).sum())  # the tests before the first failure
+    certificate = partial(Certificate, target_error=target, confidence=confidence, n=n_holdout)
+    if n_passed:
+        last = n_passed - 1
+        return certificate(
+            threshold=tested[last],
+            observed_error=n_wrong[last] / n_accepted[last],
+            coverage=n_accepted[last] / n_holdout,
+        )
+
+    rows_needed = _holdout_rows_needed(coverage, risk, target, confidence)
+    if rows_needed is None:
+        return certificate(
+            reason="so far even the surest answers are wrong more often than that, so it takes better scores first"
+        )
+    # The estimate may say that the holdout was large enough. It failed all the same, so ask for a quarter more.
+    rows_missing = max(rows_needed - n_holdout, n_holdout / 4)
+    labels_per_holdout_row = labels / n_holdout if n_holdout else 1
+    labels_missing = int(float(f"{rows_missing * labels_per_holdout_row:.2g}"))  # two significant figures
+    return certificate(labels_missing=labels_missing, reason=f"it takes about {labels_missing:,} more labels")
 
 
-def _plan(training: Outcomes) -> tuple[Floats, Floats, Floats]:
-    """Thresholds from the strictest, and the coverage and error to expect at each."""
-    ranked = np.sort(training.probabilities[training.probabilities != NEVER])[::-1]
-    places = np.linspace(min(FEWEST_TO_PLAN_ON, len(ranked)) - 1, len(ranked) - 1, STEPS).astype(int)
-    thresholds = np.unique(ranked[places])[::-1] if len(ranked) else ranked
-    # Halfway between the errors seen, which are noisy, and those predicted, which may be off.
+def _candidate_thresholds(training: Outcomes) -> tuple[Floats, Floats, Floats]:
+    """Return the thresholds to try, strictest first, with the coverage and the risk to expect at each."""
+    descending = np.sort(training.probabilities[training.probabilities != ALWAYS_ESCALATED])[::-1]
+    n_rows = len(descending)
+    indices = np.linspace(min(MIN_ACCEPTED_ROWS, n_rows) - 1, n_rows - 1, N_THRESHOLDS).astype(int)
+    thresholds = np.unique(descending[indices])[::-1] if n_rows else descending
+    # Average the observed errors, which are noisy, with the predicted ones, which may be miscalibrated.
     errors = 1 - (training.correct + training.probabilities) / 2
-    accepted = training.above(thresholds, training.weights)
-    return (
-        thresholds,
-        accepted / training.weights.sum(),
-        training.above(thresholds, training.weights * errors) / accepted,
-    )
+    accepted_weight = training.sum_accepted(thresholds, training.weights)
+    coverage = accepted_weight / training.weights.sum()
+    risk = training.sum_accepted(thresholds, training.weights * errors) / accepted_weight
+    return thresholds, coverage, risk
 
 
-def _rows_needed(coverage: Floats, risk: Floats, target: float, confidence: float) -> float | None:
-    hopeful = risk < target
-    if not hopeful.any():
+def _holdout_rows_needed(coverage: Floats, risk: Floats, target: float, confidence: float) -> float | None:
+    """Estimate the smallest holdout on which some threshold would pass, or return None if every risk is too high.
+
+    This is the usual sample size of a one-sided test of a proportion, by the normal approximation.
+    """
+    is_feasible = risk < target
+    if not is_feasible.any():
         return None
-    coverage, risk = coverage[hopeful], risk[hopeful]
+    coverage = coverage[is_feasible]
+    risk = risk[is_feasible]
     spread = norm.ppf(confidence) * np.sqrt(target * (1 - target)) + norm.ppf(POWER) * np.sqrt(risk * (1 - risk))
-    return float(((spread / (target - risk)) ** 2 / coverage).min())
+    accepted_rows_needed = (spread / (target - risk)) ** 2
+    return float((accepted_rows_needed / coverage).min())

@@ -1,13 +1,19 @@
-"""A training job is a folder. These are its files, and what it is asked to do."""
+"""The files in a training job's folder, and the `Plan` that holds its settings."""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-PLAN, ROWS = "plan.json", "rows.parquet"  # given. A row has `tokens`, `correct` and `is_validation`
-CHECKPOINT = "checkpoint.safetensors"  # while it runs
-ADAPTER, RESULT = "adapter", "result.json"  # in the end
+# The job's inputs.
+PLAN = "plan.json"
+ROWS = "rows.parquet"  # with the columns `tokens`, `correct` and `is_validation`
+# This exists only while the job is unfinished.
+CHECKPOINT = "checkpoint.safetensors"
+# The job's outputs.
+ADAPTER = "adapter"
+RESULT = "result.json"
+
 OUT_OF_MEMORY = (
     "Training ran out of memory. Under doubt, lower batch_size, layers or cache_gb, turn on gradient_checkpointing, "
     "or set precision to 4bit."
@@ -16,12 +22,15 @@ OUT_OF_MEMORY = (
 
 @dataclass(frozen=True)
 class Plan:
-    """From `objective` on, these are the `doubt` settings, which docs/configuration.md explains."""
+    """The settings of one training job.
+
+    The fields from `objective` on are the `doubt` settings, which docs/configuration.md explains.
+    """
 
     model: str
     revision: str | None
     options: dict[str, Any]
-    action_tokens: list[list[int]]  # how 0 to 10 are written
+    action_tokens: list[list[int]]  # the token ids of each number from 0 to 10
     reward_scale: float
     objective: Literal["ppo", "exact"]
     seed: int

@@ -1,4 +1,4 @@
-"""Where training stands, and its checkpoint: one safetensors file, so nothing is pickled."""
+"""The state of a training run, and its checkpoint. That is one safetensors file, so nothing is pickled."""
 
 import json
 from dataclasses import dataclass, field
@@ -17,7 +17,9 @@ Step = dict[str, Any]  # a row of `ppo_steps`
 
 @dataclass
 class Progress:
-    weights: dict[str, nn.Parameter]
+    """Everything needed to resume training, and the best weights so far."""
+
+    weights: dict[str, nn.Parameter]  # the trainable ones
     optimizer: torch.optim.Optimizer
     kl_weight: float
     steps: list[Step] = field(default_factory=list)
@@ -25,22 +27,24 @@ class Progress:
 
     @property
     def best(self) -> Step:
-        """By the Brier score of the stated confidence, which asks for both calibration and discrimination."""
-        return min(
-            (step for step in self.steps if "validation_brier" in step), key=lambda step: step["validation_brier"]
-        )
+        """The validated step with the lowest Brier score, which rewards both calibration and discrimination."""
+        validated = [step for step in self.steps if "validation_brier" in step]
+        return min(validated, key=lambda step: step["validation_brier"])
 
     def record(self, step: Step) -> None:
+        """Log a step, and keep a copy of the weights if it is the best so far."""
         self.steps.append(step)
         if "validation_brier" in step and self.best is step:
             self.best_weights = {name: weight.detach().clone() for name, weight in self.weights.items()}
 
     @torch.no_grad()
     def take_best(self) -> None:
+        """Load the best step's weights into the policy."""
         for name, weight in self.weights.items():
             weight.copy_(self.best_weights[name])
 
     def save(self, path: Path) -> None:
+        """Write the checkpoint. Its tensors are named `now/<weight>`, `best/<weight>` and `<Adam's state>/<weight>`."""
         tensors: dict[str, Tensor] = {}
         for name, weight in self.weights.items():
             parts = {"now": weight, "best": self.best_weights[name], **self.optimizer.state.get(weight, {})}
@@ -50,14 +54,16 @@ class Progress:
 
     @torch.no_grad()
     def restore(self, path: Path) -> None:
+        """Load a checkpoint that `save` wrote."""
         with safe_open(path, "pt") as file:
             self.kl_weight, self.steps = json.loads(file.metadata()["state"])
             saved: dict[str, dict[str, Tensor]] = {name: {} for name in self.weights}
-            for key in file.keys():  # noqa: SIM118  # it is no dict
+            for key in file.keys():  # noqa: SIM118  # it is not a dict
                 part, name = key.split("/")
                 saved[name][part] = file.get_tensor(key)
         for name, weight in self.weights.items():
             weight.copy_(saved[name].pop("now"))
             self.best_weights[name] = saved[name].pop("best")
-        state = {at: parts for at, parts in enumerate(saved.values()) if parts}
-        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})
+        # What remains is Adam's state, which it keys by each weight's index.
+        optimizer_state = {index: parts for index, parts in enumerate(saved.values()) if parts}
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": optimizer_state})

@@ -1,4 +1,4 @@
-"""The rows of `arrivals`: what is new, changed or gone since the last run, and which labels are held."""
+"""Compute the table `arrivals`: which answers are new, changed or removed since the last run, and which are held."""
 
 import numpy as np
 import polars as pl
@@ -6,7 +6,7 @@ import polars as pl
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.rows import HELD, LABELLED, Rows
 from calibrant.config import Recency
-from calibrant.monitoring.holding import hold_suspects
+from calibrant.monitoring.holding import hold_suspect_labels
 from calibrant.monitoring.recency import usable_rows
 from calibrant.tables import ANSWER_KEY, ARRIVALS, NUMBER
 
@@ -14,63 +14,76 @@ PRESENT = pl.col("change") != "removed"
 
 
 def last_night(arrivals: pl.DataFrame) -> int:
-    return int(
-        arrivals.select(pl.max_horizontal("night", "label_night", "held_since", "rejudged_night").max()).item() or 0
-    )
+    """Return the number of the latest night on which anything changed, or 0 if the table is empty."""
+    latest = pl.max_horizontal("night", "label_night", "held_since", "rejudged_night").max()
+    return int(arrivals.select(latest).item() or 0)
 
 
 def record_arrivals(
     rows: Rows, earlier: pl.DataFrame, champion: CalibratorVersion | None, is_stale: bool, recency: Recency, night: int
 ) -> pl.DataFrame:
-    """`earlier` is the table as it stood, and `night` the one after its last.
+    """Return the table `arrivals`, brought up to date with the present rows.
 
-    Given its own result, this changes nothing.
+    `earlier` is the table from the last run, and `night` is one more than its last night. This is idempotent: given
+    its own result and the same rows, it changes nothing.
     """
-    ledger = _compare(rows, earlier, night)
-    fresh = ledger.select((pl.col("night") == night) | pl.col("label_night").eq_missing(night)).to_series().to_numpy()
-    foreseen = np.full(len(rows), np.nan)
-    if champion:
-        foreseen[fresh] = champion.held_out_probabilities(rows.where(fresh))
-    probability = pl.lit(pl.Series(foreseen, dtype=NUMBER, nan_to_null=True))
-    ledger = ledger.with_columns(
-        first_probability=pl.when(night=night).then(probability).otherwise("first_probability"),
-        label_probability=pl.when(label_night=night)
-        .then(pl.when(LABELLED).then(probability))
-        .otherwise("label_probability"),
-    )
-    # The champion of another model or prompt cannot tell how these labels should look.
+    arrivals = _find_changes(rows, earlier, night)
+    arrivals = _add_champion_probabilities(arrivals, rows, champion, night)
+    # A champion that was fitted on another model or prompt cannot tell how these labels should look.
     if champion and not is_stale:
-        in_reach = usable_rows(rows, ledger.filter(HELD), recency).training
-        ledger = hold_suspects(ledger, rows, in_reach.frame, champion, night)
-    gone = earlier.join(ledger, on=ANSWER_KEY, how="anti").with_columns(
+        next_training = usable_rows(rows, arrivals.filter(HELD), recency).training
+        arrivals = hold_suspect_labels(arrivals, rows, next_training.frame, champion, night)
+    removed = earlier.join(arrivals, on=ANSWER_KEY, how="anti").with_columns(
         night=pl.when(PRESENT).then(night).otherwise("night"), change=pl.lit("removed"), held_since=None, reason=None
     )
-    return pl.concat(map(ARRIVALS.conform, (ledger, gone)))
+    return pl.concat([ARRIVALS.conform(arrivals), ARRIVALS.conform(removed)])
 
 
 def summary(arrivals: pl.DataFrame) -> str | None:
-    """The last night in a sentence. The first has nothing to be compared with."""
-    if (night := last_night(arrivals)) < 2:
+    """Describe the last night's changes in a sentence. Return None for the first night, when everything is new."""
+    night = last_night(arrivals)
+    if night < 2:
         return None
-    rows = arrivals.filter(night=night)["change"]
-    counts = ", ".join(f"{(rows == change).sum():,} {change}" for change in ("new", "changed", "removed"))
-    labels = arrivals.filter(PRESENT, LABELLED, label_night=night).height
-    rejudged = arrivals.filter(rejudged_night=night).height
-    also = f" {rejudged:,} earlier answers were read or judged differently." if rejudged else ""
-    return f"Night {night}: {counts} answers, and {labels:,} new or corrected labels.{also}"
+    changes = arrivals.filter(night=night)["change"]
+    counts = ", ".join(f"{(changes == change).sum():,} {change}" for change in ("new", "changed", "removed"))
+    n_labels = arrivals.filter(PRESENT, LABELLED, label_night=night).height
+    text = f"Night {night}: {counts} answers, and {n_labels:,} new or corrected labels."
+    if n_rejudged := arrivals.filter(rejudged_night=night).height:
+        text += f" {n_rejudged:,} earlier answers were read or judged differently."
+    return text
 
 
-def _compare(rows: Rows, earlier: pl.DataFrame, night: int) -> pl.DataFrame:
-    """A line for each row, in their order."""
-    now = rows.frame.select(*ANSWER_KEY, "correct").with_columns(rows.signatures)
-    both = now.join(earlier.filter(PRESENT), on=ANSWER_KEY, how="left", suffix="_before", maintain_order="left")
-    is_new, same = pl.col("night").is_null(), pl.col("signature").eq_missing(pl.col("signature_before"))
+def _find_changes(rows: Rows, earlier: pl.DataFrame, night: int) -> pl.DataFrame:
+    """Return one line for each row, in their order, with the nights on which its answer and its label last changed."""
+    current = rows.frame.select(*ANSWER_KEY, "correct").with_columns(rows.signatures)
+    joined = current.join(earlier.filter(PRESENT), on=ANSWER_KEY, how="left", suffix="_before", maintain_order="left")
+    is_new = pl.col("night").is_null()
+    same_answer = pl.col("signature").eq_missing(pl.col("signature_before"))
     same_label = pl.col("correct").eq_missing(pl.col("correct_before"))
-    return both.with_columns(
-        change=pl.when(is_new).then(pl.lit("new")).when(same).then("change").otherwise(pl.lit("changed")),
-        night=pl.when(same).then("night").otherwise(night),
-        label_night=pl.when(same_label & (same | ~LABELLED)).then("label_night").otherwise(night),
-        corrected=same & pl.when(same_label).then("corrected").otherwise(pl.col("correct_before").is_not_null()),
+    had_label = pl.col("correct_before").is_not_null()
+    return joined.with_columns(
+        change=pl.when(is_new).then(pl.lit("new")).when(same_answer).then("change").otherwise(pl.lit("changed")),
+        night=pl.when(same_answer).then("night").otherwise(night),
+        # The label of a changed answer counts as new, even if its value is the same.
+        label_night=pl.when(same_label & (same_answer | ~LABELLED)).then("label_night").otherwise(night),
+        corrected=same_answer & pl.when(same_label).then("corrected").otherwise(had_label),
         held_since=pl.when(LABELLED).then("held_since"),
         reason=pl.when(LABELLED).then("reason"),
+    )
+
+
+def _add_champion_probabilities(
+    arrivals: pl.DataFrame, rows: Rows, champion: CalibratorVersion | None, night: int
+) -> pl.DataFrame:
+    """Record the champion's probability for each answer or label that arrived tonight, before it can learn from it."""
+    arrived_tonight = (pl.col("night") == night) | pl.col("label_night").eq_missing(night)
+    is_fresh = arrivals.select(arrived_tonight).to_series().to_numpy()
+    probabilities = np.full(len(rows), np.nan)
+    if champion:
+        probabilities[is_fresh] = champion.held_out_probabilities(rows.where(is_fresh))
+    probability = pl.lit(pl.Series(probabilities, dtype=NUMBER, nan_to_null=True))
+    probability_if_labelled = pl.when(LABELLED).then(probability)
+    return arrivals.with_columns(
+        first_probability=pl.when(night=night).then(probability).otherwise("first_probability"),
+        label_probability=pl.when(label_night=night).then(probability_if_labelled).otherwise("label_probability"),
     )

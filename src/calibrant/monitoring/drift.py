@@ -1,4 +1,7 @@
-"""The rows of `drift`. It only reports: no fit or choice reads it, so it may use test rows too."""
+"""Compute the table `drift`: whether new rows differ from earlier ones in questions, scores, accuracy or calibration.
+
+It only reports. No fit or choice reads it, so it may use test rows too.
+"""
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -16,72 +19,110 @@ from calibrant.monitoring.arrivals import last_night
 from calibrant.monitoring.shifts import Shift
 from calibrant.tables import ANSWER_KEY, DRIFT
 
-FEWEST_ROWS, MOST_ROWS = 30, 5000
+# On each side of a comparison.
+MIN_ROWS = 30
+MAX_ROWS = 5000
 LABELS = "labels"
-Places = NDArray[Any]
+CALIBRATION = "calibration"
+
+Indices = NDArray[Any]  # of rows
+ShiftTest = Callable[[Indices, Indices], Shift]  # compares new rows with earlier ones
 
 
-class Signal(NamedTuple):
-    name: str
-    nights: pl.Expr  # on which each row's value came; null where it has none
-    test: Callable[[Places, Places], Shift]  # of new rows and earlier ones
+class Monitor(NamedTuple):
+    """One quantity that is watched for drift."""
+
+    name: str  # its `signal` in the table
+    night: pl.Expr  # the night on which each row's value arrived, or null if the row has none
+    test: ShiftTest
 
 
 def measure_drift(rows: Rows, arrivals: pl.DataFrame, earlier: pl.DataFrame, false_alarm_rate: float) -> pl.DataFrame:
-    """`earlier` is the table as it stood. A night is measured once, and its rows never change."""
+    """Return the table `drift`, which is `earlier` with the last night's results appended.
+
+    A night is measured only once, and its results never change.
+    """
     night = last_night(arrivals)
     if night < 2 or night in earlier["night"]:
         return earlier
-    ledger = rows.frame.select(*ANSWER_KEY, "group_id", pl.col(f"^{SCORE_PREFIX}.*$"))
-    ledger = ledger.join(arrivals, on=ANSWER_KEY, how="left", maintain_order="left")
-    ledger = ledger.with_row_index("place").sort(uniform(ledger["group_id"], "drift"), "place")
-    signals = list(_signals(rows, ledger.sort("place")))
-    found = [_measure(signal, ledger, earlier, false_alarm_rate / len(signals)) for signal in signals]
-    lines = [{"night": night, "checked_at": datetime.now(UTC), **line} for line in (*found, _labels(arrivals, night))]
-    return earlier.vstack(pl.DataFrame(lines, DRIFT.schema))
+    frame = rows.frame.select(*ANSWER_KEY, "group_id", pl.col(f"^{SCORE_PREFIX}.*$"))
+    frame = frame.join(arrivals, on=ANSWER_KEY, how="left", maintain_order="left").with_row_index("index")
+    monitors = list(_monitors(rows, frame))
+    shuffled = frame.sort(uniform(frame["group_id"], "drift"), "index")  # so that its first rows are a random sample
+    significance_level = false_alarm_rate / len(monitors)  # Bonferroni's correction
+    results = [_run_monitor(monitor, shuffled, earlier, significance_level) for monitor in monitors]
+    results.append(_report_held_labels(arrivals, night))
+    new_rows = [{"night": night, "checked_at": datetime.now(UTC), **result} for result in results]
+    return earlier.vstack(pl.DataFrame(new_rows, DRIFT.schema))
 
 
-def _signals(rows: Rows, ledger: pl.DataFrame) -> Iterator[Signal]:
-    def two_sample(test: Callable[[Any, Any], Shift], values: NDArray[Any]) -> Callable[[Places, Places], Shift]:
-        return lambda new, before: test(values[new], values[before])
+def _monitors(rows: Rows, frame: pl.DataFrame) -> Iterator[Monitor]:
+    """Yield the monitors for these rows. `frame` has their columns from `arrivals`, in the same order."""
+    # Corrections are not a random sample of the labels, and held labels say nothing about the model.
+    label_night = pl.when(LABELLED & ~HELD & ~pl.col("corrected")).then("label_night")
+    correct: Mask = frame["correct"].fill_null(False).to_numpy()
+    probabilities = frame["label_probability"].to_numpy()
 
-    # Corrections are no random sample of the labels, and held ones say nothing of the model.
-    labelled = pl.when(LABELLED & ~HELD & ~pl.col("corrected")).then("label_night")
-    correct: Mask = ledger["correct"].fill_null(False).to_numpy()
-    probabilities = ledger["label_probability"].to_numpy()
-    yield Signal("questions", pl.col("night"), two_sample(shifts.of_questions, rows.vectors))
-    for name in (SCORE_PREFIX + method for method in rows.methods):
-        scored = pl.when(pl.col(name).is_not_null()).then("night")
-        yield Signal(name, scored, two_sample(shifts.of_score, rows.number(name)))
-    yield Signal("accuracy", labelled, two_sample(shifts.of_accuracy, correct))
-    foreseen = pl.when(pl.col("label_probability").is_not_null()).then(labelled)
-    yield Signal("calibration", foreseen, lambda new, _: shifts.of_calibration(probabilities[new], correct[new]))
+    def two_sample(test: Callable[[Any, Any], Shift], values: NDArray[Any]) -> ShiftTest:
+        return lambda new, baseline: test(values[new], values[baseline])
 
+    def calibration_test(new: Indices, _baseline: Indices) -> Shift:
+        return shifts.calibration_shift(probabilities[new], correct[new])
 
-def _measure(signal: Signal, ledger: pl.DataFrame, earlier: pl.DataFrame, level: float) -> dict[str, Any]:
-    """Rows gather until there are enough. They are compared with those since the last alarm: a change rings once."""
-
-    def arrived(first: int, last: float) -> Places:
-        rows = ledger.filter(signal.nights.is_between(first, last))
-        return rows.filter(pl.col("group_id").is_first_distinct()).head(MOST_ROWS)["place"].to_numpy()
-
-    measured = max(earlier.drop_nulls("statistic").filter(signal=signal.name)["night"], default=1)
-    alarms = earlier.filter("alarm", pl.col("signal").is_in([LABELS, "calibration"]).not_())["night"]
-    new = arrived(measured + 1, np.inf)
-    # Where too few rows have come since an alarm, or they have all been replaced, the comparison reaches further back.
-    spans = (arrived(start, measured) for start in [*alarms.unique().sort(descending=True), 1])
-    before = next((span for span in spans if len(span) >= FEWEST_ROWS), new[:0])
-    line = {"signal": signal.name, "n": len(new), "alarm": False}
-    if len(new) < FEWEST_ROWS:
-        return line | {"detail": f"{len(new)} new rows wait until there are {FEWEST_ROWS}"}
-    if not len(before) and signal.name != "calibration":
-        return line | {"detail": "there are too few earlier rows to compare with", "statistic": 0}
-    shift = signal.test(new, before)
-    return line | shift._asdict() | {"alarm": bool(shift.is_large and shift.p_value < level)}
+    yield Monitor("questions", pl.col("night"), two_sample(shifts.question_shift, rows.vectors))
+    for method in rows.methods:
+        name = SCORE_PREFIX + method
+        score_night = pl.when(pl.col(name).is_not_null()).then("night")
+        yield Monitor(name, score_night, two_sample(shifts.score_shift, rows.number(name)))
+    yield Monitor("accuracy", label_night, two_sample(shifts.accuracy_shift, correct))
+    predicted_label_night = pl.when(pl.col("label_probability").is_not_null()).then(label_night)
+    yield Monitor(CALIBRATION, predicted_label_night, calibration_test)
 
 
-def _labels(arrivals: pl.DataFrame, night: int) -> dict[str, Any]:
-    new, held = arrivals.filter(LABELLED, label_night=night), arrivals.filter(held_since=night)
+def _run_monitor(
+    monitor: Monitor, frame: pl.DataFrame, earlier: pl.DataFrame, significance_level: float
+) -> dict[str, Any]:
+    """Test the rows that arrived since this monitor's last test, and return its line of `drift`.
+
+    New rows accumulate over nights until there are enough to test.
+    """
+    tested_nights = earlier.drop_nulls("statistic").filter(signal=monitor.name)["night"]
+    last_tested = max(tested_nights, default=1)
+    new = _arrived_between(monitor, frame, last_tested + 1, np.inf)
+    result = {"signal": monitor.name, "n": len(new), "alarm": False}
+    if len(new) < MIN_ROWS:
+        return result | {"detail": f"{len(new)} new rows wait until there are {MIN_ROWS}"}
+    baseline = _baseline_rows(monitor, frame, earlier, last_tested)
+    if not len(baseline) and monitor.name != CALIBRATION:  # calibration is tested on the new rows alone
+        return result | {"detail": "there are too few earlier rows to compare with", "statistic": 0}
+    shift = monitor.test(new, baseline)
+    return result | shift._asdict() | {"alarm": bool(shift.is_large and shift.p_value < significance_level)}
+
+
+def _baseline_rows(monitor: Monitor, frame: pl.DataFrame, earlier: pl.DataFrame, last_tested: int) -> Indices:
+    """Return the earlier rows to compare with, or none if there are too few.
+
+    The baseline starts at the last alarm about the data, so that a lasting change raises only one alarm. If too few
+    rows have arrived since then, or they have been replaced, it starts at the alarm before that, and so on.
+    """
+    alarm_nights = earlier.filter("alarm", ~pl.col("signal").is_in([LABELS, CALIBRATION]))["night"]
+    for first_night in [*alarm_nights.unique().sort(descending=True), 1]:
+        baseline = _arrived_between(monitor, frame, first_night, last_tested)
+        if len(baseline) >= MIN_ROWS:
+            return baseline
+    return np.empty(0, int)
+
+
+def _arrived_between(monitor: Monitor, frame: pl.DataFrame, first_night: int, final_night: float) -> Indices:
+    """Return the rows whose value arrived on these nights, with one from each group so that they are independent."""
+    arrived = frame.filter(monitor.night.is_between(first_night, final_night))
+    return arrived.filter(pl.col("group_id").is_first_distinct()).head(MAX_ROWS)["index"].to_numpy()
+
+
+def _report_held_labels(arrivals: pl.DataFrame, night: int) -> dict[str, Any]:
+    """Return the line of `drift` that gives the share of tonight's labels that were held."""
+    new = arrivals.filter(LABELLED, label_night=night)
+    held = arrivals.filter(held_since=night)
     return {
         "signal": LABELS,
         "statistic": min(held.height / max(new.height, 1), 1),

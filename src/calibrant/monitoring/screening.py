@@ -1,51 +1,67 @@
-"""Whether a batch of labels looks inverted or random to the champion.
+"""Test whether a batch of labels looks inverted or random, given the champion's probabilities for its rows.
 
-A model that has really got worse is wrong more often, but still more often where the champion doubted it.
-So each story is free to move the accuracy, and they differ in how the labels follow the probabilities.
+The test is a likelihood ratio between hypotheses under which the labels are sound and ones under which they are faulty.
+A model that has really got worse is wrong more often, but its mistakes still fall mostly where the champion doubted
+it. So every hypothesis is free to fit the overall accuracy, and they differ in how the labels follow the probabilities.
 """
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from calibrant.calibration.classifiers import Floats, logit, losses
+from calibrant.calibration.classifiers import Floats, log_losses, logit
 from calibrant.calibration.rows import Mask
 from calibrant.metrics.formulas import values
 
 MIN_LABELS = 10
-STRONG_EVIDENCE = 3.0  # in nats: the labels are 20 times as likely under one story as under the other
-BLUNTED = 0.6  # what may be left of the champion's sharpness after an honest change, such as a new model
-SHIFTS = (-12, 12)
+STRONG_EVIDENCE = 3.0  # a log-likelihood ratio: the labels are 20 times as likely under one hypothesis as under another
+DAMPING = 0.6  # the factor by which the champion's logits may shrink after an honest change, such as a new model
+INTERCEPT_BOUNDS = (-12, 12)
 
 
-def suspicion(probabilities: Floats, correct: Mask) -> str | None:
-    """What is wrong with the labels, if the evidence is strong."""
-    if len(correct) < MIN_LABELS:
+def diagnose_labels(probabilities: Floats, correct: Mask) -> str | None:
+    """Return what is wrong with the labels, as the end of a sentence, or None if there is no strong evidence."""
+    if len(correct) < MIN_LABELS or correct.min() == correct.max():
         return None
-    faults = _faults(probabilities, correct)
-    likeliest = min(faults, key=faults.__getitem__)
-    if _sound(probabilities, correct) - faults[likeliest] < STRONG_EVIDENCE or correct.min() == correct.max():
+    fault_losses = _losses_if_faulty(probabilities, correct)
+    fault = min(fault_losses, key=lambda name: fault_losses[name])
+    evidence = _loss_if_sound(probabilities, correct) - fault_losses[fault]
+    if evidence < STRONG_EVIDENCE:
         return None
-    return f"look {likeliest} to the champion (AUROC {values(probabilities, correct)['auroc']:.2f})"
+    return f"look {fault} to the champion (AUROC {values(probabilities, correct)['auroc']:.2f})"
 
 
-def looks_sound(probabilities: Floats, correct: Mask, evidence: float = 0) -> bool:
-    """More than the lack of suspicion: the labels follow the probabilities."""
-    return (
-        bool(len(correct)) and min(_faults(probabilities, correct).values()) - _sound(probabilities, correct) > evidence
-    )
+def looks_sound(probabilities: Floats, correct: Mask, min_evidence: float = 0) -> bool:
+    """Return whether the labels follow the probabilities. A mere lack of evidence for a fault is not enough."""
+    if not len(correct):
+        return False
+    loss_if_faulty = min(_losses_if_faulty(probabilities, correct).values())
+    return loss_if_faulty - _loss_if_sound(probabilities, correct) > min_evidence
 
 
-def _sound(probabilities: Floats, correct: Mask) -> float:
-    """The least loss if the odds have shifted, or if right answers have turned wrong at random."""
-    thinned = probabilities * min(correct.mean() / probabilities.mean(), 1)
-    shifted = (_shifted_loss(sharpness * logit(probabilities), correct) for sharpness in (1, BLUNTED))
-    return min(*shifted, float(losses(logit(thinned), correct).sum()))
+def _loss_if_sound(probabilities: Floats, correct: Mask) -> float:
+    """Return the least total log loss among three hypotheses under which the labels are sound.
 
-
-def _faults(probabilities: Floats, correct: Mask) -> dict[str, float]:
+    They are that the odds have shifted, that the odds have shifted and the logits are damped, and that some right
+    answers have turned wrong at random.
+    """
     logits = logit(probabilities)
-    return {"random": _shifted_loss(0 * logits, correct), "inverted": _shifted_loss(-BLUNTED * logits, correct)}
+    shifted = _loss_with_best_intercept(logits, correct)
+    damped = _loss_with_best_intercept(DAMPING * logits, correct)
+    share_still_right = min(correct.mean() / probabilities.mean(), 1)
+    thinned = float(log_losses(logit(probabilities * share_still_right), correct).sum())
+    return min(shifted, damped, thinned)
 
 
-def _shifted_loss(logits: Floats, correct: Mask) -> float:
-    return float(minimize_scalar(lambda shift: np.sum(losses(logits + shift, correct)), bounds=SHIFTS).fun)
+def _losses_if_faulty(probabilities: Floats, correct: Mask) -> dict[str, float]:
+    """Return the total log loss if the labels are unrelated to the probabilities, and if they are inverted."""
+    logits = logit(probabilities)
+    return {
+        "random": _loss_with_best_intercept(np.zeros_like(logits), correct),
+        "inverted": _loss_with_best_intercept(-DAMPING * logits, correct),
+    }
+
+
+def _loss_with_best_intercept(logits: Floats, correct: Mask) -> float:
+    """Return the total log loss after adding the constant to the logits that minimises it."""
+    best = minimize_scalar(lambda intercept: np.sum(log_losses(logits + intercept, correct)), bounds=INTERCEPT_BOUNDS)
+    return float(best.fun)

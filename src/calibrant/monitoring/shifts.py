@@ -1,4 +1,4 @@
-"""Tests of whether new rows are unlike earlier ones."""
+"""Statistical tests of whether new rows differ from a baseline of earlier rows."""
 
 from typing import Any, NamedTuple
 
@@ -10,46 +10,69 @@ from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.rows import Mask
 from calibrant.metrics.formulas import BINS, values
 
+# Among many rows, even a shift that matters to nobody is significant. So an alarm also needs an effect of this size.
+MIN_AUROC = 0.6
+MIN_KS_DISTANCE = 0.1
+MIN_ACCURACY_CHANGE = 0.05
+MIN_ECE = 0.05
+
+MIN_ROWS_PER_BIN = 30
+
 
 class Shift(NamedTuple):
+    """The result of one test."""
+
     statistic: float
     p_value: float
-    is_large: bool  # among many rows, even a shift that matters to nobody is beyond chance
+    is_large: bool  # whether the effect is large enough to matter
     detail: str
 
 
-def of_questions(new: NDArray[Any], before: NDArray[Any]) -> Shift:
-    """Half of the rows find the direction in which the questions have moved, and the other half test it."""
-    direction = new[::2].mean(0) - before[::2].mean(0)
-    ours, theirs = ((vectors[1::2] @ direction).round(6) for vectors in (new, before))  # so that twins tie
-    test = stats.mannwhitneyu(ours, theirs, alternative="greater")
-    auroc = test.statistic / (len(ours) * len(theirs))
+def question_shift(new: NDArray[Any], baseline: NDArray[Any]) -> Shift:
+    """Test whether the question embeddings have moved. The statistic is 2 * AUROC - 1.
+
+    Half of the rows estimate the direction in which the mean has moved. The other half are projected onto that
+    direction, and compared by a Mann-Whitney U test.
+    """
+    direction = new[::2].mean(axis=0) - baseline[::2].mean(axis=0)
+    # The rounding makes identical questions tie.
+    new_projected = (new[1::2] @ direction).round(6)
+    baseline_projected = (baseline[1::2] @ direction).round(6)
+    test = stats.mannwhitneyu(new_projected, baseline_projected, alternative="greater")
+    auroc = test.statistic / (len(new_projected) * len(baseline_projected))
     detail = f"new questions can be told from earlier ones with an AUROC of {auroc:.2f}"
-    return Shift(max(2 * auroc - 1, 0), np.nan_to_num(test.pvalue, nan=1), auroc >= 0.6, detail)
+    return Shift(max(2 * auroc - 1, 0), np.nan_to_num(test.pvalue, nan=1), auroc >= MIN_AUROC, detail)
 
 
-def of_score(new: Floats, before: Floats) -> Shift:
-    test = stats.ks_2samp(new, before, method="asymp")
-    detail = f"its mean went from {before.mean():.3g} to {new.mean():.3g} (KS distance {test.statistic:.2f})"
-    return Shift(test.statistic, test.pvalue, test.statistic >= 0.1, detail)
+def score_shift(new: Floats, baseline: Floats) -> Shift:
+    """Test whether a score's distribution has changed, by the two-sample Kolmogorov-Smirnov test."""
+    test = stats.ks_2samp(new, baseline, method="asymp")
+    detail = f"its mean went from {baseline.mean():.3g} to {new.mean():.3g} (KS distance {test.statistic:.2f})"
+    return Shift(test.statistic, test.pvalue, test.statistic >= MIN_KS_DISTANCE, detail)
 
 
-def of_accuracy(new: Mask, before: Mask) -> Shift:
-    change = float(new.mean() - before.mean())
-    test = stats.fisher_exact([[side.sum(), (~side).sum()] for side in (new, before)])
-    return Shift(change, test.pvalue, abs(change) >= 0.05, f"it went from {before.mean():.1%} to {new.mean():.1%}")
+def accuracy_shift(new: Mask, baseline: Mask) -> Shift:
+    """Test whether the share of right answers has changed, by Fisher's exact test."""
+    change = float(new.mean() - baseline.mean())
+    test = stats.fisher_exact([[correct.sum(), (~correct).sum()] for correct in (new, baseline)])
+    detail = f"it went from {baseline.mean():.1%} to {new.mean():.1%}"
+    return Shift(change, test.pvalue, abs(change) >= MIN_ACCURACY_CHANGE, detail)
 
 
-def of_calibration(probabilities: Floats, correct: Mask) -> Shift:
-    """Hosmer and Lemeshow's test, on bins of equal size. The statistic is the ECE."""
-    order = np.lexsort((np.arange(len(correct)), probabilities))
-    bins = np.array_split(order, min(BINS, len(order) // 30) or 1)
-    expected, seen = (np.array([side[each].sum() for each in bins]) for side in (probabilities, correct))
-    # No bin is taken to be surer than one mistake, or the test's approximation would fail.
-    variances = np.array([max((probabilities[each] * (1 - probabilities[each])).sum(), 1) for each in bins])
-    p_value = stats.chi2.sf(((seen - expected) ** 2 / variances).sum(), len(bins))
+def calibration_shift(probabilities: Floats, correct: Mask) -> Shift:
+    """Test whether the probabilities are miscalibrated, by the Hosmer-Lemeshow test. The statistic is the ECE."""
+    order = np.argsort(probabilities, stable=True)
+    n_bins = max(min(BINS, len(order) // MIN_ROWS_PER_BIN), 1)
+    bins = np.array_split(order, n_bins)
+    expected = np.array([probabilities[rows].sum() for rows in bins])
+    observed = np.array([correct[rows].sum() for rows in bins])
+    # Each bin's variance is at least 1, because the chi-squared approximation fails for a nearly certain bin.
+    row_variances = probabilities * (1 - probabilities)
+    variances = np.array([max(row_variances[rows].sum(), 1) for rows in bins])
+    chi_squared = ((observed - expected) ** 2 / variances).sum()
+    p_value = stats.chi2.sf(chi_squared, n_bins)
     ece = values(probabilities, correct)["ece"]
     detail = (
         f"ECE {ece:.3f}: the champion expected {probabilities.mean():.1%} to be right, and {correct.mean():.1%} were"
     )
-    return Shift(ece, p_value, ece >= 0.05, detail)
+    return Shift(ece, p_value, ece >= MIN_ECE, detail)
