@@ -11,6 +11,7 @@ from sklearn.linear_model import Ridge
 from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.folds import FittedSignal, Folds, cross_fit, same_for_all_folds
 from calibrant.calibration.neighbors import Reference
+from calibrant.calibration.numerals import detect_thousands_mark, parse_numbers
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.signals import LinearProbe, Neighborhoods, NumericSignal, ShapeSignal
 from calibrant.calibration.terms import HashedTfidf, Tokenization
@@ -114,5 +115,6 @@ def _fit_neighborhoods(rows: Rows, folds: Folds) -> FittedSignal:
 
 def _is_numeric(rows: Rows, name: str) -> bool:
     """Return whether enough of a feature's filled cells are numbers for it to be treated as numeric."""
-    n_numbers = np.isfinite(rows.number(name)).sum()
-    return bool(n_numbers > 0 and n_numbers >= MIN_NUMERIC_SHARE * rows.text(name).count())
+    cells = rows.text(name)
+    n_numbers = np.isfinite(parse_numbers(cells, detect_thousands_mark(cells))).sum()
+    return bool(n_numbers > 0 and n_numbers >= MIN_NUMERIC_SHARE * cells.count())

@@ -10,10 +10,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from calibrant._internal.hashing import integer_hashes
+from calibrant.calibration.numerals import ThousandsMark, parse_numbers
 from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
 from calibrant.errors import CalibrantError
 from calibrant.judging.extraction import canonical_labels
-from calibrant.tables import ANSWER_KEY, NUMBER, TEXT, VECTOR
+from calibrant.tables import ANSWER_KEY, TEXT, VECTOR
 
 MIN_LABELS = 30  # that any fit needs
 LABELLED = pl.col("correct").is_not_null()
@@ -126,13 +127,14 @@ class Rows:
             return self._answer_text
         return self.frame["recorded_reply" if name == "reply" else name].cast(TEXT)
 
-    def number(self, name: str) -> NDArray[np.float64]:
-        """Return a score or a feature as numbers, with NaN where there is none."""
+    def number(self, name: str, thousands_mark: ThousandsMark | None = None) -> NDArray[np.float64]:
+        """Return a score or a feature as numbers, with NaN where there is none.
+
+        A feature is stored as text, and `thousands_mark` tells `parse_numbers` how to read it.
+        """
         if name.startswith(SCORE_PREFIX):
             return self.frame[name].to_numpy() if name in self.frame else np.full(len(self), np.nan)
-        written = self.text(name).str.replace(",", ".").str.strip_chars_end("% ")
-        numbers = written.cast(NUMBER, strict=False).to_numpy()
-        return np.where(np.isfinite(numbers), numbers, np.nan)
+        return parse_numbers(self.text(name), thousands_mark)
 
     @cached_property
     def signatures(self) -> pl.Series:

@@ -11,6 +11,7 @@ from pydantic import Field
 from calibrant.calibration import shapes
 from calibrant.calibration.classifiers import MIN_PROBABILITY, Floats, logit, sigmoid
 from calibrant.calibration.neighbors import Neighbors
+from calibrant.calibration.numerals import ThousandsMark, detect_thousands_mark
 from calibrant.calibration.rows import Mask, Rows, as_matrix
 from calibrant.calibration.saved import Array, Saved
 from calibrant.calibration.terms import HashedTfidf
@@ -37,20 +38,24 @@ class NumericSignal(BaseSignal):
     quantiles: Array = Field(alias="knots")  # distinct values from the training rows, in ascending order
     ranks: Array  # the mid-rank of each quantile among the training values, between 0 and 1
     median: float
+    # How a feature's cells like `1,200` were read in training. It is None for a score, and in older calibrators.
+    thousands_mark: ThousandsMark | None = None
 
     @classmethod
     def fit(cls, rows: Rows, name: str) -> "NumericSignal":
         """Learn the distribution of the column called `name` from the training rows."""
-        values = np.sort(rows.number(name))
+        thousands_mark = None if name.startswith(SCORE_PREFIX) else detect_thousands_mark(rows.text(name))
+        values = np.sort(rows.number(name, thousands_mark))
         values = values[~np.isnan(values)]
         quantiles = np.unique(np.quantile(values, np.linspace(0, 1, N_QUANTILES), method="nearest"))
         n_below = values.searchsorted(quantiles, "left")
         n_at_or_below = values.searchsorted(quantiles, "right")
         ranks = (n_below + n_at_or_below) / (2 * len(values))
-        return cls(name=name, quantiles=quantiles, ranks=ranks, median=float(np.median(values)))
+        median = float(np.median(values))
+        return cls(name=name, quantiles=quantiles, ranks=ranks, median=median, thousands_mark=thousands_mark)
 
     def of(self, rows: Rows, _neighbors: Neighbors | None = None) -> Floats:
-        raw = rows.number(self.name)
+        raw = rows.number(self.name, self.thousands_mark)
         values = np.nan_to_num(raw, nan=self.median)
         ranks = np.interp(values, self.quantiles, self.ranks)
         lowest, highest = self.quantiles[0], self.quantiles[-1]
