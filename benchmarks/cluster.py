@@ -20,7 +20,7 @@ import psutil
 
 from calibrant.config import Model, Settings
 from calibrant.config.project import Project
-from calibrant.engines import engine_manager
+from calibrant.engines import manager
 from calibrant.engines.model_pool import ModelPool
 from calibrant.engines.protocol import Reply, Request
 from calibrant.engines.ray_session import LOOPBACK, PRIVATE_RAY
@@ -79,7 +79,7 @@ if __name__ == "__main__":
         cluster = Cluster(initialize_head=True, head_node_args={**NODE, "include_dashboard": False})
         cleanup.callback(cluster.shutdown)
         second = cluster.add_node(**NODE)
-        engine_manager._load_in_worker = Waiter
+        manager._load_in_worker = Waiter
         one, eight = measure(cluster.address, 1, 30 * BATCH), measure(cluster.address, 8, 240 * BATCH)
         print(f"Eight give {eight / one:.2f} times the rate of one.")
         measure(cluster.address, 8, 240 * BATCH, lambda: second.kill_all_processes(check_alive=False))

@@ -1,8 +1,10 @@
 """TF-IDF features of a text field. Terms are hashed, so that no vocabulary of the user's words has to be saved."""
 
-from functools import cache
+import re
+from itertools import pairwise
 from typing import Any, Literal
 
+import mmh3
 import numpy as np
 import polars as pl
 from pydantic import Field
@@ -10,6 +12,7 @@ from pydantic import Field
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.saved import Array, Saved
 
+WORD_OR_MARK = re.compile(r"\w+|[^\w\s]")
 N_BUCKETS = 2**22
 MAX_TEXT_CHARS = 2000
 MAX_TERMS = 200_000
@@ -69,22 +72,32 @@ def _count_terms(rows: Rows, field: str, tokenization: Tokenization) -> Any:
     """Return a CSR matrix of term counts, of shape (n_rows, N_BUCKETS)."""
     texts = [(text or "")[:MAX_TEXT_CHARS] for text in rows.text(field)]
     if tokenization != "words_by_label":
-        return _vectorizer(tokenization).transform(texts)
-    counts = _vectorizer("words").transform(texts)
+        return hash_terms(texts, whole=tokenization == "whole")
+    counts = hash_terms(texts, whole=False)
     row_labels = rows.chosen_index.fill_null(-1).cast(pl.Int32).to_numpy()
     term_labels = np.repeat(row_labels, np.diff(counts.indptr))
     counts.indices = (counts.indices + LABEL_STRIDE * (term_labels + 1)) % N_BUCKETS
     return counts
 
 
-@cache
-def _vectorizer(tokenization: Tokenization) -> Any:
-    from sklearn.feature_extraction.text import HashingVectorizer  # takes a second, so not before it is needed
+def hash_terms(texts: list[str], whole: bool) -> Any:
+    """Return a CSR matrix that counts each text's words and pairs of words, or with `whole` the text as one term.
 
-    if tokenization == "whole":
-        pattern, max_ngram = r"(?s).+", 1
-    else:
-        pattern, max_ngram = r"\w+|[^\w\s]", 2  # a word or a punctuation mark
-    return HashingVectorizer(
-        token_pattern=pattern, ngram_range=(1, max_ngram), n_features=N_BUCKETS, norm=None, alternate_sign=False
-    )
+    The result is that of scikit-learn's `HashingVectorizer`, which a service would take a second to import.
+    """
+    from scipy.sparse import csr_array
+
+    buckets: list[int] = []
+    row_ends = [0]
+    for text in map(str.lower, texts):
+        if whole:
+            terms = [text] if text else []
+        else:
+            words = WORD_OR_MARK.findall(text)
+            terms = [*words, *map(" ".join, pairwise(words))]
+        buckets += [abs(mmh3.hash(term)) % N_BUCKETS for term in terms]
+        row_ends.append(len(buckets))
+    layout = (np.ones(len(buckets)), np.array(buckets, np.int32), np.array(row_ends, np.int32))
+    counts = csr_array(layout, shape=(len(texts), N_BUCKETS))
+    counts.sum_duplicates()
+    return counts
