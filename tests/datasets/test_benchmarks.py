@@ -5,10 +5,12 @@ import pytest
 
 from calibrant import CalibrantError
 from calibrant.config import Dataset
-from calibrant.datasets.benchmarks import BENCHMARKS
+from calibrant.datasets.benchmarks.items import benchmark_layout
+from calibrant.datasets.formats import READERS
 from calibrant.datasets.reading import read_dataset
 from support.data import shared, write
 
+BENCHMARKS = [name for name, reader in READERS.items() if reader.layout is benchmark_layout]
 CHOICES = [{"label": "1", "text": "ice"}, {"label": "2", "text": "ice"}, {"label": "3", "text": "fog"}]
 SQUAD = [
     {"id": "a", "question": "Who?", "answers": [{"text": "Ada"}, {"text": "Ada"}], "is_impossible": False},

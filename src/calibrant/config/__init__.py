@@ -3,15 +3,15 @@
 from pydantic import Field
 
 from calibrant.config.calibration import Calibration, Decisions, Nightly, Recency, Sampling
-from calibrant.config.datasets import UNANSWERABLE, Dataset, Format, Judge, Kind, Score, Task
+from calibrant.config.datasets import UNANSWERABLE, Dataset, Judge, JudgeKind, Kind, Score, Task
 from calibrant.config.doubt import Doubt
 from calibrant.config.hedging import Hedging, Strategy
 from calibrant.config.models import Budget, Model, Ray
 from calibrant.config.section import Section
 
 __all__ = [
-    "UNANSWERABLE", "Budget", "Calibration", "Dataset", "Decisions", "Doubt", "Format", "Hedging", "Judge", "Kind",
-    "Model", "Ray", "Recency", "Sampling", "Score", "Section", "Settings", "Strategy", "Task",
+    "UNANSWERABLE", "Budget", "Calibration", "Dataset", "Decisions", "Doubt", "Hedging", "Judge", "JudgeKind",
+    "Kind", "Model", "Ray", "Recency", "Sampling", "Score", "Section", "Settings", "Strategy", "Task",
 ]  # fmt: skip
 
 

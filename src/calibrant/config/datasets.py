@@ -14,10 +14,6 @@ from calibrant.config.models import Model
 from calibrant.config.section import Label, Section
 
 Kind = Literal["short_answer", "multiple_choice", "true_false", "ordinal", "classification", "answer_set"]
-Format = Literal[
-    "arc", "commonsenseqa", "helpsteer2", "llm_rubric", "medqa", "mmlu", "nq_open", "openai_batch", "qampari", "sciq",
-    "simpleqa", "squad_v2", "trex", "triviaqa", "truthfulqa",
-]  # fmt: skip
 JudgeKind = Literal["match", "exact", "f1", "option", "number", "ordinal", "set", "unanswerable", "nli", "llm"]
 UNANSWERABLE = "unanswerable"  # the gold of a question that has no answer
 
@@ -129,8 +125,8 @@ class Dataset(Section):
 
     path: str
     """A file or glob, from the project or as `hf://datasets/OWNER/NAME/FILE`. With a `format`, a folder too."""
-    format: Format | None = None
-    """A benchmark's own layout, or OpenAI's batch files, in place of a plain table."""
+    format: str | None = None  # checked by `datasets.formats.find_reader`, which this layer may not import
+    """The name of a format, such as `mmlu` or `openai_batch`, if the files are not plain tables."""
     labels: str | None = None
     """A file or a glob of labels that come later: `id`, and `correct` or `gold`."""
     limit: PositiveInt | None = None

@@ -1,74 +1,126 @@
-"""OpenAI's batch files: requests and their results, joined by `custom_id` into one sheet."""
+"""The reader of OpenAI's batch files, which joins requests to their results by `custom_id`."""
 
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from calibrant.config import Dataset
+from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.files import read_records
+from calibrant.datasets.layout import Layout, find_layout
 from calibrant.datasets.sheet import FILE, ROW, Sheet, refusal
 from calibrant.datasets.sources import Source
 from calibrant.engines.completions import compact
 from calibrant.errors import CalibrantError
 from calibrant.tables import INTEGER, TEXT
 
-BATCH = "openai_batch"
 BATCH_FIELDS = ("id", "question", "completion")
-BATCH_FILES = ("*.jsonl", "*.jsonl.gz")
-NO_RESULT = compact({"error": "the batch has no result for this request"})
+MISSING_RESULT = compact({"error": "the batch has no result for this request"})
 
 
-def read_batch(sources: Sequence[Source]) -> Sheet:
-    """Results come in any order. A later file's replaces an earlier one's, but a failure never replaces a reply."""
-    requests: dict[str, tuple[str, str, int]] = {}
-    results: dict[str, tuple[str, str, int]] = {}
-    for source in sources:
-        seen: dict[tuple[str, bool], int] = {}
-        for row, record in read_records(*source, ()):
-            key, is_request = record.get("custom_id"), "body" in record
-            if key is None or not (is_request or "response" in record or "error" in record):
-                raise refusal(source.name, row, "a line of a batch needs custom_id, and a body, response or error.")
-            key = str(key).strip()
-            if (first := seen.setdefault((key, is_request), row)) != row:
-                raise refusal(source.name, row, f"the custom_id {key!r} is also on row {first}. Give each its own.")
-            if is_request:
-                requests[key] = _chat(record, source.name, row), source.name, row
-            elif (result := _result(record)).startswith('{"choices"') or key not in results:
-                results[key] = result, source.name, row
+class _Line(NamedTuple):
+    """One request or result, and where it was read from."""
+
+    content: str  # as JSON: a request's messages, or a result's completion
+    file: str
+    row: int
+
+
+def read_batch(sources: Sequence[Source], dataset: Dataset) -> Iterator[FileRows]:
+    """Yield all of a batch's requests at once, since a request and its result may be in different files."""
+    requests, results = _read_requests_and_results(sources)
     _check_paired(requests, results, sources[0].name)
-    rows = [(key, chat, results.get(key, [NO_RESULT])[0], *place) for key, (chat, *place) in requests.items()]
+    rows = []
+    for custom_id, request in requests.items():
+        completion = results[custom_id].content if custom_id in results else MISSING_RESULT
+        rows.append((custom_id, request.content, completion, request.file, request.row))
     schema = {**dict.fromkeys(BATCH_FIELDS, TEXT), FILE: TEXT, ROW: INTEGER}
-    return Sheet(sources[0].name, pl.DataFrame(rows, schema=schema, orient="row"))
+    sheet = Sheet(sources[0].name, pl.DataFrame(rows, schema=schema, orient="row"))
+    del requests, results, rows  # the sheet has its own copy, and a batch can be large
+    layout = find_layout(sheet.headers, dataset, sheet.name)
+    yield FileRows(read_fields(sheet, layout, dataset))
 
 
-def _chat(request: dict[str, Any], file: str, row: int) -> str:
-    """What a request asks, as a list of messages."""
-    body = request["body"] if isinstance(request["body"], dict) else {}
-    # A request for embeddings has an `input` too.
-    asked = body.get("messages") or body.get("prompt") or (request.get("url") == "/v1/responses" and body.get("input"))
-    messages = [{"role": "user", "content": asked}] if isinstance(asked, str) else asked
+def batch_layout(_sources: Sequence[Source], dataset: Dataset) -> Layout:
+    """Return the layout that every batch has."""
+    return find_layout(BATCH_FIELDS, dataset, dataset.path)
+
+
+def _read_requests_and_results(sources: Sequence[Source]) -> tuple[dict[str, _Line], dict[str, _Line]]:
+    """Return the requests and the results, each by `custom_id`. Their lines may come in any order.
+
+    A reply in a later file replaces an earlier result, but a failure never does.
+    """
+    requests: dict[str, _Line] = {}
+    results: dict[str, _Line] = {}
+    for source in sources:
+        first_rows: dict[tuple[str, bool], int] = {}  # by custom_id and whether the line is a request
+        for row, record in read_records(source.path, source.name, expected=()):
+            is_request = "body" in record
+            is_result = "response" in record or "error" in record
+            if record.get("custom_id") is None or not (is_request or is_result):
+                raise refusal(source.name, row, "a line of a batch needs custom_id, and a body, response or error.")
+            custom_id = str(record["custom_id"]).strip()
+            first_row = first_rows.setdefault((custom_id, is_request), row)
+            if first_row != row:
+                problem = f"the custom_id {custom_id!r} is also on row {first_row}. Give each its own."
+                raise refusal(source.name, row, problem)
+            if is_request:
+                requests[custom_id] = _Line(_request_messages(record, source.name, row), source.name, row)
+                continue
+            completion = _result_completion(record)
+            succeeded = completion.startswith('{"choices"')  # `compact` writes a failure as {"error": ...}
+            if succeeded or custom_id not in results:
+                results[custom_id] = _Line(completion, source.name, row)
+    return requests, results
+
+
+def _request_messages(request: dict[str, Any], file: str, row: int) -> str:
+    """Return what a request asks, as a JSON list of chat messages."""
+    body = _nested_object(request, "body")
+    messages = body.get("messages") or body.get("prompt")
+    # The URL is checked because a request for embeddings has an `input` too.
+    if not messages:
+        messages = body.get("input") if request.get("url") == "/v1/responses" else None
+    if isinstance(messages, str):
+        messages = [{"role": "user", "content": messages}]
     if not isinstance(messages, list):
         raise refusal(file, row, "only batches for /v1/chat/completions, /v1/responses or /v1/completions can be read.")
-    instructions = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
-    return json.dumps([*instructions, *messages], ensure_ascii=False)
+    if body.get("instructions"):
+        messages = [{"role": "system", "content": body["instructions"]}, *messages]
+    return json.dumps(messages, ensure_ascii=False)
 
 
-def _result(record: dict[str, Any]) -> str:
-    response = record["response"] if isinstance(record.get("response"), dict) else {}
-    body = response["body"] if isinstance(response.get("body"), dict) else {}
-    if error := record.get("error") or body.get("error"):
+def _result_completion(result: dict[str, Any]) -> str:
+    """Return a result's completion as compact JSON, or its error if the request failed."""
+    response = _nested_object(result, "response")
+    body = _nested_object(response, "body")
+    error = result.get("error") or body.get("error")
+    if error:
         return compact({"error": error})
     status = response.get("status_code", 200)
-    return compact(body if status == 200 else {"error": f"HTTP {status}"})
+    if status != 200:
+        return compact({"error": f"HTTP {status}"})
+    return compact(body)
 
 
-def _check_paired(requests: dict[str, Any], results: dict[str, tuple[str, str, int]], name: str) -> None:
-    if not (requests and results):
+def _nested_object(record: dict[str, Any], key: str) -> dict[str, Any]:
+    """Return the JSON object under a key, or an empty one if the key is missing or holds something else."""
+    value = record.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def _check_paired(requests: dict[str, _Line], results: dict[str, _Line], name: str) -> None:
+    """Raise unless there are both requests and results, and every result has its request."""
+    if not requests or not results:
+        missing = "results" if requests else "requests"
         raise CalibrantError(
-            f"{name} has no {'results' if requests else 'requests'} with it. "
+            f"{name} has no {missing} with it. "
             "Name the input and output files together, by their folder or a glob such as 'batch/*.jsonl'."
         )
-    for key, (_, file, row) in results.items():
-        if key not in requests:
-            raise refusal(file, row, f"no request has the custom_id {key!r}. Add the batch's input file.")
+    for custom_id, result in results.items():
+        if custom_id not in requests:
+            problem = f"no request has the custom_id {custom_id!r}. Add the batch's input file."
+            raise refusal(result.file, result.row, problem)

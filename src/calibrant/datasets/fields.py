@@ -1,5 +1,7 @@
 """A sheet's cells as typed fields, under the names that `examples` gives them."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from calibrant.config import Dataset, Score
@@ -14,6 +16,13 @@ from calibrant.tables import EXAMPLES
 
 TEXT_FIELDS = {"id": "example_id", "group": "group_id", "category": "category", "reply": "recorded_reply"}
 LIST_REMEDY = 'Write it as ["one", "two"], or name what parts the items with the setting list_separator.'
+
+
+class FileRows(NamedTuple):
+    """What a format's reader returns for one file, or for files that must be read together."""
+
+    rows: pl.DataFrame  # the columns of `examples`, then FILE and ROW, as `read_fields` returns them
+    note: str | None = None  # tells the user about records that were left out
 
 
 def read_fields(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.DataFrame:

@@ -1,149 +1,145 @@
-"""A dataset's files, read into examples."""
+"""The entry points for reading a dataset: find its files, run its format's reader, and finish the `examples` table."""
 
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
 
 from calibrant.config import Dataset
-from calibrant.datasets.batches import BATCH, BATCH_FIELDS, BATCH_FILES, read_batch
-from calibrant.datasets.benchmarks import BENCHMARKS
-from calibrant.datasets.benchmarks.items import read_benchmark
 from calibrant.datasets.fields import read_fields
-from calibrant.datasets.files import read_sheet
+from calibrant.datasets.formats import find_reader
 from calibrant.datasets.identity import assign_groups, assign_ids, assign_splits, first_look
 from calibrant.datasets.late_labels import join_labels
-from calibrant.datasets.layout import (
-    LABEL_FIELDS,
-    Layout,
-    check_layout,
-    expected_headers,
-    find_layout,
-    has_headers,
-    require_question,
-)
+from calibrant.datasets.layout import LABEL_FIELDS, Layout, find_layout, require_question
 from calibrant.datasets.probabilities import align_probabilities
-from calibrant.datasets.sheet import FILE, Sheet, plain, refuse_rows
+from calibrant.datasets.sheet import FILE, Sheet, refuse_rows
 from calibrant.datasets.sources import NoFilesError, Source, beside, find_files
 from calibrant.datasets.tasks import assign_tasks
 from calibrant.errors import CalibrantError
 from calibrant.tables import EXAMPLES
 
-PEEK_ROWS = 1000
-NOT_INPUTS = ("id", "split", "timestamp", *LABEL_FIELDS)
+FIELDS_UNUSED_BY_PREDICTION = ("id", "split", "timestamp", *LABEL_FIELDS)
+ROW_NUMBER_DIGITS = 10  # ids are text, so row numbers are padded with zeros to sort in order
 
 
 @dataclass
 class Reading:
+    """A dataset's `examples` table, with notes for the user on anything that was left out or replaced."""
+
     examples: pl.DataFrame
-    notes: list[str] = field(default_factory=list)  # on whatever was left out
+    notes: list[str] = field(default_factory=list)
 
 
 def read_dataset(root: Path, dataset: Dataset, test_share: float) -> Reading:
-    """Every file, in name order. An id that comes again in a later file is a correction."""
+    """Read all of a dataset's files, in name order. A row whose id comes again in a later file is replaced by it."""
     notes: list[str] = []
-    rows = pl.concat(map(assign_ids, _read_files(data_files(root, dataset), dataset, notes)))
-    if rows.is_empty():
-        raise CalibrantError(f"{dataset.path} has {'no records' if dataset.format else 'a header but no rows'}.")
-    if repeats := rows.height - rows["example_id"].n_unique():
-        notes.append(f"{repeats:,} rows come again in a later file, whose version is used.")
+    frames = []
+    for file_rows in find_reader(dataset.format).read(data_files(root, dataset), dataset):
+        frames.append(assign_ids(file_rows.rows))
+        if file_rows.note:
+            notes.append(file_rows.note)
+    if all(frame.is_empty() for frame in frames):
+        raise CalibrantError(f"{dataset.path} has no records.")
+    rows = pl.concat(frames)
+    frames.clear()  # so that rows which are dropped or rewritten below can be freed
+
+    replaced_count = rows.height - rows["example_id"].n_unique()
+    if replaced_count:
+        notes.append(f"{replaced_count:,} rows come again in a later file, whose version is used.")
         rows = rows.unique("example_id", keep="last", maintain_order=True)
-    _check_alike(rows)
+    _check_rows_agree(rows)
+
     rows = rows.with_columns(label_file=FILE)
-    if labels := label_files(root, dataset):
-        rows = join_labels(rows, labels, dataset)
+    if label_sources := label_files(root, dataset):
+        rows = join_labels(rows, label_sources, dataset)
     elif dataset.labels:
         notes.append(f"No file of labels matches {dataset.labels} yet.")
-    rows = assign_groups(align_probabilities(assign_tasks(rows, dataset.task)))
+
+    rows = _assign_tasks_and_groups(rows, dataset)
+    rows = assign_splits(rows, test_share)
     if dataset.limit and dataset.limit < rows.height:
         notes.append(f"limit takes {dataset.limit:,} of the {rows.height:,} rows.")
-    return Reading(EXAMPLES.conform(first_look(assign_splits(rows, test_share), dataset.limit)), notes)
+        rows = first_look(rows, dataset.limit)
+    return Reading(EXAMPLES.conform(rows), notes)
 
 
 def read_new_rows(sheet: Sheet, dataset: Dataset) -> tuple[pl.DataFrame, list[str]]:
-    """Rows to predict, as examples whose ids are their places; and the fields that the sheet has.
+    """Read rows to predict. Return them as examples with row numbers for ids, and the fields that the sheet supplies.
 
-    Labels, ids and splits play no part, so nothing in those columns can be wrong.
+    Labels, ids, splits and timestamps play no part in a prediction, so those columns are neither read nor checked.
     """
-    if dataset.format in ("helpsteer2", "llm_rubric"):
-        raise CalibrantError(f"Only its reader knows the rubrics of {dataset.format}. Use predict with --format.")
+    if find_reader(dataset.format).has_own_rubrics:
+        raise CalibrantError(
+            f"A plain table lacks the rubrics of {dataset.format}, which only that format's reader supplies. "
+            "Use predict with --format."
+        )
     layout = find_layout(sheet.headers, dataset, sheet.name)
-    layout = replace(layout, fields={f: header for f, header in layout.fields.items() if f not in NOT_INPUTS})
+    input_fields = {name: header for name, header in layout.fields.items() if name not in FIELDS_UNUSED_BY_PREDICTION}
+    layout = replace(layout, fields=input_fields)
     require_question(layout, sheet.name)
-    rows = assign_groups(align_probabilities(assign_tasks(read_fields(sheet, layout, dataset), dataset.task)))
-    _check_alike(rows)
+    rows = read_fields(sheet, layout, dataset)
+    rows = _assign_tasks_and_groups(rows, dataset)
+    _check_rows_agree(rows)
     return with_row_number_ids(rows), layout.supplied
 
 
 def with_row_number_ids(rows: pl.DataFrame) -> pl.DataFrame:
-    """Examples whose ids are their places."""
-    places = pl.int_range(pl.len()).cast(pl.String).str.zfill(10)
-    return EXAMPLES.conform(rows.with_columns(example_id=places, split=pl.lit("test")))
+    """Return the rows as examples of the test split, each with its row number (from 0) as its id."""
+    row_number = pl.int_range(pl.len()).cast(pl.String).str.zfill(ROW_NUMBER_DIGITS)
+    return EXAMPLES.conform(rows.with_columns(example_id=row_number, split=pl.lit("test")))
 
 
 def read_layout(root: Path, dataset: Dataset) -> Layout:
-    """The layout of the dataset's first file, from its first rows."""
-    sources = data_files(root, dataset)
-    if dataset.format:
-        return find_layout(BATCH_FIELDS if dataset.format == BATCH else ["question", "gold"], dataset, dataset.path)
-    return _open(sources[0], dataset, PEEK_ROWS)[1]
+    """Return which fields the dataset supplies, without reading all of it."""
+    return find_reader(dataset.format).layout(data_files(root, dataset), dataset)
 
 
 def data_files(root: Path, dataset: Dataset) -> list[Source]:
-    """A glob for the data may catch the labels too. They are not data."""
-    in_folder = BENCHMARKS[dataset.format].in_folder if dataset.format in BENCHMARKS else ()
-    sources = find_files(root, dataset.path, BATCH_FILES if dataset.format == BATCH else in_folder)
-    labels = label_files(root, dataset)
-    return [source for source in sources if source not in labels] or sources
+    """Return the dataset's data files. Files of labels that its glob also matches are left out, unless that is all."""
+    sources = find_files(root, dataset.path, find_reader(dataset.format).folder_patterns)
+    label_sources = label_files(root, dataset)
+    without_labels = [source for source in sources if source not in label_sources]
+    return without_labels or sources
 
 
 def label_files(root: Path, dataset: Dataset) -> list[Source]:
-    """None at first is no mistake, since labels come later."""
-    with suppress(NoFilesError):
-        return find_files(root, dataset.labels) if dataset.labels else []
-    return []
+    """Return the files that the setting `labels` names. There may be none yet, since labels arrive later."""
+    if not dataset.labels:
+        return []
+    try:
+        return find_files(root, dataset.labels)
+    except NoFilesError:
+        return []
 
 
 def all_files(root: Path, dataset: Dataset) -> list[Source]:
-    """Every file that the examples rest on."""
+    """Return every file that the examples are made from: the data, any companion files, and the labels."""
     sources = data_files(root, dataset)
-    patterns = BENCHMARKS[dataset.format].companion if dataset.format in BENCHMARKS else ()
-    companions = dict.fromkeys(filter(None, (beside(source, patterns) for source in sources)))
+    companion_patterns = find_reader(dataset.format).companion_patterns
+    companions: list[Source] = []
+    for source in sources:
+        companion = beside(source, companion_patterns)
+        if companion is not None and companion not in companions:
+            companions.append(companion)
     return [*sources, *companions, *label_files(root, dataset)]
 
 
-def _read_files(sources: list[Source], dataset: Dataset, notes: list[str]) -> Iterator[pl.DataFrame]:
-    if dataset.format == BATCH:
-        sheet = read_batch(sources)
-        yield read_fields(sheet, find_layout(sheet.headers, dataset, sheet.name), dataset)
-    elif dataset.format:
-        for source in sources:
-            rows, note = read_benchmark(source, BENCHMARKS[dataset.format], dataset.format)
-            notes += filter(None, [note])
-            yield rows
-    else:
-        unseen = {plain(name): name for name in dataset.keep}
-        for source in sources:
-            sheet, layout = _open(source, dataset)
-            unseen = {key: name for key, name in unseen.items() if key not in layout.kept}
-            yield read_fields(sheet, layout, dataset)
-        for name in unseen.values():
-            raise CalibrantError(f"{dataset.path} has no column {name!r} to keep. {has_headers(layout)}")
+def _assign_tasks_and_groups(rows: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
+    """Fill in each row's task and labels, put its recorded probabilities under those labels, and give it a group."""
+    rows = assign_tasks(rows, dataset.task)
+    rows = align_probabilities(rows)
+    return assign_groups(rows)
 
 
-def _open(source: Source, dataset: Dataset, limit: int | None = None) -> tuple[Sheet, Layout]:
-    sheet = read_sheet(*source, expected_headers(dataset), limit)
-    layout = find_layout(sheet.headers, dataset, sheet.name)
-    check_layout(layout, dataset, sheet.name)
-    return sheet, layout
-
-
-def _check_alike(rows: pl.DataFrame) -> None:
+def _check_rows_agree(rows: pl.DataFrame) -> None:
+    """Raise unless answers and embeddings are each in all rows or in none, and all embeddings have one length."""
     for name in ("answer", "embedding"):
-        if 0 < (values := rows[f"recorded_{name}"]).count() < rows.height:
-            has, lacks = (rows[FILE].filter(values.is_null() == side)[0] for side in (False, True))
-            raise CalibrantError(f"{has} has an {name} column and {lacks} has none. Make them two datasets.")
-    width = pl.col("recorded_embedding").list.len()
-    refuse_rows(rows, width != width.first(), "the embedding's length is {}, unlike the first row's.", width)
+        values = rows[f"recorded_{name}"]
+        if 0 < values.count() < rows.height:
+            file_with = rows[FILE].filter(values.is_not_null())[0]
+            file_without = rows[FILE].filter(values.is_null())[0]
+            raise CalibrantError(
+                f"{file_with} has an {name} column and {file_without} has none. Make them two datasets."
+            )
+    length = pl.col("recorded_embedding").list.len()
+    refuse_rows(rows, length != length.first(), "the embedding's length is {}, unlike the first row's.", length)

@@ -1,54 +1,71 @@
-"""Multiple-choice benchmarks."""
+"""Parsers for the multiple-choice benchmarks."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from calibrant.datasets.benchmarks.items import File, Item, choice, shuffled_choice
+from calibrant.datasets.benchmarks.items import BenchmarkFile, Item, multiple_choice_item, shuffled_choice_item
 
 MMLU_COLUMNS = ("question", "a", "b", "c", "d", "answer")
 
 
-def arc(file: File) -> Iterator[Item]:
-    """CommonsenseQA too. Labels may be digits, and two choices may share a text, so the key's place counts."""
+def parse_arc(file: BenchmarkFile) -> Iterator[Item]:
+    """Yield the questions of ARC, or of CommonsenseQA, which has the same layout.
+
+    The gold is found by the position of the answer key, since labels may be digits and two options may share a text.
+    """
     for record in file:
         question = record["question"]
-        if isinstance(question, str):
-            labels, texts = record["choices"]["label"], record["choices"]["text"]
+        if isinstance(question, str):  # the hub's layout
+            labels = record["choices"]["label"]
+            options = record["choices"]["text"]
         else:
-            labels, texts = ([each[key] for each in question["choices"]] for key in ("label", "text"))
+            labels = [choice["label"] for choice in question["choices"]]
+            options = [choice["text"] for choice in question["choices"]]
             question = question["stem"]
-        key = record.get("answerkey")
-        yield choice(question, texts, labels.index(key) if key else None, example_id=record["id"])
+        answer_key = record.get("answerkey")
+        gold_index = labels.index(answer_key) if answer_key else None
+        yield multiple_choice_item(question, options, gold_index, example_id=record["id"])
 
 
-def medqa(file: File) -> Iterator[Item]:
+def parse_medqa(file: BenchmarkFile) -> Iterator[Item]:
+    """Yield the questions of MedQA, with the exam that each comes from as its category."""
     for record in file:
         options = {letter: text for letter, text in sorted(record["options"].items()) if text is not None}
-        right = list(options).index(record["answer_idx"])
-        yield choice(record["question"], list(options.values()), right, category=record.get("meta_info"))
+        gold_index = list(options).index(record["answer_idx"])
+        category = record.get("meta_info")
+        yield multiple_choice_item(record["question"], list(options.values()), gold_index, category=category)
 
 
-def mmlu(file: File) -> Iterator[Item]:
-    """The makers give the subject in the file's name alone."""
-    subject = Path(file.source.path.name.removesuffix(".gz")).stem.rpartition("_")[0] or None
+def parse_mmlu(file: BenchmarkFile) -> Iterator[Item]:
+    """Yield the questions of MMLU, with the subject as the category.
+
+    The authors' CSV files give the subject only in their names, such as `high_school_physics_test.csv`.
+    """
+    file_stem = Path(file.source.path.name.removesuffix(".gz")).stem
+    file_subject = file_stem.rpartition("_")[0] or None
     for record in file:
-        if "choices" in record:
-            yield choice(record["question"], record["choices"], record["answer"], category=record.get("subject"))
+        if "choices" in record:  # the hub's layout
+            subject = record.get("subject")
+            yield multiple_choice_item(record["question"], record["choices"], record["answer"], category=subject)
         else:
-            right = [*"ABCD"].index(record["answer"].strip().upper())
-            yield choice(record["question"], [record[letter] for letter in "abcd"], right, category=subject)
+            gold_index = ["A", "B", "C", "D"].index(record["answer"].strip().upper())
+            question = record["question"]
+            options = [record[letter] for letter in "abcd"]
+            yield multiple_choice_item(question, options, gold_index, category=file_subject)
 
 
-def sciq(file: File) -> Iterator[Item]:
-    """The supporting passage gives the answer away, so it is left out."""
+def parse_sciq(file: BenchmarkFile) -> Iterator[Item]:
+    """Yield the questions of SciQ. The supporting passage gives the answer away, so it is left out."""
     for record in file:
-        wrong = [record[f"distractor{n}"] for n in (1, 2, 3)]
-        yield shuffled_choice(record["question"], record["correct_answer"], wrong)
+        distractors = [record[f"distractor{number}"] for number in (1, 2, 3)]
+        yield shuffled_choice_item(record["question"], record["correct_answer"], distractors)
 
 
-def truthfulqa(file: File) -> Iterator[Item]:
-    """The best answer among the incorrect ones, as in the makers' MC1."""
+def parse_truthfulqa(file: BenchmarkFile) -> Iterator[Item]:
+    """Yield the questions of TruthfulQA with the best answer among the incorrect ones, as in its MC1 task."""
     for record in file:
-        wrong = record["incorrect_answers"]
-        wrong = wrong.split(";") if isinstance(wrong, str) else wrong
-        yield shuffled_choice(record["question"], record["best_answer"], wrong, category=record.get("category"))
+        distractors = record["incorrect_answers"]
+        if isinstance(distractors, str):
+            distractors = distractors.split(";")
+        category = record.get("category")
+        yield shuffled_choice_item(record["question"], record["best_answer"], distractors, category=category)

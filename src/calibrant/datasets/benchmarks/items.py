@@ -1,37 +1,42 @@
-"""What the benchmarks' readers share. A reader turns a file's records into items, and this makes them rows."""
+"""What the benchmarks have in common. A benchmark's parser turns a file's records into items, which become rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_uppercase
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import polars as pl
 from pydantic import BaseModel, StringConstraints, ValidationError
 
 from calibrant._internal.hashing import digest
-from calibrant.config import Kind
+from calibrant.config import Dataset, Kind
+from calibrant.datasets.fields import FileRows
 from calibrant.datasets.files import extension, opened, read_records
 from calibrant.datasets.grids import delimited_rows
-from calibrant.datasets.layout import FIELDS
+from calibrant.datasets.layout import FIELDS, Layout, find_layout
 from calibrant.datasets.lines import lines
 from calibrant.datasets.sheet import FILE, ROW, plain, refusal
 from calibrant.datasets.sources import Source, beside
 from calibrant.errors import CalibrantError, first_line
 from calibrant.tables import EXAMPLES
 
+# What to look for when a benchmark's path is a folder, in order of preference.
+BENCHMARK_FILES = ("*.jsonl", "*.jsonl.gz", "*.json", "*.csv", "*.parquet")
+
 Record = dict[str, Any]
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+NonBlankText = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Item(BaseModel, coerce_numbers_to_str=True):
-    """One example. The fields are columns of `examples`."""
+    """One example of a benchmark. Its fields are columns of the `examples` table."""
 
-    question: Text
+    question: NonBlankText
     kind: Kind = "short_answer"
-    gold: list[Text] | None = None  # a test split may have none
-    example_id: Text | None = None
-    context: Text | None = None
+    gold: list[NonBlankText] | None = None  # a test split may be published without answers
+    example_id: NonBlankText | None = None
+    context: NonBlankText | None = None
     options: list[str] | None = None
     labels: list[str] | None = None
     task: str | None = None
@@ -40,21 +45,49 @@ class Item(BaseModel, coerce_numbers_to_str=True):
     category: str | None = None
 
 
-class Benchmark(NamedTuple):
-    read: Callable[["File"], Iterable[Item]]
-    in_folder: tuple[str, ...] = ("*.jsonl", "*.jsonl.gz", "*.json", "*.csv", "*.parquet")
-    companion: tuple[str, ...] = ()  # where to look for a second file that it needs
-    csv_header: tuple[str, ...] = ()  # for files that have none
-    judge: str | None = None
+ItemParser = Callable[["BenchmarkFile"], Iterable[Item]]
 
 
-class File:
-    """A file's records, under plain keys. It knows which one is being read, so that an error can name it."""
+@dataclass(frozen=True)
+class Benchmark:
+    """A benchmark's parser, with what it takes to open its files."""
 
-    def __init__(self, source: Source, benchmark: Benchmark, name: str) -> None:
-        self.source, self._benchmark, self._format = source, benchmark, name
+    parse: ItemParser
+    companion_patterns: tuple[str, ...] = ()  # where to look for a second file that the parser needs
+    csv_header: tuple[str, ...] = ()  # the column names, if its CSV files have no header row
+
+    def read(self, sources: Sequence[Source], dataset: Dataset) -> Iterator[FileRows]:
+        """Yield the rows of each file, with a note on any records that give no example."""
+        for source in sources:
+            yield self._read_file(source, str(dataset.format))
+
+    def _read_file(self, source: Source, format_name: str) -> FileRows:
+        file = BenchmarkFile(source, self, format_name)
+        with file.reporting_bad_records():
+            items = [{**vars(item), ROW: file.row} for item in self.parse(file)]
+        schema = {field: EXAMPLES.schema[field] for field in Item.model_fields}
+        rows = pl.DataFrame(items, schema={**schema, ROW: pl.Int64()})
+        origins = rows.select(pl.repeat(source.name, pl.len()).alias(FILE), ROW)
+        return FileRows(EXAMPLES.conform(rows).hstack(origins), file.note)
+
+
+def benchmark_layout(_sources: Sequence[Source], dataset: Dataset) -> Layout:
+    """Return the layout that every benchmark has: questions with gold answers, and no recorded answers."""
+    return find_layout(["question", "gold"], dataset, dataset.path)
+
+
+class BenchmarkFile:
+    """The records of one file, with their top-level keys normalised by `plain` (`answerKey` is `answerkey`).
+
+    It can be iterated over more than once. It tracks the current row, so that an error can name that row.
+    """
+
+    def __init__(self, source: Source, benchmark: Benchmark, format_name: str) -> None:
+        self.source = source
         self.row = 0
-        self.note: str | None = None  # set it to tell the user of records that give no example
+        self.note: str | None = None  # a parser sets this to tell the user about records that give no example
+        self._benchmark = benchmark
+        self._format_name = format_name
 
     def __iter__(self) -> Iterator[Record]:
         for row, record in self._records:
@@ -62,66 +95,76 @@ class File:
             yield record
 
     @contextmanager
-    def companion(self) -> Iterator["File"]:
-        source = beside(self.source, self._benchmark.companion)
+    def companion(self) -> Iterator["BenchmarkFile"]:
+        """Open the second file that the benchmark needs. An error within the block names that file's row."""
+        patterns = self._benchmark.companion_patterns
+        source = beside(self.source, patterns)
         if source is None:
-            raise CalibrantError(f"{self.source.name} needs its makers' {self._benchmark.companion[0]} beside it.")
-        file = File(source, self._benchmark, self._format)
-        with file.explained():
+            raise CalibrantError(f"{self.source.name} needs its makers' {patterns[0]} beside it.")
+        file = BenchmarkFile(source, self._benchmark, self._format_name)
+        with file.reporting_bad_records():
             yield file
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def reporting_bad_records(self) -> Iterator[None]:
+        """Turn a parser's failure on a record into an error that names the row, so that parsers need no checks."""
         try:
             yield
         except (AttributeError, IndexError, KeyError, SyntaxError, TypeError, ValueError) as error:
-            problem = f"it has no {error}" if isinstance(error, KeyError) else first_line(error)
-            if isinstance(error, ValidationError):
-                problem = f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}"
-            remedy = "Check --format, or mend the row."
-            raise refusal(
-                self.source.name, self.row, f"not a record of {self._format} ({problem}). {remedy}"
-            ) from error
+            problem = f"not a record of {self._format_name} ({_describe(error)}). Check --format, or mend the row."
+            raise refusal(self.source.name, self.row, problem) from error
 
     @cached_property
     def _records(self) -> list[tuple[int, Record]]:
-        if not (self._benchmark.csv_header and extension(self.source.path) == ".csv"):
-            records = read_records(*self.source, FIELDS)
-            return [(row, {plain(key): value for key, value in record.items()}) for row, record in records]
+        if self._benchmark.csv_header and extension(self.source.path) == ".csv":
+            return self._read_headerless_csv()
+        records = read_records(self.source.path, self.source.name, FIELDS)
+        return [(row, {plain(key): value for key, value in record.items()}) for row, record in records]
+
+    def _read_headerless_csv(self) -> list[tuple[int, Record]]:
+        name = self.source.name
         header = self._benchmark.csv_header
-        with opened(*self.source) as file:
-            rows = [row for row in delimited_rows(lines(file, self.source.name), self.source.name, ",") if any(row[1])]
+        with opened(self.source.path, name) as file:
+            rows = [(row, cells) for row, cells in delimited_rows(lines(file, name), name, ",") if any(cells)]
         for row, cells in rows:
             if len(cells) != len(header):
-                raise refusal(
-                    self.source.name, row, f"it has {len(cells)} cells, and {self._format} has {len(header)}."
-                )
+                raise refusal(name, row, f"it has {len(cells)} cells, and {self._format_name} has {len(header)}.")
         return [(row, dict(zip(header, cells, strict=True))) for row, cells in rows]
 
 
-def read_benchmark(source: Source, benchmark: Benchmark, name: str) -> tuple[pl.DataFrame, str | None]:
-    """The file's rows, and a note on any records that give none."""
-    file = File(source, benchmark, name)
-    with file.explained():
-        items = [{**vars(item), ROW: file.row} for item in benchmark.read(file)]
-    schema = {**{field: EXAMPLES.schema[field] for field in Item.model_fields}, ROW: pl.Int64()}
-    rows = pl.DataFrame(items, schema=schema)
-    return EXAMPLES.conform(rows).hstack(rows.select(pl.repeat(source.name, pl.len()).alias(FILE), ROW)), file.note
-
-
-def choice(question: str, options: Sequence[str], right: int | None, **fields: Any) -> Item:
-    gold = None if right is None else [ascii_uppercase[right]]
+def multiple_choice_item(question: str, options: Sequence[str], gold_index: int | None, **fields: Any) -> Item:
+    """Return a multiple-choice item whose gold is the letter of the option at `gold_index`."""
+    gold = None if gold_index is None else [ascii_uppercase[gold_index]]
     return Item(question=question, kind="multiple_choice", options=list(options), gold=gold, **fields)
 
 
-def shuffled_choice(question: str, right: str, wrong: Iterable[str], **fields: Any) -> Item:
-    """The distinct options, in an order that depends on their text and the question alone."""
-    distinct = {text.strip().casefold(): text.strip() for text in (*wrong, right) if text.strip()}
+def shuffled_choice_item(question: str, right: str, distractors: Iterable[str], **fields: Any) -> Item:
+    """Return a multiple-choice item with the right answer shuffled among the distractors, and no option twice.
+
+    The order comes from a hash of the question and each option, so it is the same on every read.
+    """
+    # The right answer comes last, so that its spelling wins over a distractor that differs only in case.
+    distinct = {text.strip().casefold(): text.strip() for text in (*distractors, right) if text.strip()}
     options = sorted(distinct.values(), key=lambda text: digest([question, text]))
-    return choice(question, options, options.index(right.strip()), **fields)
+    return multiple_choice_item(question, options, options.index(right.strip()), **fields)
 
 
-def accepted(answers: Iterable[str] | str | None) -> list[str] | None:
-    """The distinct answers that are not blank, if there are any."""
-    texts = [answers] if isinstance(answers, str) else answers or []
-    return list(dict.fromkeys(filter(None, (" ".join(text.split()) for text in texts)))) or None
+def accepted_answers(answers: Iterable[str] | str | None) -> list[str] | None:
+    """Return the distinct answers that are not blank, with their spacing normalised, or None if there are none."""
+    if not answers:
+        return None
+    if isinstance(answers, str):
+        answers = [answers]
+    normalised = [" ".join(answer.split()) for answer in answers]
+    distinct = dict.fromkeys(answer for answer in normalised if answer)
+    return list(distinct) or None
+
+
+def _describe(error: Exception) -> str:
+    """Return a few words on why a parser failed on a record."""
+    if isinstance(error, KeyError):
+        return f"it has no {error}"
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{first['loc'][0]}: {first['msg']}"
+    return first_line(error)
