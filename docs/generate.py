@@ -14,6 +14,7 @@ from pydantic.fields import FieldInfo
 from calibrant.cli import methods
 from calibrant.cli.app import app
 from calibrant.config import Section, Settings
+from calibrant.datasets.formats import READERS
 from calibrant.scoring.registry import BUILT_IN
 from calibrant.sql import views
 from calibrant.steps.checks import CHECKS
@@ -57,6 +58,9 @@ def configuration() -> Iterator[str]:
         yield inspect.getdoc(section) or ""
         rows = ([f"`{name}`", _default(field), _meaning(field)] for name, field in section.model_fields.items())
         yield grid(["Key", "Default", "Meaning"], rows)
+    yield "## Formats"
+    yield "These are the values of a dataset's `format`. Without one, its files are read as plain tables."
+    yield grid(["Format", "Files"], ([f"`{name}`", reader.description] for name, reader in READERS.items()))
 
 
 def commands() -> Iterator[str]:

@@ -2,20 +2,19 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import get_args
 
 import polars as pl
 
 from calibrant._internal.files import atomic_write
 from calibrant.cli.display import print_status
 from calibrant.cli.output import find_writer
-from calibrant.config import Dataset, Format, Model
+from calibrant.config import Dataset, Model
 from calibrant.config.project import Project
 from calibrant.datasets.files import read_sheet
 from calibrant.datasets.layout import expected_headers
 from calibrant.datasets.reading import read_dataset, read_new_rows, with_row_number_ids
 from calibrant.engines.model_pool import ModelPool
-from calibrant.errors import CalibrantError, suggest
+from calibrant.errors import CalibrantError
 from calibrant.serving.calibrator import require_champion
 from calibrant.serving.predictor import NewRows, Predictor
 from calibrant.steps.experiments import list_experiments
@@ -67,8 +66,6 @@ def _read_table(file: Path, dataset: Dataset) -> tuple[pl.DataFrame, NewRows]:
 
 
 def _read_format(file: Path, fitted_on: Dataset, form: str) -> tuple[pl.DataFrame, NewRows]:
-    if form not in get_args(Format):
-        raise CalibrantError(f"There is no format {form!r}. {suggest(form, get_args(Format))}")
     dataset = Dataset.model_validate({"path": str(file), "format": form, "task": fitted_on.task})
     examples = read_dataset(Path.cwd(), dataset, test_share=0).examples
     fields = ["question", "context", "options", "category"]

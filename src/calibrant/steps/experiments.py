@@ -7,7 +7,7 @@ import polars as pl
 
 from calibrant.config import Dataset, Decisions, Judge, Model, Recency
 from calibrant.config.project import CONFIG, Project
-from calibrant.datasets.benchmarks import BENCHMARKS
+from calibrant.datasets.formats import find_reader
 from calibrant.datasets.identity import assign_holdout
 from calibrant.datasets.reading import Reading, read_dataset, read_layout
 from calibrant.errors import CalibrantError, suggest
@@ -32,10 +32,11 @@ class Experiment:
 
     @property
     def judge(self) -> Judge:
-        """The dataset's judge, with its benchmark's kind by default, and its model written out."""
-        judge, benchmark = self.dataset.judge, BENCHMARKS.get(self.dataset.format or "")
+        """The dataset's judge, with its format's kind by default, and its model written out."""
+        judge = self.dataset.judge
+        kind = judge.kind or find_reader(self.dataset.format).judge
         model = self.project.settings.models[judge.model] if isinstance(judge.model, str) else judge.model
-        return judge.model_copy(update={"kind": judge.kind or (benchmark.judge if benchmark else None), "model": model})
+        return judge.model_copy(update={"kind": kind, "model": model})
 
     @property
     def method_names(self) -> list[str]:
