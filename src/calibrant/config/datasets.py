@@ -45,6 +45,11 @@ class Task(Section):
     max_tokens: PositiveInt | None = None
     """The longest answer. By default 64 tokens, and 256 for `answer_set`."""
 
+    @property
+    def declared_labels(self) -> list[str]:
+        """The labels that `labels` or `rubric` gives, in order. It is empty if neither is set."""
+        return self.labels or list(self.rubric or {})
+
     @model_validator(mode="before")
     @classmethod
     def _from_kind(cls, data: Any) -> Any:

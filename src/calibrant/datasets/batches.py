@@ -10,7 +10,7 @@ from calibrant.config import Dataset
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.files import read_records
 from calibrant.datasets.layout import Layout, find_layout
-from calibrant.datasets.sheet import FILE, ROW, Sheet, refusal
+from calibrant.datasets.sheet import FILE, ROW, Sheet, row_error
 from calibrant.datasets.sources import Source
 from calibrant.engines.completions import compact
 from calibrant.errors import CalibrantError
@@ -61,12 +61,12 @@ def _read_requests_and_results(sources: Sequence[Source]) -> tuple[dict[str, _Li
             is_request = "body" in record
             is_result = "response" in record or "error" in record
             if record.get("custom_id") is None or not (is_request or is_result):
-                raise refusal(source.name, row, "a line of a batch needs custom_id, and a body, response or error.")
+                raise row_error(source.name, row, "a line of a batch needs custom_id, and a body, response or error.")
             custom_id = str(record["custom_id"]).strip()
             first_row = first_rows.setdefault((custom_id, is_request), row)
             if first_row != row:
                 problem = f"the custom_id {custom_id!r} is also on row {first_row}. Give each its own."
-                raise refusal(source.name, row, problem)
+                raise row_error(source.name, row, problem)
             if is_request:
                 requests[custom_id] = _Line(_request_messages(record, source.name, row), source.name, row)
                 continue
@@ -87,7 +87,9 @@ def _request_messages(request: dict[str, Any], file: str, row: int) -> str:
     if isinstance(messages, str):
         messages = [{"role": "user", "content": messages}]
     if not isinstance(messages, list):
-        raise refusal(file, row, "only batches for /v1/chat/completions, /v1/responses or /v1/completions can be read.")
+        raise row_error(
+            file, row, "only batches for /v1/chat/completions, /v1/responses or /v1/completions can be read."
+        )
     if body.get("instructions"):
         messages = [{"role": "system", "content": body["instructions"]}, *messages]
     return json.dumps(messages, ensure_ascii=False)
@@ -123,4 +125,4 @@ def _check_paired(requests: dict[str, _Line], results: dict[str, _Line], name: s
     for custom_id, result in results.items():
         if custom_id not in requests:
             problem = f"no request has the custom_id {custom_id!r}. Add the batch's input file."
-            raise refusal(result.file, result.row, problem)
+            raise row_error(result.file, result.row, problem)

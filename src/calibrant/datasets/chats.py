@@ -1,4 +1,4 @@
-"""Cells that hold chat messages or a chat completion, as OpenAI's API writes them."""
+"""Reading cells that hold chat messages or a chat completion, as OpenAI's API writes them."""
 
 import json
 from collections.abc import Iterable
@@ -12,74 +12,91 @@ from calibrant.engines.completions import compact, read_recorded
 from calibrant.tables import TEXT, TEXTS
 
 Turn = tuple[str, str]  # role and content
-CONFIDENCE = (
+
+USER_ROLES = ("user", "human")
+STARTS_AS_JSON = r"^[\[{]"
+STARTS_AS_LIST_OF_OBJECTS = r"^\[\s*\{"
+# Stems of "confidence", "probability" and "sure" in European languages, then in Chinese, Japanese and Korean.
+MENTIONS_CONFIDENCE = (
     r"(?i)confi[ad]|probabilit|certain|\bsure\b|konfidenz|sicher|fiducia|уверенн"
     r"|[置确確自]信|信心|信頼度|[신확][뢰신]도"
 )
 
 
 def transcript(turns: Iterable[Turn]) -> str:
+    """Return a chat as text, with a paragraph such as "User: Hello" for each turn."""
     return "\n\n".join(f"{role.capitalize()}: {content.strip()}" for role, content in turns)
 
 
 def read_context(cells: Cells) -> pl.Series:
-    """Text as it is, and a list of messages as a transcript."""
+    """Return each cell's text. A list of chat messages becomes a transcript."""
     text = cells.text()
-    return _replaced(text, {cell: transcript(turns) for cell, turns in _chats(text).items()})
+    transcripts = {cell: transcript(turns) for cell, turns in _parse_chats(text).items()}
+    return text.replace(transcripts) if transcripts else text
 
 
 def read_question(cells: Cells) -> tuple[pl.Series, pl.Series]:
-    """The questions; and where one is a list of messages, the turns before its last, which is the question."""
+    """Return the questions, and the context that comes with each.
+
+    In a list of chat messages, the last turn is the question and the earlier turns are its context. Any other cell is
+    a question with a null context.
+    """
     text = cells.text()
-    if not (chats := _chats(text)):
-        return text, pl.Series([None], dtype=TEXT).new_from_index(0, len(text))
-    unasked = [cell for cell, turns in chats.items() if turns[-1][0].lower() not in ("user", "human")]
-    problem = f"{cells.header} is a chat that does not end with the user's turn. Put the model's in an answer column."
-    refuse_rows(cells.rows.with_columns(cell=text), CELL.is_in(unasked), problem)
-    earlier = {cell: transcript(turns[:-1]) or None for cell, turns in chats.items()}
-    questions = _replaced(text, {cell: turns[-1][1].strip() or None for cell, turns in chats.items()})
-    return questions, text.replace_strict(earlier, default=None, return_dtype=TEXT)
+    chats = _parse_chats(text)
+    if not chats:
+        return text, pl.repeat(None, len(text), dtype=TEXT, eager=True)
+    last_turns = {cell: turns[-1] for cell, turns in chats.items()}
+    without_question = [cell for cell, (role, _) in last_turns.items() if role.lower() not in USER_ROLES]
+    remedy = "Put the model's reply in an answer column."
+    problem = f"{cells.header} is a chat that does not end with the user's turn. {remedy}"
+    refuse_rows(cells.rows.with_columns(cell=text), CELL.is_in(without_question), problem)
+    questions = {cell: content.strip() or None for cell, (_, content) in last_turns.items()}
+    contexts = {cell: transcript(turns[:-1]) or None for cell, turns in chats.items()}
+    return text.replace(questions), text.replace_strict(contexts, default=None, return_dtype=TEXT)
 
 
 def read_completions(cells: Cells) -> pl.DataFrame:
-    """The columns of `examples` that a completion fills: its first choice answers, and any others are samples."""
-    rows, texts = [], cells.text()
-    # One odd cell is a row without an answer. A column with no JSON at all is something else.
-    if texts.count() and not texts.str.contains(r"^[\[{]").any():
+    """Return the columns of `examples` that a recorded completion fills.
+
+    Its first choice is the answer, and any others are samples. If the answer mentions confidence, it is also the
+    `recorded_reply`, in which the methods look for a stated confidence.
+    """
+    texts = cells.text()
+    # A bad cell only leaves its row without an answer. But a column with no JSON at all was probably misnamed.
+    if texts.count() and not texts.str.contains(STARTS_AS_JSON).any():
         problem = (
             f"{cells.header} is not a chat completion. Give the response whole or, if this is the answer's text, "
             f"pass --column answer={cells.header} --column completion=."
         )
         refuse_rows(cells.rows, texts.is_not_null(), problem)
-    for cell in texts:
+    rows = []
+    for text in texts:
         try:
-            completion = compact(json.loads(cell or "{}"))
+            completion = compact(json.loads(text or "{}"))
         except (RecursionError, ValueError):
             completion = compact({"error": "the completion is not valid JSON"})
-        first, *others = (reply.text or "" for reply in read_recorded(completion))
-        rows.append((completion, first, others or None))
+        answer, *samples = (reply.text or "" for reply in read_recorded(completion))
+        rows.append((completion, answer, samples or None))
     schema = {"recorded_completion": TEXT, "recorded_answer": TEXT, "recorded_samples": TEXTS}
-    states_confidence = pl.col("recorded_answer").str.contains(CONFIDENCE)
     frame = pl.DataFrame(rows, schema=schema, orient="row")
-    return frame.with_columns(recorded_reply=pl.when(states_confidence).then("recorded_answer"))
+    mentions_confidence = pl.col("recorded_answer").str.contains(MENTIONS_CONFIDENCE)
+    return frame.with_columns(recorded_reply=pl.when(mentions_confidence).then("recorded_answer"))
 
 
-def _chats(text: pl.Series) -> dict[str, list[Turn]]:
+def _parse_chats(text: pl.Series) -> dict[str, list[Turn]]:
+    """Return the turns of each distinct cell that is a JSON list of chat messages, by the cell's text."""
     chats = {}
-    for cell in text.filter(text.str.contains(r"^\[\s*\{")).unique():
+    for cell in text.filter(text.str.contains(STARTS_AS_LIST_OF_OBJECTS)).unique():
         try:
-            chats[cell] = [(message["role"].strip(), _content(message)) for message in json.loads(cell)]
+            chats[cell] = [(message["role"].strip(), _message_text(message)) for message in json.loads(cell)]
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
-            continue  # other JSON is text like any other
+            continue  # it is not a chat after all, so it stays as text
     return chats
 
 
-def _content(message: dict[str, Any]) -> str:
+def _message_text(message: dict[str, Any]) -> str:
+    """Return a message's text. A part that is not text is shown by its type, as in "[image_url]"."""
     content = message["content"] or ""
     if isinstance(content, str):
         return content
     return "\n".join(part.get("text") or f"[{part['type']}]" for part in content)
-
-
-def _replaced(text: pl.Series, replacements: dict[str, Any]) -> pl.Series:
-    return text.replace(replacements) if replacements else text

@@ -1,12 +1,13 @@
-"""A sheet's cells as typed fields, under the names that `examples` gives them."""
+"""Converting the fields of a sheet to the columns of the `examples` table."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import polars as pl
 
 from calibrant.config import Dataset, Score
 from calibrant.datasets import probabilities
-from calibrant.datasets.cells import CELL, Cells
+from calibrant.datasets.cells import CELL, Cells, empty_lists_to_null
 from calibrant.datasets.chats import read_completions, read_context, read_question
 from calibrant.datasets.layout import FEATURE_PREFIX, LABEL_FIELDS, Layout
 from calibrant.datasets.sheet import FILE, ROW, Sheet, refuse_rows
@@ -14,8 +15,13 @@ from calibrant.datasets.times import read_times
 from calibrant.errors import CalibrantError
 from calibrant.tables import EXAMPLES
 
+# The fields that are read as plain text, and the column that each fills.
 TEXT_FIELDS = {"id": "example_id", "group": "group_id", "category": "category", "reply": "recorded_reply"}
-LIST_REMEDY = 'Write it as ["one", "two"], or name what parts the items with the setting list_separator.'
+RESERVED_METHOD_NAMES = ("calibrated", "published")
+GUESSED_SEPARATORS = ("\n", "|")
+# The text's first bar stands between two words, as in "NYC | New York" but not in the formula "|x|".
+BAR_BETWEEN_WORDS = r"^[^|]*\w\s*\|\s*\w"
+LIST_REMEDY = 'Write it as ["one", "two"], or name what separates the items with the setting list_separator.'
 
 
 class FileRows(NamedTuple):
@@ -26,43 +32,44 @@ class FileRows(NamedTuple):
 
 
 def read_fields(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.DataFrame:
+    """Return a sheet's rows with the columns of `examples`, then FILE and ROW. What the sheet lacks is null.
+
+    The order of the steps matters: an `answer`, `reply` or `samples` column replaces what a completion gave.
+    """
     cells = {field: Cells(sheet.rows, header) for field, header in layout.fields.items()}
-    columns = read_completions(cells["completion"]).to_dict() if "completion" in cells else {}
+    columns: dict[str, pl.Series] = {}
+    if "completion" in cells:
+        columns |= read_completions(cells["completion"]).to_dict()
     columns |= {column: cells[field].text() for field, column in TEXT_FIELDS.items() if field in cells}
-    columns["question"], columns["context"] = read_question(cells["question"])
-    if "context" in cells:
-        both = pl.concat_str(read_context(cells["context"]), columns["context"], separator="\n\n", ignore_nulls=True)
-        columns["context"] = pl.select(both.replace("", None)).to_series()
+    columns |= _read_question_and_context(cells)
     if "options" in cells:
-        columns["options"] = _several(cells["options"], dataset.list_separator)
+        columns["options"] = _read_lists(cells["options"], dataset.list_separator)
     elif layout.option_headers:
-        columns["options"] = _from_columns(sheet, layout.option_headers)
-    columns |= read_labels(sheet, layout, dataset, is_choice="options" in columns)
+        columns["options"] = _read_option_columns(sheet, layout.option_headers)
+    columns |= read_labels(sheet, layout, dataset, has_options="options" in columns)
     if "split" in cells:
         columns["split"] = cells["split"].split()
     if "timestamp" in cells:
         columns["timestamp"] = read_times(cells["timestamp"], dataset.dates)
-    if "probabilities" in layout.supplied:
-        columns[probabilities.GIVEN] = (
-            probabilities.from_cells(cells["probabilities"], dataset.task)
-            if "probabilities" in cells
-            else probabilities.from_columns(sheet, layout.probability_headers)
-        )
-        columns.setdefault("recorded_answer", probabilities.likeliest(columns[probabilities.GIVEN]))
+    if "probabilities" in cells:
+        columns["recorded_probabilities"] = probabilities.from_cells(cells["probabilities"], dataset.task)
+    elif layout.probability_headers:
+        columns["recorded_probabilities"] = probabilities.from_columns(sheet, layout.probability_headers)
     if "answer" in cells:
         columns["recorded_answer"] = cells["answer"].text().fill_null("")
+    if "recorded_answer" not in columns and "recorded_probabilities" in columns:
+        columns["recorded_answer"] = probabilities.likeliest_labels(columns["recorded_probabilities"])
     if "embedding" in cells:
         columns["recorded_embedding"] = cells["embedding"].vectors()
     if layout.kept:
-        columns["kept"] = as_map({name: Cells(sheet.rows, header).text() for name, header in layout.kept.items()})
-    if features := [field for field in cells if field.startswith(FEATURE_PREFIX)]:
-        columns["features"] = as_map(
-            {field.removeprefix(FEATURE_PREFIX): cells[field].words()["cell"] for field in features}
-        )
+        columns["kept"] = _to_map({name: Cells(sheet.rows, header).text() for name, header in layout.kept.items()})
+    if features := _read_features(cells):
+        columns["features"] = _to_map(features)
     if "samples" in cells:
-        columns["recorded_samples"] = _several(cells["samples"], dataset.list_separator)
+        columns["recorded_samples"] = _read_lists(cells["samples"], dataset.list_separator)
     if layout.scores:
-        columns["recorded_scores"] = _scores(sheet, layout, dataset)
+        columns["recorded_scores"] = _to_map(_read_scores(sheet, layout, dataset))
+
     rows = EXAMPLES.conform(pl.DataFrame(columns)).hstack(sheet.rows.select(FILE, ROW))
     refuse_rows(rows, pl.col("question").is_null(), "the question is empty. Fill it in or remove the row.")
     if "id" in cells and rows["example_id"].count():
@@ -70,71 +77,99 @@ def read_fields(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.DataFrame:
     return rows
 
 
-def read_labels(sheet: Sheet, layout: Layout, dataset: Dataset, is_choice: bool) -> dict[str, pl.Series]:
-    """The fields that a file of labels may hold too."""
+def read_labels(sheet: Sheet, layout: Layout, dataset: Dataset, has_options: bool) -> dict[str, pl.Series]:
+    """Return the columns of `examples` for the sheet's label fields, which a separate file of labels may hold too."""
     cells = {field: Cells(sheet.rows, header) for field, header in layout.fields.items() if field in LABEL_FIELDS}
     columns = {}
     if "gold" in cells:
-        columns["gold"] = _gold(cells["gold"], dataset, is_choice)
+        columns["gold"] = _read_gold(cells["gold"], dataset, has_options)
     if "correct" in cells:
-        columns["recorded_correct"] = cells["correct"].flag()
+        columns["recorded_correct"] = cells["correct"].boolean()
     if "grade" in cells:
         columns["recorded_grade"] = cells["grade"].grade()
-        right = columns["recorded_grade"] == "right"
-        given = columns.get("recorded_correct", right)
-        refuse_rows(sheet.rows, given != right, "correct and grade disagree. Only a grade of right is correct.")
-        columns["recorded_correct"] = given.fill_null(right)
+        graded_right = columns["recorded_grade"] == "right"
+        correct = columns.get("recorded_correct", graded_right)
+        problem = "correct and grade disagree. Only a grade of right is correct."
+        refuse_rows(sheet.rows, correct != graded_right, problem)
+        columns["recorded_correct"] = correct.fill_null(graded_right)
     if "weight" in cells:
         columns["weight"] = cells["weight"].weight()
     if "audited" in cells:
-        columns["audited"] = cells["audited"].flag()
+        columns["audited"] = cells["audited"].boolean()
     return columns
 
 
-def as_map(columns: dict[str, pl.Series]) -> pl.Series:
+def _read_question_and_context(cells: dict[str, Cells]) -> dict[str, pl.Series]:
+    """Return `question` and `context`. A chat's earlier turns are added after the context column's text."""
+    question, context = read_question(cells["question"])
+    if "context" in cells:
+        joined = pl.concat_str(read_context(cells["context"]), context, separator="\n\n", ignore_nulls=True)
+        context = pl.select(joined.replace("", None)).to_series()
+    return {"question": question, "context": context}
+
+
+def _read_features(cells: dict[str, Cells]) -> dict[str, pl.Series]:
+    """Return each `feature_<name>` column as lower-case text, by name."""
+    return {
+        field.removeprefix(FEATURE_PREFIX): column.lowercase_rows()["cell"]
+        for field, column in cells.items()
+        if field.startswith(FEATURE_PREFIX)
+    }
+
+
+def _read_scores(sheet: Sheet, layout: Layout, dataset: Dataset) -> dict[str, pl.Series]:
+    """Return each `score_<name>` column as numbers, by name, read as the setting `scores` declares."""
+    for name in RESERVED_METHOD_NAMES:
+        if name in layout.scores:
+            raise CalibrantError(f"{sheet.name}: `{name}` names one of our own results. Rename score_{name}.")
+    return {
+        name: Cells(sheet.rows, header).score(name, dataset.scores.get(name, Score()))
+        for name, header in layout.scores.items()
+    }
+
+
+def _read_lists(cells: Cells, separator: str | None) -> pl.Series:
+    """Return a column in which every cell must be a list, such as `options` or `samples`.
+
+    Without a separator, line breaks or bars separate the items, provided that every cell of plain text has them.
+    """
+    lists = cells.text_lists(separator)
+    if separator or cells.raw.dtype.is_nested():
+        return lists
+    text = cells.text()
+    is_plain_text = (lists.list.len() == 1) & (lists.list.first() == text)
+    if not is_plain_text.any():
+        return lists
+    for guess in GUESSED_SEPARATORS:
+        if text.filter(is_plain_text).str.contains(guess, literal=True).all():
+            return cells.text_lists(guess)
+    refuse_rows(cells.rows, is_plain_text, f"{cells.header} is {{}}, which is not a list. {LIST_REMEDY}", CELL)
+    return lists
+
+
+def _read_option_columns(sheet: Sheet, headers: list[str]) -> pl.Series:
+    """Return each row's options from a column for each. Only the last may be empty, or the letters would shift."""
+    options = {header: Cells(sheet.rows, header).text() for header in headers}
+    for header, next_header in pairwise(headers):
+        is_gap = options[header].is_null() & options[next_header].is_not_null()
+        refuse_rows(sheet.rows, is_gap, f"option {header} is empty, but a later option is not.")
+    return empty_lists_to_null(pl.concat_list(list(options.values())).list.drop_nulls())
+
+
+def _read_gold(cells: Cells, dataset: Dataset, has_options: bool) -> pl.Series:
+    """Return each row's list of accepted answers, or null if it is unlabelled."""
+    # With options, the gold may be an option's own text, so it is never split at the separator.
+    separator = None if has_options else dataset.list_separator
+    unlabelled = ["", *(value.lower() for value in dataset.unlabelled)]
+    gold = cells.text_lists(separator).list.filter(~pl.element().str.to_lowercase().is_in(unlabelled))
+    if not (separator or has_options or cells.raw.dtype.is_nested()):
+        first_answer = gold.list.first()
+        is_ambiguous = (first_answer == cells.text()) & first_answer.str.contains(BAR_BETWEEN_WORDS)
+        refuse_rows(cells.rows, is_ambiguous, f"{cells.header} is {{}}: one answer or several? {LIST_REMEDY}", CELL)
+    return empty_lists_to_null(gold)
+
+
+def _to_map(columns: dict[str, pl.Series]) -> pl.Series:
+    """Combine columns into one, in which each row is a map from a column's name to its value, in name order."""
     entries = [pl.struct(key=pl.lit(name), value=values) for name, values in sorted(columns.items())]
     return pl.select(pl.concat_list(entries).list.to_map()).to_series()
-
-
-def _scores(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.Series:
-    for name in {"calibrated", "published"} & set(layout.scores):
-        raise CalibrantError(f"{sheet.name}: `{name}` names one of our own results. Rename score_{name}.")
-    return as_map(
-        {
-            name: Cells(sheet.rows, header).score(name, dataset.scores.get(name, Score()))
-            for name, header in layout.scores.items()
-        }
-    )
-
-
-def _several(cells: Cells, separator: str | None) -> pl.Series:
-    """A column whose cells are all lists. Lines or bars part their items, if every cell has them."""
-    items = cells.items(separator)
-    if separator or cells.raw.dtype.is_nested():
-        return items
-    text = cells.text()
-    unparsed = (items.list.len() == 1) & (items.list.first() == text)
-    for mark in ("\n", "|"):
-        if unparsed.any() and text.filter(unparsed).str.contains(mark, literal=True).all():
-            return cells.items(mark)
-    refuse_rows(cells.rows, unparsed, f"{cells.header} is {{}}, which is not a list. {LIST_REMEDY}", CELL)
-    return items
-
-
-def _from_columns(sheet: Sheet, headers: list[str]) -> pl.Series:
-    texts = [Cells(sheet.rows, header).text() for header in headers]
-    for header, text, following in zip(headers, texts, texts[1:], strict=False):
-        refuse_rows(
-            sheet.rows, text.is_null() & following.is_not_null(), f"option {header} is empty, but not the last."
-        )
-    options = pl.concat_list(texts).list.drop_nulls()
-    return pl.select(pl.when(options.list.len() > 0).then(options)).to_series()
-
-
-def _gold(cells: Cells, dataset: Dataset, is_choice: bool) -> pl.Series:
-    separator, blanks = dataset.list_separator, ["", *(value.lower() for value in dataset.unlabelled)]
-    gold = cells.items(None if is_choice else separator).list.filter(~pl.element().str.to_lowercase().is_in(blanks))
-    if not (separator or is_choice or cells.raw.dtype.is_nested()):
-        unsure = (gold.list.first() == cells.text()) & gold.list.first().str.contains(r"^[^|]*\w\s*\|\s*\w")
-        refuse_rows(cells.rows, unsure, f"{cells.header} is {{}}: one answer or several? {LIST_REMEDY}", CELL)
-    return pl.select(pl.when(gold.list.len() > 0).then(gold)).to_series()

@@ -1,4 +1,4 @@
-"""Opening a file, whatever its format."""
+"""Reading a file as a sheet or as records. Its extension picks the parser."""
 
 import gzip
 import zlib
@@ -9,21 +9,21 @@ from typing import IO, cast
 
 import polars as pl
 
-from calibrant.datasets.grids import read_delimited, read_xlsx
-from calibrant.datasets.lines import lines
+from calibrant.datasets.lines import read_lines
 from calibrant.datasets.records import Records, document_records, line_records, read_json, read_json_lines
 from calibrant.datasets.sheet import MAX_CELL_CHARS, ROW, Sheet, refuse_rows
+from calibrant.datasets.spreadsheets import read_delimited, read_xlsx
 from calibrant.errors import CalibrantError, first_line
 
-# Takes the open file, its name for messages, the headers to look for, and a limit on rows.
-Reader = Callable[[IO[bytes], str, Collection[str], int | None], pl.DataFrame]
+# A parser takes the open file, its name for messages, the headers to look for, and the most rows to read.
+Parser = Callable[[IO[bytes], str, Collection[str], int | None], pl.DataFrame]
 
 
 def _read_parquet(file: IO[bytes], _name: str, _expected: Collection[str], limit: int | None) -> pl.DataFrame:
     return pl.read_parquet(file, n_rows=limit)
 
 
-READERS: dict[str, Reader] = {
+PARSERS: dict[str, Parser] = {
     ".csv": read_delimited,
     ".tsv": read_delimited,
     ".txt": read_delimited,
@@ -35,13 +35,14 @@ READERS: dict[str, Reader] = {
 }
 
 
-def extension(path: Path) -> str:
+def file_extension(path: Path) -> str:
+    """Return the extension in lower case, ignoring a final `.gz`: that of `Logs.CSV.gz` is `.csv`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager
-def opened(path: Path, name: str) -> Iterator[IO[bytes]]:
-    """The file's bytes, unzipped. A failure to read them within the block names the file."""
+def open_file(path: Path, name: str) -> Iterator[IO[bytes]]:
+    """Open a file for reading bytes, unzipping a `.gz`. A failure to read within the block names the file."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             yield cast(IO[bytes], file)
@@ -50,33 +51,41 @@ def opened(path: Path, name: str) -> Iterator[IO[bytes]]:
 
 
 def read_sheet(path: Path, name: str, expected: Collection[str], limit: int | None = None) -> Sheet:
-    """The file's rows, less empty ones. The `expected` headers help to find a header under a title."""
-    if (reader := READERS.get(extension(path))) is None:
-        raise CalibrantError(f"{name} has an unknown extension. Use one of {', '.join(READERS)}, or those with .gz.")
-    with opened(path, name) as file:
-        frame = reader(file, name, expected, limit)
-    cells = frame.drop(ROW, strict=False).schema
-    if not cells:
+    """Read up to `limit` rows of a file, and drop the empty ones.
+
+    `expected` lists the headers that the file may have, which help to find a header row that has a title above it.
+    """
+    parser = PARSERS.get(file_extension(path))
+    if parser is None:
+        raise CalibrantError(f"{name} has an unknown extension. Use one of {', '.join(PARSERS)}, or those with .gz.")
+    with open_file(path, name) as file:
+        frame = parser(file, name, expected, limit)
+    schema = frame.drop(ROW, strict=False).schema
+    if not schema:
         raise CalibrantError(f"{name} is empty.")
     rows = Sheet.of(name, frame).rows
-    texts = [header for header, dtype in cells.items() if dtype == pl.String]
-    for header in texts:
-        problem = f"{header} is longer than the limit of {MAX_CELL_CHARS:,} characters."
-        refuse_rows(rows, rows[header].str.len_chars() > MAX_CELL_CHARS, problem)
-    filled = [
-        rows[header].str.contains(r"\S").fill_null(False) if header in texts else rows[header].is_not_null()
-        for header in cells
-    ]
-    return Sheet(name, rows.filter(pl.any_horizontal(filled)))
+    is_filled = []
+    for header, dtype in schema.items():
+        column = rows[header]
+        if dtype == pl.String:
+            problem = f"{header} is longer than the limit of {MAX_CELL_CHARS:,} characters."
+            refuse_rows(rows, column.str.len_chars() > MAX_CELL_CHARS, problem)
+            is_filled.append(column.str.contains(r"\S").fill_null(False))
+        else:
+            is_filled.append(column.is_not_null())
+    return Sheet(name, rows.filter(pl.any_horizontal(is_filled)))
 
 
 def read_records(path: Path, name: str, expected: Collection[str]) -> Records:
-    """The file's rows one by one, with their numbers, and with structures as structures."""
-    if READERS.get(extension(path)) in (read_json, read_json_lines):
-        with opened(path, name) as file:
-            yield from (
-                document_records(file, name) if extension(path) == ".json" else line_records(lines(file, name), name)
-            )
+    """Yield each row of a file as its number and a dict. Unlike in a sheet, nested JSON stays as dicts and lists."""
+    parser = PARSERS.get(file_extension(path))
+    if parser is read_json:
+        with open_file(path, name) as file:
+            yield from document_records(file, name)
+    elif parser is read_json_lines:
+        with open_file(path, name) as file:
+            yield from line_records(read_lines(file, name), name)
     else:
         sheet = read_sheet(path, name, expected)
-        yield from zip(sheet.rows[ROW], sheet.rows.select(sheet.headers).iter_rows(named=True), strict=True)
+        records = sheet.rows.select(sheet.headers).iter_rows(named=True)
+        yield from zip(sheet.rows[ROW], records, strict=True)

@@ -1,8 +1,7 @@
-"""Which column of a file holds which field."""
+"""Matching a file's headers to fields. A field is a name that we understand, such as `question` or `score_stated`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from string import ascii_lowercase, ascii_uppercase
 
 from calibrant.config import Dataset, Task
@@ -25,129 +24,186 @@ QUESTION_FIELDS = (
 )
 ANSWER_FIELDS = ("answer", "completion", "correct", "grade", "reply", "samples", "probabilities")
 FIELDS = (*QUESTION_FIELDS, *ANSWER_FIELDS)
-VERDICT_FIELDS = ("correct", "gold", "grade")
-LABEL_FIELDS = (*VERDICT_FIELDS, "weight", "audited")
-SCORE_PREFIX, FEATURE_PREFIX = "score_", "feature_"
+CORRECTNESS_FIELDS = ("correct", "gold", "grade")  # any one of these can tell whether an answer is right
+LABEL_FIELDS = (*CORRECTNESS_FIELDS, "weight", "audited")  # these may come in a separate file of labels
+SCORE_PREFIX = "score_"
+FEATURE_PREFIX = "feature_"
+MAX_HEADERS_LISTED = 30  # in an error message
 
 
 @dataclass(frozen=True)
 class Layout:
-    fields: dict[str, str]  # the header of each field that the file has, scores included
-    option_headers: list[str]  # where each option has a column of its own
-    ignored: list[str]
+    """What each of a file's columns is used for."""
+
+    fields: dict[str, str]  # the header of each field that the file has, scores and features included
+    option_headers: list[str]  # in order, if each option has a column of its own
+    ignored: list[str]  # the headers that are not used
     kept: dict[str, str]  # the header of each column that the setting `keep` names
-    probability_headers: dict[str, str]  # by label, where each label's probability has a column of its own
+    probability_headers: dict[str, str]  # by label, if each label's probability has a column of its own
 
     @property
     def has_answers(self) -> bool:
-        return bool({"answer", "completion", "probabilities"} & set(self.supplied))
+        """Whether the file records a model's answers, so that no model needs to be asked."""
+        return any(field in self.supplied for field in ("answer", "completion", "probabilities"))
 
     @property
     def supplied(self) -> list[str]:
-        """The fields, those that are spread over several columns included."""
-        spread = {"options": self.option_headers, "probabilities": self.probability_headers}
-        return [*self.fields, *(field for field, headers in spread.items() if headers)]
+        """The names of the fields that the file has, including those that are spread over several columns."""
+        fields = list(self.fields)
+        if self.option_headers:
+            fields.append("options")
+        if self.probability_headers:
+            fields.append("probabilities")
+        return fields
 
     @property
     def scores(self) -> dict[str, str]:
-        """The header of each recorded score, by method."""
-        return {f.removeprefix(SCORE_PREFIX): h for f, h in self.fields.items() if f.startswith(SCORE_PREFIX)}
+        """The header of each recorded score, by the name of its method."""
+        return {
+            field.removeprefix(SCORE_PREFIX): header
+            for field, header in self.fields.items()
+            if field.startswith(SCORE_PREFIX)
+        }
 
 
 def expected_headers(dataset: Dataset) -> set[str]:
+    """Return the headers that the dataset's files are likely to have, by which their header row is recognised."""
     return {*FIELDS, *(plain(header) for header in dataset.columns.values() if header)}
 
 
 def find_layout(headers: Sequence[str], dataset: Dataset, file: str) -> Layout:
-    """Match headers to fields, in any letter case. The dataset's `columns` come first."""
-    chosen = {plain(field): header for field, header in dataset.columns.items()}
-    fields: dict[str, str] = {}
-    for field, wanted in chosen.items():
-        if not _is_field(field):
-            raise CalibrantError(
-                f"{field!r} is not a field. {suggest(field, [*FIELDS, 'score_<name>', 'feature_<name>'])}"
-            )
-        if wanted and (header := _only(headers, wanted, file)):
-            fields[field] = header
-    for header in headers:
-        field = plain(header)
-        if _is_field(field) and field not in fields and chosen.get(field, True) and header not in fields.values():
-            fields[field] = _only(headers, field, file) or header
-    rest = [header for header in headers if header not in fields.values()]
-    options = [] if "options" in fields or "options" in chosen else _option_headers(rest)
-    kept = {plain(name): header for name in dataset.keep if (header := _only(headers, name, file))}
-    chances = {} if "probabilities" in {*fields, *chosen} else _probability_headers(rest, dataset.task)
-    ignored = [header for header in rest if header not in (*options, *kept.values(), *chances.values())]
-    return Layout(fields, options, ignored, kept, chances)
+    """Match headers to fields, ignoring case and punctuation. `file` is the file's name, for error messages."""
+    configured = {plain(field): header for field, header in dataset.columns.items()}
+    fields = _match_fields(headers, configured, file)
+    other_headers = [header for header in headers if header not in fields.values()]
+
+    kept = {}
+    for name in dataset.keep:
+        if header := _find_header(headers, name, file):
+            kept[plain(name)] = header
+
+    # Options and probabilities may be spread over several columns, unless one column is found or configured for them.
+    settled_fields = {*fields, *configured}
+    option_headers = [] if "options" in settled_fields else _option_headers(other_headers)
+    probability_headers = {} if "probabilities" in settled_fields else _probability_headers(other_headers, dataset.task)
+
+    used_headers = {*option_headers, *kept.values(), *probability_headers.values()}
+    ignored = [header for header in other_headers if header not in used_headers]
+    return Layout(fields, option_headers, ignored, kept, probability_headers)
 
 
 def check_layout(layout: Layout, dataset: Dataset, file: str) -> None:
-    """Refuse a dataset's file that lacks what a run needs."""
-    has = has_headers(layout)
+    """Raise if a data file lacks a column that a run needs, or one that the dataset's settings name."""
+    headers = describe_headers(layout)
     for field, header in dataset.columns.items():
-        if header and plain(field) not in layout.fields and not (dataset.labels and plain(field) in LABEL_FIELDS):
-            raise CalibrantError(f"{file} has no column {header!r} to read as {field}. {has}")
+        may_be_in_label_files = bool(dataset.labels) and plain(field) in LABEL_FIELDS
+        if header and plain(field) not in layout.fields and not may_be_in_label_files:
+            raise CalibrantError(f"{file} has no column {header!r} to read as {field}. {headers}")
     require_question(layout, file)
-    recorded = [field for field in layout.supplied if field in ANSWER_FIELDS or field.startswith(SCORE_PREFIX)]
-    if recorded and not layout.has_answers:
+    answer_fields = [field for field in layout.supplied if field in ANSWER_FIELDS or field.startswith(SCORE_PREFIX)]
+    if answer_fields and not layout.has_answers:
         raise CalibrantError(
-            f"{file} has {recorded[0]} but no column with the model's answer. {has}\n{_remedy('answer', 'HEADER')}"
+            f"{file} has {answer_fields[0]} but no column with the model's answer. {headers}\n{_how_to_name('answer')}"
         )
-    if recorded == ["answer"] and "gold" not in layout.fields and not dataset.labels:
+    if answer_fields == ["answer"] and "gold" not in layout.fields and not dataset.labels:
         raise CalibrantError(
-            f"{file} has answers, but nothing says whether they are right. {has}\n"
+            f"{file} has answers, but nothing says whether they are right. {headers}\n"
             f"If they are the right answers, pass --column gold={layout.fields['answer'].strip()}. "
             "If they are a model's, name their labels with --column correct=HEADER or --labels FILES."
         )
     for name in dataset.scores:
         if name not in layout.scores:
-            raise CalibrantError(f"{file} has no column score_{name}, which the setting scores names. {has}")
+            raise CalibrantError(f"{file} has no column score_{name}, which is named in the setting scores. {headers}")
 
 
 def require_question(layout: Layout, file: str) -> None:
     if "question" not in layout.fields:
-        raise CalibrantError(f"{file} has no question column. {has_headers(layout)}\n{_remedy('question', 'HEADER')}")
+        raise CalibrantError(f"{file} has no question column. {describe_headers(layout)}\n{_how_to_name('question')}")
 
 
-def has_headers(layout: Layout) -> str:
-    headers = [*layout.fields.values(), *layout.option_headers, *layout.probability_headers.values()]
-    headers += [*layout.kept.values(), *layout.ignored]
-    return f"It has: {', '.join(header.strip() for header in headers[:30])}."
+def describe_headers(layout: Layout) -> str:
+    """Return a sentence that lists the file's headers, for an error about a missing column."""
+    headers = [
+        *layout.fields.values(),
+        *layout.option_headers,
+        *layout.probability_headers.values(),
+        *layout.kept.values(),
+        *layout.ignored,
+    ]
+    return f"It has: {', '.join(header.strip() for header in headers[:MAX_HEADERS_LISTED])}."
 
 
-def _remedy(field: str, header: str) -> str:
-    return f"Name it with --column {field}={header}, or in calibrant.yaml with columns: {{{field}: {header}}}."
+def _how_to_name(field: str) -> str:
+    return f"Name it with --column {field}=HEADER, or in calibrant.yaml with columns: {{{field}: HEADER}}."
 
 
 def _is_field(name: str) -> bool:
     return name in FIELDS or name.startswith((SCORE_PREFIX, FEATURE_PREFIX))
 
 
-def _only(headers: Sequence[str], wanted: str, file: str) -> str | None:
-    matches = [header for header in headers if plain(header) == plain(wanted)]
+def _match_fields(headers: Sequence[str], configured: dict[str, str | None], file: str) -> dict[str, str]:
+    """Return the header of each field: the one in the setting `columns` if the file has it, or else its own name.
+
+    A field that `columns` sets to null is left out.
+    """
+    fields: dict[str, str] = {}
+    for field, configured_header in configured.items():
+        if not _is_field(field):
+            hint = suggest(field, [*FIELDS, "score_<name>", "feature_<name>"])
+            raise CalibrantError(f"{field!r} is not a field. {hint}")
+        if configured_header and (header := _find_header(headers, configured_header, file)):
+            fields[field] = header
+    for header in headers:
+        field = plain(header)
+        is_turned_off = field in configured and not configured[field]
+        is_taken = field in fields or header in fields.values()
+        if _is_field(field) and not is_turned_off and not is_taken:
+            fields[field] = _find_header(headers, field, file) or header  # the search refuses a repeated header
+    return fields
+
+
+def _find_header(headers: Sequence[str], name: str, file: str) -> str | None:
+    """Return the header that equals `name`, ignoring case and punctuation, or None. Raise if there are several."""
+    matches = [header for header in headers if plain(header) == plain(name)]
     if len(matches) > 1:
-        raise CalibrantError(f"{file} has {len(matches)} columns called {wanted!r}. Rename or remove one.")
+        raise CalibrantError(f"{file} has {len(matches)} columns called {name!r}. Rename or remove one.")
     return matches[0] if matches else None
 
 
 def _option_headers(headers: Sequence[str]) -> list[str]:
-    """Columns such as A, B, C or option_1, option_2."""
-    by_name = {plain(header): header for header in headers}
-    runs = [[prefix + letter for letter in ascii_lowercase] for prefix in ("option_", "choice_", "")]
-    runs += [[f"{prefix}{n}" for n in range(1, 27)] for prefix in ("option_", "choice_", "option", "choice")]
-    for run in runs:
-        if len(found := list(takewhile(by_name.__contains__, run))) > 1:
-            return [by_name[name] for name in found]
+    """Return the headers of a series of two or more option columns, such as A, B, C or option_1, option_2."""
+    header_by_name = {plain(header): header for header in headers}
+    numbers = range(1, len(ascii_lowercase) + 1)
+    lettered = [[prefix + letter for letter in ascii_lowercase] for prefix in ("option_", "choice_", "")]
+    numbered = [[f"{prefix}{number}" for number in numbers] for prefix in ("option_", "choice_", "option", "choice")]
+    for names in lettered + numbered:
+        series = _leading_headers(names, header_by_name)
+        if len(series) >= 2:
+            return series
     return []
 
 
 def _probability_headers(headers: Sequence[str], task: Task) -> dict[str, str]:
-    """Columns such as p1, p2 or prob_A, prob_B, by label."""
-    by_name = {plain(header): header for header in headers}
-    own = task.labels or list(task.rubric or [])
-    for labels in [own] if own else [["True", "False"], list(ascii_uppercase)]:
+    """Return the headers of a series of probability columns, such as p1, p2 or prob_A, prob_B, by label.
+
+    If the task declares labels, each needs a column. Otherwise the labels are True and False, or letters from A.
+    """
+    header_by_name = {plain(header): header for header in headers}
+    label_sets = [task.declared_labels] if task.declared_labels else [["True", "False"], list(ascii_uppercase)]
+    min_columns = max(len(task.declared_labels), 2)
+    for labels in label_sets:
         for prefix in ("probability_", "prob_", "p_", "p"):
-            found = list(takewhile(by_name.__contains__, (prefix + plain(label) for label in labels)))
-            if len(found) >= max(len(own), 2):
-                return {label: by_name[name] for label, name in zip(labels, found, strict=False)}
+            series = _leading_headers((prefix + plain(label) for label in labels), header_by_name)
+            if len(series) >= min_columns:
+                return dict(zip(labels, series, strict=False))
     return {}
+
+
+def _leading_headers(names: Iterable[str], header_by_name: dict[str, str]) -> list[str]:
+    """Return the header for each name in turn, stopping at the first name that the file lacks."""
+    headers = []
+    for name in names:
+        if name not in header_by_name:
+            break
+        headers.append(header_by_name[name])
+    return headers

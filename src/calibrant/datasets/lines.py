@@ -1,22 +1,27 @@
-"""A file's bytes as lines of text."""
+"""Reading a file's bytes as lines of UTF-8 text."""
 
 import io
 import re
 from collections.abc import Iterator
 from typing import IO
 
-from calibrant.datasets.sheet import refusal
+from calibrant.datasets.sheet import row_error
 
-MAX_LINE_CHARS = 2**24
-UNDECODED = re.compile("[\x00\udc80-\udcff]")  # NUL is what UTF-16 looks like
+MAX_LINE_CHARS = 2**24  # 16 MiB of ASCII
+# A NUL, which is how UTF-16 looks when read as UTF-8, or one of the surrogates that stand in for invalid bytes.
+NOT_UTF8 = re.compile("[\x00\udc80-\udcff]")
 
 
-def lines(file: IO[bytes], name: str, limit: int = MAX_LINE_CHARS) -> Iterator[str]:
-    # Bad bytes are let through as surrogates, only so that the error can name their row.
+def read_lines(file: IO[bytes], name: str, max_chars: int = MAX_LINE_CHARS) -> Iterator[str]:
+    """Yield the file's lines. Raise at the first that is longer than `max_chars` or is not UTF-8."""
+    # Invalid bytes are decoded as surrogates instead of failing at once, so that the error can name their row.
     text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
-    for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), 1):
-        if len(line) > limit:
-            raise refusal(name, number, f"the line is longer than the limit of {limit:,} characters.")
-        if ("\x00" in line or not line.isascii()) and UNDECODED.search(line):
-            raise refusal(name, number, "the file is not UTF-8. Save it again as UTF-8 (in Excel, 'CSV UTF-8').")
+    row = 0
+    while line := text.readline(max_chars + 1):
+        row += 1
+        if len(line) > max_chars:
+            raise row_error(name, row, f"the line is longer than the limit of {max_chars:,} characters.")
+        needs_search = "\x00" in line or not line.isascii()  # much faster than the search, and false for most lines
+        if needs_search and NOT_UTF8.search(line):
+            raise row_error(name, row, "the file is not UTF-8. Save it again as UTF-8 (in Excel, 'CSV UTF-8').")
         yield line

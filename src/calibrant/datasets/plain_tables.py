@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from calibrant.config import Dataset
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.files import read_sheet
-from calibrant.datasets.layout import Layout, check_layout, expected_headers, find_layout, has_headers
+from calibrant.datasets.layout import Layout, check_layout, describe_headers, expected_headers, find_layout
 from calibrant.datasets.sheet import Sheet, plain
 from calibrant.datasets.sources import Source
 from calibrant.errors import CalibrantError
@@ -24,7 +24,7 @@ def read_tables(sources: Sequence[Source], dataset: Dataset) -> Iterator[FileRow
         yield FileRows(read_fields(sheet, layout, dataset))
     missing = [name for name in dataset.keep if plain(name) not in kept_columns]
     if missing:
-        raise CalibrantError(f"{dataset.path} has no column {missing[0]!r} to keep. {has_headers(layout)}")
+        raise CalibrantError(f"{dataset.path} has no column {missing[0]!r} to keep. {describe_headers(layout)}")
     if row_count == 0:
         raise CalibrantError(f"{dataset.path} has a header but no rows.")
 

@@ -8,12 +8,12 @@ import polars as pl
 from calibrant.config import Dataset
 from calibrant.datasets.fields import read_fields
 from calibrant.datasets.formats import find_reader
-from calibrant.datasets.identity import assign_groups, assign_ids, assign_splits, first_look
+from calibrant.datasets.identity import assign_groups, assign_ids, assign_splits, limit_rows
 from calibrant.datasets.late_labels import join_labels
 from calibrant.datasets.layout import LABEL_FIELDS, Layout, find_layout, require_question
 from calibrant.datasets.probabilities import align_probabilities
 from calibrant.datasets.sheet import FILE, Sheet, refuse_rows
-from calibrant.datasets.sources import NoFilesError, Source, beside, find_files
+from calibrant.datasets.sources import NoFilesError, Source, find_companion, find_files
 from calibrant.datasets.tasks import assign_tasks
 from calibrant.errors import CalibrantError
 from calibrant.tables import EXAMPLES
@@ -59,7 +59,7 @@ def read_dataset(root: Path, dataset: Dataset, test_share: float) -> Reading:
     rows = assign_splits(rows, test_share)
     if dataset.limit and dataset.limit < rows.height:
         notes.append(f"limit takes {dataset.limit:,} of the {rows.height:,} rows.")
-        rows = first_look(rows, dataset.limit)
+        rows = limit_rows(rows, dataset.limit)
     return Reading(EXAMPLES.conform(rows), notes)
 
 
@@ -118,7 +118,7 @@ def all_files(root: Path, dataset: Dataset) -> list[Source]:
     companion_patterns = find_reader(dataset.format).companion_patterns
     companions: list[Source] = []
     for source in sources:
-        companion = beside(source, companion_patterns)
+        companion = find_companion(source, companion_patterns)
         if companion is not None and companion not in companions:
             companions.append(companion)
     return [*sources, *companions, *label_files(root, dataset)]

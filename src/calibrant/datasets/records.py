@@ -1,20 +1,23 @@
-"""Files of JSON objects, as one array or one to a line."""
+"""Parsers for JSON and JSON Lines files. A record is one JSON object, and becomes one row."""
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
+from types import NoneType
 from typing import IO, Any
 
 import polars as pl
 
-from calibrant.datasets.lines import lines
-from calibrant.datasets.sheet import MAX_CELL_CHARS, MAX_NESTING, ROW, refusal
+from calibrant.datasets.lines import read_lines
+from calibrant.datasets.sheet import MAX_CELL_CHARS, MAX_NESTING, ROW, row_error
 from calibrant.errors import CalibrantError
 
-MAX_DOCUMENT_CHARS = 2**29
-ROWS_PER_CHUNK = 20_000
+MAX_DOCUMENT_CHARS = 2**29  # 512 MiB of ASCII. A JSON document is parsed whole, in memory.
+ROWS_PER_CHUNK = 20_000  # records converted at a time, which bounds memory for JSON Lines
+MAX_EXACT_INTEGER = 2**53  # above this a float would round an id, and above 2**63 an integer column would overflow
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels."
-SCALARS: dict[frozenset[type], type[pl.DataType]] = {
+# The Polars type of a column, by the set of Python types of its values other than None.
+SCALAR_DTYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset(): pl.Null,
     frozenset({str}): pl.String,
     frozenset({bool}): pl.Boolean,
@@ -23,109 +26,161 @@ SCALARS: dict[frozenset[type], type[pl.DataType]] = {
     frozenset({int, float}): pl.Float64,
 }
 
-Records = Iterator[tuple[int, dict[str, Any]]]
+Records = Iterator[tuple[int, dict[str, Any]]]  # each with its row number
 
 
 def read_json_lines(file: IO[bytes], name: str, _expected: Collection[str], limit: int | None) -> pl.DataFrame:
-    return frame_of(islice(line_records(lines(file, name), name), limit), name)
+    records = line_records(read_lines(file, name), name)
+    return frame_of(islice(records, limit), name)
 
 
 def read_json(file: IO[bytes], name: str, _expected: Collection[str], limit: int | None) -> pl.DataFrame:
-    return frame_of(islice(document_records(file, name), limit), name)
+    records = document_records(file, name)
+    return frame_of(islice(records, limit), name)
 
 
-def line_records(text: Iterable[str], name: str) -> Records:
-    for number, line in enumerate(text, 1):
+def line_records(lines: Iterable[str], name: str) -> Records:
+    """Yield the record on each line that is not blank, with its line number."""
+    for row, line in enumerate(lines, 1):
         if line.strip():
-            yield number, _record(_parse(line, name, number), name, number)
+            yield row, _checked_record(_parse_json(line, name, row), name, row)
 
 
 def document_records(file: IO[bytes], name: str) -> Records:
-    """The objects of an array, which may be the only array within an object; or lines named .json."""
-    text: list[str] = []
-    size = 0
-    for line in lines(file, name, MAX_DOCUMENT_CHARS):
-        text.append(line)
-        if (size := size + len(line)) > MAX_DOCUMENT_CHARS:
+    """Yield the records of a `.json` file, with their positions from 1.
+
+    The file may hold an array of records, an object that wraps one such array, a single record, or JSON Lines.
+    """
+    lines: list[str] = []
+    total_chars = 0
+    for line in read_lines(file, name, MAX_DOCUMENT_CHARS):
+        lines.append(line)
+        total_chars += len(line)
+        if total_chars > MAX_DOCUMENT_CHARS:
             raise CalibrantError(f"{name} is larger than the limit of 512 MiB for JSON. Save it as JSON Lines.")
-    filled = [line for line in text if line.strip()]
-    if not filled or (len(filled) > 1 and all(line.startswith("{") for line in filled[:2])):
-        yield from line_records(text, name)
+    filled_lines = [line for line in lines if line.strip()]
+    is_json_lines = len(filled_lines) > 1 and all(line.startswith("{") for line in filled_lines[:2])
+    if is_json_lines or not filled_lines:
+        yield from line_records(lines, name)
         return
-    document = _parse("".join(text), name, 1)
-    if isinstance(document, dict):
-        arrays = [v for v in document.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-        document = arrays[0] if len(arrays) == 1 and "question" not in document else [document]
-    for number, record in enumerate(document if isinstance(document, list) else [document], 1):
-        yield number, _record(record, name, number)
+    document = _parse_json("".join(lines), name, first_row=1)
+    for row, record in enumerate(_unwrap_records(document), 1):
+        yield row, _checked_record(record, name, row)
 
 
 def frame_of(records: Records, name: str) -> pl.DataFrame:
-    """A column keeps its type where all its values share one. Any other is text, with JSON for structures."""
-    chunks = []
+    """Return records as a frame with a column for each key, and their numbers in ROW.
+
+    A column keeps its type if all its values share one. Any other column becomes text, with nested values as JSON.
+    """
+    frames = []
     while chunk := list(islice(records, ROWS_PER_CHUNK)):
-        numbers, objects = zip(*chunk, strict=True)
-        keys = dict.fromkeys(chain.from_iterable(objects))
-        try:
-            columns = {key: _column([record.get(key) for record in objects]) for key in keys}
-        except UnicodeEncodeError as error:
-            row = next(number for number, record in chunk if _has_half_a_character(record))
-            raise refusal(name, row, "a text holds half of a \\u surrogate pair. Mend or remove it.") from error
-        chunks.append(pl.DataFrame(columns | {ROW: pl.Series(numbers)}))
-    for key in dict.fromkeys(chain.from_iterable(chunk.columns for chunk in chunks)):
-        types = {chunk.schema[key] for chunk in chunks if key in chunk.columns} - {pl.Null()}
-        if len(types) > 1 and types != {pl.Int64(), pl.Float64()}:
-            chunks = [c.with_columns(_as_text(c[key].to_list()).alias(key)) if key in c else c for c in chunks]
-    return pl.concat(chunks, how="diagonal_relaxed") if chunks else pl.DataFrame()
+        frames.append(_chunk_frame(chunk, name))
+    if not frames:
+        return pl.DataFrame()
+    for key in dict.fromkeys(chain.from_iterable(frame.columns for frame in frames)):
+        # Chunks may disagree on a column's type. Integers widen to floats, and any other mixture becomes text.
+        dtypes = {frame.schema[key] for frame in frames if key in frame.columns} - {pl.Null()}
+        if len(dtypes) > 1 and dtypes != {pl.Int64(), pl.Float64()}:
+            frames = [_with_column_as_text(frame, key) for frame in frames]
+    return pl.concat(frames, how="diagonal_relaxed")
 
 
-def _parse(text: str, name: str, first_row: int) -> Any:
+def _unwrap_records(document: Any) -> list[Any]:
+    """Return a JSON document's list of records, which an object may wrap, as in {"version": 1, "rows": [...]}."""
+    if isinstance(document, list):
+        return document
+    if isinstance(document, dict) and "question" not in document:
+        arrays = [value for value in document.values() if _is_array_of_objects(value)]
+        if len(arrays) == 1:
+            return list(arrays[0])
+    return [document]
+
+
+def _is_array_of_objects(value: Any) -> bool:
+    return isinstance(value, list) and len(value) > 0 and isinstance(value[0], dict)
+
+
+def _parse_json(text: str, name: str, first_row: int) -> Any:
+    """Parse JSON that starts on line `first_row` of a file, so that an error can name the file's own line."""
     try:
         return json.loads(text.rstrip())
     except json.JSONDecodeError as error:
         problem = f"broken JSON at character {error.colno} ({error.msg}). Mend or remove it."
-        raise refusal(name, first_row + error.lineno - 1, problem) from error
+        raise row_error(name, first_row + error.lineno - 1, problem) from error
     except RecursionError as error:
-        raise refusal(name, first_row, TOO_DEEP) from error
+        raise row_error(name, first_row, TOO_DEEP) from error
     except ValueError as error:
-        raise refusal(name, first_row, "a number has too many digits. Write it as text.") from error
+        raise row_error(name, first_row, "a number has too many digits. Write it as text.") from error
 
 
-def _record(value: Any, name: str, number: int) -> dict[str, Any]:
+def _checked_record(value: Any, name: str, row: int) -> dict[str, Any]:
+    """Return the value if it is a JSON object whose nested parts are within the limits on depth and text length."""
     if not isinstance(value, dict):
-        raise refusal(name, number, 'expected an object, such as {"question": ...}.')
-    level = [child for child in value.values() if isinstance(child, dict | list)]
+        raise row_error(name, row, 'expected an object, such as {"question": ...}.')
+    # Walk down one level at a time. `containers` holds the lists and objects at the current level.
+    containers = [child for child in value.values() if isinstance(child, dict | list)]
     for _ in range(MAX_NESTING):
-        if not level:
+        if not containers:
             return value
-        children = [*chain.from_iterable(node.values() if isinstance(node, dict) else node for node in level)]
+        children: list[Any] = []
+        for container in containers:
+            children.extend(container.values() if isinstance(container, dict) else container)
         if any(isinstance(child, str) and len(child) > MAX_CELL_CHARS for child in children):
-            raise refusal(name, number, f"a text is longer than the limit of {MAX_CELL_CHARS:,} characters.")
-        level = [child for child in children if isinstance(child, dict | list)]
-    raise refusal(name, number, TOO_DEEP)
+            raise row_error(name, row, f"a text is longer than the limit of {MAX_CELL_CHARS:,} characters.")
+        containers = [child for child in children if isinstance(child, dict | list)]
+    raise row_error(name, row, TOO_DEEP)
 
 
-def _column(values: list[Any]) -> pl.Series:
-    types = frozenset(map(type, values)) - {type(None)}
-    dtype: Any = SCALARS.get(types)
+def _chunk_frame(chunk: list[tuple[int, dict[str, Any]]], name: str) -> pl.DataFrame:
+    """Return some numbered records as a frame, with null where a record lacks a key."""
+    row_numbers, records = zip(*chunk, strict=True)
+    keys = dict.fromkeys(chain.from_iterable(records))
+    try:
+        columns = {key: _to_series([record.get(key) for record in records]) for key in keys}
+    except UnicodeEncodeError as error:
+        bad_row = next(row for row, record in chunk if _has_lone_surrogate(record))
+        raise row_error(name, bad_row, "a text holds half of a \\u surrogate pair. Mend or remove it.") from error
+    return pl.DataFrame(columns | {ROW: pl.Series(row_numbers)})
+
+
+def _to_series(values: list[Any]) -> pl.Series:
+    """Return the values with their own type if they are scalars of one type, or lists of those, and else as text."""
+    types = _value_types(values)
+    if int in types and any(type(value) is int and abs(value) > MAX_EXACT_INTEGER for value in values):
+        return _to_text_series(values)
+    if types in SCALAR_DTYPES:
+        return pl.Series(values, dtype=SCALAR_DTYPES[types])
     if types == {list}:
-        inner = SCALARS.get(frozenset(map(type, chain.from_iterable(filter(None, values)))) - {type(None)})
-        dtype = inner and pl.List(pl.String if inner == pl.Null else inner)
-    # Past 2**53 a float would round an id, and past 2**63 an integer would overflow.
-    if dtype is None or (int in types and any(type(value) is int and abs(value) > 2**53 for value in values)):
-        return _as_text(values)
-    return pl.Series(values, dtype=dtype)
+        item_types = _value_types(chain.from_iterable(value for value in values if value))
+        if item_types in SCALAR_DTYPES:
+            item_dtype = SCALAR_DTYPES[item_types] if item_types else pl.String
+            return pl.Series(values, dtype=pl.List(item_dtype))
+    return _to_text_series(values)
 
 
-def _as_text(values: Sequence[Any]) -> pl.Series:
-    texts = [v if v is None or isinstance(v, str) else _as_json(v) for v in values]
+def _value_types(values: Iterable[Any]) -> frozenset[type]:
+    return frozenset(map(type, values)) - {NoneType}
+
+
+def _with_column_as_text(frame: pl.DataFrame, key: str) -> pl.DataFrame:
+    if key not in frame.columns:
+        return frame
+    return frame.with_columns(_to_text_series(frame[key].to_list()).alias(key))
+
+
+def _to_text_series(values: Sequence[Any]) -> pl.Series:
+    texts = [value if value is None or isinstance(value, str) else _to_json(value) for value in values]
     return pl.Series(texts, dtype=pl.String)
 
 
-def _as_json(value: Any) -> str:
-    # A completion's token may be half of a surrogate pair.
+def _to_json(value: Any) -> str:
+    """Return a value as JSON that Polars can store.
+
+    A token of a recorded completion may be half of a surrogate pair. The trip through UTF-16 replaces it with U+FFFD.
+    """
     return json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _has_half_a_character(record: dict[str, Any]) -> bool:
+def _has_lone_surrogate(record: dict[str, Any]) -> bool:
     return any("\ud800" <= character <= "\udfff" for character in json.dumps(record, ensure_ascii=False))

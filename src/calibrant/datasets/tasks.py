@@ -1,4 +1,4 @@
-"""What each row asks for: its kind, its labels, and which label is right."""
+"""Working out each row's task: its kind, the labels that an answer may be, and which of them are right."""
 
 from string import ascii_uppercase
 
@@ -8,79 +8,95 @@ from calibrant.config import Task
 from calibrant.datasets.sheet import refuse_rows
 from calibrant.tables import TEXT, TEXTS
 
-TRUTHS = {"true": "True", "yes": "True", "1": "True", "false": "False", "no": "False", "0": "False"}
-KIND, GOLD, LABELS, OPTIONS = pl.col("kind"), pl.col("gold"), pl.col("labels"), pl.col("options")
+KIND = pl.col("kind")
+GOLD = pl.col("gold")
+LABELS = pl.col("labels")
+OPTIONS = pl.col("options")
+TRUE_FALSE_LABELS = {"true": "True", "yes": "True", "1": "True", "false": "False", "no": "False", "0": "False"}
+DECORATED_LETTER = r"^\(?([a-z])[).]$"  # captures b in "(b)", "b)" and "b."
+INTEGER_AS_DECIMAL = r"^(-?\d+)[.,]0$"  # captures 3 in "3.0" and "3,0"
 
 
 def assign_tasks(rows: pl.DataFrame, task: Task) -> pl.DataFrame:
-    """Fill in `kind`, `task`, `instruction` and `labels`, and turn `gold` into labels where there are any."""
+    """Fill in `kind`, `task`, `instruction` and `labels`. Where a row has labels, rewrite its `gold` as labels."""
     rows = rows.with_columns(
-        kind=KIND.fill_null(_kind(rows, task)), instruction=pl.coalesce(pl.lit(task.instruction, TEXT), "instruction")
+        kind=KIND.fill_null(_default_kind(rows, task)),
+        instruction=pl.coalesce(pl.lit(task.instruction, TEXT), "instruction"),
     )
-    count = OPTIONS.list.len()
-    refuse_rows(
-        rows,
-        (KIND == "multiple_choice") & ~count.fill_null(0).is_between(2, len(ascii_uppercase)),
-        "a multiple-choice question needs 2 to 26 options.",
-    )
-    letters = pl.lit(list(ascii_uppercase), TEXTS).list.head(count)
-    own_labels = task.labels or list(task.rubric or [])
-    rows = rows.with_columns(
-        task=pl.col("task").fill_null(KIND),
-        options=pl.lit(list(task.rubric.values()), TEXTS) if task.rubric else OPTIONS,
-        labels=pl.when(KIND == "multiple_choice")
-        .then(letters)
+    option_count = OPTIONS.list.len()
+    has_valid_count = option_count.fill_null(0).is_between(2, len(ascii_uppercase))
+    problem = "a multiple-choice question needs 2 to 26 options."
+    refuse_rows(rows, (KIND == "multiple_choice") & ~has_valid_count, problem)
+    labels = (
+        pl.when(KIND == "multiple_choice")
+        .then(pl.lit(list(ascii_uppercase), TEXTS).list.head(option_count))
         .when(KIND == "true_false")
         .then(pl.lit(["True", "False"], TEXTS))
-        .otherwise(pl.lit(own_labels, TEXTS) if own_labels else LABELS),
+        .otherwise(pl.lit(task.declared_labels, TEXTS) if task.declared_labels else LABELS)
     )
+    options = pl.lit(list(task.rubric.values()), TEXTS) if task.rubric else OPTIONS
+    rows = rows.with_columns(task=pl.col("task").fill_null(KIND), options=options, labels=labels)
     return _gold_as_labels(rows)
 
 
-def _kind(rows: pl.DataFrame, task: Task) -> pl.Expr:
-    if task.kind or task.rubric or task.labels:
-        return pl.lit(task.kind or ("ordinal" if task.rubric else "classification"))
-    known = rows["gold"].explode().drop_nulls()
-    spellings = set((known if len(known) else rows["recorded_answer"].drop_nulls()).str.to_lowercase().unique().head(4))
-    is_true_false = bool(spellings - {""}) and (spellings <= {"true", "false", ""} or spellings <= {"yes", "no", ""})
-    return (
-        pl.when(OPTIONS.is_not_null())
-        .then(pl.lit("multiple_choice"))
-        .otherwise(pl.lit("true_false" if is_true_false else "short_answer"))
-    )
+def _default_kind(rows: pl.DataFrame, task: Task) -> pl.Expr:
+    """Return the kind for rows that have none: the one that the task's settings imply, or else that the data does."""
+    if task.kind:
+        return pl.lit(task.kind)
+    if task.rubric:
+        return pl.lit("ordinal")
+    if task.labels:
+        return pl.lit("classification")
+    without_options = "true_false" if _is_true_false(rows) else "short_answer"
+    return pl.when(OPTIONS.is_not_null()).then(pl.lit("multiple_choice")).otherwise(pl.lit(without_options))
+
+
+def _is_true_false(rows: pl.DataFrame) -> bool:
+    """Return whether the golds, or without any the recorded answers, are all true or false, or all yes or no."""
+    answers = rows["gold"].explode().drop_nulls()
+    if answers.is_empty():
+        answers = rows["recorded_answer"].drop_nulls()
+    # Four distinct values are enough to tell, since at most three are allowed: the two words and a blank.
+    words = set(answers.str.to_lowercase().unique().head(4)) - {""}
+    return bool(words) and (words <= {"true", "false"} or words <= {"yes", "no"})
 
 
 def _gold_as_labels(rows: pl.DataFrame) -> pl.DataFrame:
-    """The right answer may be given as a label or as an option's text."""
+    """Rewrite `gold` as labels in the rows that have labels. The file may give a label, or the text of an option."""
     if not rows["gold"].count():
         return rows
-    numbered = rows.with_row_index("at")
-    given = numbered.filter(LABELS.is_not_null() & GOLD.is_not_null()).explode("gold")
-    if given.is_empty():
+    indexed_rows = rows.with_row_index("row_index")
+    golds = indexed_rows.filter(LABELS.is_not_null() & GOLD.is_not_null()).explode("gold")
+    if golds.is_empty():
         return rows
-    lower = GOLD.str.to_lowercase()
-    spelled = pl.when(KIND == "true_false").then(lower.replace(TRUTHS).str.to_lowercase()).otherwise(lower)
-    bare = spelled.str.replace(r"^\(?([a-z])[).]$", "$1").str.replace(r"^(-?\d+)[.,]0$", "$1")
-    given = given.with_columns(by_label=_label_at(given, "labels", bare), by_text=_label_at(given, "options", lower))
-    # Where the options are themselves letters, as blood groups are, the whole column settles which is meant.
-    all_texts = given["by_text"].null_count() == 0 and given["by_label"].null_count() > 0
-    given = given.with_columns(label=pl.col("by_text") if all_texts else pl.coalesce("by_label", "by_text"))
-    unknown = given.filter(pl.col("label").is_null())
-    if not unknown.is_empty():
+
+    as_text = GOLD.str.to_lowercase()
+    as_true_false = as_text.replace(TRUE_FALSE_LABELS).str.to_lowercase()
+    as_label = pl.when(KIND == "true_false").then(as_true_false).otherwise(as_text)
+    as_label = as_label.str.replace(DECORATED_LETTER, "$1").str.replace(INTEGER_AS_DECIMAL, "$1")
+    by_label = _label_at_match(golds, "labels", as_label)
+    by_option_text = _label_at_match(golds, "options", as_text)
+    # If the options are themselves letters, as blood groups are, a gold of "B" may be a label or an option's text.
+    # It is taken as a label, unless every gold in the column is an option's text and some are not labels.
+    golds_are_texts = not by_option_text.has_nulls() and by_label.has_nulls()
+    golds = golds.with_columns(label=by_option_text if golds_are_texts else by_label.fill_null(by_option_text))
+
+    unmatched = golds.filter(pl.col("label").is_null())
+    if not unmatched.is_empty():
         problem = (
-            f"gold is {{}}. Give one of {', '.join(unknown['labels'][0])}, or an option's text. "
+            f"gold is {{}}. Give one of {', '.join(unmatched['labels'][0])}, or an option's text. "
             "If it means that there is no label, list it in the setting unlabelled."
         )
-        refuse_rows(unknown, pl.lit(True), problem, GOLD)
-    labels = given.group_by("at").agg(pl.col("label").unique().sort())
-    joined = numbered.join(labels, on="at", how="left", maintain_order="left")
-    return joined.with_columns(gold=pl.coalesce("label", "gold")).drop("at", "label")
+        refuse_rows(unmatched, pl.lit(True), problem, GOLD)
+    gold_labels = golds.group_by("row_index").agg(pl.col("label").unique().sort())
+    joined = indexed_rows.join(gold_labels, on="row_index", how="left", maintain_order="left")
+    return joined.with_columns(gold=pl.coalesce("label", "gold")).drop("row_index", "label")
 
 
-def _label_at(rows: pl.DataFrame, column: str, wanted: pl.Expr) -> pl.Series:
-    """Each row's label at the first place where its list in `column` holds the wanted text."""
-    places = rows.select(column, wanted=wanted, place=pl.int_ranges(pl.col(column).list.len())).with_row_index()
-    hits = places.explode(column, "place").filter(pl.col(column).str.to_lowercase() == pl.col("wanted"))
-    first = hits.group_by("index").agg(pl.col("place").min())
-    place = places.select("index").join(first, on="index", how="left", maintain_order="left")["place"]
-    return rows["labels"].list.get(place, null_on_oob=True)
+def _label_at_match(rows: pl.DataFrame, column: str, text: pl.Expr) -> pl.Series:
+    """Find the lower-case `text` in each row's list in `column`, and return the label at that position, or null."""
+    lists = rows.select(column, text=text, position=pl.int_ranges(pl.col(column).list.len())).with_row_index()
+    matches = lists.explode(column, "position").filter(pl.col(column).str.to_lowercase() == pl.col("text"))
+    first_matches = matches.group_by("index").agg(pl.col("position").min())
+    positions = lists.select("index").join(first_matches, on="index", how="left", maintain_order="left")["position"]
+    return rows["labels"].list.get(positions, null_on_oob=True)

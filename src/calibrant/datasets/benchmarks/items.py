@@ -13,12 +13,12 @@ from pydantic import BaseModel, StringConstraints, ValidationError
 from calibrant._internal.hashing import digest
 from calibrant.config import Dataset, Kind
 from calibrant.datasets.fields import FileRows
-from calibrant.datasets.files import extension, opened, read_records
-from calibrant.datasets.grids import delimited_rows
+from calibrant.datasets.files import file_extension, open_file, read_records
 from calibrant.datasets.layout import FIELDS, Layout, find_layout
-from calibrant.datasets.lines import lines
-from calibrant.datasets.sheet import FILE, ROW, plain, refusal
-from calibrant.datasets.sources import Source, beside
+from calibrant.datasets.lines import read_lines
+from calibrant.datasets.sheet import FILE, ROW, plain, row_error
+from calibrant.datasets.sources import Source, find_companion
+from calibrant.datasets.spreadsheets import delimited_rows
 from calibrant.errors import CalibrantError, first_line
 from calibrant.tables import EXAMPLES
 
@@ -98,7 +98,7 @@ class BenchmarkFile:
     def companion(self) -> Iterator["BenchmarkFile"]:
         """Open the second file that the benchmark needs. An error within the block names that file's row."""
         patterns = self._benchmark.companion_patterns
-        source = beside(self.source, patterns)
+        source = find_companion(self.source, patterns)
         if source is None:
             raise CalibrantError(f"{self.source.name} needs its makers' {patterns[0]} beside it.")
         file = BenchmarkFile(source, self._benchmark, self._format_name)
@@ -112,11 +112,11 @@ class BenchmarkFile:
             yield
         except (AttributeError, IndexError, KeyError, SyntaxError, TypeError, ValueError) as error:
             problem = f"not a record of {self._format_name} ({_describe(error)}). Check --format, or mend the row."
-            raise refusal(self.source.name, self.row, problem) from error
+            raise row_error(self.source.name, self.row, problem) from error
 
     @cached_property
     def _records(self) -> list[tuple[int, Record]]:
-        if self._benchmark.csv_header and extension(self.source.path) == ".csv":
+        if self._benchmark.csv_header and file_extension(self.source.path) == ".csv":
             return self._read_headerless_csv()
         records = read_records(self.source.path, self.source.name, FIELDS)
         return [(row, {plain(key): value for key, value in record.items()}) for row, record in records]
@@ -124,11 +124,11 @@ class BenchmarkFile:
     def _read_headerless_csv(self) -> list[tuple[int, Record]]:
         name = self.source.name
         header = self._benchmark.csv_header
-        with opened(self.source.path, name) as file:
-            rows = [(row, cells) for row, cells in delimited_rows(lines(file, name), name, ",") if any(cells)]
+        with open_file(self.source.path, name) as file:
+            rows = [(row, cells) for row, cells in delimited_rows(read_lines(file, name), name, ",") if any(cells)]
         for row, cells in rows:
             if len(cells) != len(header):
-                raise refusal(name, row, f"it has {len(cells)} cells, and {self._format_name} has {len(header)}.")
+                raise row_error(name, row, f"it has {len(cells)} cells, and {self._format_name} has {len(header)}.")
         return [(row, dict(zip(header, cells, strict=True))) for row, cells in rows]
 
 

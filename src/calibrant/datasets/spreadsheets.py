@@ -1,0 +1,173 @@
+"""Parsers for CSV, TSV and xlsx files. They find the header row, and read every cell under it as text."""
+
+import csv
+import zipfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from typing import IO, NamedTuple
+
+import fastexcel
+import polars as pl
+
+from calibrant.datasets.lines import read_lines
+from calibrant.datasets.sheet import MAX_CELL_CHARS, ROW, plain, row_error
+from calibrant.errors import CalibrantError, first_line
+
+SEPARATORS = ",;\t|"
+HEADER_SEARCH_ROWS = 50  # the header must be among this many rows at the top
+MAX_HEADER_CHARS = 200  # a cell this long is data, and is not compared with the expected headers
+MIN_DATA_SHEET_HEADERS = 2  # a worksheet with fewer expected headers is taken for notes
+ROWS_PER_CHUNK = 50_000  # rows held as Python objects at a time, which bounds memory
+MAX_WORKBOOK_BYTES = 2**31  # 2 GiB, unpacked
+
+Row = Sequence[str]
+NumberedRows = Iterator[tuple[int, Row]]
+
+
+class _HeaderScore(NamedTuple):
+    """How much a row looks like the header. Scores compare as tuples, and higher is better."""
+
+    expected_names: int
+    other_names: int  # counted only if it has no expected name
+
+
+class _Header(NamedTuple):
+    score: _HeaderScore
+    rows_above: int
+
+
+def read_delimited(file: IO[bytes], name: str, expected: Collection[str], limit: int | None) -> pl.DataFrame:
+    """Read a CSV or TSV file, with whichever separator gives the best header.
+
+    The csv module does the parsing because it can say which row is broken, whereas Polars silently pads short rows.
+    """
+    lines = read_lines(file, name)
+    first_lines = list(islice(lines, HEADER_SEARCH_ROWS))
+    headers = {separator: _find_header(_lenient_rows(first_lines, separator), expected) for separator in SEPARATORS}
+    separator = max(headers, key=lambda separator: headers[separator].score)
+    rows = delimited_rows(chain(first_lines, lines), name, separator)
+    rows_from_header = islice(rows, headers[separator].rows_above, None)
+    return _to_frame(rows_from_header, name, limit)
+
+
+def read_xlsx(file: IO[bytes], name: str, expected: Collection[str], limit: int | None) -> pl.DataFrame:
+    """Read the worksheet that has the best header. Raise if another looks nearly as much like data."""
+    worksheets = _load_worksheets(file, name)
+    headers = {tab: _find_header(cells.head(HEADER_SEARCH_ROWS).rows(), expected) for tab, cells in worksheets.items()}
+    best = max(headers, key=lambda tab: headers[tab].score)
+    ambiguous_from = max(headers[best].score.expected_names - 1, MIN_DATA_SHEET_HEADERS)
+    for tab, header in headers.items():
+        if tab != best and header.score.expected_names >= ambiguous_from:
+            raise CalibrantError(f"{name} has data on the sheets {best!r} and {tab!r}. Save each as a file of its own.")
+    rows = enumerate(worksheets[best].iter_rows(), 1)
+    rows_from_header = islice(rows, headers[best].rows_above, None)
+    return _to_frame(rows_from_header, name, limit)
+
+
+def delimited_rows(lines: Iterable[str], name: str, separator: str) -> NumberedRows:
+    """Yield each row with its number. As in a spreadsheet, a row with a cell of several lines counts once."""
+    csv.field_size_limit(MAX_CELL_CHARS)
+    number = 0
+    try:
+        for number, cells in enumerate(_csv_reader(lines, separator, strict=True), 1):
+            yield number, cells
+    except csv.Error as error:
+        if "field limit" in str(error):
+            problem = f"a cell is longer than the limit of {MAX_CELL_CHARS:,} characters, or a quote is not closed."
+        else:
+            problem = 'a quote is not closed where its cell ends. Write a quote within a cell as "".'
+        raise row_error(name, number + 1, problem) from error
+
+
+def _load_worksheets(file: IO[bytes], name: str) -> dict[str, pl.DataFrame]:
+    """Return all the cells of each worksheet as text, by the name on its tab."""
+    try:
+        unpacked_bytes = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
+        if unpacked_bytes > MAX_WORKBOOK_BYTES:
+            raise CalibrantError(f"{name} unpacks to more than the limit of 2 GiB. Save it as CSV or Parquet.")
+        file.seek(0)
+        workbook = fastexcel.read_excel(file.read())
+        return {
+            tab: workbook.load_sheet(tab, header_row=None, skip_rows=0, dtypes="string").to_polars().fill_null("")
+            for tab in workbook.sheet_names
+        }
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        raise CalibrantError(f"{name} is not a workbook: {first_line(error)}. Save it again as xlsx.") from error
+
+
+def _csv_reader(lines: Iterable[str], separator: str, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _lenient_rows(lines: list[str], separator: str) -> list[Row]:
+    """Return the rows up to the first that cannot be parsed. The separator is only a guess, so that is no error."""
+    rows: list[Row] = []
+    with suppress(csv.Error):
+        for row in _csv_reader(lines, separator, strict=False):
+            rows.append(row)
+    return rows
+
+
+def _find_header(rows: Sequence[Row], expected: Collection[str]) -> _Header:
+    """Return the first row with the most expected names or, if no row has any, the first with the most names."""
+    if not rows:
+        return _Header(_HeaderScore(0, 0), rows_above=0)
+    scores = [_header_score(row, expected) for row in rows]
+    best_score = max(scores)
+    return _Header(best_score, rows_above=scores.index(best_score))
+
+
+def _header_score(row: Row, expected: Collection[str]) -> _HeaderScore:
+    names = {plain(cell) for cell in row if len(cell) < MAX_HEADER_CHARS} - {""}
+    expected_names = sum(name in expected or name.startswith("score_") for name in names)
+    return _HeaderScore(expected_names, other_names=0 if expected_names else len(names))
+
+
+def _to_frame(rows: NumberedRows, name: str, limit: int | None) -> pl.DataFrame:
+    """Return a frame whose column names come from the first row, with up to `limit` of the other rows."""
+    _, header = next(rows, (0, []))
+    column_names = _column_names(header)
+    if not column_names:
+        return pl.DataFrame()
+    width = len(column_names)
+    schema = pl.Schema({**dict.fromkeys(column_names, pl.String), ROW: pl.Int64})
+    data_rows = islice(_data_rows(rows, header, width, name), limit)
+    frames = [pl.DataFrame(schema=schema)]
+    while chunk := list(islice(data_rows, ROWS_PER_CHUNK)):
+        row_numbers, cells_by_row = zip(*chunk, strict=True)
+        columns = list(zip(*cells_by_row, strict=False))[:width]  # some rows have extra, blank cells
+        frames.append(pl.DataFrame([*columns, row_numbers], schema=schema, orient="col"))
+    return pl.concat(frames)
+
+
+def _column_names(header: Row) -> list[str]:
+    """Return a distinct name for each column, up to the last one that has a header.
+
+    A repeated header gets trailing spaces, which `plain` removes again. So the repeat is an error later, but only if
+    it is a header that we read.
+    """
+    width = max((position for position, cell in enumerate(header, 1) if cell.strip()), default=0)
+    names: list[str] = []
+    for position, cell in enumerate(header[:width], 1):
+        name = cell if cell.strip() else f"column {position}"
+        while name in names:
+            name += " "
+        names.append(name)
+    return names
+
+
+def _data_rows(rows: NumberedRows, header: Row, width: int, name: str) -> NumberedRows:
+    """Yield the rows that have `width` cells, not counting blank ones after them. Raise for any other with text."""
+    for number, cells in rows:
+        if len(cells) == width or (len(cells) > width and _is_blank(cells[width:])):
+            if cells != header:  # files that were joined end to end repeat their header
+                yield number, cells
+        elif not _is_blank(cells):
+            problem = f"it has {len(cells)} cells under {width} headers."
+            remedy = "Complete or remove it, and quote a cell that holds the separator."
+            raise row_error(name, number, f"{problem} {remedy}")
+
+
+def _is_blank(cells: Row) -> bool:
+    return not "".join(cells).strip()
