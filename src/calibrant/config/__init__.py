@@ -1,4 +1,7 @@
-"""The keys of calibrant.yaml, as validated models."""
+"""The settings of calibrant.yaml, as pydantic models.
+
+The docstring under each field becomes its line in the configuration reference, so it must fit on one line.
+"""
 
 from pydantic import Field
 
@@ -16,42 +19,43 @@ __all__ = [
 
 
 class Settings(Section):
-    """The top level of the file."""
+    """The top level of calibrant.yaml."""
 
     models: dict[str, Model] = {}
     """The models, by a name of your choice."""
     datasets: dict[str, Dataset] = {}
     """The datasets, by a name of your choice."""
     methods: list[str] = ["log_probability", "stated", "self_consistency"]
-    """Confidence methods for the answers that a model gives here."""
+    """The confidence methods that score the answers which Calibrant asks a model for."""
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """The sentence-transformers model that finds similar questions."""
+    """The sentence-transformers model that embeds questions, so that similar ones can be found."""
     nli: str = "cross-encoder/nli-deberta-v3-xsmall"
-    """The model that tells whether one answer entails another."""
+    """The natural language inference (NLI) model, which tells whether one answer entails another."""
     ray: Ray = Ray()
-    """Where local models run."""
+    """The Ray cluster that local models run on."""
     budget: Budget = Budget()
-    """The most that one command or one night may spend."""
+    """The most that one command or one nightly run may spend on model calls."""
     sampling: Sampling = Sampling()
-    """What the costlier methods ask for."""
+    """How many samples, and how much reasoning, the costlier methods ask a model for."""
     calibration: Calibration = Calibration()
     """How the calibrator is fitted."""
     decisions: Decisions = Decisions()
-    """When to answer, and when to escalate."""
+    """When to answer automatically, and when to escalate to a person."""
     recency: Recency = Recency()
-    """How much more recent rows count. By default all count alike."""
+    """How much more recent rows count in a fit. By default all rows count equally."""
     nightly: Nightly = Nightly()
-    """The schedule, the promotion gate and the alarms."""
+    """The nightly run's schedule, its promotion gate and its drift alarms."""
     doubt: Doubt = Doubt()
-    """How `calibrant train` trains."""
+    """How `calibrant train` trains a model to state its confidence."""
     hedging: Hedging = Hedging()
-    """How `calibrant hedge` words answers."""
+    """How `calibrant hedge` rewrites answers to sound as sure as they are."""
     test_share: float = Field(0.3, ge=0, lt=1)
-    """The share of groups kept for testing, where a file has no `split`."""
+    """The share of groups that go to the test split, where a file has no `split` column."""
     max_failed_share: float = Field(0.2, ge=0, le=1)
-    """A run stops when more of its model calls than this have failed."""
+    """A run stops when more than this share of its model calls have failed."""
     seed: int = Field(0, ge=0, lt=2**32)
-    """Seeds the folds, the trees and the bootstrap."""
+    """The random seed for the cross-validation folds, the tree models and the bootstrap."""
 
     def resolve_model(self, model: Model | str) -> Model:
+        """Return the model for a setting that holds either a name from `models` or a model written out in place."""
         return self.models[model] if isinstance(model, str) else model

@@ -1,13 +1,8 @@
-"""A dataset: its files, its task and its judge."""
+"""The settings of a dataset: its files, its task and its judge."""
 
 from typing import Any, Literal, Self
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from calibrant.config.calibration import Decisions, Recency
 from calibrant.config.models import Model
@@ -19,7 +14,7 @@ UNANSWERABLE = "unanswerable"  # the gold of a question that has no answer
 
 
 class Shot(Section):
-    """A solved question in `task.examples`."""
+    """An entry of `task.examples`: a solved question for few-shot prompting."""
 
     question: str
     """The question."""
@@ -28,22 +23,22 @@ class Shot(Section):
 
 
 class Task(Section):
-    """A dataset's `task`: what the model is asked to do. A bare word is its `kind`."""
+    """A dataset's `task`: what the model is asked to do. `task: WORD` is short for `task: {kind: WORD}`."""
 
     kind: Kind | None = None
-    """By default it follows from `rubric`, `labels` or the file's columns."""
+    """The kind of question. By default it follows from `rubric`, `labels` or the file's columns."""
     instruction: str | None = None
-    """What to do, in place of the kind's own sentence."""
+    """The sentence that tells the model what to do, in place of the default one for the kind."""
     labels: list[Label] | None = Field(None, min_length=2)
-    """The allowed answers; from lowest to highest for `ordinal`."""
+    """The allowed answers. For `ordinal`, list them from lowest to highest."""
     rubric: dict[Label, str] | None = Field(None, min_length=2)
     """An ordinal scale from lowest to highest: each label, and what it means."""
     prompt: str | None = None
-    """A Jinja template for the whole question, in place of ours."""
+    """A Jinja template for the whole question, in place of the built-in one."""
     examples: list[Shot] = []
-    """Solved questions, shown before each real one."""
+    """Solved questions that are shown to the model before each real one."""
     max_tokens: PositiveInt | None = None
-    """The longest answer. By default 64 tokens, and 256 for `answer_set`."""
+    """The most tokens that an answer may have. By default 64, or 256 for `answer_set`."""
 
     @property
     def declared_labels(self) -> list[str]:
@@ -52,63 +47,73 @@ class Task(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_kind(cls, data: Any) -> Any:
+    def _expand_shorthand(cls, data: Any) -> Any:
+        """Read `task: ordinal` as `task: {kind: ordinal}`."""
         return {"kind": data} if isinstance(data, str) else data
 
     @model_validator(mode="after")
-    def _has_labels(self) -> Self:
-        labels = [label.casefold() for label in self.labels or self.rubric or []]
+    def _check_labels(self) -> Self:
+        labels = [label.casefold() for label in self.declared_labels]
+        kind_needs_labels = self.kind in ("ordinal", "classification")
         if self.labels and self.rubric:
             raise ValueError("a rubric names its own labels. Remove labels.")
-        if self.kind and bool(labels) != (self.kind in ("ordinal", "classification")):
-            raise ValueError("labels or a rubric go with the kinds ordinal and classification, which need one.")
+        if self.kind and bool(labels) != kind_needs_labels:
+            raise ValueError("the kinds ordinal and classification need labels or a rubric, and no other takes them.")
         if len(set(labels)) < len(labels):
             raise ValueError("a label is listed twice. Remove one.")
         return self
 
 
 class Judge(Section):
-    """A dataset's `judge`: how an answer is compared with `gold`. A bare word is its `kind`."""
+    """A dataset's `judge`: how an answer is compared with `gold`. `judge: WORD` is short for `{kind: WORD}`."""
 
     kind: JudgeKind | None = None
-    """By default it follows from the task."""
+    """Which judge to use. By default it follows from the format or the task."""
     second: Literal["nli", "llm"] | None = Field(None, exclude_if=lambda second: second is None)
-    """A judge for the answers that the first finds unclear."""
+    """A second judge, which decides only the answers that the first finds unclear."""
     threshold: float = Field(0.5, ge=0, lt=1)
-    """For `f1`, the word overlap that a right answer exceeds; for `nli`, the probability of entailment."""
+    """For `f1`, the word overlap that a right answer must exceed. For `nli`, the probability of entailment."""
     tolerance: float = Field(0, ge=0, allow_inf_nan=False)
-    """How far off a `number` may be; for `ordinal`, how many steps."""
+    """For `number`, how far a right answer may be from the gold. For `ordinal`, how many steps."""
     relative_tolerance: float = Field(0, ge=0, allow_inf_nan=False)
-    """How far off a `number` may be, as a share of the right one."""
+    """For `number`, how far a right answer may be from the gold, as a share of the gold."""
     model: Model | str | None = None
-    """For `llm`: a name from `models`, or a model written out here, which then answers no dataset."""
+    """For `llm`, the judging model: a name from `models`, or a model written out here that is used only to judge."""
 
     @property
     def for_open_questions(self) -> Literal["match", "f1"]:
-        """`match` has no threshold, so whoever has changed that is asking for `f1`."""
-        has_threshold = self.threshold != Judge.model_fields["threshold"].default
-        return "f1" if has_threshold and self.second != "nli" else "match"
+        """The default judge for free-text answers: `match`, or `f1` if `threshold` was changed.
+
+        `match` has no threshold, so a changed one must be meant for `f1`, unless a second judge of `nli` uses it.
+        """
+        threshold_changed = self.threshold != Judge.model_fields["threshold"].default
+        return "f1" if threshold_changed and self.second != "nli" else "match"
 
     @model_validator(mode="before")
     @classmethod
-    def _from_kind(cls, data: Any) -> Any:
+    def _expand_shorthand(cls, data: Any) -> Any:
+        """Read `judge: exact` as `judge: {kind: exact}`, and a model without a kind as the `llm` judge."""
+        if isinstance(data, str):
+            return {"kind": data}
         if isinstance(data, dict) and data.get("model") and not (data.get("kind") or data.get("second")):
             return {**data, "kind": "llm"}
-        return {"kind": data} if isinstance(data, str) else data
+        return data
 
     @model_validator(mode="after")
-    def _fits_kind(self) -> Self:
-        if ("llm" in (self.kind, self.second)) != (self.model is not None):
+    def _check_keys_suit_kind(self) -> Self:
+        needs_model = "llm" in (self.kind, self.second)
+        has_model = self.model is not None
+        if needs_model != has_model:
             raise ValueError(
                 "the llm judge needs a model, as in {kind: llm, model: NAME} or {second: llm, model: NAME}, "
                 "and no other takes one."
             )
         if self.second and self.second == self.kind:
             raise ValueError("the second judge is the same as the first. Remove second.")
-        if (self.tolerance and self.kind not in ("number", "ordinal")) or (
-            self.relative_tolerance and self.kind != "number"
-        ):
+        if self.tolerance and self.kind not in ("number", "ordinal"):
             raise ValueError("a tolerance goes with kind: number, or in steps with kind: ordinal.")
+        if self.relative_tolerance and self.kind != "number":
+            raise ValueError("a relative_tolerance goes with kind: number.")
         return self
 
 
@@ -116,30 +121,33 @@ class Score(Section):
     """An entry of a dataset's `scores`: how to read the column `score_<name>`."""
 
     scale: PositiveFloat | Literal["raw"] | None = None
-    """The value that means certain, such as 10 or 100; or `raw` for a score that is no probability."""
+    """The value that means certain, such as 10 or 100, or `raw` for a score that is not a probability."""
     lower_is_surer: bool = False
-    """True for an entropy or the like. With a numeric `scale`, the column is the chance of being wrong."""
+    """Set it for a score such as entropy. With a numeric `scale`, the column is the chance of being wrong."""
 
     @property
     def is_probability(self) -> bool:
-        return self.scale != "raw" and not (self.lower_is_surer and self.scale is None)
+        """Whether the score can be read as a probability. One where lower is surer can only if it has a scale."""
+        if self.scale is None:
+            return not self.lower_is_surer
+        return self.scale != "raw"
 
 
 class Dataset(Section):
     """An entry of `datasets`."""
 
     path: str
-    """A file or glob, from the project or as `hf://datasets/OWNER/NAME/FILE`. With a `format`, a folder too."""
+    """A file or glob, relative to the project or as `hf://datasets/OWNER/NAME/FILE`. A `format` allows a folder."""
     format: str | None = None  # checked by `datasets.formats.find_reader`, which this layer may not import
     """The name of a format, such as `mmlu` or `openai_batch`, if the files are not plain tables."""
     labels: str | None = None
-    """A file or a glob of labels that come later: `id`, and `correct` or `gold`."""
+    """A file or glob of labels that arrive later, with the columns `id`, and `correct` or `gold`."""
     limit: PositiveInt | None = None
-    """Use only so many rows, drawn group by group, for a cheap first look."""
+    """Use only this many rows, drawn group by group, for a cheap first look."""
     keep: list[Label] = []
-    """Further columns to keep in `examples.kept`. Each gets metrics of its own."""
+    """Extra columns to keep in `examples.kept`. Metrics are also computed for each of their values."""
     columns: dict[str, str | None] = {}
-    """For each field, the header that holds it, where the two differ. `null` ignores a field."""
+    """Maps a field to the header that holds it, as in `{question: Prompt}`. `null` ignores a field."""
     scores: dict[str, Score] = {}
     """How to read recorded scores that are not probabilities from 0 to 1."""
     unlabelled: list[Label] = []
@@ -147,27 +155,28 @@ class Dataset(Section):
     dates: Literal["day_first", "month_first"] | None = None
     """How to read a timestamp such as 03/04/2026."""
     list_separator: str | None = Field(None, min_length=1)
-    """What parts the items of `options`, `gold` and `samples`, where a cell is not a JSON list."""
+    """What separates the items of `options`, `gold` and `samples`, where a cell is not a JSON list."""
     task: Task = Task()
     """What the model is asked to do."""
     judge: Judge = Judge()
-    """How answers are judged. A row's own `correct` always wins."""
+    """How answers are judged. Where a row has a value for `correct`, that is used instead."""
     models: list[str] | None = None
-    """The models that answer it; by default all. For recorded answers, the one that gave them, if any."""
+    """The models that answer it, by default all. For recorded answers, the one model that gave them, if any."""
     methods: list[str] | None = None
-    """Confidence methods, in place of the project's."""
+    """The confidence methods for this dataset, in place of the project's."""
     decisions: Decisions | None = None
-    """When to answer, in place of the project's."""
+    """When to answer automatically, in place of the project's `decisions`."""
     recency: Recency | None = None
-    """How much more recent rows count, in place of the project's."""
+    """How much more recent rows count, in place of the project's `recency`."""
     adapter: str | None = None
-    """Another experiment, whose trained adapter gives `rewarding_doubt` here."""
+    """Another experiment whose trained adapter gives this dataset its `rewarding_doubt` scores."""
     platt_from: str | None = None
-    """Another experiment, whose Platt scaling `calibrant hedge` applies here."""
+    """Another experiment whose Platt scaling `calibrant hedge` applies to this dataset."""
 
     @model_validator(mode="after")
-    def _fits_format(self) -> Self:
-        if self.format and (self.keep or self.scores or (self.columns and not self.labels)):
+    def _check_keys_suit_format(self) -> Self:
+        renames_data_columns = bool(self.columns) and not self.labels  # `columns` also applies to files of labels
+        if self.format and (self.keep or self.scores or renames_data_columns):
             raise ValueError(
                 f"{self.format} has a fixed layout, so columns, keep and scores do not apply. Remove them."
             )

@@ -1,17 +1,12 @@
-"""How `calibrant train` trains."""
+"""The settings of `calibrant train`, which trains a LoRA adapter by the method of Rewarding Doubt."""
 
 from typing import Any, Literal, Self
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from calibrant.config.section import Section
 
-PAPER = {
+PAPER_PRESET = {
     "epochs": 2, "batch_size": 8, "learning_rate": 1e-5, "passes": 4, "samples": 1, "value_sees_label": False,
     "entropy": 0, "level_inputs": False, "layers": "all", "precision": "4bit",
 }  # fmt: skip
@@ -21,69 +16,72 @@ class Doubt(Section):
     """The project's `doubt`: how `calibrant train` teaches a model to state its confidence."""
 
     preset: Literal["paper"] | None = None
-    """The settings of Rewarding Doubt's authors, in place of these defaults."""
+    """`paper` replaces these defaults with the settings of Rewarding Doubt's authors."""
     objective: Literal["ppo", "exact"] = "ppo"
-    """PPO on sampled confidences, or the expected reward over all of them."""
+    """`ppo` runs PPO on sampled confidences. `exact` maximises the expected reward over all confidences."""
     seed: int = Field(0, ge=0, lt=2**32)
-    """Seeds the adapter, the batches and the samples."""
+    """The random seed for the adapter's weights, the batches and the samples."""
     epochs: PositiveInt = 6
-    """Rounds of the training rows."""
+    """How many times training goes through the training rows."""
     batch_size: PositiveInt = 16
-    """Answers in a step, for each process."""
+    """The number of answers in one training step, for each process."""
     learning_rate: float = Field(3e-3, gt=0, le=1)
-    """At its height. It warms up, and then falls to 0."""
+    """The peak learning rate. The rate warms up to it, and then falls to 0."""
     passes: PositiveInt = 2
-    """PPO's updates on each batch."""
+    """How many updates PPO makes on each batch."""
     samples: int = Field(64, ge=1, le=4096)
-    """Confidences that PPO draws for each answer. They cost no further pass."""
+    """How many confidences PPO samples for each answer. They all come from one forward pass."""
     clip: PositiveFloat = 0.2
-    """How far PPO's ratios may move from 1."""
+    """PPO's clip range: how far its probability ratios may move from 1."""
     value_clip: PositiveFloat = 0.2
-    """How far a value may move within a batch."""
+    """The clip range of the value head: how far its estimate may move within one batch."""
     value_weight: float = Field(0.1, ge=0)
     """The weight of the value loss."""
     value_sees_label: bool = True
-    """Whether the value head knows if the answer is right. The policy never does."""
+    """Whether the value head is told if the answer is right. The policy is never told."""
     kl: float = Field(0.05, ge=0)
-    """The first weight of the KL divergence from the base model."""
+    """The initial weight of the penalty on KL divergence from the base model."""
     kl_target: PositiveFloat = 6
-    """The divergence that this weight adapts towards."""
+    """The KL divergence that the weight `kl` is adapted to reach."""
     entropy: float = Field(0.5, ge=0)
-    """A bonus, in units of reward, that keeps the policy from collapsing. It leaves the best action as it is."""
+    """An entropy bonus, in units of reward, that keeps the policy from collapsing. The best action is unchanged."""
     level_inputs: bool = True
-    """Scale down the strongest directions of LoRA's inputs while it trains. It then learns in far fewer steps."""
+    """Scale down the strongest directions of LoRA's inputs during training, so that it needs far fewer steps."""
     rank: Literal[8, 16, 32, 64] = 8
-    """Of LoRA."""
+    """The rank of the LoRA adapter."""
     layers: PositiveInt | Literal["all"] = 4
-    """The top layers that LoRA adapts. The output of those below is cached."""
+    """How many of the top layers LoRA adapts, or `all`. The output of the layers below them is cached."""
     validation_share: float = Field(0.15, gt=0, lt=1)
-    """The share of training groups that choose the checkpoint."""
+    """The share of training groups that are held out to choose the best checkpoint."""
     precision: Literal["auto", "float32", "bfloat16", "4bit"] = "auto"
-    """Of the base model. `auto` is `bfloat16` where the hardware has it. `4bit` needs the `4bit` extra."""
+    """The base model's precision. `auto` is `bfloat16` where the hardware has it. `4bit` needs the `4bit` extra."""
     gradient_checkpointing: bool = False
-    """Less memory, for more time."""
+    """Recompute activations in the backward pass, which takes less memory and more time."""
     processes: PositiveInt = 1
-    """One for each GPU, on one machine."""
+    """The number of training processes, one for each GPU, all on one machine."""
     tokens_per_pass: PositiveInt = 512
-    """Prompts are packed into sequences of about this length."""
+    """Prompts are packed into sequences of about this many tokens."""
     cache_gb: float = Field(8, ge=0)
-    """If the lower layers' output would take more memory than this, it is computed each time."""
+    """The most memory, in GB, for caching the lower layers' output. If it needs more, it is recomputed each time."""
     launch: Literal["local", "ray"] = "local"
     """Train on this machine, or as a Ray job that asks for a GPU for each process."""
     ray_address: str | None = None
     """For `launch: ray`, a cluster to train on, in place of `ray.address`."""
     cron: str | None = None
-    """When the daemon trains the experiments in `scheduled`, in the time zone of `nightly`."""
+    """When Dagster's daemon trains the experiments in `scheduled`: a cron expression in `nightly.timezone`."""
     scheduled: list[str] = []
-    """The experiments that it trains."""
+    """The experiments that are trained on the `cron` schedule."""
 
     @model_validator(mode="before")
     @classmethod
-    def _with_preset(cls, data: Any) -> Any:
-        return {**PAPER, **data} if isinstance(data, dict) and data.get("preset") == "paper" else data
+    def _apply_preset(cls, data: Any) -> Any:
+        """Fill in the preset's values for the keys that the user has not set."""
+        if isinstance(data, dict) and data.get("preset") == "paper":
+            return {**PAPER_PRESET, **data}
+        return data
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check_schedule(self) -> Self:
         if bool(self.cron) != bool(self.scheduled):
             raise ValueError("cron and scheduled go together. Give both, or neither.")
         return self

@@ -1,11 +1,8 @@
-"""How `calibrant hedge` words answers."""
+"""The settings of `calibrant hedge`. A hedge is a phrase, such as "probably", that says how sure an answer is."""
 
 from typing import Literal, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
 from calibrant.config.models import Model
 from calibrant.config.section import Section
@@ -14,43 +11,48 @@ Strategy = Literal["ralc", "template", "retrieval", "direct", "hedged_qa"]
 
 
 class Hedging(Section):
-    """The project's `hedging`: how `calibrant hedge` words answers."""
+    """The project's `hedging`: how `calibrant hedge` rewrites answers to sound as sure as they are."""
 
     signal: str = "calibrated"
-    """The confidence to word: `calibrated`, `linguistic`, `semantic`, `token`, or a method that gives probabilities."""
+    """The confidence to express: `calibrated`, `linguistic`, `semantic`, `token`, or a method with probabilities."""
     compare: list[str] = []
-    """Further signals, to measure beside it."""
+    """Other signals to measure beside `signal`."""
     platt: bool = True
-    """Calibrate a signal's mean by Platt scaling. `calibrated` never needs it."""
+    """Whether to calibrate a signal's mean by Platt scaling. `calibrated` never needs it."""
     raters: list[Model | str] = []
-    """Models that read how sure a text sounds: names from `models`, or written out. Without any, the lexicon reads."""
+    """Models that rate how sure a text sounds: names from `models`, or written out. If none, the lexicon is used."""
     ratings: int = Field(3, ge=1, le=20)
-    """Ratings of each text by each rater."""
+    """How many times each rater rates each text."""
     editor: Model | str | None = None
-    """The model that rewrites. Without one, a template does."""
+    """The model that rewrites answers. Without one, a template is used."""
     strategies: list[Strategy] | None = Field(None, min_length=1)
-    """Of `ralc`, `template`, `retrieval`, `direct` and `hedged_qa`. By default `ralc`, or else `template`."""
+    """Any of `ralc`, `template`, `retrieval`, `direct`, `hedged_qa`. By default `ralc`; with no editor `template`."""
     tolerance: float = Field(0.1, gt=0, le=1)
-    """How far a rewrite's mean, as read back, may be from its target."""
+    """How far the mean confidence that a rewrite conveys may be from its target."""
     attempts: int = Field(2, ge=1, le=10)
-    """The editor's tries before the template takes over."""
+    """How many tries the editor gets before the template is used instead."""
     lexicon: Literal["shipped", "raters"] = "shipped"
-    """Whose readings it holds. With `shipped`, raters rate only the surveyed phrases and your unrated hedges."""
+    """Whose ratings the lexicon uses. With `shipped`, raters rate only surveyed phrases and your unrated hedges."""
     sentences: int = Field(20, ge=1, le=20)
-    """Statements that each hedge is rated in."""
+    """The number of example statements in which each hedge is rated."""
     hedges: str | None = None
-    """A file or glob of your own: `hedge`, and if you like a reader's `rating` and a `frame`."""
+    """A file or glob of your own hedges, with the column `hedge`, and optionally `rating` and `frame`."""
     people_only: bool = False
     """Use only the hedges that people have rated."""
 
     @property
     def chosen_strategies(self) -> list[Strategy]:
-        return list(dict.fromkeys(self.strategies or ["ralc" if self.editor else "template"]))
+        """The strategies to run, without repeats."""
+        if self.strategies:
+            return list(dict.fromkeys(self.strategies))
+        return ["ralc"] if self.editor else ["template"]
 
     @model_validator(mode="after")
-    def _has_models(self) -> Self:
-        if not self.editor and set(self.chosen_strategies) - {"template"}:
+    def _check_models(self) -> Self:
+        needs_editor = any(strategy != "template" for strategy in self.chosen_strategies)
+        needs_raters = self.lexicon == "raters" or "linguistic" in (self.signal, *self.compare)
+        if needs_editor and not self.editor:
             raise ValueError("every strategy but template needs an editor. Name a model for it.")
-        if not self.raters and (self.lexicon == "raters" or "linguistic" in (self.signal, *self.compare)):
+        if needs_raters and not self.raters:
             raise ValueError("the linguistic signal and a lexicon by raters need raters. Name at least one model.")
         return self

@@ -1,4 +1,4 @@
-"""A project: a folder with calibrant.yaml."""
+"""Finding a project, which is a folder with a calibrant.yaml, and reading and checking that file."""
 
 import io
 import os
@@ -13,17 +13,20 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.error import YAMLError
 
-from calibrant.config import Settings
+from calibrant.config import Model, Settings
 from calibrant.errors import CalibrantError, first_line, suggest
 
 CONFIG = "calibrant.yaml"
 MAX_CONFIG_BYTES = 2**20
-# Names become file names and partition keys.
-SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}")
+YAML_LINE_WIDTH = 4096  # wide enough that saving the file never wraps a user's lines
+# The names of models and datasets become file names and Dagster partition keys.
+VALID_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}")
 
 
 @dataclass(frozen=True)
 class Project:
+    """A project's folder, and its validated settings."""
+
     root: Path
     settings: Settings
 
@@ -32,7 +35,7 @@ class Project:
         return self.root / "warehouse"
 
     def with_settings(self, sections: Mapping[str, Mapping[str, Any]]) -> "Project":
-        """The same project, with some keys of some sections changed."""
+        """Return the project with some settings overridden, as in `{"doubt": {"epochs": 1}}`. Nothing is saved."""
         if not sections:
             return self
         document = read_config(self.root / CONFIG)
@@ -41,10 +44,12 @@ class Project:
 
 
 def project_root() -> Path:
+    """Return the folder that CALIBRANT_PROJECT names, or else the working folder."""
     return Path(os.environ.get("CALIBRANT_PROJECT") or ".").expanduser().resolve()
 
 
 def load_project(root: Path | None = None) -> Project:
+    """Read and validate the project in `root`, which is `project_root()` by default."""
     root = (root or project_root()).resolve()
     if not (root / CONFIG).is_file():
         raise CalibrantError(
@@ -55,6 +60,7 @@ def load_project(root: Path | None = None) -> Project:
 
 
 def read_config(path: Path) -> Any:
+    """Read and parse a calibrant.yaml, without validating it."""
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise CalibrantError(f"{CONFIG} is larger than the limit of {MAX_CONFIG_BYTES:,} bytes.")
     try:
@@ -64,54 +70,66 @@ def read_config(path: Path) -> Any:
 
 
 def parse_yaml(text: str, source: str = CONFIG) -> Any:
-    """YAML as mappings and lists that remember their comments."""
+    """Parse YAML into mappings and lists that keep their comments. `source` names the text in an error message."""
     try:
         document = YAML().load(text)
     except (YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        where = f"{source}, line {mark.line + 1}" if mark else source
-        raise CalibrantError(f"{where}: {getattr(error, 'problem', None) or first_line(error)}.") from error
+        location = f"{source}, line {mark.line + 1}" if mark else source
+        problem = getattr(error, "problem", None) or first_line(error)
+        raise CalibrantError(f"{location}: {problem}.") from error
     return CommentedMap() if document is None else document
 
 
 def format_yaml(document: Any) -> str:
+    """Return a document as YAML text, with the comments that `parse_yaml` kept."""
     text = io.StringIO()
     writer = YAML()
-    writer.width = 4096
+    writer.width = YAML_LINE_WIDTH
     writer.dump(document, text)
     return text.getvalue()
 
 
 def validate(document: Any) -> Settings:
+    """Return the settings that a parsed calibrant.yaml holds. Raise for its first mistake, naming the key."""
     try:
         settings = Settings.model_validate(document)
     except ValidationError as error:
-        problem = error.errors()[0]
-        key = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))  # less a union's own names
-        message = problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "model_type":
-            message = "expected keys with values, such as `path: data.csv`"
-        raise CalibrantError(f"{CONFIG}{f', {key}' if key else ''}: {message}") from error
+        raise CalibrantError(_describe_first_problem(error)) from error
     _check_names(settings)
+    _check_model_references(settings)
     return settings
 
 
+def _describe_first_problem(error: ValidationError) -> str:
+    """Return pydantic's first complaint as one line, such as `calibrant.yaml, models.small: unknown key ...`."""
+    problem = error.errors()[0]
+    # For a union, pydantic puts the member's type in the path, as in `function-after[...]`. The user never wrote that.
+    key = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
+    location = f"{CONFIG}, {key}" if key else CONFIG
+    if problem["type"] == "model_type":
+        return f"{location}: expected keys with values, such as `path: data.csv`"
+    return f"{location}: {problem['msg'].removeprefix('Value error, ')}"
+
+
 def _check_names(settings: Settings) -> None:
-    sections: Mapping[str, Mapping[str, object]] = {"models": settings.models, "datasets": settings.datasets}
-    for section, entries in sections.items():
-        for name in entries:
-            if not SLUG.fullmatch(name):
+    """Raise if the name of a model or a dataset is not safe to use as a file name."""
+    for section, names in (("models", list(settings.models)), ("datasets", list(settings.datasets))):
+        for name in names:
+            if not VALID_NAME.fullmatch(name):
                 raise CalibrantError(
                     f"{name!r} cannot name one of the {section}. Use up to 80 letters, digits, dots, "
                     "hyphens and underscores, starting with a letter or digit."
                 )
-    named = [
-        *(("hedging.raters", rater) for rater in settings.hedging.raters),
-        ("hedging.editor", settings.hedging.editor),
-    ]
+
+
+def _check_model_references(settings: Settings) -> None:
+    """Raise if a setting names a model that is not in `models`."""
+    references: list[tuple[str, Model | str | None]] = [("hedging.raters", rater) for rater in settings.hedging.raters]
+    references.append(("hedging.editor", settings.hedging.editor))
     for name, dataset in settings.datasets.items():
-        named += [(f"datasets.{name}.models", model) for model in dataset.models or []]
-        named.append((f"datasets.{name}.judge.model", dataset.judge.model))
-    for key, model in named:
+        references += [(f"datasets.{name}.models", model) for model in dataset.models or []]
+        references.append((f"datasets.{name}.judge.model", dataset.judge.model))
+    for key, model in references:
         if isinstance(model, str) and model not in settings.models:
             raise CalibrantError(f"{CONFIG}, {key}: there is no model {model!r}. {suggest(model, settings.models)}")

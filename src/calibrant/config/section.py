@@ -1,35 +1,31 @@
-"""What all parts of the file have in common."""
+"""The base class and the field types that all sections of calibrant.yaml share."""
 
 from typing import Annotated, Any
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from calibrant.errors import suggest
 
-VARIABLE = r"^[A-Za-z_][A-Za-z0-9_]*$"
+ENV_VAR_NAME = r"^[A-Za-z_][A-Za-z0-9_]*$"
 
 
-def _label_text(value: object) -> object:
+def _scalar_to_text(value: object) -> object:
     return str(value) if isinstance(value, bool | int | float) else value
 
 
-# YAML reads `1` and `true` as a number and a truth value, but a label is text.
-Label = Annotated[str, BeforeValidator(_label_text)]
+# YAML reads `1` and `true` as a number and a boolean, but a label is always text.
+Label = Annotated[str, BeforeValidator(_scalar_to_text)]
 
 
 class Section(BaseModel):
-    """A part of the file. An unknown key is refused, with a suggestion."""
+    """A section of calibrant.yaml. It is immutable, and an unknown key is an error that suggests the nearest one."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any) -> Any:
+    def _check_keys(cls, data: Any) -> Any:
+        """Refuse unknown keys, and drop those without a value."""
         if not isinstance(data, dict):
             return data
         for key in data:
