@@ -1,4 +1,4 @@
-"""Replies and embeddings that have been paid for, in one SQLite file."""
+"""The cache of model replies and embeddings, in one SQLite file, so that nothing is paid for twice."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,58 +10,67 @@ from filelock import FileLock
 
 from calibrant.errors import CalibrantError
 
-FORMAT = 1
-KEYS_PER_QUERY = 900
+FORMAT = 1  # the version of the file's layout, which is stored as SQLite's user_version
+KEYS_PER_QUERY = 900  # older versions of SQLite allow only 999 parameters in a statement
+LOCK_TIMEOUT_SECONDS = 60
 
 
 class SqliteCache:
-    """Each `put` is committed at once, so a killed run resumes. Several processes may share the file."""
+    """A store of bytes by space and key. A space is a namespace, such as the replies of one model.
+
+    Each `put` is committed at once, so a killed run resumes where it stopped. Several processes may share the file.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def get(self, space: str, keys: Iterable[str]) -> dict[str, bytes]:
-        found: dict[str, bytes] = {}
+        """Return the values of those keys that are in the cache."""
+        values: dict[str, bytes] = {}
         remaining = iter(keys)
         while chunk := list(islice(remaining, KEYS_PER_QUERY)):
-            sql = f"SELECT key, value FROM entries WHERE space = ? AND key IN ({','.join('?' * len(chunk))})"
-            found.update(self._database.execute(sql, [space, *chunk]))
-        return found
+            placeholders = ",".join(["?"] * len(chunk))
+            sql = f"SELECT key, value FROM entries WHERE space = ? AND key IN ({placeholders})"
+            values.update(self._database.execute(sql, [space, *chunk]))
+        return values
 
     def put(self, space: str, entries: Mapping[str, bytes], overwrite: bool = False) -> None:
-        """Without `overwrite`, the first value of a key stays, so that runs side by side agree."""
+        """Store the entries. Without `overwrite`, a key keeps its first value, so that concurrent runs agree."""
+        on_conflict = "REPLACE" if overwrite else "IGNORE"
+        rows = [(space, key, value) for key, value in entries.items()]
         with self._database as database:
-            rows = [(space, key, value) for key, value in entries.items()]
-            database.executemany(
-                f"INSERT OR {'REPLACE' if overwrite else 'IGNORE'} INTO entries VALUES (?, ?, ?)", rows
-            )
+            database.executemany(f"INSERT OR {on_conflict} INTO entries VALUES (?, ?, ?)", rows)
 
     def entries(self) -> Iterator[tuple[str, str]]:
-        """The space and key of each."""
+        """Return the space and key of every entry."""
         return self._database.execute("SELECT space, key FROM entries")
 
     def discard(self, entries: Iterable[tuple[str, str]]) -> None:
-        """Remove these, and give their room back to the disk."""
+        """Delete the entries with these spaces and keys, and shrink the file."""
         with self._database as database:
             database.executemany("DELETE FROM entries WHERE space = ? AND key = ?", entries)
         self._database.execute("VACUUM")
 
     def close(self) -> None:
-        if database := vars(self).pop("_database", None):
+        """Close the connection if one is open. Using the cache again opens a new one."""
+        database = vars(self).pop("_database", None)  # where `cached_property` keeps it
+        if database is not None:
             database.close()
 
     @cached_property
     def _database(self) -> sqlite3.Connection:
+        """The connection, which is opened on first use. The file is created if it is missing."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(self.path, timeout=60)
-        (found,) = database.execute("PRAGMA user_version").fetchone()
-        if found > FORMAT:
+        database = sqlite3.connect(self.path, timeout=LOCK_TIMEOUT_SECONDS)
+        (file_format,) = database.execute("PRAGMA user_version").fetchone()
+        if file_format > FORMAT:
             database.close()
             raise CalibrantError(
-                f"{self.path} has format {found}, and this release reads up to {FORMAT}. Upgrade Calibrant."
+                f"{self.path} has format {file_format}, and this release reads up to {FORMAT}. Upgrade Calibrant."
             )
-        if not found:
-            with FileLock(self.path.with_suffix(".lock")):  # SQLite does not wait for its turn to change journals
+        if file_format == 0:  # a new file
+            # SQLite fails instead of waiting if two processes change the journal mode at once, so they take turns.
+            with FileLock(self.path.with_suffix(".lock")):
                 database.executescript(f"""
                     PRAGMA journal_mode = WAL;
                     CREATE TABLE IF NOT EXISTS entries (space TEXT, key TEXT, value BLOB, PRIMARY KEY (space, key));

@@ -1,7 +1,11 @@
-"""DuckDB as a window on the Parquet files. `calibrant.duckdb` holds views alone, so no run waits for it."""
+"""SQL access to the warehouse, through DuckDB views over its Parquet files.
+
+The catalog, `calibrant.duckdb`, holds only views and no data. A run never opens it, and only replaces it whole, so a
+user's SQL client cannot block a run.
+"""
 
 import glob
-from collections import ChainMap
+from collections import ChainMap, Counter
 from typing import Any
 
 import duckdb
@@ -14,99 +18,129 @@ from calibrant.sql import views
 from calibrant.store.warehouse import PLACEHOLDER, Warehouse
 from calibrant.tables import DOUBT_SCORES, SCORES, TABLES, TRAINED_SCORES, Table
 
-OFFLINE = {"autoinstall_known_extensions": False}
-OLDEST_CLIENT = "v1.0.0"
+OFFLINE_CONFIG = {"autoinstall_known_extensions": False}  # DuckDB would otherwise download extensions on demand
+OLDEST_CLIENT_VERSION = "v1.0.0"  # the catalog is written in a format that this version of DuckDB can open
+# The query that lists the tables and views.
 CONTENTS = "SELECT view_name AS name, comment AS description FROM duckdb_views WHERE NOT internal ORDER BY name"
 
 
 def publish_catalog(warehouse: Warehouse) -> None:
-    """Build `calibrant.duckdb` afresh if it is missing, the project has moved, or the views have changed."""
+    """Rebuild `calibrant.duckdb` if it is missing, the project has moved, or the views have changed."""
     warehouse.create()
-    definitions = _definitions(warehouse)
-    version = digest([definitions, [(table.description, _meanings(table)) for table in TABLES.values()]])
+    definitions = _view_definitions(warehouse)
+    version = digest([definitions, [(table.description, _column_descriptions(table)) for table in TABLES.values()]])
     catalog = warehouse.root / "calibrant.duckdb"
-    # The stamp lies beside the catalog, since a person's client may hold the catalog's own lock.
+    # The version is kept in a file of its own, because a user's client may have the catalog itself locked.
     stamp = warehouse.root / "catalog.stamp"
     if catalog.exists() and stamp.exists() and stamp.read_text() == version:
         return
-    config: dict[str, Any] = {**OFFLINE, "storage_compatibility_version": OLDEST_CLIENT}
+    config: dict[str, Any] = {**OFFLINE_CONFIG, "storage_compatibility_version": OLDEST_CLIENT_VERSION}
     try:
         with atomic_write(catalog) as draft, duckdb.connect(draft, config=config) as database:
             database.execute(definitions)
-            _comment(database)
+            _add_comments(database)
     except duckdb.OperationalError as error:
         raise CalibrantError(f"Cannot write {catalog}: {first_line(error)}") from error
     stamp.write_text(version)
 
 
 def connect(warehouse: Warehouse, experiment: str | None = None) -> duckdb.DuckDBPyConnection:
-    """The same views in memory, whoever has the catalog open. Given an experiment, they show it alone."""
+    """Return an in-memory database with the catalog's views, which works even while a client has the catalog locked.
+
+    If an experiment is given, the views show only its rows.
+    """
     warehouse.create()
-    database = duckdb.connect(config={**OFFLINE})
-    database.execute("SET TimeZone = 'UTC';" + _definitions(warehouse, experiment))
+    database = duckdb.connect(config={**OFFLINE_CONFIG})
+    database.execute("SET TimeZone = 'UTC';" + _view_definitions(warehouse, experiment))
     return database
 
 
 def query(warehouse: Warehouse, sql: str) -> pl.DataFrame:
+    """Run a user's SQL, and return its result. A statement that has no result gives an empty frame."""
     publish_catalog(warehouse)
     with connect(warehouse) as database:
-        _comment(database)
+        _add_comments(database)
         try:
             result = database.sql(sql)
-            if result is None:
-                return pl.DataFrame()
-            # Polars has no type for a span of months and days.
-            spans = [f"#{at}::VARCHAR" if kind == "INTERVAL" else f"#{at}" for at, kind in enumerate(result.types, 1)]
-            frame: pl.DataFrame = result.select(", ".join(spans)).pl()
-            return frame.rename(dict(zip(frame.columns, _distinct(result.columns), strict=True)))
+            return pl.DataFrame() if result is None else _to_polars(result)
         except duckdb.Error as error:
-            cause = " ".join(str(error).split("\n\n")[0].split())
+            first_paragraph = str(error).split("\n\n")[0]  # the rest quotes the query
+            cause = " ".join(first_paragraph.split())
             raise CalibrantError(f"{cause}\n`calibrant sql` alone lists the tables and views.") from error
 
 
-def _distinct(names: list[str]) -> list[str]:
-    return [f"{name}_{names[:at].count(name)}" if name in names[:at] else name for at, name in enumerate(names)]
+def _to_polars(result: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    """Return a query's result as a frame. An INTERVAL becomes text, since Polars has no type for months and days."""
+    # Columns are selected by position (#1, #2 and so on), because two of them may have the same name.
+    columns = [
+        f"#{position}::VARCHAR" if sql_type == "INTERVAL" else f"#{position}"
+        for position, sql_type in enumerate(result.types, 1)
+    ]
+    frame: pl.DataFrame = result.select(", ".join(columns)).pl()
+    return frame.rename(dict(zip(frame.columns, _number_repeats(result.columns), strict=True)))
 
 
-def _patterns(warehouse: Warehouse, table: Table, experiment: str | None) -> list[str]:
+def _number_repeats(names: list[str]) -> list[str]:
+    """Return the names with each repeat numbered: a, a, a becomes a, a_1, a_2."""
+    times_seen: Counter[str] = Counter()
+    numbered = []
+    for name in names:
+        numbered.append(f"{name}_{times_seen[name]}" if times_seen[name] else name)
+        times_seen[name] += 1
+    return numbered
+
+
+def _parquet_globs(warehouse: Warehouse, table: Table, experiment: str | None) -> list[str]:
+    """Return globs for a table's files, of one experiment or of all.
+
+    They include the placeholder, a file without rows, so that the view has its columns before anything is written.
+    """
     placeholder = warehouse.path(table, PLACEHOLDER)
     if experiment is None:
         return [glob.escape(str(placeholder.parent)) + "/*.parquet"]
     return [glob.escape(str(path)) for path in (placeholder, warehouse.path(table, experiment)) if path.exists()]
 
 
-def _definitions(warehouse: Warehouse, experiment: str | None = None) -> str:
+def _view_definitions(warehouse: Warehouse, experiment: str | None = None) -> str:
+    """Return the SQL that creates a view over each table's files, and then the views of `calibrant.sql`."""
     statements = []
     for table in TABLES.values():
-        # Trained scores are written after the calibrator that reads the others, but are queried with them.
-        parts = (SCORES, TRAINED_SCORES, DOUBT_SCORES) if table is SCORES else (table,)
-        files = ", ".join(_literal(pattern) for part in parts for pattern in _patterns(warehouse, part, experiment))
-        names = ", ".join(f'"{column.name}"' for column in table.columns)
+        # Trained scores are stored apart, as they come after the calibrator that reads the others. `scores` shows all.
+        stored_tables = (SCORES, TRAINED_SCORES, DOUBT_SCORES) if table is SCORES else (table,)
+        globs = [pattern for stored in stored_tables for pattern in _parquet_globs(warehouse, stored, experiment)]
+        files = ", ".join(_sql_string(pattern) for pattern in globs)
+        columns = ", ".join(f'"{column.name}"' for column in table.columns)
         statements.append(
-            f"CREATE VIEW {table.name} AS SELECT {names} FROM read_parquet([{files}], "
+            f"CREATE VIEW {table.name} AS SELECT {columns} FROM read_parquet([{files}], "
             "union_by_name = true, hive_partitioning = false)"
         )
-    return ";\n".join([*statements, *(f"CREATE VIEW {view.name} AS\n{view.query}" for view in views())])
+    statements += [f"CREATE VIEW {view.name} AS\n{view.query}" for view in views()]
+    return ";\n".join(statements)
 
 
-def _comment(database: duckdb.DuckDBPyConnection) -> None:
-    """A view's column that its file does not explain means what it did where that name first came."""
-    described = {table.name: (table.description, _meanings(table)) for table in TABLES.values()}
-    described |= {view.name: (view.description, view.columns) for view in views()}
-    usual = ChainMap(*(meanings for _, meanings in described.values()))
-    statements = [f"COMMENT ON VIEW {name} IS {_literal(text)}" for name, (text, _) in described.items()]
-    for name, column in database.sql(
-        "SELECT table_name, column_name FROM duckdb_columns WHERE NOT internal"
-    ).fetchall():
-        statements.append(
-            f'COMMENT ON COLUMN {name}."{column}" IS {_literal(described[name][1].get(column) or usual[column])}'
-        )
+def _add_comments(database: duckdb.DuckDBPyConnection) -> None:
+    """Attach each view's and each column's description as a SQL comment.
+
+    A column that its view's file does not describe takes the description of the first column with the same name.
+    """
+    view_descriptions = {table.name: table.description for table in TABLES.values()}
+    column_descriptions = {table.name: _column_descriptions(table) for table in TABLES.values()}
+    for view in views():
+        view_descriptions[view.name] = view.description
+        column_descriptions[view.name] = view.columns
+    first_descriptions = ChainMap(*column_descriptions.values())
+
+    statements = [f"COMMENT ON VIEW {name} IS {_sql_string(text)}" for name, text in view_descriptions.items()]
+    columns = database.sql("SELECT table_name, column_name FROM duckdb_columns WHERE NOT internal").fetchall()
+    for name, column in columns:
+        description = column_descriptions[name].get(column) or first_descriptions[column]
+        statements.append(f'COMMENT ON COLUMN {name}."{column}" IS {_sql_string(description)}')
     database.execute(";\n".join(statements))
 
 
-def _meanings(table: Table) -> dict[str, str]:
+def _column_descriptions(table: Table) -> dict[str, str]:
     return {column.name: column.description for column in table.columns}
 
 
-def _literal(text: str) -> str:
+def _sql_string(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
