@@ -1,7 +1,7 @@
--- One row per version, the latest first: what became of it and why, and its figures when it was fitted.
--- status, reason, night: As in `calibrators`.
--- loss_change, loss_change_low, loss_change_high: Its log loss less the champion's at the gate, with a 95% interval.
--- auroc, ece, brier: Out of fold, on its own training rows.
+-- One row per version of the calibrator, the latest first: its status, the reason for it, and its metrics when fitted.
+-- status, reason, night: The same as in `calibrators`.
+-- loss_change, loss_change_low, loss_change_high: Its log loss minus the champion's at the time, with a 95% interval.
+-- auroc, ece, brier: Cross-validated on its own training rows, so each row is scored by a fit that left it out.
 SELECT
     experiment, version, night, fitted_at, status, pinned, reason, stale, labelled_rows, new_labels, suspect_labels,
     loss_change, loss_change_low, loss_change_high,

@@ -1,5 +1,5 @@
--- One row per wrong answer, those that the calibrator trusted most first. Mistaken labels gather at the top.
--- label_held: Whether its label is held as suspect.
+-- One row per wrong answer, starting with those that the calibrator trusted most. Check the top for mistaken labels.
+-- label_held: Whether its label is suspect, and so kept out of fits.
 SELECT
     experiment, example_id, answer_index, examples.split, question, answer, gold, probability, decision,
     held_since IS NOT NULL AS label_held

@@ -1,7 +1,7 @@
--- One row per call, answer, verdict or score that is missing or cut short, with the reason.
--- stage: `call`, `answer`, `judge` or `score`.
--- subject: The call's purpose, the judge or the method.
--- status: The call's or the answer's.
+-- One row per model call, answer, judgement or score that is missing or cut short, with the reason.
+-- stage: The step that failed: `call`, `answer`, `judge` or `score`.
+-- subject: The call's purpose, the judge's name or the method's name, depending on the stage.
+-- status: The status of the call or of the answer. It is null for a score.
 -- reason: What went wrong.
 SELECT experiment, example_id, answer_index, 'call' AS stage, purpose AS subject, status, reason
 FROM generations WHERE status != 'ok'

@@ -1,9 +1,9 @@
 -- One row per experiment, split and method: the main metrics side by side.
--- n: The labelled, scored answers.
--- accuracy: The share that are right.
--- auroc, auprc: How well it ranks right answers above wrong ones. Higher is better.
--- ece, brier: How far it is from the real chance of being right. Lower is better.
--- ece_floor: The ECE that a perfectly calibrated score would get on so many rows.
+-- n: The number of answers that have both a label and a score.
+-- accuracy: The share of those answers that are right.
+-- auroc, auprc: How well the score ranks right answers above wrong ones. Higher is better.
+-- ece, brier: How far the score is from the real chance of being right. Lower is better.
+-- ece_floor: The ECE that a perfectly calibrated score would show on this many answers, by chance alone.
 SELECT
     experiment,
     split,

@@ -1,10 +1,11 @@
 -- One row per labelled answer and method that scored it, the calibrator included.
--- method: A confidence method, or `calibrated`.
--- score: Higher is surer.
--- correct: Whether the answer is right, or the method's own prediction where it makes one.
--- weight: How many rows of the traffic it stands for.
+-- method: A confidence method, or `calibrated` for the calibrator's probability.
+-- score: The method's confidence in the answer. Higher is surer.
+-- correct: Whether the answer is right. For a method that makes a prediction of its own, whether that is right.
+-- weight: How many rows of real traffic this row stands for. It is 1 unless the file gives weights.
 WITH scored AS (
-    SELECT experiment, example_id, answer_index, method, score, is_probability, prediction_correct AS correct FROM scores
+    SELECT experiment, example_id, answer_index, method, score, is_probability, prediction_correct AS correct
+    FROM scores
     UNION ALL
     SELECT experiment, example_id, answer_index, 'calibrated', probability, true, correct
     FROM confidences JOIN answers USING (experiment, example_id, answer_index)

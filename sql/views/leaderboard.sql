@@ -1,14 +1,14 @@
 -- One row per experiment, split and method: its metrics with 95% intervals, and what it costs.
--- auroc_low, auprc_low, ece_low, brier_low: The lower end of the interval.
--- auroc_high, auprc_high, ece_high, brier_high: The upper end.
--- unreadable_share: The share of answers that it could not score.
--- calls, prompt_tokens, completion_tokens: For each question, beyond the answer.
+-- auroc_low, auprc_low, ece_low, brier_low: The lower end of the metric's 95% interval.
+-- auroc_high, auprc_high, ece_high, brier_high: The upper end of the metric's 95% interval.
+-- unreadable_share: The share of answers that the method could not score.
+-- calls, prompt_tokens, completion_tokens: What the method spends per question, not counting the answer itself.
 WITH intervals AS (
     PIVOT (SELECT experiment, split, method, metric, low, high FROM metrics WHERE slice IS NULL)
     ON metric IN ('auroc', 'auprc', 'ece', 'brier')
     USING max(low) AS low, max(high) AS high
 ),
-spent AS (
+method_costs AS (
     SELECT
         experiment,
         split,
@@ -20,7 +20,7 @@ spent AS (
     FROM scores JOIN examples USING (experiment, example_id)
     GROUP BY experiment, split, method
     UNION ALL
-    -- The calibrator reads every method, and pays once for a call that they share.
+    -- The calibrator uses every method, so it costs all of their calls. One that they share counts once.
     SELECT
         experiment,
         split,
@@ -39,6 +39,6 @@ SELECT
     unreadable_share, calls, prompt_tokens, completion_tokens
 FROM headline
 JOIN intervals USING (experiment, split, method)
-LEFT JOIN spent USING (experiment, split, method)
+LEFT JOIN method_costs USING (experiment, split, method)
 WHERE n > 0 OR unreadable_share = 1
 ORDER BY experiment, split, auroc DESC NULLS LAST, method

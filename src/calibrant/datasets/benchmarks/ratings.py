@@ -118,7 +118,7 @@ def _read_human_ratings(file: BenchmarkFile) -> dict[str, list[dict[str, int | N
     ratings: dict[str, list[dict[str, int | None]]] = defaultdict(list)
     with file.companion() as ratings_file:
         for record in ratings_file:
-            # The file may write a rating as 3.0, which `int` alone refuses.
+            # Going through `float` also accepts a rating that is written as 3.0.
             ratings[record["text_id"]].append({task: int(float(record[task.lower()])) for task in LLM_RUBRIC_QUESTIONS})
     return ratings
 
