@@ -13,7 +13,7 @@ import pytest
 from calibrant import tables
 from calibrant.report import charts
 from calibrant.report.results import Results
-from calibrant.report.verdict import percent
+from calibrant.report.verdict import percent, verdict
 from calibrant.store.warehouse import Recipe, Warehouse
 from support.browser import opened
 from support.data import doublings, embedded, flipped, recorded, write
@@ -73,7 +73,7 @@ def test_in_a_browser_every_chart_is_drawn_and_markup_is_text(project, server):
         assert page.get_by_role("cell", name=f"category=law{MARKUP}").count() == 1
         page.locator("figure", has_text="by slice").locator(".mark-symbol path").first.hover(force=True)
         assert MARKUP in page.locator("#vg-tooltip-element").inner_text()
-        assert "answer from 0." in page.locator("figure", has_text="Risk against coverage").first.inner_text()
+        assert "answer at 0." in page.locator("figure", has_text="Risk against coverage").first.inner_text()
         assert "0.0625" in page.locator("figure", has_text="Validation ECE").inner_text()  # a flat line's axis
         assert page.locator("img").count() == 0
         page.set_viewport_size({"width": 360, "height": 700})
@@ -94,6 +94,16 @@ def test_the_verdict_and_the_bins_agree_with_the_rows(fitted):
     assert bins.filter(pl.col("start") > 0.89, outcome="wrong")["answers"].sum() == len(
         rows.filter(pl.col("stated") >= 0.9, correct=False)
     )
+
+
+@pytest.mark.parametrize(("ece", "answers", "praised"), [(0.05, 203, True), (0.07, 203, False), (0.05, 20, False)])
+def test_only_an_ece_within_its_floor_on_enough_answers_is_called_well_calibrated(fitted, ece, answers, praised):
+    warehouse = Warehouse(fitted.root / "warehouse")
+    value = pl.col("metric").replace_strict({"ece": ece, "ece_floor": 0.063}, default=pl.col("value"))
+    metrics = warehouse.read(tables.METRICS, "logs").with_columns(value=value, n=answers)
+    findings = {finding.label: finding.explanation for finding in verdict(Results(warehouse, "logs", metrics))}
+    assert findings["Calibrated"].startswith("Well calibrated") == praised
+    assert "6.3 points" in findings["Calibrated"]
 
 
 def test_a_mistake_shows_its_options_and_a_few_accepted_answers(project):
@@ -188,5 +198,5 @@ def test_methods_are_named_by_their_cost_unless_the_names_would_collide():
         orient="row",
     )
     for shown, named in ((rows, {"free", "calibrated", "poor"}), (rows[:1], {"free"})):
-        (drawn,) = charts.specification(charts.quality_against_cost(shown))["datasets"].values()
+        (drawn,) = charts.vega_lite_spec(charts.quality_against_cost(shown))["datasets"].values()
         assert {row["label"] for row in drawn} - {""} == named

@@ -1,1 +1,5 @@
-"""The report: one HTML file, drawn from the same views that users query."""
+"""The HTML report, which is drawn from the same SQL views that users query. Start at `page.py`.
+
+`results.py` queries an experiment's results. `verdict.py` sums them up in words, and `quality.py`, `history.py`,
+`hedges.py` and `comparison.py` build the sections. A section's builder returns None if there is nothing to show.
+"""

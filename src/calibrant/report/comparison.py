@@ -1,54 +1,69 @@
-"""The experiments side by side."""
+"""The section that compares the experiments with each other."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from calibrant.report import charts
 from calibrant.report.parts import Figure, Section
-from calibrant.report.results import CALIBRATED, Results
+from calibrant.report.results import CALIBRATED, Outcomes, Results
 
-METRICS = {"ece": ("ECE", "How far off it is"), "auroc": ("AUROC", "How well it ranks")}
+METRIC_TITLES = {"ece": "ECE", "auroc": "AUROC"}
+METRIC_CAPTIONS = {"ece": "Calibration error (lower is better)", "auroc": "Ranking quality (higher is better)"}
+INTERVAL_COLUMNS = ("value", "low", "high")
 
 
-def summary(results: Results) -> dict[str, Any]:
-    """All that the comparison needs of one experiment."""
-    stages = {"raw": results.raw, "calibrated": CALIBRATED}
-    figures = {
-        (stage, metric): results.figure(method, metric) for stage, method in stages.items() for metric in METRICS
+class ExperimentSummary(NamedTuple):
+    """What the comparison needs to know about one experiment, so that its database can be closed."""
+
+    name: str
+    outcomes: Outcomes
+    metrics: dict[tuple[str, str], dict[str, Any]]  # rows of `metrics`, by stage (raw or calibrated) and metric
+
+
+def summarise(results: Results) -> ExperimentSummary:
+    methods = {"raw": results.best_raw_method, "calibrated": CALIBRATED}
+    metrics = {
+        (stage, metric): results.metric_row(method, metric)
+        for stage, method in methods.items()
+        for metric in METRIC_TITLES
     }
-    return {"name": results.name, **results.outcomes, "figures": figures}
+    return ExperimentSummary(results.name, results.outcomes, metrics)
 
 
-def comparison(summaries: Sequence[dict[str, Any]]) -> Iterator[Section]:
-    if len(summaries := [each for each in summaries if each["n"]]) < 2:
-        return
-    spans = pl.DataFrame(
-        [
-            {"name": each["name"], "stage": stage, "metric": metric, **{k: row[k] for k in ("value", "low", "high")}}
-            for each in summaries
-            for (stage, metric), row in each["figures"].items()
-        ],
-        schema_overrides=dict.fromkeys(("value", "low", "high"), pl.Float64),
+def comparison_section(summaries: Sequence[ExperimentSummary]) -> Section | None:
+    """Return the experiments' raw and calibrated metrics side by side, if at least two have labelled answers."""
+    summaries = [summary for summary in summaries if summary.outcomes.labelled]
+    if len(summaries) < 2:
+        return None
+    rows = []
+    for summary in summaries:
+        for (stage, metric), metric_row in summary.metrics.items():
+            interval = {column: metric_row[column] for column in INTERVAL_COLUMNS}
+            rows.append({"name": summary.name, "stage": stage, "metric": metric, **interval})
+    intervals = pl.DataFrame(rows, schema_overrides=dict.fromkeys(INTERVAL_COLUMNS, pl.Float64)).drop_nulls("value")
+    figures = []
+    for metric, title in METRIC_TITLES.items():
+        metric_intervals = intervals.filter(metric=metric)
+        if not metric_intervals.is_empty():
+            chart = charts.interval_chart(metric_intervals, title, from_zero=metric == "ece")
+            figures.append(Figure(METRIC_CAPTIONS[metric], chart))
+    guide = (
+        "Each experiment is measured on its own rows, with 95% intervals. "
+        "A harder dataset or a weaker model changes all of these numbers."
     )
-    figures = [
-        Figure(caption, charts.intervals(rows, title, zero=metric == "ece"))
-        for metric, (title, caption) in METRICS.items()
-        if (rows := spans.drop_nulls("value").filter(metric=metric)).height
-    ]
-    guide = "Each is measured on its own rows, with 95% intervals. A harder dataset or a weaker model changes them all."
-    table = pl.DataFrame([*map(_line, summaries)], infer_schema_length=None)
-    yield Section("How do the experiments compare?", guide, figures, table)
+    table = pl.DataFrame([_table_row(summary) for summary in summaries], infer_schema_length=None)
+    return Section("How do the experiments compare?", guide, figures, table)
 
 
-def _line(summary: dict[str, Any]) -> dict[str, Any]:
-    figures = {f"{stage} {METRICS[metric][0]}": row["value"] for (stage, metric), row in summary["figures"].items()}
+def _table_row(summary: ExperimentSummary) -> dict[str, Any]:
+    metrics = {f"{stage} {METRIC_TITLES[metric]}": row["value"] for (stage, metric), row in summary.metrics.items()}
     return {
-        "experiment": summary["name"],
-        "answers": summary["n"],
-        "accuracy": summary["accuracy"],
-        **figures,
-        "automatic": summary["automatic"],
-        "wrong of those": summary["risk"],
+        "experiment": summary.name,
+        "answers": summary.outcomes.labelled,
+        "accuracy": summary.outcomes.accuracy,
+        **metrics,
+        "answered automatically": summary.outcomes.automatic_share,
+        "wrong of those": summary.outcomes.risk,
     }

@@ -1,19 +1,25 @@
-"""The sections on what happened over time: the calibrator's versions, drift, and training."""
-
-from collections.abc import Iterator
+"""The sections on what happened over time: the calibrator's versions, drift, and the training of adapters."""
 
 import altair as alt
 import polars as pl
 
 from calibrant.report import charts
-from calibrant.report.charts import Chart, colours, listed, tips
+from calibrant.report.charts import Chart, category_axis, colour_by, tooltips
 from calibrant.report.parts import Figure, Section
-from calibrant.report.results import CURVE_POINTS, Results
+from calibrant.report.results import MAX_CURVE_POINTS, Results
 
-VERSIONS, VERSIONS_LISTED, NIGHTS, RUNS = 365, 10, 45, 5
-STATUSES = {"champion": charts.BLUE, "retired": charts.GREY, "rejected": charts.ORANGE, "held": charts.RED}
-WHOLE = alt.Axis(format="d", tickCount=6, labelExpr="datum.value % 1 ? '' : datum.label", grid=False, ticks=False)
-CURVES = {
+MAX_VERSIONS_DRAWN = 365
+MAX_VERSIONS_LISTED = 10
+MAX_NIGHTS = 45
+MAX_TRAINING_RUNS = 5
+DARKEST_DRIFT = 0.4  # a drift statistic of this size or more gets the darkest shade
+STATUS_COLOURS = {"champion": charts.BLUE, "retired": charts.GREY, "rejected": charts.ORANGE, "held": charts.RED}
+# An axis that leaves out the labels of ticks between whole numbers.
+INTEGER_AXIS = alt.Axis(
+    format="d", tickCount=6, labelExpr="datum.value % 1 ? '' : datum.label", grid=False, ticks=False
+)
+# The caption of each column of `ppo_steps` that is plotted.
+TRAINING_CURVES = {
     "reward": "Reward",
     "kl": "KL from the base model",
     "entropy": "Entropy",
@@ -23,78 +29,101 @@ CURVES = {
 }
 
 
-def versions(results: Results) -> Iterator[Section]:
-    rows = results.rows(
+def versions_section(results: Results) -> Section | None:
+    """Return the calibrator's latest versions, with charts of their metrics if there are several."""
+    versions = results.query(
         "SELECT version, strftime(fitted_at, '%Y-%m-%d') AS fitted, status, labelled_rows AS labels, "
-        f'auroc AS "AUROC", ece AS "ECE", reason FROM calibrator_history LIMIT {VERSIONS}'
+        f'auroc AS "AUROC", ece AS "ECE", reason FROM calibrator_history LIMIT {MAX_VERSIONS_DRAWN}'
     )
-    if rows.height:
-        figures = [Figure(f"{metric}, by version", _by_version(rows, metric)) for metric in ("AUROC", "ECE")]
-        guide = "Each version's figures are out of fold, on its own training rows. The latest comes first."
-        yield Section("How has the calibrator changed?", guide, figures * (rows.height > 1), rows.head(VERSIONS_LISTED))
+    if versions.is_empty():
+        return None
+    figures = []
+    if versions.height > 1:
+        figures = [Figure(f"{metric}, by version", _version_chart(versions, metric)) for metric in ("AUROC", "ECE")]
+    guide = "Each version's metrics are cross-validated on its own training rows. The latest version is listed first."
+    return Section("How has the calibrator changed?", guide, figures, versions.head(MAX_VERSIONS_LISTED))
 
 
-def drift(results: Results) -> Iterator[Section]:
-    rows = results.rows(
+def drift_section(results: Results) -> Section | None:
+    """Return a heat map of each signal's drift over the latest nights, with a table of any alarms."""
+    drift = results.query(
         "SELECT night, signal, statistic, alarm, detail FROM drift "
-        f"WHERE statistic IS NOT NULL AND night > (SELECT max(night) FROM drift) - {NIGHTS} ORDER BY signal, night"
+        f"WHERE statistic IS NOT NULL AND night > (SELECT max(night) FROM drift) - {MAX_NIGHTS} ORDER BY signal, night"
     )
-    if rows.height:
-        alarms = rows.filter("alarm").sort("night", descending=True, maintain_order=True)
-        guide = "The darker, the more a night's rows differ from those before. "
-        guide += "A red dot is an alarm." if alarms.height else "No alarm rang on these nights."
-        table = alarms.select("night", "signal", alarm="detail") if alarms.height else None
-        yield Section("Has anything drifted?", guide, [Figure("Drift, by night", _by_night(rows))], table)
+    if drift.is_empty():
+        return None
+    guide = "The darker a cell, the more that night's new rows differ from the earlier ones."
+    alarms = drift.filter("alarm").sort("night", descending=True, maintain_order=True)
+    if alarms.is_empty():
+        guide += " There was no alarm on these nights."
+        table = None
+    else:
+        guide += " A red dot is an alarm."
+        table = alarms.select("night", "signal", alarm="detail")
+    return Section("Has anything drifted?", guide, [Figure("Drift, by night", _drift_heat_map(drift))], table)
 
 
-def training(results: Results) -> Iterator[Section]:
-    runs = results.rows(
+def training_section(results: Results) -> Section | None:
+    """Return the training curves of the latest runs of `calibrant train`."""
+    runs = results.query(
         'SELECT run, objective, in_use AS "in use", steps, best_step AS "step kept", validation_auroc AS "AUROC", '
-        f'validation_ece AS "ECE" FROM ppo_runs ORDER BY run DESC LIMIT {RUNS}'
+        f'validation_ece AS "ECE" FROM ppo_runs ORDER BY run DESC LIMIT {MAX_TRAINING_RUNS}'
     )
-    steps = results.rows("FROM ppo_steps").join(runs, on="run", how="semi")
-    figures = [Figure(caption, _by_step(steps, name)) for name, caption in CURVES.items() if steps[name].count()]
-    if figures:
-        guide = "Reward should rise, and validation AUROC with it. A low ECE with an AUROC near 0.5 is a collapse."
-        yield Section("How did training go?", guide, figures, runs, small=True)
+    steps = results.query("FROM ppo_steps").join(runs, on="run", how="semi")
+    figures = [
+        Figure(caption, _training_curve(steps, column))
+        for column, caption in TRAINING_CURVES.items()
+        if steps[column].count()
+    ]
+    if not figures:
+        return None
+    guide = (
+        "Reward should rise, and validation AUROC with it. A low ECE with an AUROC near 0.5 means that training has "
+        "collapsed: the model states about the same confidence for every answer."
+    )
+    return Section("How did training go?", guide, figures, runs, small_figures=True)
 
 
-def _by_version(rows: pl.DataFrame, metric: str) -> Chart:
-    base = alt.Chart(rows.drop("reason")).encode(
-        alt.X("version:Q", title="Version", axis=WHOLE, scale=alt.Scale(zero=False, nice=False, padding=8)),
-        alt.Y(f"{metric}:Q", title=None, scale=alt.Scale(zero=metric == "ECE"), axis=charts.FIGURE_AXIS),
+def _version_chart(versions: pl.DataFrame, metric: str) -> Chart:
+    """Plot a metric against the version, with each dot coloured by the version's status."""
+    base = alt.Chart(versions.drop("reason")).encode(
+        alt.X("version:Q", title="Version", axis=INTEGER_AXIS, scale=alt.Scale(zero=False, nice=False, padding=8)),
+        alt.Y(f"{metric}:Q", title=None, scale=alt.Scale(zero=metric == "ECE"), axis=charts.NUMBER_AXIS),
     )
+    line = base.mark_line(color=charts.GREY, strokeWidth=1)
     dots = base.mark_circle(size=60, opacity=1).encode(
-        colours("status", STATUSES, rows), tooltip=tips("version", "fitted", "status", "labels", **{metric: ".3f"})
+        colour_by("status", STATUS_COLOURS, versions),
+        tooltip=tooltips("version", "fitted", "status", "labels", **{metric: ".3f"}),
     )
-    return alt.LayerChart(layer=[base.mark_line(color=charts.GREY, strokeWidth=1), dots], height=charts.LOW_HEIGHT)
+    return alt.LayerChart(layer=[line, dots], height=charts.SMALL_HEIGHT)
 
 
-def _by_night(rows: pl.DataFrame) -> Chart:
-    base = alt.Chart(rows.with_columns(size=pl.col("statistic").abs())).encode(
+def _drift_heat_map(drift: pl.DataFrame) -> Chart:
+    """Plot a cell for each night and signal, shaded by the size of the drift, with a dot for an alarm."""
+    base = alt.Chart(drift.with_columns(size=pl.col("statistic").abs())).encode(
         alt.X("night:O", title="Night", axis=alt.Axis(labelAngle=0, labelOverlap=True, ticks=False)),
-        listed("signal", rows["signal"].to_list()),
-        tooltip=tips("night", "signal", "detail"),
+        category_axis("signal", drift["signal"].to_list()),
+        tooltip=tooltips("night", "signal", "detail"),
     )
-    shade = alt.Color("size:Q", scale=alt.Scale(domain=[0, 0.4], range=["#eef4fa", charts.BLUE], clamp=True))
-    cells = base.mark_rect(stroke="white").encode(shade.legend(None))
+    shades = alt.Scale(domain=[0, DARKEST_DRIFT], range=["#eef4fa", charts.BLUE], clamp=True)
+    cells = base.mark_rect(stroke="white").encode(alt.Color("size:Q", scale=shades).legend(None))
     alarms = base.transform_filter("datum.alarm").mark_circle(color=charts.RED, stroke="white", opacity=1, size=90)
-    return alt.LayerChart(layer=[cells, alarms], height=charts.ROW_HEIGHT * rows["signal"].n_unique())
+    return alt.LayerChart(layer=[cells, alarms], height=charts.ROW_HEIGHT * drift["signal"].n_unique())
 
 
-def _by_step(steps: pl.DataFrame, name: str) -> Chart:
-    """A long run is averaged over stretches of steps."""
-    stretch = (pl.col("step") * CURVE_POINTS // pl.col("step").max().over("run")).alias("stretch")
-    rows = steps.drop_nulls(name).group_by("run", stretch).agg(pl.max("step"), pl.mean(name)).sort("run", "step")
+def _training_curve(steps: pl.DataFrame, column: str) -> Chart:
+    """Plot a column against the step, with a line for each run. A long run is averaged over windows of steps."""
+    window = (pl.col("step") * MAX_CURVE_POINTS // pl.col("step").max().over("run")).alias("window")
+    points = steps.drop_nulls(column).group_by("run", window).agg(pl.max("step"), pl.mean(column))
+    points = points.sort("run", "step").drop("window")
+    run_scale = alt.Scale(domain=steps["run"].unique().sort().to_list())  # so that a run has one colour in all charts
     chart: Chart = (
-        alt.Chart(rows.drop("stretch"), height=charts.LOW_HEIGHT)
+        alt.Chart(points, height=charts.SMALL_HEIGHT)
         .mark_line(strokeWidth=1.5)
         .encode(
-            alt.X("step:Q", title="Step", axis=WHOLE),
-            alt.Y(f"{name}:Q", title=None, scale=alt.Scale(zero=False), axis=charts.FIGURE_AXIS),
-            alt.Color("run:N", scale=alt.Scale(domain=steps["run"].unique().sort().to_list())).legend(
-                labelExpr="'run ' + datum.label"
-            ),
+            alt.X("step:Q", title="Step", axis=INTEGER_AXIS),
+            alt.Y(f"{column}:Q", title=None, scale=alt.Scale(zero=False), axis=charts.NUMBER_AXIS),
+            alt.Color("run:N", scale=run_scale).legend(labelExpr="'run ' + datum.label"),
         )
     )
     return chart

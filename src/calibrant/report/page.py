@@ -1,4 +1,4 @@
-"""Putting the page together. Its scripts, styles and data are all within it."""
+"""Rendering the report as one HTML page. Its scripts, styles and data are all inside it, so it works offline."""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -6,80 +6,97 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
-from typing import Any
 
 import jinja2
 import vl_convert
 
 from calibrant import tables
 from calibrant.report import hedges, history, quality
-from calibrant.report.charts import specification
-from calibrant.report.comparison import comparison, summary
+from calibrant.report.charts import vega_lite_spec
+from calibrant.report.comparison import ExperimentSummary, comparison_section, summarise
 from calibrant.report.parts import Section
 from calibrant.report.results import Results
-from calibrant.report.verdict import NO_FIGURE, Finding, percent, verdict
+from calibrant.report.verdict import NO_VALUE, Finding, percent, verdict
 from calibrant.steps.status import FRESH, remarks
 from calibrant.store.warehouse import SHARED, Warehouse
 
-SECTIONS = (
-    quality.reliability,
-    quality.risk_coverage,
-    quality.histograms,
-    quality.leaderboard,
-    quality.slices,
-    quality.mistakes,
-    history.versions,
-    history.drift,
-    history.training,
-    hedges.rewrites,
+# The sections of each experiment, in the order of the page.
+SECTION_BUILDERS = (
+    quality.reliability_section,
+    quality.risk_coverage_section,
+    quality.histograms_section,
+    quality.leaderboard_section,
+    quality.slices_section,
+    quality.mistakes_section,
+    history.versions_section,
+    history.drift_section,
+    history.training_section,
+    hedges.rewrites_section,
 )
 
 
 @dataclass(frozen=True)
 class Chapter:
+    """Everything that the page shows about one experiment."""
+
     name: str
     verdict: list[Finding]
     warnings: list[str]
     sections: list[Section]
-    summary: dict[str, Any]
+    summary: ExperimentSummary
 
 
 def render(warehouse: Warehouse, title: str, states: Mapping[str, str], fingerprint: str) -> str:
-    """`states` says of each experiment whether it is fresh."""
-    chapters = [_chapter(warehouse, name, state) for name, state in states.items()]
-    pages = jinja2.Environment(
+    """Return the report's HTML.
+
+    `states` has the experiments to report on, each with FRESH or the reason why it is stale. `fingerprint` goes in the
+    page's head, so that a later run can tell whether the page needs to be written again.
+    """
+    chapters = [_build_chapter(warehouse, name, state) for name, state in states.items()]
+    templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    pages.filters |= {"cell": _cell, "percent": percent, "specification": specification}
-    return pages.get_template("report.jinja").render(
+    templates.filters |= {"format_cell": _format_cell, "percent": percent, "vega_lite_spec": vega_lite_spec}
+    return templates.get_template("report.jinja").render(
         title=title,
         fingerprint=fingerprint,
-        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        written_at=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         release=version("calibrant"),
         chapters=chapters,
-        comparison=list(comparison([chapter.summary for chapter in chapters])),
-        lexicon=list(hedges.lexicon(warehouse.read(tables.HEDGE_LEXICON, SHARED))),
-        vega=_vega(),
+        comparison=comparison_section([chapter.summary for chapter in chapters]),
+        lexicon=hedges.lexicon_section(warehouse.read(tables.HEDGE_LEXICON, SHARED)),
+        vega_script=_vega_script(),
     )
 
 
-def _chapter(warehouse: Warehouse, name: str, state: str) -> Chapter:
-    warnings = [f"This experiment is not up to date: {state}"] * (state != FRESH)
-    # What is unavailable, and what came in last night, are no warnings.
+def _build_chapter(warehouse: Warehouse, name: str, state: str) -> Chapter:
+    warnings = []
+    if state != FRESH:
+        warnings.append(f"This experiment is not up to date: {state}")
+    # The notes of these two tables only list the unavailable methods and the new rows, which is no cause for warning.
     warnings += remarks(name, warehouse, tables.TABLES.values(), quiet=[tables.SCORES, tables.ARRIVALS])
     with closing(Results(warehouse, name)) as results:
-        sections = [section for build in SECTIONS for section in build(results)]
-        return Chapter(name, verdict(results), warnings, sections, summary(results))
+        sections = []
+        for build_section in SECTION_BUILDERS:
+            if section := build_section(results):
+                sections.append(section)
+        return Chapter(name, verdict(results), warnings, sections, summarise(results))
 
 
-def _cell(value: object) -> str:
+def _format_cell(value: object) -> str:
+    """Return a value as the page's tables show it."""
+    if value is None:
+        return NO_VALUE
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, int | float):
-        return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
-    return NO_FIGURE if value is None else str(value)
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    return str(value)
 
 
 @cache  # bundling takes seconds
-def _vega() -> str:
+def _vega_script() -> str:
+    """Return Vega, Vega-Lite and Vega-Embed as one script, which defines the global function `vegaEmbed`."""
     return vl_convert.javascript_bundle("Object.assign(window, {vegaEmbed});")

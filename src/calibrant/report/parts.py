@@ -1,4 +1,4 @@
-"""What a page is made of."""
+"""The parts that the page's template renders: sections, and the figures within them."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import polars as pl
 
 from calibrant.report.charts import Chart
 
-LONGEST_TEXT = 300
+MAX_TEXT_CHARS = 300  # of a question, an answer or any other text from the data
 
 
 class Figure(NamedTuple):
@@ -17,14 +17,16 @@ class Figure(NamedTuple):
 
 @dataclass(frozen=True)
 class Section:
+    """One card of the page: a question as its title, and the charts, table or list of mistakes that answer it."""
+
     title: str
-    guide: str  # how to read it
+    guide: str  # a few sentences on how to read it
     figures: list[Figure] = field(default_factory=list)
     table: pl.DataFrame | None = None
     mistakes: list[dict[str, Any]] = field(default_factory=list)
-    small: bool = False  # its figures are many, and go several to a line
+    small_figures: bool = False  # for many figures, so that more of them fit side by side
 
 
-def clipped(column: str) -> str:
-    """SQL for the start of a user's text, so that no row can swell the file."""
-    return f"if(length({column}) > {LONGEST_TEXT}, left({column}, {LONGEST_TEXT}) || '…', {column})"
+def truncate_sql(text: str) -> str:
+    """Return SQL that cuts a text expression to MAX_TEXT_CHARS, so that no long row can bloat the page."""
+    return f"if(length({text}) > {MAX_TEXT_CHARS}, left({text}, {MAX_TEXT_CHARS}) || '…', {text})"

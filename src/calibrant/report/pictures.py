@@ -1,4 +1,4 @@
-"""The report's main plots as Markdown images, which is how Dagster shows them."""
+"""The report's verdict and main plots as Markdown, which Dagster shows as the metadata of the `metrics` asset."""
 
 from base64 import b64encode
 from contextlib import closing
@@ -8,31 +8,41 @@ import polars as pl
 import vl_convert
 
 from calibrant.report import quality
-from calibrant.report.charts import Chart, specification
+from calibrant.report.charts import vega_lite_spec
+from calibrant.report.parts import Figure
 from calibrant.report.results import Results
-from calibrant.report.verdict import verdict
+from calibrant.report.verdict import Finding, verdict
 from calibrant.store.warehouse import Warehouse
 
-WIDTH = 420
+IMAGE_WIDTH = 420  # pixels
+PLOTTED_SECTIONS = {"reliability": quality.reliability_section, "risk_coverage": quality.risk_coverage_section}
 
 
 def main_plots(warehouse: Warehouse, experiment: str, metrics: pl.DataFrame | None) -> dict[str, str]:
-    """Captions and the verdict name users' columns, so they are within the pictures or code, and not markup."""
+    """Return Markdown for the verdict, the reliability diagrams and the risk-coverage curve, by metadata key.
+
+    Captions and the verdict can hold names from a user's file. So that those are never read as Markdown, captions are
+    drawn inside the images, and the verdict is a code block.
+    """
+    markdown = {}
     with closing(Results(warehouse, experiment, metrics)) as results:
-        plots = {
-            build.__name__: " ".join(_image(*figure) for figure in section.figures)
-            for build in (quality.reliability, quality.risk_coverage)
-            for section in build(results)
-        }
-        words = "\n\n".join(_as_code("{}: {}. {}".format(*finding)) for finding in verdict(results))
-    return {"verdict": words, **plots} if words else plots
+        if findings := verdict(results):
+            markdown["verdict"] = "\n\n".join(_as_code_block(finding) for finding in findings)
+        for key, build_section in PLOTTED_SECTIONS.items():
+            if section := build_section(results):
+                markdown[key] = " ".join(_as_image(figure) for figure in section.figures)
+    return markdown
 
 
-def _as_code(text: str) -> str:
-    """In short lines, since Dagster does not wrap code."""
-    return indent(fill(" ".join(text.split()), break_long_words=False), "    ")
+def _as_code_block(finding: Finding) -> str:
+    """Return a finding as an indented code block, in short lines because Dagster does not wrap code."""
+    text = f"{finding.label}: {finding.value}. {finding.explanation}"
+    one_line = " ".join(text.split())
+    return indent(fill(one_line, break_long_words=False), "    ")
 
 
-def _image(caption: str, chart: Chart) -> str:
-    picture = vl_convert.vegalite_to_png(specification(chart, WIDTH) | {"title": caption}, allowed_base_urls=[])
-    return f"![plot](data:image/png;base64,{b64encode(picture).decode()})"
+def _as_image(figure: Figure) -> str:
+    """Return a figure as a Markdown image, with the PNG embedded in it."""
+    spec = vega_lite_spec(figure.chart, IMAGE_WIDTH) | {"title": figure.caption}
+    png = vl_convert.vegalite_to_png(spec, allowed_base_urls=[])
+    return f"![plot](data:image/png;base64,{b64encode(png).decode()})"

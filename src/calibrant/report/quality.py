@@ -1,140 +1,185 @@
 """The sections on how good an experiment's confidences are."""
 
-from collections.abc import Iterator
-
 import polars as pl
 
 from calibrant.report import charts
-from calibrant.report.parts import LONGEST_TEXT, Figure, Section, clipped
+from calibrant.report.parts import MAX_TEXT_CHARS, Figure, Section, truncate_sql
 from calibrant.report.results import CALIBRATED, Results
 
-SLICES_DRAWN, SLICES_LISTED, MISTAKES, NEIGHBOURS, GOLDS = 15, 100, 8, 3, 3
+MAX_SLICES_DRAWN = 15
+MAX_SLICES_LISTED = 100
+MAX_MISTAKES = 8
+NEIGHBOURS_PER_MISTAKE = 3
+GOLDS_PER_MISTAKE = 3
 
-LEADERBOARD = """
+LEADERBOARD_QUERY = """
 SELECT method, n, auroc, auroc_low, auroc_high, auprc, ece, brier, unreadable_share, calls,
     round(prompt_tokens + completion_tokens)::BIGINT AS tokens
 FROM leaderboard
 WHERE split = ? AND (method IN ('calibrated', 'published') OR method IN (SELECT method FROM scores))
 """
-SUREST_MISTAKES = f"""
-WITH surest AS (
+MISTAKES_QUERY = f"""
+WITH mistakes AS (
     SELECT
         errors.*,
-        [  -- the answer and the first accepted ones. A letter says little without its option
-            concat_ws('. ', said, options[list_position(labels, said)])
-            FOR said IN list_prepend(answer, errors.gold[:{GOLDS}])
-        ] AS spelled
-    FROM (FROM confident_errors LIMIT {MISTAKES}) AS errors JOIN examples USING (example_id)
+        [  -- The answer, and then the first accepted answers. A letter gets its option's text, as in "B. Paris".
+            concat_ws('. ', label, options[list_position(labels, label)])
+            FOR label IN list_prepend(answer, errors.gold[:{GOLDS_PER_MISTAKE}])
+        ] AS answer_then_golds
+    FROM (FROM confident_errors LIMIT {MAX_MISTAKES}) AS errors JOIN examples USING (example_id)
 ),
 nearest AS (
-    SELECT example_id, unnest(neighbor_ids[:{NEIGHBOURS}]) AS neighbor, unnest(labels[:{NEIGHBOURS}]) AS accuracy,
-        unnest(similarities[:{NEIGHBOURS}]) AS similarity
-    FROM neighbor_features SEMI JOIN surest USING (example_id)
+    SELECT
+        example_id,
+        unnest(neighbor_ids[:{NEIGHBOURS_PER_MISTAKE}]) AS neighbor_id,
+        unnest(labels[:{NEIGHBOURS_PER_MISTAKE}]) AS accuracy,
+        unnest(similarities[:{NEIGHBOURS_PER_MISTAKE}]) AS similarity
+    FROM neighbor_features SEMI JOIN mistakes USING (example_id)
 ),
-described AS (
+neighbour_lists AS (
     SELECT
         nearest.example_id,
-        list({{'question': {clipped("question")}, 'accuracy': accuracy, 'similarity': similarity}}
-            ORDER BY similarity DESC, neighbor) AS neighbours
-    FROM nearest JOIN examples ON neighbor = examples.example_id GROUP BY ALL
+        list({{'question': {truncate_sql("question")}, 'accuracy': accuracy, 'similarity': similarity}}
+            ORDER BY similarity DESC, neighbor_id) AS neighbours
+    FROM nearest JOIN examples ON neighbor_id = examples.example_id GROUP BY ALL
 )
 SELECT
-    {clipped("example_id")} AS id, split, probability, decision, label_held, {clipped("question")} AS question,
-    {clipped("spelled[1]")} AS answer, {clipped("array_to_string(spelled[2:], '; ')")} AS gold,
-    greatest(len(gold) - {GOLDS}, 0) AS more_gold, neighbours
-FROM surest LEFT JOIN described USING (example_id)
+    {truncate_sql("example_id")} AS id, split, probability, decision, label_held,
+    {truncate_sql("question")} AS question,
+    {truncate_sql("answer_then_golds[1]")} AS answer,
+    {truncate_sql("array_to_string(answer_then_golds[2:], '; ')")} AS gold,
+    greatest(len(gold) - {GOLDS_PER_MISTAKE}, 0) AS golds_not_shown, neighbours
+FROM mistakes LEFT JOIN neighbour_lists USING (example_id)
 ORDER BY probability DESC, example_id
 """
 
 
-def stage(results: Results) -> pl.Expr:
-    """Whether a row's `method` is the one before calibration, the one after it, or another."""
-    stages = {results.raw or "": "raw", CALIBRATED: "calibrated"}
-    return pl.col("method").replace_strict(stages, default="other").alias("stage")
-
-
-def reliability(results: Results) -> Iterator[Section]:
+def reliability_section(results: Results) -> Section | None:
+    """Return the reliability diagrams before and after calibration."""
+    if not results.compared_methods:
+        return None
     figures = []
-    for method in results.compared:
-        kind, when = ("calibrated", "After") if method == CALIBRATED else ("raw", "Before")
-        caption = f"{when}: {method}, ECE {results.figure(method, 'ece')['value']:.3f}"
-        figures.append(Figure(caption, charts.reliability(results.reliability(method), kind)))
+    for method in results.compared_methods:
+        ece = results.metric_row(method, "ece")["value"]
+        stage = "calibrated" if method == CALIBRATED else "raw"
+        when = "After" if method == CALIBRATED else "Before"
+        chart = charts.reliability_diagram(results.reliability_bins(method), stage)
+        figures.append(Figure(f"{when}: {method}, ECE {ece:.3f}", chart))
     guide = (
         "On the diagonal, a confidence means what it says. Below it, the model is too sure. "
         "Bars are 95% intervals, and the numbers on top count the answers in each bin."
     )
-    if figures:
-        yield Section("Does the confidence mean what it says?", guide, figures)
+    return Section("Does the confidence mean what it says?", guide, figures)
 
 
-def risk_coverage(results: Results) -> Iterator[Section]:
-    if results.compared:
-        curves = results.thinned_risk_coverage().with_columns(stage(results))
-        chart = charts.risk_coverage(curves, results.outcomes, (results.certificate or {}).get("target_error"))
-        guide = (
-            "Answer the surest questions, and hand the rest to a person. The lower the curve, the fewer mistakes "
-            "go out."
-        ) + " To certify a threshold, set decisions.target_error." * (not results.certificate)
-        yield Section("How much can be answered automatically?", guide, [Figure("Risk against coverage", chart)])
-
-
-def histograms(results: Results) -> Iterator[Section]:
-    if figures := [Figure(method, charts.histogram(bins)) for method, bins in results.histograms().items()]:
-        guide = (
-            "Right answers are green, above the line. Wrong ones are red, below it. "
-            "A good score has green on the right and red on the left."
-        )
-        yield Section("How well does each score part right from wrong?", guide, figures, small=True)
-
-
-def leaderboard(results: Results) -> Iterator[Section]:
-    rows = results.rows(LEADERBOARD, results.split).sort("auroc", "method", descending=[True, False], nulls_last=True)
-    ranked, figures = rows.drop_nulls("auroc").with_columns(stage(results)), []
-    if ranked.height:
-        spans = ranked.select("stage", name="method", value="auroc", low="auroc_low", high="auroc_high")
-        figures.append(Figure("Ranking, with 95% intervals", charts.intervals(spans, "AUROC")))
+def risk_coverage_section(results: Results) -> Section | None:
+    """Return the risk-coverage curves before and after calibration."""
+    if not results.compared_methods:
+        return None
     guide = (
-        "AUROC is how often a right answer is put above a wrong one; 0.5 is chance. For ECE and Brier, lower is "
-        "better. Calls and tokens are for each question, beyond the answer."
+        "Answer the surest questions, and hand the rest to a person. "
+        "The lower the curve, the fewer wrong answers go out."
     )
-    guide += " The method published is the neighbour calibration paper's own recipe." * ("published" in rows["method"])
+    if results.certificate:
+        target_error = results.certificate["target_error"]
+    else:
+        target_error = None
+        guide += " To certify a threshold, set decisions.target_error."
+    curves = results.thinned_risk_coverage().with_columns(_stage(results))
+    chart = charts.risk_coverage_chart(curves, results.outcomes, target_error)
+    return Section("How much can be answered automatically?", guide, [Figure("Risk against coverage", chart)])
+
+
+def histograms_section(results: Results) -> Section | None:
+    """Return a histogram of each method's scores, with right and wrong answers apart."""
+    figures = [Figure(method, charts.score_histogram(bins)) for method, bins in results.histograms().items()]
+    if not figures:
+        return None
+    guide = (
+        "Right answers are green, above the line. Wrong ones are red, below it. "
+        "A good score has green on the right and red on the left."
+    )
+    return Section("How well does each score separate right from wrong?", guide, figures, small_figures=True)
+
+
+def leaderboard_section(results: Results) -> Section | None:
+    """Return the methods ranked by AUROC, with their other metrics and what they cost."""
+    rows = results.query(LEADERBOARD_QUERY, results.split)
+    if rows.is_empty():
+        return None
+    rows = rows.sort("auroc", "method", descending=[True, False], nulls_last=True)
+    guide = (
+        "AUROC is how often a right answer is ranked above a wrong one; 0.5 is chance. For ECE and Brier, lower is "
+        "better. Calls and tokens are per question, and do not count the answer itself."
+    )
+    if "published" in rows["method"]:
+        guide += " The method called published is the recipe of the neighbour calibration paper."
+
+    figures = []
+    ranked = rows.drop_nulls("auroc").with_columns(_stage(results))
+    if not ranked.is_empty():
+        intervals = ranked.select("stage", name="method", value="auroc", low="auroc_low", high="auroc_high")
+        figures.append(Figure("Ranking, with 95% intervals", charts.interval_chart(intervals, "AUROC")))
     if ranked["tokens"].sum():
         costs = ranked.select("method", "stage", "auroc", "tokens").drop_nulls()
         figures.append(Figure("Quality against tokens spent", charts.quality_against_cost(costs)))
     else:
         guide += " No method here spent tokens."
-    if rows.height:
-        figures_of = {"answers": "n", "AUROC": "auroc", "AUPRC": "auprc", "ECE": "ece", "Brier": "brier"}
-        calls = pl.col("calls").round().cast(pl.Int64)
-        table = rows.select("method", **figures_of, unscored="unreadable_share", calls=calls, tokens="tokens")
-        yield Section("Which method is best, and at what cost?", guide, figures, table)
+
+    table = rows.select(
+        "method",
+        answers="n",
+        AUROC="auroc",
+        AUPRC="auprc",
+        ECE="ece",
+        Brier="brier",
+        unscored="unreadable_share",
+        calls=pl.col("calls").round().cast(pl.Int64),
+        tokens="tokens",
+    )
+    return Section("Which method is best, and at what cost?", guide, figures, table)
 
 
-def slices(results: Results) -> Iterator[Section]:
-    method = results.compared[-1] if results.compared else ""
+def slices_section(results: Results) -> Section | None:
+    """Return the ECE on each slice, worst first: of the calibrator, or of the best raw method if there is none."""
+    if not results.compared_methods:
+        return None
+    method = results.compared_methods[-1]
     metrics = results.metrics.drop_nulls("slice").filter(method=method, split=results.split)
     if metrics.is_empty():
-        return
-    wide = metrics.pivot("metric", index=["slice", "n"], values="value")
-    rows = (
-        wide.join(metrics.filter(metric="ece").select("slice", "low", "high"), on="slice")
-        .with_columns(pl.col("slice").str.head(LONGEST_TEXT), method=pl.lit(method))
+        return None
+    ece_intervals = metrics.filter(metric="ece").select("slice", "low", "high")
+    slices = (
+        metrics.pivot("metric", index=["slice", "n"], values="value")
+        .join(ece_intervals, on="slice")
+        .with_columns(pl.col("slice").str.head(MAX_TEXT_CHARS), method=pl.lit(method))
         .sort(pl.col("ece_floor") - pl.col("ece"), "slice")
     )
-    spans = rows.head(SLICES_DRAWN).select(stage(results), "low", "high", name="slice", value="ece", floor="ece_floor")
+    worst = slices.head(MAX_SLICES_DRAWN)
+    intervals = worst.select(_stage(results), "low", "high", name="slice", value="ece", floor="ece_floor")
+    figure = Figure(f"{method}, by slice", charts.interval_chart(intervals, "ECE", from_zero=True))
+    table = slices.select("slice", answers="n", accuracy="accuracy", AUROC="auroc", ECE="ece", floor="ece_floor")
     guide = (
-        "The slices that are furthest above their floor come first. The floor, a black tick, is the ECE that a "
-        "perfect confidence would show on so few answers. Worry where a whole bar lies to the right of it."
+        "A slice is a part of the data, such as one category. Its floor, the black tick, is the ECE that a perfectly "
+        "calibrated confidence would show on that many answers. The slices furthest above their floor come first. "
+        "Look into any whose whole bar lies to the right of the tick."
     )
-    table = rows.select("slice", answers="n", accuracy="accuracy", AUROC="auroc", ECE="ece", floor="ece_floor")
-    figure = Figure(f"{method}, by slice", charts.intervals(spans, "ECE", zero=True))
-    yield Section("Where is it off?", guide, [figure], table.head(SLICES_LISTED))
+    return Section("Which slices are worst calibrated?", guide, [figure], table.head(MAX_SLICES_LISTED))
 
 
-def mistakes(results: Results) -> Iterator[Section]:
-    if found := results.rows(SUREST_MISTAKES).to_dicts():
-        guide = (
-            "The wrong answers that the calibrator trusted most, from every split, each with the labelled questions "
-            "most like it. Mistaken labels gather here."
-        )
-        yield Section("Which mistakes was it surest of?", guide, mistakes=found)
+def mistakes_section(results: Results) -> Section | None:
+    """Return the wrong answers with the highest probabilities, each with its most similar labelled questions."""
+    mistakes = results.query(MISTAKES_QUERY).to_dicts()
+    if not mistakes:
+        return None
+    guide = (
+        "These are the wrong answers that the calibrator trusted most, from every split, each with the labelled "
+        "questions most like it. Check their labels, because mistaken ones tend to end up here."
+    )
+    return Section("Which mistakes was it surest of?", guide, mistakes=mistakes)
+
+
+def _stage(results: Results) -> pl.Expr:
+    """Return the column `stage`, which colours a row by its `method`: "raw", "calibrated" or "other"."""
+    stages = {results.best_raw_method or "": "raw", CALIBRATED: "calibrated"}
+    return pl.col("method").replace_strict(stages, default="other").alias("stage")

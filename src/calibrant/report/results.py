@@ -1,7 +1,7 @@
-"""One experiment's results, boiled down to what a page can show."""
+"""Querying one experiment's results, and reducing them to the few rows that the page shows."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -10,49 +10,68 @@ from calibrant.steps.status import reported_split
 from calibrant.store.catalog import connect
 from calibrant.store.warehouse import Warehouse
 
-CALIBRATED = "calibrated"
-BINS, CURVE_POINTS = 20, 200
+CALIBRATED = "calibrated"  # the method under which the calibrator's probability is measured
+HISTOGRAM_BINS = 20
+MAX_CURVE_POINTS = 200  # a longer curve is thinned to about this many, to keep the page small
 
-HISTOGRAMS = f"""
-WITH shown AS (FROM judged WHERE split = ?),
-ranges AS (  -- a score that is no probability may have far outliers, which go into the end bins
+HISTOGRAMS_QUERY = f"""
+WITH in_split AS (FROM judged WHERE split = ?),
+-- A score that is not a probability may have far outliers. Its range leaves them out, and they go in the end bins.
+ranges AS (
     SELECT
         method,
         if(bool_and(is_probability), 0, quantile_disc(score, 0.005)) AS low,
         if(bool_and(is_probability), 1, quantile_disc(score, 0.995)) AS high,
-        if(high > low, high - low, 1) / {BINS} AS width
-    FROM shown GROUP BY method
+        if(high > low, high - low, 1) / {HISTOGRAM_BINS} AS width
+    FROM in_split GROUP BY method
 ),
 counts AS (
-    SELECT method, low, width, correct, least(greatest(floor(round((score - low) / width, 9)), 0), {BINS - 1}) AS bin,
+    SELECT method, low, width, correct,
+        least(greatest(floor(round((score - low) / width, 9)), 0), {HISTOGRAM_BINS - 1}) AS bin,
         count(*) AS answers
-    FROM shown JOIN ranges USING (method) GROUP BY ALL
+    FROM in_split JOIN ranges USING (method) GROUP BY ALL
 )
-SELECT method, low, low + {BINS} * width AS high, low + bin * width AS start, start + width AS stop,
+SELECT method, low, low + {HISTOGRAM_BINS} * width AS high, low + bin * width AS start, start + width AS stop,
     if(correct, 'right', 'wrong') AS outcome, answers
 FROM counts ORDER BY method != '{CALIBRATED}', method, start, outcome
 """
-# A refusal has no label, but it does take a person.
-OUTCOMES = """
-WITH shown AS (
+OUTCOMES_QUERY = """
+WITH in_split AS (
     SELECT correct, decision = 'answer' AS answered, coalesce(weight, 1) AS weight
     FROM answers JOIN examples USING (example_id) LEFT JOIN confidences USING (example_id, answer_index)
+    -- A refusal or a failed call has no label, but it is included because a person has to handle it.
     WHERE examples.split = ? AND (correct IS NOT NULL OR status != 'ok')
 )
 SELECT
-    count(correct) AS n,
+    count(correct) AS labelled,
     weighted_avg(correct::INTEGER, weight) AS accuracy,
-    weighted_avg(answered::INTEGER, weight) AS automatic,
+    weighted_avg(answered::INTEGER, weight) AS automatic_share,
     weighted_avg(if(correct IS NULL, NULL, answered::INTEGER), weight) AS coverage,
     weighted_avg(if(answered, (NOT correct)::INTEGER, NULL), weight) AS risk,
     (SELECT min(probability) FROM confidences WHERE decision = 'answer') AS threshold
-FROM shown
+FROM in_split
 """
 
 
+class Outcomes(NamedTuple):
+    """How often the model is right, and what the calibrator's decisions lead to. A share of no rows is None."""
+
+    labelled: int  # the number of answers that have a label
+    accuracy: float | None  # the share of those that are right
+    automatic_share: float | None  # the share answered automatically, counting refusals and failed calls as escalated
+    coverage: float | None  # the same share among labelled answers only, as on the risk-coverage curve
+    risk: float | None  # the share of automatic answers that are wrong
+    threshold: float | None  # the certified threshold if a target is set, or else the lowest probability answered
+
+
 class Results:
+    """One experiment's results on the reported split: the test rows, or the training rows if no test row is labelled.
+
+    It holds a database connection, so close it after use.
+    """
+
     def __init__(self, warehouse: Warehouse, name: str, metrics: pl.DataFrame | None = None) -> None:
-        """`metrics` stands in for the stored table, while that is being built."""
+        """Pass `metrics` while that table is being built and is not stored yet."""
         self.name = name
         self.metrics = warehouse.read(tables.METRICS, name) if metrics is None else metrics
         self.split = reported_split(self.metrics)
@@ -61,62 +80,80 @@ class Results:
     def close(self) -> None:
         self._database.close()
 
-    def rows(self, query: str, *parameters: object) -> pl.DataFrame:
-        frame: pl.DataFrame = self._database.sql(query, params=parameters).pl()
+    def query(self, sql: str, *parameters: object) -> pl.DataFrame:
+        """Run SQL on this experiment's rows. NaN comes back as null, since the charts' JSON cannot hold it."""
+        frame: pl.DataFrame = self._database.sql(sql, params=parameters).pl()
         return frame.fill_nan(None)
 
-    def figure(self, method: str | None, metric: str) -> dict[str, Any]:
-        """A row of `metrics`, on all of the split. Its fields are null if there is none."""
-        found = self.metrics.filter(pl.col("slice").is_null(), split=self.split, method=method or "", metric=metric)
-        return found.vstack(found.clear(1)).row(0, named=True)
+    def metric_row(self, method: str | None, metric: str) -> dict[str, Any]:
+        """Return the row of `metrics` for the whole split. If there is none, every field is None."""
+        rows = self.metrics.filter(pl.col("slice").is_null(), split=self.split, method=method or "", metric=metric)
+        if rows.is_empty():
+            return dict.fromkeys(rows.columns)
+        return rows.row(0, named=True)
 
     @cached_property
     def is_calibrated(self) -> bool:
-        return bool(self.figure(CALIBRATED, "accuracy")["n"])
+        """Whether any labelled answer has a calibrated probability."""
+        return bool(self.metric_row(CALIBRATED, "accuracy")["n"])
 
     @cached_property
-    def raw(self) -> str | None:
-        """The raw probability to compare with: the one with the least Brier score on training rows."""
-        untrained = self.rows(
+    def best_raw_method(self) -> str | None:
+        """The method to compare the calibrator with: the untrained one with the lowest Brier score on training rows.
+
+        It is None if no untrained method gives probabilities.
+        """
+        untrained = self.query(
             "SELECT method FROM scores EXCEPT SELECT method FROM (FROM trained_scores UNION ALL FROM doubt_scores)"
         )
         briers = self.metrics.drop_nulls("value").filter(pl.col("slice").is_null(), metric="brier")
         briers = briers.join(untrained, on="method", how="semi")
-        # A method that scored only a few answers may look good by chance.
-        usual = briers.filter(split=self.split).filter(pl.col("n") >= pl.col("n").max() / 2).select("method")
-        ranked = usual.join(briers.filter(split="train"), on="method", how="left")
-        return next(iter(ranked.sort("value", "method", nulls_last=True)["method"]), None)
+        # A method that scored only a few answers may look good by chance, so it must have half the largest count.
+        candidates = briers.filter(split=self.split).filter(pl.col("n") >= pl.col("n").max() / 2).select("method")
+        if candidates.is_empty():
+            return None
+        training_briers = candidates.join(briers.filter(split="train"), on="method", how="left")
+        return str(training_briers.sort("value", "method", nulls_last=True)["method"][0])
 
     @property
-    def compared(self) -> list[str]:
-        """Before and after, as far as they exist."""
-        return ([self.raw] if self.raw else []) + [CALIBRATED] * self.is_calibrated
+    def compared_methods(self) -> list[str]:
+        """The best raw method and then the calibrator, leaving out whichever does not exist."""
+        methods = []
+        if self.best_raw_method:
+            methods.append(self.best_raw_method)
+        if self.is_calibrated:
+            methods.append(CALIBRATED)
+        return methods
 
     @cached_property
     def certificate(self) -> dict[str, Any] | None:
-        """The champion's row of `thresholds`, if a target error is set."""
-        found = self.rows("FROM thresholds WHERE in_use AND version = (SELECT max(version) FROM confidences)")
-        return next(found.iter_rows(named=True), None)
+        """The row of `thresholds` for the calibrator in use, or None if no target error is set."""
+        rows = self.query("FROM thresholds WHERE in_use AND version = (SELECT max(version) FROM confidences)")
+        return None if rows.is_empty() else rows.row(0, named=True)
 
     @cached_property
-    def outcomes(self) -> dict[str, Any]:
-        """How often the model is right, and what comes of the champion's decisions."""
-        found = self.rows(OUTCOMES, self.split).row(0, named=True)
-        return found | {"threshold": self.certificate["threshold"]} if self.certificate else found
+    def outcomes(self) -> Outcomes:
+        outcomes = Outcomes(**self.query(OUTCOMES_QUERY, self.split).row(0, named=True))
+        if self.certificate:
+            return outcomes._replace(threshold=self.certificate["threshold"])
+        return outcomes
 
-    def reliability(self, method: str) -> pl.DataFrame:
+    def reliability_bins(self, method: str) -> pl.DataFrame:
         columns = "bin_low, bin_high, n, confidence, accuracy, accuracy_low, accuracy_high"
-        return self.rows(f"SELECT {columns} FROM reliability WHERE split = ? AND method = ?", self.split, method)
+        return self.query(f"SELECT {columns} FROM reliability WHERE split = ? AND method = ?", self.split, method)
 
     def histograms(self) -> dict[str, pl.DataFrame]:
-        by_method = self.rows(HISTOGRAMS, self.split).partition_by("method", as_dict=True, include_key=False)
+        """Return each method's counts of right and wrong answers by bin of score, with the calibrator first."""
+        by_method = self.query(HISTOGRAMS_QUERY, self.split).partition_by("method", as_dict=True, include_key=False)
         return {method: bins for (method,), bins in by_method.items()}
 
     @cached_property
     def risk_coverage(self) -> pl.DataFrame:
-        query = "SELECT method, threshold, n, coverage, risk FROM risk_coverage WHERE split = ? AND method IN ?"
-        return self.rows(query, self.split, self.compared or [""])
+        """The whole risk-coverage curve of each compared method."""
+        sql = "SELECT method, threshold, n, coverage, risk FROM risk_coverage WHERE split = ? AND method IN ?"
+        return self.query(sql, self.split, self.compared_methods)
 
     def thinned_risk_coverage(self) -> pl.DataFrame:
-        step = (pl.col("coverage") * CURVE_POINTS).ceil()
+        """Return the curves with only the last point in each of MAX_CURVE_POINTS equal steps of coverage."""
+        step = (pl.col("coverage") * MAX_CURVE_POINTS).ceil()
         return self.risk_coverage.filter(pl.struct("method", step).is_last_distinct())
