@@ -27,7 +27,7 @@ SIZES = (50, 100, 200, 500, 1000, 2000, 4000, 8000)
 def parts(warehouse: Warehouse, name: str, holdout_share: float) -> tuple[Rows, Rows, Rows]:
     read = (tables.EXAMPLES, tables.ANSWERS, tables.EMBEDDINGS, tables.SCORES, tables.GENERATIONS)
     examples, *others = (warehouse.read(table, name) for table in read)
-    rows = Rows.of(assign_holdout(examples, holdout_share), *others)
+    rows = Rows.from_tables(assign_holdout(examples, holdout_share), *others)
     return rows.where(TRAINING), rows.where(HOLDOUT), rows.where(~TRAINING & ~HOLDOUT)
 
 

@@ -17,7 +17,7 @@ from accelerate import Accelerator
 
 from calibrant import tables
 from calibrant.calibration import rows as calibration
-from calibrant.calibration.baselines import learn_baselines
+from calibrant.calibration.baselines import fit_baselines
 from calibrant.calibration.folds import assign_folds
 from calibrant.config.project import load_project
 from calibrant.doubt.conditioning import level_inputs
@@ -74,10 +74,10 @@ def probe(plan: Plan, prompts: list[list[int]], labelled: pl.DataFrame, warehous
     states = [policy._lower[row][-3].float().tolist() for row in range(len(prompts))]  # then come "\n" and "1"
     hidden = labelled.select(tables.ANSWER_KEY).with_columns(hidden=pl.Series(states, dtype=tables.VECTOR))
     stored = (warehouse.read(table, EXPERIMENT) for table in (tables.EXAMPLES, tables.ANSWERS, tables.EMBEDDINGS))
-    rows = calibration.Rows.of(*stored, generations=hidden)
+    rows = calibration.Rows.from_tables(*stored, generations=hidden)
     training, tested = (rows.where(calibration.LABELLED & (pl.col("split") == split)) for split in ("train", "test"))
     for seed in range(3):
-        fitted = learn_baselines(["probe"], training, assign_folds(training, 5, seed), seed)["probe"].signal
+        fitted = fit_baselines(["probe"], training, assign_folds(training, 5, seed), seed)["probe"].signal
         figures = values(fitted.of(tested)[:, 0], tested.correct)
         print(f"probe, seed {seed}: test AUROC {figures['auroc']:.3f}, ECE {figures['ece']:.3f}")
 

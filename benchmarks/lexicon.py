@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
-from calibrant.hedging.betas import GRID, MEAN, fit_to, with_mean
+from calibrant.hedging.betas import GRID, MEAN, beta_from_mean, fit_beta
 from calibrant.hedging.lexicon import extend, shipped_file, shipped_lexicon
 from calibrant.hedging.retrieval import KEPT, SHORTLIST, retrieve
 
@@ -20,7 +20,7 @@ ANSWERS, IN_PLAIN_LOOP = 100_000, 100
 
 
 def survey_betas(readings: pl.DataFrame) -> pl.DataFrame:
-    fits = readings.group_by(surveyed_as="phrase").agg(**fit_to(pl.col("probability") / 100), ratings=pl.len())
+    fits = readings.group_by(surveyed_as="phrase").agg(**fit_beta(pl.col("probability") / 100), ratings=pl.len())
     return fits.with_columns(pl.col("alpha", "beta").round(4)).sort(MEAN)
 
 
@@ -50,7 +50,7 @@ if __name__ == "__main__":
     )
     random, lexicon = np.random.default_rng(0), shipped_lexicon()
     drawn = pl.DataFrame({"mean": random.random(ANSWERS), "concentration": random.uniform(2, 50, ANSWERS)})
-    targets, start = drawn.select(**with_mean(pl.col("mean"), pl.col("concentration"))), time.perf_counter()
+    targets, start = drawn.select(**beta_from_mean(pl.col("mean"), pl.col("concentration"))), time.perf_counter()
     ours, middle = retrieve(targets, lexicon), time.perf_counter()
     plain = [plain_retrieval(*row, lexicon) for row in targets.head(IN_PLAIN_LOOP).rows()]
     print(f"{ANSWERS:,} answers: {middle - start:.1f} s; the same hedges: {ours[:IN_PLAIN_LOOP].tolist() == plain}")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import polars as pl
 
-from calibrant.engines.protocol import Request, by_prompt
+from calibrant.engines.protocol import Request, group_by_prompt
 from calibrant.engines.ray_session import PRIVATE_VLLM
 from calibrant.operations.demo import fact_questions
 from measuring import fetch, run_project
@@ -47,7 +47,7 @@ def through_the_pipeline(questions: pl.DataFrame) -> tuple[pl.DataFrame, dict[st
 def bare(llm, calls: pl.DataFrame) -> tuple[int, float]:
     from vllm import SamplingParams
 
-    groups = by_prompt(
+    groups = group_by_prompt(
         Request(tuple(tuple(turn.values()) for turn in json.loads(prompt)), limit, heat, sample, True, not heat)
         for _, prompt, limit, heat, sample, _ in calls.rows()
     )

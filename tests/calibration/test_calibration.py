@@ -4,7 +4,7 @@ from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifie
 
 from calibrant.calibration import neighbors
 from calibrant.calibration.ablation import ablate
-from calibrant.calibration.baselines import learn_baselines
+from calibrant.calibration.baselines import fit_baselines
 from calibrant.calibration.calibrator import ProbabilityModel
 from calibrant.calibration.classifiers import Trees, logit, sigmoid
 from calibrant.calibration.fitting import fit_blend
@@ -69,7 +69,7 @@ def test_a_folds_labels_reach_nothing_that_is_tried_on_it(random):
     flipped = Rows(rows.frame.with_columns(correct=rows.correct ^ (folds == 0)), rows.vectors)
 
     def nested(each):
-        trained = learn_baselines(["probe", "apricot", "p_true_scaled"], each, folds, 0)
+        trained = fit_baselines(["probe", "apricot", "p_true_scaled"], each, folds, 0)
         return np.concat([fitted.nested for fitted in (*fit_signals(each, folds), *trained.values())], axis=2)
 
     before, after = nested(rows), nested(flipped)
@@ -109,7 +109,7 @@ def test_the_trained_baselines(random):
             correct, truth, vectors, hidden=states.tolist(), score_p_true=sigmoid(3 * logit(truth)).round(3)
         )
         folds = assign_folds(rows, 3, 0)
-        signal, nested = learn_baselines([name], rows, folds, 0)[name]
+        signal, nested = fit_baselines([name], rows, folds, 0)[name]
         return signal, out_of_fold(nested, folds)[:, 0]
 
     assert values(learn("probe", states[:, 0] > 0)[1], states[:, 0] > 0)["auroc"] > 0.97

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import calibrant
 from calibrant.engines.completions import compact, read_recorded
-from calibrant.engines.token_text import decode_tokens, tokens_of
+from calibrant.engines.token_text import decode_tokens, token_indices_of_span
 from support.data import write
 
 
@@ -121,7 +121,7 @@ def test_tokens_are_aligned_by_bytes(words, data):
     raw = [token for part in pieces for token in part]
     tokens = decode_tokens([token.decode(errors="replace") for token in raw], raw)
     start = len(words[0]) + 2
-    found = tokens_of((start, start + len(words[1])), b"".join(parts).decode(), tokens)
+    found = token_indices_of_span((start, start + len(words[1])), b"".join(parts).decode(), tokens)
     assert found == list(range(len(pieces[0]), len(pieces[0]) + len(pieces[1])))
 
 
@@ -136,7 +136,7 @@ def test_tokens_are_aligned_by_bytes(words, data):
     ],
 )
 def test_tokens_as_servers_write_them(tokens, places):
-    assert tokens_of((6, 12), "It is Zürich", tokens) == places
+    assert token_indices_of_span((6, 12), "It is Zürich", tokens) == places
 
 
 @pytest.mark.parametrize("answers", [["", "  ", "Lo siento, no lo sé.", "<think>Hmm"], [""]])

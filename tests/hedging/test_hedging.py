@@ -15,7 +15,7 @@ import calibrant
 from calibrant.config import Hedging, Task
 from calibrant.engines.protocol import Reply
 from calibrant.errors import CalibrantError
-from calibrant.hedging.betas import cdfs, fit_to, wasserstein
+from calibrant.hedging.betas import cdfs, fit_beta, wasserstein
 from calibrant.hedging.fidelity import describe_change
 from calibrant.hedging.lexicon import shipped_file, shipped_lexicon
 from calibrant.hedging.own_hedges import read_own_hedges
@@ -74,7 +74,7 @@ def test_the_wasserstein_distance_agrees_with_integration(a, b, c, d):
 
 @given(st.lists(st.sampled_from([0.0, 1.0, 0.7, None]) | st.floats(0, 1), min_size=1, max_size=6))
 def test_any_ratings_give_a_finite_beta_or_none(ratings):
-    alpha, beta = pl.DataFrame({"r": ratings}, {"r": float}).select(**fit_to(pl.col("r"))).row(0)
+    alpha, beta = pl.DataFrame({"r": ratings}, {"r": float}).select(**fit_beta(pl.col("r"))).row(0)
     if rated := [rating for rating in ratings if rating is not None]:
         assert alpha / (alpha + beta) == pytest.approx(np.mean(rated), abs=0.0051)
         assert np.isfinite(faithfulness_divergence(np.full(2, alpha), np.full(2, beta), np.array([True, False]))).all()

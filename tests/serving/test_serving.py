@@ -10,7 +10,7 @@ import pytest
 
 import calibrant
 from calibrant.hedging.lexicon import shipped_lexicon
-from calibrant.hedging.phrases import word
+from calibrant.hedging.phrases import hedge_answer
 from support.data import embedded, recorded
 from support.doubles import WordEncoder
 
@@ -58,7 +58,7 @@ def test_hedge_keeps_to_peoples_phrases_where_that_is_set(fitted):
 
     def model_labelled_hedges():
         hedged = set(calibrant.load(fitted.root, "logs").hedge(new)["hedged"])
-        return hedged & {word(frame, "something") for frame in by_models["frame"]}
+        return hedged & {hedge_answer(frame, "something") for frame in by_models["frame"]}
 
     assert model_labelled_hedges()
     fitted.configure(datasets={"logs": {"path": "logs.csv"}}, hedging={"people_only": True})

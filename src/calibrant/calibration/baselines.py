@@ -33,7 +33,7 @@ NO_CLUSTER = -1  # HDBSCAN's label for noise
 LOG_TEMPERATURE_BOUNDS = (-3, 4)  # temperatures from 0.05 to 55
 
 
-def learn_baselines(names: Sequence[str], rows: Rows, folds: Folds, seed: int) -> dict[str, FittedSignal]:
+def fit_baselines(names: Sequence[str], rows: Rows, folds: Folds, seed: int) -> dict[str, FittedSignal]:
     """Fit the named methods, and skip any whose input these rows lack."""
     baselines = {}
     for name in names:

@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 import polars as pl
 
 from calibrant.calibration.ablation import ablate
-from calibrant.calibration.baselines import learn_baselines
+from calibrant.calibration.baselines import fit_baselines
 from calibrant.calibration.calibrator import CalibratorVersion, CrossValidatedModel, TrainingRecord
 from calibrant.calibration.fitting import fit_blend
 from calibrant.calibration.folds import assign_folds, out_of_fold
@@ -58,7 +58,7 @@ def fit_version(
 ) -> tuple[CalibratorVersion, CrossValidatedModel]:
     """Return the version, and its cross-validation, which the promotion gate needs."""
     folds = assign_folds(training, plan.calibration.folds, plan.seed)
-    trained = learn_baselines(plan.trained_methods, training, folds, plan.seed)
+    trained = fit_baselines(plan.trained_methods, training, folds, plan.seed)
     fit = published = fit_published(training, plan.calibration, plan.seed)
     ablations = []
     if plan.calibration.recipe == "blend":

@@ -22,7 +22,7 @@ HELD = pl.col("held_since").is_not_null()  # in `arrivals`: the label is suspect
 TRAINING = LABELLED & (pl.col("split") == "train")
 HOLDOUT = LABELLED & (pl.col("split") == "holdout")
 # The text that is embedded. The question comes first, since an encoder reads only the start of a text.
-EMBEDDED = pl.concat_str("question", "context", separator="\n", ignore_nulls=True)
+EMBEDDED_TEXT = pl.concat_str("question", "context", separator="\n", ignore_nulls=True)
 COLUMNS_NOT_FITTED_ON = (
     "split", "timestamp", "kept", "gold", "judge", "reason", "label_file", "recorded_completion", "recorded_scores",
 )  # fmt: skip
@@ -43,7 +43,7 @@ class Rows:
     vectors: NDArray[np.float32]  # the embedding of each row's question, of unit length
 
     @classmethod
-    def of(
+    def from_tables(
         cls,
         examples: pl.DataFrame,
         answers: pl.DataFrame,
@@ -165,5 +165,5 @@ def embed(examples: pl.DataFrame, encode: Callable[[list[str]], NDArray[np.float
     """Return the rows of `embeddings`: the vectors that came with the examples, or else those from `encode`."""
     if examples["recorded_embedding"].count():
         return examples.select("example_id", vector="recorded_embedding")
-    texts = examples.select(EMBEDDED).to_series()
+    texts = examples.select(EMBEDDED_TEXT).to_series()
     return examples.select("example_id", vector=pl.Series(encode(texts.to_list())).arr.to_list())

@@ -12,7 +12,7 @@ from calibrant.cli.preview import print_preview
 from calibrant.config.project import CONFIG, Project, read_config, validate
 from calibrant.config.services import hosted_entry
 from calibrant.datasets.reading import read_dataset, read_layout
-from calibrant.datasets.sources import HUB
+from calibrant.datasets.sources import HUB_PREFIX
 from calibrant.errors import CalibrantError, suggest
 from calibrant.operations.scaffolding import SCAFFOLD, editing_config, make_project
 from calibrant.steps.experiments import list_experiments
@@ -35,7 +35,7 @@ def describe_entry(
 
 def from_project(root: Path, file: str) -> str:
     """Make a path relative to the project if it lies within it, so that the project can be moved."""
-    if file.startswith(HUB):
+    if file.startswith(HUB_PREFIX):
         return file
     path = Path(os.path.abspath(Path(file).expanduser()))  # noqa: PTH100  # a link such as latest.csv stays one
     return str(path.relative_to(root) if path.is_relative_to(root) else path)

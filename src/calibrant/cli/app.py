@@ -59,7 +59,7 @@ def init(folder: Annotated[Path | None, Argument(metavar="[DIR]")] = None) -> No
 def add(
     files: Annotated[list[str], Argument(metavar="FILE", help="A file, a glob in quotes, or an hf:// path.")],
     name: Annotated[str, Option(help="What to call the dataset.")],
-    form: Annotated[str | None, Option("--format", help="A benchmark's name, or openai_batch.")] = None,
+    form: Annotated[str | None, Option("--format", help="A benchmark or log format, such as mmlu.")] = None,
     labels: Annotated[str | None, Option(metavar="FILES", help="A file or glob of labels, joined by id.")] = None,
     limit: Annotated[int | None, Option(help="Use only so many rows.")] = None,
     keep: Annotated[list[str] | None, Option(metavar="HEADER", help="A further column to slice by.")] = None,
@@ -202,7 +202,7 @@ def predict(
     experiment: str,
     file: Path,
     output: Annotated[Path, Option("--output", "-o", help="Its extension picks the format.")],
-    form: Annotated[str | None, Option("--format", help="A benchmark's name, or openai_batch.")] = None,
+    form: Annotated[str | None, Option("--format", help="A benchmark or log format, such as mmlu.")] = None,
     explain: Annotated[bool, Option("--explain", help="Add each row's signals and similar questions.")] = False,
     hedge: Annotated[bool, Option("--hedge", help="Add each answer in words as sure as its probability.")] = False,
 ) -> None:

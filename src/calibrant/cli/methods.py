@@ -24,7 +24,7 @@ def print_methods() -> None:
 
 def describe(method: Method) -> list[str]:
     """Return the method's row of the table, in Markdown."""
-    if method.apart:
+    if method.trained_separately:
         return [f"`{method.name}`", method.description, "up to two `doubt`", "a local model; labels to train on"]
     return [f"`{method.name}`", method.description, _further_calls(method), _needs(method)]
 

@@ -42,13 +42,13 @@ def predict(
         results = predictor.predict(new, ask, reasons)
         added = list(predictor.results(reasons))
         if hedge:
-            from calibrant.hedging.rewriting import HEDGED, hedge_predictions
+            from calibrant.hedging.rewriting import HEDGED_SCHEMA, hedge_predictions
             from calibrant.steps.hedger import Hedger
 
             hedger = Hedger(project, model_pool)
             lexicon, _ = hedger.fit_lexicon(hedger.rate_hedges())
             results = hedge_predictions(results, new.examples, hedger.rewriter(lexicon, inputs.dataset.task))
-            added += HEDGED
+            added += HEDGED_SCHEMA
     if replaced := [header for header in table.columns if header in added]:
         print_status(f"The output has new values for {' and '.join(replaced)}, in place of those in {file}.")
     rows = table.drop(replaced)[results["row"]]

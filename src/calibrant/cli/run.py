@@ -6,7 +6,7 @@ from calibrant.cli.display import out, print_result
 from calibrant.cli.launching import lazy_launch, raise_failures
 from calibrant.cli.status import print_run_results
 from calibrant.config.project import Project
-from calibrant.engines.spending import money
+from calibrant.engines.spending import format_cost
 from calibrant.operations.update import record_failure, update
 from calibrant.steps.estimate import Estimate, estimate
 from calibrant.steps.experiments import ExperimentList
@@ -40,7 +40,7 @@ def _print_estimates(chosen: ExperimentList, retry_failed: bool) -> None:
         counts = (row.stale_tables, row.most.calls, row.most.prompt_tokens, row.most.completion_tokens)
         cells = [f"{count:,}" for count in counts]
         if total.most.cost:
-            cells.append(f"{money(row.least.cost)} to {money(row.most.cost)}" if row.most.cost else "-")
+            cells.append(f"{format_cost(row.least.cost)} to {format_cost(row.most.cost)}" if row.most.cost else "-")
         table.add_row(name, *cells)
     out.print(table)
     raise_failures(failures, chosen)

@@ -10,7 +10,7 @@ from calibrant import tables
 from calibrant.cli.display import out, print_result
 from calibrant.config.project import Project
 from calibrant.steps.experiments import Experiment, list_experiments
-from calibrant.steps.status import freshness, guarantee, remarks, reported_split
+from calibrant.steps.status import describe_threshold, freshness, remarks, reported_split
 from calibrant.store.warehouse import Warehouse
 
 SHOWN = {
@@ -71,7 +71,7 @@ def _print_champion(name: str, warehouse: Warehouse) -> None:
     thresholds = warehouse.read(tables.THRESHOLDS, name).filter("in_use", version=champion["version"])
     if thresholds.height:
         threshold = thresholds.row(0, named=True)
-        print_result(guarantee(threshold), "yellow" if threshold["reason"] else None)
+        print_result(describe_threshold(threshold), "yellow" if threshold["reason"] else None)
 
 
 def _figures(metrics: pl.DataFrame, split: str) -> Table:

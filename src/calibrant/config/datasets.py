@@ -13,7 +13,7 @@ JudgeKind = Literal["match", "exact", "f1", "option", "number", "ordinal", "set"
 UNANSWERABLE = "unanswerable"  # the gold of a question that has no answer
 
 
-class Shot(Section):
+class SolvedExample(Section):
     """An entry of `task.examples`: a solved question for few-shot prompting."""
 
     question: str
@@ -35,7 +35,7 @@ class Task(Section):
     """An ordinal scale from lowest to highest: each label, and what it means."""
     prompt: str | None = None
     """A Jinja template for the whole question, in place of the built-in one."""
-    examples: list[Shot] = []
+    examples: list[SolvedExample] = []
     """Solved questions that are shown to the model before each real one."""
     max_tokens: PositiveInt | None = None
     """The most tokens that an answer may have. By default 64, or 256 for `answer_set`."""

@@ -31,12 +31,12 @@ Records = Iterator[tuple[int, dict[str, Any]]]  # each with its row number
 
 def read_json_lines(file: IO[bytes], name: str, _expected: Collection[str], limit: int | None) -> pl.DataFrame:
     records = line_records(read_lines(file, name), name)
-    return frame_of(islice(records, limit), name)
+    return records_to_frame(islice(records, limit), name)
 
 
 def read_json(file: IO[bytes], name: str, _expected: Collection[str], limit: int | None) -> pl.DataFrame:
     records = document_records(file, name)
-    return frame_of(islice(records, limit), name)
+    return records_to_frame(islice(records, limit), name)
 
 
 def line_records(lines: Iterable[str], name: str) -> Records:
@@ -68,7 +68,7 @@ def document_records(file: IO[bytes], name: str) -> Records:
         yield row, _checked_record(record, name, row)
 
 
-def frame_of(records: Records, name: str) -> pl.DataFrame:
+def records_to_frame(records: Records, name: str) -> pl.DataFrame:
     """Return records as a frame with a column for each key, and their numbers in ROW.
 
     A column keeps its type if all its values share one. Any other column becomes text, with nested values as JSON.

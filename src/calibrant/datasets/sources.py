@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from calibrant.errors import CalibrantError, first_line
 
-HUB = "hf://"
+HUB_PREFIX = "hf://"
 EXCEL_LOCK_PREFIX = "~$"  # Excel keeps such a file beside a workbook that is open
 
 
@@ -28,7 +28,7 @@ def find_files(root: Path, pattern: str, in_folder: Sequence[str] = ()) -> list[
 
     If the path is a folder, the globs of `in_folder` are tried in turn, and the first that matches anything is used.
     """
-    if pattern.startswith(HUB):
+    if pattern.startswith(HUB_PREFIX):
         root, name_prefix, local_pattern = _download(pattern)
         searched_from = ""
     else:

@@ -12,8 +12,8 @@ from calibrant._internal.progress import progress_bar
 from calibrant.config import Model
 from calibrant.engines.allowance import Allowance, ran_out_while_reasoning
 from calibrant.engines.manager import EngineManager
-from calibrant.engines.protocol import FAILURES, Batch, Cache, Reply, Request, by_prompt
-from calibrant.engines.spending import BudgetTracker, money
+from calibrant.engines.protocol import FAILURES, Batch, Cache, Reply, Request, group_by_prompt
+from calibrant.engines.spending import BudgetTracker, format_cost
 from calibrant.errors import CalibrantError
 
 logger = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ class Client:
                 failures |= {request.key: reply for request, reply in batch if reply.status in FAILURES}
                 spent, settled = self._budget_tracker.spent - before, settled + len(batch)
                 rate = spent.tokens / max(bar.format_dict["elapsed"], 1e-3)
-                cost = f", cost {money(spent.cost)}" if self._model.prices else ""
+                cost = f", cost {format_cost(spent.cost)}" if self._model.prices else ""
                 bar.set_postfix_str(f"{rate:,.0f} tokens/s, {cached:,} cached, {len(failures):,} failed{cost}", False)
                 bar.update(len(batch))
                 self._stop_if_failing(failures, settled, total)
@@ -210,7 +210,7 @@ def _with_more(request: Request, tokens: int) -> Request:
 
 def _spread_sample(requests: list[Request]) -> list[Request]:
     """Pick a few requests from all over the list, since a file may start with odd rows. Answers are preferred."""
-    groups = by_prompt(requests)
+    groups = group_by_prompt(requests)
     groups = [group for group in groups if len(group) == 1 and group[0].is_usable] or groups
     return [request for group in groups[:: max(len(groups) // FIRST_CALLS, 1)][:FIRST_CALLS] for request in group]
 

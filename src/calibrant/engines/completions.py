@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WrapVal
 
 from calibrant.engines.protocol import MAX_REASON_CHARS, OUT_OF_THINKING, Alternative, Reply, Status, rank_alternatives
 from calibrant.engines.reply_shapes import as_chat_completion
-from calibrant.engines.token_text import SPECIAL_TOKEN, decode_tokens, tokens_of
+from calibrant.engines.token_text import SPECIAL_TOKEN, decode_tokens, token_indices_of_span
 
 # Each service has its own words for a `finish_reason`.
 FINISH_FILTERED = re.compile(r"(?i)content.filter|refusal|safety|recitation|blocklist|prohibited|guardrail")
@@ -157,7 +157,7 @@ def _read_choice(choice: Choice, usage: Usage) -> Reply:
     reasoning = message.reasoning_content or message.reasoning
     if reasoning:
         # A server that returns the reasoning in its own field may still list its tokens before the answer's.
-        answer_indices = tokens_of((0, len(text)), text, [token.token for token in tokens])
+        answer_indices = token_indices_of_span((0, len(text)), text, [token.token for token in tokens])
         tokens = tokens[answer_indices[0] :] if answer_indices else []
     alternatives = [_alternatives(token) for token in tokens]
     return Reply(

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from calibrant.config import Model
-from calibrant.engines.protocol import Batch, Request, by_prompt, too_long_reply
+from calibrant.engines.protocol import Batch, Request, group_by_prompt, too_long_reply
 from calibrant.engines.token_text import REPLACEMENT_CHAR
 from calibrant.errors import CalibrantError
 
@@ -36,8 +36,8 @@ def in_batching_order(requests: Iterable[Request], model: Model) -> list[list[Re
     vLLM is fastest when prompts with a shared prefix are adjacent, and transformers when those of similar length are.
     """
     if model.engine == "vllm":
-        return sorted(by_prompt(requests), key=lambda group: group[0].messages)
-    return sorted(by_prompt(requests), key=lambda group: (group[0].max_tokens, group[0].rough_tokens))
+        return sorted(group_by_prompt(requests), key=lambda group: group[0].messages)
+    return sorted(group_by_prompt(requests), key=lambda group: (group[0].max_tokens, group[0].estimated_prompt_tokens))
 
 
 class ChatTokenizer:
@@ -56,7 +56,7 @@ class ChatTokenizer:
         """Return the prompts that fit in the context length, and a `too_long` reply for every other request."""
         prompts: list[Prompt] = []
         failures: Batch = []
-        for samples in by_prompt(requests):
+        for samples in group_by_prompt(requests):
             tokens = self.tokens(samples[0])
             if len(tokens) + samples[0].max_tokens <= self._context_length:
                 prompts.append(Prompt(samples, tokens))

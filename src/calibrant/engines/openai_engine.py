@@ -13,7 +13,7 @@ from time import monotonic
 from calibrant.config import Model
 from calibrant.engines.endpoint import Endpoint, Outcome
 from calibrant.engines.pacing import ConcurrencyWindow, RateLimiter, retry_delay
-from calibrant.engines.protocol import FAILURES, Batch, Request, by_prompt
+from calibrant.engines.protocol import FAILURES, Batch, Request, group_by_prompt
 from calibrant.errors import CalibrantError
 
 MAX_RETRIES_IF_NEVER_REACHED = 3  # a server that has never answered is probably not running
@@ -52,7 +52,7 @@ class OpenAIEngine:
 
     def generate(self, requests: Sequence[Request]) -> Generator[Batch]:
         """Yield each request with its reply, as the calls finish."""
-        self._pending = deque(by_prompt(requests))
+        self._pending = deque(group_by_prompt(requests))
         self._retry_heap = []
         self._consecutive_lost_calls = 0
         in_flight: dict[Future[Outcome], Call] = {}
@@ -107,7 +107,7 @@ class OpenAIEngine:
         call.sent_at = now
         call.window_when_sent = self._window.size
         call.omitted_parameters |= self._unsupported_parameters
-        max_tokens = call.samples[0].rough_tokens + sum(sample.max_tokens for sample in call.samples)
+        max_tokens = call.samples[0].estimated_prompt_tokens + sum(sample.max_tokens for sample in call.samples)
         self._request_limiter.consume(1, now)
         self._token_limiter.consume(max_tokens, now)
         return call

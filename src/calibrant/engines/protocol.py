@@ -45,7 +45,7 @@ class Request:
         return int(self.key[:7], 16)
 
     @property
-    def rough_tokens(self) -> int:
+    def estimated_prompt_tokens(self) -> int:
         """An estimate of the prompt's tokens. It counts bytes, as non-Latin scripts take more bytes and more tokens."""
         return sum(len(text.encode()) // CHARS_PER_TOKEN + TOKENS_PER_TURN for _, text in self.messages)
 
@@ -126,7 +126,7 @@ def rank_alternatives(candidates: Iterable[tuple[str, float]]) -> list[Alternati
     return sorted(possible, key=lambda alternative: -alternative["logprob"])
 
 
-def by_prompt(requests: Iterable[Request]) -> list[list[Request]]:
+def group_by_prompt(requests: Iterable[Request]) -> list[list[Request]]:
     """Group the requests that differ only in their sample index, so that each group is the samples of one prompt."""
     groups: dict[tuple[Any, ...], list[Request]] = {}
     for request in requests:

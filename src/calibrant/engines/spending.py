@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from calibrant.config import Budget, Model
-from calibrant.engines.protocol import CHARS_PER_TOKEN, FAILURES, Batch, Reply, Request, by_prompt
+from calibrant.engines.protocol import CHARS_PER_TOKEN, FAILURES, Batch, Reply, Request, group_by_prompt
 from calibrant.errors import CalibrantError
 
 
@@ -19,7 +19,7 @@ class Spent:
     cost: float = 0
 
     @classmethod
-    def on(cls, model: Model, calls: int, read: int, written: int) -> "Spent":
+    def for_calls(cls, model: Model, calls: int, read: int, written: int) -> "Spent":
         """Return the total for calls to the model that read and wrote so many tokens."""
         prices = model.prices  # for a million tokens
         cost = (read * prices.prompt + written * prices.completion) / 1e6 if prices else 0
@@ -48,11 +48,11 @@ class Spent:
     def __str__(self) -> str:
         text = f"{self.calls:,} calls and {self.tokens:,} tokens"
         if self.cost > 0:
-            text += f", at a cost of {money(self.cost)}"
+            text += f", at a cost of {format_cost(self.cost)}"
         return text
 
 
-def money(amount: float) -> str:
+def format_cost(amount: float) -> str:
     """Format an amount with two decimals, or with four if it is small."""
     return f"{amount:,.2f}" if amount >= 0.1 else f"{amount:.4f}"
 
@@ -75,7 +75,7 @@ class BudgetTracker:
             allowed_tokens = sum(request.max_tokens for request, _ in paid)
             overrun = (completion_tokens - allowed_tokens) // len(paid)
             self._overruns[model.model] = max(self._overruns[model.model], overrun)
-        spent = Spent.on(model, len(paid), prompt_tokens, completion_tokens)
+        spent = Spent.for_calls(model, len(paid), prompt_tokens, completion_tokens)
         self.spent += spent
         return spent
 
@@ -92,7 +92,7 @@ class BudgetTracker:
                 f"There is a budget for cost, and {model.model} has no prices. "
                 "Give them for a million tokens, as in prices: {prompt: 0.15, completion: 0.6}."
             )
-        pending = deque(by_prompt(requests))
+        pending = deque(group_by_prompt(requests))
         while pending:
             portion: list[Request] = []
             worst_case = Spent()
@@ -115,9 +115,11 @@ class BudgetTracker:
     def _worst_case(self, model: Model, samples: list[Request]) -> Spent:
         """Return the most that the samples of one prompt can cost."""
         n_samples = len(samples)
-        prompt_tokens = n_samples * samples[0].rough_tokens  # a server that ignores `n` reads the prompt each time
+        prompt_tokens = (
+            n_samples * samples[0].estimated_prompt_tokens
+        )  # a server that ignores `n` reads the prompt each time
         completion_tokens = n_samples * (samples[0].max_tokens + self._overruns[model.model])
-        return Spent.on(model, n_samples, prompt_tokens, completion_tokens)
+        return Spent.for_calls(model, n_samples, prompt_tokens, completion_tokens)
 
     def _exceeded_limit(self, additional: Spent) -> str | None:
         """Return the limit that this additional spending would exceed, such as `calls: 500`, or None."""
@@ -129,7 +131,7 @@ class BudgetTracker:
 
 
 def _prompt_tokens(request: Request, reply: Reply) -> int:
-    return request.rough_tokens if reply.prompt_tokens is None else reply.prompt_tokens
+    return request.estimated_prompt_tokens if reply.prompt_tokens is None else reply.prompt_tokens
 
 
 def _completion_tokens(reply: Reply) -> int:

@@ -38,7 +38,7 @@ def is_fragment(token: str) -> bool:
     return not token or bool(FRAGMENT.search(token))
 
 
-def tokens_of(span: tuple[int, int], text: str, tokens: Sequence[str]) -> list[int]:
+def token_indices_of_span(span: tuple[int, int], text: str, tokens: Sequence[str]) -> list[int]:
     """Return the indices of the tokens that make up `text[start:end]`, or no indices if they cannot be identified."""
     start, end = span
     pieces = list(tokens)

@@ -20,7 +20,7 @@ CONCENTRATION = pl.col("alpha") + pl.col("beta")
 MEAN = pl.col("alpha") / CONCENTRATION
 
 
-def with_mean(mean: pl.Expr, concentration: pl.Expr | float = DEFAULT_CONCENTRATION) -> dict[str, pl.Expr]:
+def beta_from_mean(mean: pl.Expr, concentration: pl.Expr | float = DEFAULT_CONCENTRATION) -> dict[str, pl.Expr]:
     """Return the `alpha` and `beta` of the Beta with this mean and concentration."""
     mean = mean.clip(MIN_MEAN, 1 - MIN_MEAN)
     return {"alpha": mean * concentration, "beta": (1 - mean) * concentration}
@@ -33,10 +33,10 @@ def with_moments(mean: pl.Expr, variance: pl.Expr) -> dict[str, pl.Expr]:
     """
     mean = mean.clip(MIN_MEAN, 1 - MIN_MEAN)
     concentration = (mean * (1 - mean) / variance - 1).clip(MIN_CONCENTRATION, MAX_CONCENTRATION)
-    return with_mean(mean, concentration.fill_null(DEFAULT_CONCENTRATION))
+    return beta_from_mean(mean, concentration.fill_null(DEFAULT_CONCENTRATION))
 
 
-def fit_to(values: pl.Expr) -> dict[str, pl.Expr]:
+def fit_beta(values: pl.Expr) -> dict[str, pl.Expr]:
     """Return aggregations that fit `alpha` and `beta` by the method of moments. Without values, both are null."""
     return with_moments(values.mean(), values.var())
 

@@ -10,7 +10,7 @@ from importlib.resources import files
 import numpy as np
 import polars as pl
 
-from calibrant.hedging.betas import CONCENTRATION, MEAN, MIN_MEAN, fit_to, with_moments
+from calibrant.hedging.betas import CONCENTRATION, MEAN, MIN_MEAN, fit_beta, with_moments
 from calibrant.tables import HEDGE_LEXICON
 
 NO_HEDGE = "(no hedge)"  # the lexicon's entry for a plain assertion
@@ -83,7 +83,7 @@ def fit_lexicon(hedges: pl.DataFrame, ratings: pl.DataFrame, raters_decide: bool
 
 
 def _fit_ratings(ratings: pl.DataFrame, source: str) -> pl.DataFrame:
-    betas = ratings.drop_nulls("rating").group_by("hedge").agg(**fit_to(RATING), ratings=pl.len())
+    betas = ratings.drop_nulls("rating").group_by("hedge").agg(**fit_beta(RATING), ratings=pl.len())
     return betas.with_columns(source=pl.lit(source))
 
 

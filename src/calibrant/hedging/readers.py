@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from calibrant.engines.protocol import Ask, Reply, Request
-from calibrant.hedging.betas import fit_to
+from calibrant.hedging.betas import fit_beta
 from calibrant.hedging.lexicon import NO_HEDGE, shipped_file
 from calibrant.hedging.phrases import HedgeFinder, fill_frame
 from calibrant.hedging.prompts import render_chat
@@ -20,7 +20,7 @@ RATING_PATTERN = "(100|[1-9]?[0-9])"  # a whole number from 0 to 100
 Reader = Callable[[pl.DataFrame], pl.DataFrame]
 
 
-class Ensemble(NamedTuple):
+class RaterEnsemble(NamedTuple):
     """The models that rate how sure a text sounds. They see the text alone: never its label or target confidence."""
 
     raters: Mapping[str, Ask]
@@ -40,7 +40,7 @@ class Ensemble(NamedTuple):
 
     def read(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return the `alpha` and `beta` fitted to all ratings of each row's `text`. This is a `Reader`."""
-        betas = self.rate(rows["text"]).group_by("text").agg(**fit_to(pl.col("rating")))
+        betas = self.rate(rows["text"]).group_by("text").agg(**fit_beta(pl.col("rating")))
         return rows.select("text").join(betas, on="text", how="left", maintain_order="left").drop("text")
 
     def rate_hedges(self, hedges: pl.DataFrame, sentences: int) -> pl.DataFrame:

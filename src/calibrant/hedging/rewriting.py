@@ -15,7 +15,7 @@ import polars as pl
 from calibrant.config import Hedging, Strategy, Task
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.engines.reasoning import after_reasoning
-from calibrant.hedging.betas import MEAN, with_mean
+from calibrant.hedging.betas import MEAN, beta_from_mean
 from calibrant.hedging.fidelity import describe_change
 from calibrant.hedging.lexicon import NO_HEDGE
 from calibrant.hedging.phrases import HedgeFinder, as_assertion, hedge_answer
@@ -32,7 +32,7 @@ PROMPT_COLUMNS = (*TEMPLATE_COLUMNS, "original", "hedges", "alpha", "beta")
 READ_MEAN = pl.col("read_alpha") / (pl.col("read_alpha") + pl.col("read_beta"))
 MEAN_GAP = READ_MEAN - MEAN  # how much surer a text sounds than its target
 NO_PROBLEM = pl.col("reason").is_null()
-HEDGED = {"hedged": TEXT, "hedged_by": TEXT}  # the columns that `hedge_predictions` adds
+HEDGED_SCHEMA = {"hedged": TEXT, "hedged_by": TEXT}  # the columns that `hedge_predictions` adds
 
 
 @dataclass
@@ -180,7 +180,7 @@ def _hedged_qa_chat(row: Row, task: Task | None) -> Messages:
 
 def hedge_predictions(results: pl.DataFrame, examples: pl.DataFrame, rewriter: Rewriter) -> pl.DataFrame:
     """Return a calibrator's predictions with `hedged`, each answer worded to its `probability`, and `hedged_by`."""
-    rows = results.join(examples, on="example_id").with_columns(**with_mean(pl.col("probability")))
+    rows = results.join(examples, on="example_id").with_columns(**beta_from_mean(pl.col("probability")))
     rewrites = rewriter.rewrite(rows, "ralc" if rewriter.editor else "template")
     new_columns = rewrites.select(*ANSWER_KEY, hedged="rewritten", hedged_by="path")
     return results.join(new_columns, on=ANSWER_KEY, how="left", maintain_order="left")

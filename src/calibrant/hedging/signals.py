@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from calibrant.calibration.rows import MIN_LABELS
-from calibrant.hedging.betas import CONCENTRATION, MEAN, fit_to, with_mean
+from calibrant.hedging.betas import CONCENTRATION, MEAN, beta_from_mean, fit_beta
 from calibrant.scoring.meanings import Meanings
 from calibrant.tables import ANSWER_KEY, NUMBERS
 
@@ -21,7 +21,7 @@ class Scaling(NamedTuple):
     intercept: float
 
 
-def from_samples(meanings: Meanings, signal: str) -> pl.DataFrame:
+def betas_from_samples(meanings: Meanings, signal: str) -> pl.DataFrame:
     """Return each answer's `alpha` and `beta` for a signal that comes from the largest semantic cluster of its samples.
 
     For `semantic`, alpha counts the samples inside that cluster, and beta those outside it, but at least 1. For
@@ -41,7 +41,7 @@ def from_samples(meanings: Meanings, signal: str) -> pl.DataFrame:
             alpha=pl.Series(counts_inside, dtype=pl.Float64), beta=pl.Series(counts_outside, dtype=pl.Float64)
         )
     samples = keys.with_columns(probability=pl.Series(probabilities, dtype=NUMBERS)).explode("probability")
-    return samples.group_by(ANSWER_KEY).agg(**fit_to(pl.col("probability")))
+    return samples.group_by(ANSWER_KEY).agg(**fit_beta(pl.col("probability")))
 
 
 def borrow_concentration(betas: pl.DataFrame, lender: pl.DataFrame) -> pl.DataFrame:
@@ -50,7 +50,7 @@ def borrow_concentration(betas: pl.DataFrame, lender: pl.DataFrame) -> pl.DataFr
     This serves a signal that is a single probability, and so says nothing about the spread.
     """
     rows = betas.join(lender.select(*ANSWER_KEY, borrowed=CONCENTRATION), on=ANSWER_KEY, how="left")
-    return rows.select(*ANSWER_KEY, **with_mean(MEAN, pl.coalesce("borrowed", CONCENTRATION)))
+    return rows.select(*ANSWER_KEY, **beta_from_mean(MEAN, pl.coalesce("borrowed", CONCENTRATION)))
 
 
 def fit_platt(labelled: pl.DataFrame) -> Scaling | None:
@@ -75,6 +75,6 @@ def scale(betas: pl.DataFrame, scaling: Scaling | None) -> pl.DataFrame:
     The scaling's `slope` and `intercept` are added too. Without a scaling, the mean stays as it is.
     """
     mean = 1 / (1 + (-scaling.intercept - scaling.slope * MEAN).exp()) if scaling else MEAN
-    scaled = with_mean(mean, CONCENTRATION)
+    scaled = beta_from_mean(mean, CONCENTRATION)
     parameters = scaling._asdict() if scaling else {}
     return betas.with_columns(scaled_alpha=scaled["alpha"], scaled_beta=scaled["beta"], **parameters)

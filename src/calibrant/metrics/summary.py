@@ -16,7 +16,7 @@ CALIBRATOR_COLUMNS = {"calibrated": "probability", "published": "published_proba
 MAX_SLICES_PER_COLUMN = 50  # a column with more values is sliced by its commonest ones
 
 
-def summarise(
+def build_metrics_table(
     examples: pl.DataFrame,
     answers: pl.DataFrame,
     scores: pl.DataFrame,

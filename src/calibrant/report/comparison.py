@@ -22,7 +22,7 @@ class ExperimentSummary(NamedTuple):
     metrics: dict[tuple[str, str], dict[str, Any]]  # rows of `metrics`, by stage (raw or calibrated) and metric
 
 
-def summarise(results: Results) -> ExperimentSummary:
+def build_metrics_table(results: Results) -> ExperimentSummary:
     methods = {"raw": results.best_raw_method, "calibrated": CALIBRATED}
     metrics = {
         (stage, metric): results.metric_row(method, metric)

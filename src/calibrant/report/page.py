@@ -13,7 +13,7 @@ import vl_convert
 from calibrant import tables
 from calibrant.report import hedges, history, quality
 from calibrant.report.charts import vega_lite_spec
-from calibrant.report.comparison import ExperimentSummary, comparison_section, summarise
+from calibrant.report.comparison import ExperimentSummary, build_metrics_table, comparison_section
 from calibrant.report.parts import Section
 from calibrant.report.results import Results
 from calibrant.report.verdict import NO_VALUE, Finding, percent, verdict
@@ -80,7 +80,7 @@ def _build_chapter(warehouse: Warehouse, name: str, state: str) -> Chapter:
         for build_section in SECTION_BUILDERS:
             if section := build_section(results):
                 sections.append(section)
-        return Chapter(name, verdict(results), warnings, sections, summarise(results))
+        return Chapter(name, verdict(results), warnings, sections, build_metrics_table(results))
 
 
 def _format_cell(value: object) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from calibrant.report.results import CALIBRATED, Results
-from calibrant.steps.status import guarantee, promise
+from calibrant.steps.status import describe_target, describe_threshold
 
 EXAMPLE_TARGET_ERROR = 0.05  # shown in hindsight when the user has set no target
 MIN_RELIABLE_ANSWERS = 100  # with fewer, the verdict warns that its numbers are rough
@@ -114,12 +114,12 @@ def _describe_automation(results: Results) -> tuple[str, str]:
     certificate = results.certificate
     share = percent(outcomes.automatic_share)
     if certificate and certificate["reason"]:  # a target is set, but no threshold could be certified for it
-        return share, guarantee(certificate)
+        return share, describe_threshold(certificate)
     outcome = f"{share} can be answered automatically"
     if outcomes.risk is not None:
         outcome += f", and {percent(outcomes.risk)} of those were wrong"
     if certificate:
-        return share, f"For {promise(certificate)}, {outcome}."
+        return share, f"For {describe_target(certificate)}, {outcome}."
     within_target = results.risk_coverage.filter(pl.col("risk") <= EXAMPLE_TARGET_ERROR, method=CALIBRATED)
     coverage = percent(max(within_target["coverage"], default=0))
     hindsight = f"In hindsight, {coverage} could have been answered with at most {EXAMPLE_TARGET_ERROR:.0%} wrong."

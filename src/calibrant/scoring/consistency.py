@@ -23,12 +23,12 @@ def _mean_agreement(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _self_consistency(inputs: MethodInputs) -> pl.DataFrame:
-    return _mean_agreement(inputs.once(read_samples).with_columns(agreement=EXACT_AGREEMENT))
+    return _mean_agreement(inputs.cached(read_samples).with_columns(agreement=EXACT_AGREEMENT))
 
 
 def _embedding_agreement(inputs: MethodInputs) -> pl.DataFrame:
     """Score each answer by its mean cosine similarity to the samples. Only free texts that differ are embedded."""
-    rows = inputs.once(read_samples).with_columns(agreement=EXACT_AGREEMENT)
+    rows = inputs.cached(read_samples).with_columns(agreement=EXACT_AGREEMENT)
     # Two labels are either the same or different, however alike their spellings are.
     is_free_text = pl.col("labels").is_null()
     neither_is_blank = (CANONICAL_ANSWER != "") & (CANONICAL_SAMPLE != "")

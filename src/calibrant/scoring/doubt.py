@@ -21,14 +21,14 @@ STATED = Method(
     "The confidence that the model states after `calibrant train`.",
     calls=(),
     read=None,
-    apart=True,
+    trained_separately=True,
 )
 EXPECTED = Method(
     "rewarding_doubt_expected",
     "The mean of the confidences from 0 to 10, each weighted by the trained model's probability of stating it.",
     calls=(),
     read=None,
-    apart=True,
+    trained_separately=True,
 )
 METHODS = [STATED, EXPECTED]
 

@@ -85,10 +85,10 @@ class Meanings:
         unscored: The key of each answer with too few or too many samples, and the `reason`.
     """
 
-    def __init__(self, evidence: MethodInputs) -> None:
-        self._nli_model = evidence.nli_model
+    def __init__(self, inputs: MethodInputs) -> None:
+        self._nli_model = inputs.nli_model
         rows = (
-            evidence.once(read_samples)
+            inputs.cached(read_samples)
             .filter(pl.col("kind") != "answer_set")
             .group_by(ANSWER_KEY, maintain_order=True)
             .agg(

@@ -45,7 +45,7 @@ class MethodInputs:
         key = ANSWER_KEY if call.about_answer else "example_id"
         return self.answers.drop("status", "reason").join(replies, on=key, maintain_order="left")
 
-    def once(self, work: Callable[["MethodInputs"], Result]) -> Result:
+    def cached(self, work: Callable[["MethodInputs"], Result]) -> Result:
         """Return `work(self)`, computed on first use and then cached, so that several methods can share it."""
         if work not in self._cache:
             self._cache[work] = work(self)
@@ -83,7 +83,9 @@ class Method:
     applies_to: pl.Expr = pl.lit(True)  # noqa: RUF009  # true for the examples that the method is defined for
     needs: str = ""  # `applies_to` in words, for messages
     depends_on: str | None = None  # another method, whose score this one is trained on
-    apart: bool = False  # if so, a command of its own trains it, and the calibrator does not read its score
+    trained_separately: bool = (
+        False  # if so, a command of its own trains it, and the calibrator does not read its score
+    )
     version: int = 1  # raise it when the method's results change, so that they are recomputed
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Request
 from calibrant.engines.reasoning import reasoning_length
-from calibrant.engines.token_text import tokens_of
+from calibrant.engines.token_text import token_indices_of_span
 from calibrant.scoring.forms import PROBABILITY_PATTERN
 from calibrant.scoring.method import Call, Method, MethodInputs, ScoreOrReason, score_frame
 from calibrant.scoring.prompts import Row, render, single_turn_chat
@@ -41,7 +41,7 @@ def _probability_of_true(reply: Row) -> ScoreOrReason:
     reasoning_end = reasoning_length(text)
     if reasoning_end is None:
         return None, "the reasoning was cut off before the verdict"
-    for position in tokens_of((reasoning_end, len(text)), text, tokens):
+    for position in token_indices_of_span((reasoning_end, len(text)), text, tokens):
         if reply["logprobs"][position] is not None and _starts_a_verdict(tokens, position):
             return _true_against_false(token_probabilities(reply, position)), None
     return None, "the reply says neither True nor False"

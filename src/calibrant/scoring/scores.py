@@ -16,15 +16,15 @@ SCORE = pl.col("score")
 
 
 def score_answers(
-    evidence: MethodInputs, selection: Selection, dataset: Dataset, judge_runner: JudgeRunner | None
+    inputs: MethodInputs, selection: Selection, dataset: Dataset, judge_runner: JudgeRunner | None
 ) -> pl.DataFrame:
     """Return the rows of `scores` for the recorded scores, and for every selected method that needs no training.
 
     `judge_runner` judges the predictions of methods that make their own. Without it, they are left unjudged.
     """
-    answers = evidence.answers
+    answers = inputs.answers
     parts = [_recorded_score_rows(answers, name, dataset.scores.get(name, Score())) for name in selection.recorded]
-    inputs = replace(evidence, answers=answers.drop_nulls("answer"))
+    inputs = replace(inputs, answers=answers.drop_nulls("answer"))
     for method in (*selection.from_columns, *selection.from_model):
         if method.read:
             parts.append(to_score_rows(method.read(inputs), method, answers, inputs.generations, judge_runner))

@@ -43,7 +43,7 @@ def select_methods(examples: pl.DataFrame, names: Sequence[str], model: Model | 
     recorded = examples["recorded_scores"].map.keys().explode().drop_nulls().unique().sort().to_list()
     selection = Selection(recorded)
     for method in known_methods(names):
-        if method.name in selection.recorded or method.apart:
+        if method.name in selection.recorded or method.trained_separately:
             continue
         if requirement := _missing_requirement(method, examples, model, selection):
             selection.unavailable[method.name] = requirement

@@ -85,7 +85,7 @@ def _kernel_entropy(meanings: Meanings) -> list[ScoreOrReason]:
 
 
 def _read(formula: Formula, inputs: MethodInputs) -> pl.DataFrame:
-    meanings = inputs.once(Meanings)
+    meanings = inputs.cached(Meanings)
     # Rounding makes sets with the same structure tie, whatever the order of their samples. Adding 0.0 turns -0.0 to 0.
     results = score_frame(meanings.rows, formula(meanings)).with_columns(pl.col("score").round(9) + 0.0)
     return pl.concat([results, meanings.unscored], how="diagonal")

@@ -9,7 +9,7 @@ from statistics import fmean
 
 import polars as pl
 
-from calibrant.engines.token_text import is_fragment, tokens_of
+from calibrant.engines.token_text import is_fragment, token_indices_of_span
 from calibrant.judging.extraction import ParsedReply, canonical_labels, read_replies
 from calibrant.judging.wrapping import Span
 from calibrant.scoring.answering import ANSWER
@@ -64,7 +64,7 @@ def _answer_positions(reply: Row, parsed: ParsedReply) -> tuple[list[int] | None
         if not mentions:
             return None, "the completion does not give this answer"
         span = mentions[0] if is_list else mentions[-1]
-    positions = tokens_of(span, reply["text"], reply["tokens"])
+    positions = token_indices_of_span(span, reply["text"], reply["tokens"])
     if not positions:
         return None, "the reply's tokens do not spell its answer"
     if any(reply["logprobs"][position] is None for position in positions):
@@ -163,7 +163,7 @@ def _to_probability(logprob: float) -> float:
 
 def _read(formula: Formula, inputs: MethodInputs) -> pl.DataFrame:
     """Score each answer with the formula, wherever its tokens could be found in the reply."""
-    rows = inputs.once(_replies_with_positions)
+    rows = inputs.cached(_replies_with_positions)
     replies = rows.select("positions", "positions_reason", "tokens", "logprobs", "alternatives", "labels")
     results = [
         formula(reply, reply["positions"]) if reply["positions"] else (None, reply["positions_reason"])

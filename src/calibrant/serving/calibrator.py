@@ -13,7 +13,7 @@ from calibrant.calibration.champion import find_champion
 from calibrant.calibration.saved import MANIFEST, restore
 from calibrant.config import Hedging
 from calibrant.datasets.reading import read_new_rows
-from calibrant.datasets.records import frame_of
+from calibrant.datasets.records import records_to_frame
 from calibrant.datasets.sheet import Sheet
 from calibrant.errors import CalibrantError, suggest
 from calibrant.serving.predictor import NewRows, Predictor
@@ -53,9 +53,9 @@ class Calibrator:
         """As `predict`, with each answer `hedged` in words as sure as its probability, by a template."""
         from calibrant.hedging.lexicon import shipped_lexicon
         from calibrant.hedging.readers import lexicon_reader
-        from calibrant.hedging.rewriting import HEDGED, Rewriter, hedge_predictions
+        from calibrant.hedging.rewriting import HEDGED_SCHEMA, Rewriter, hedge_predictions
 
-        schema = self._predictor.results(reasons=False) | HEDGED
+        schema = self._predictor.results(reasons=False) | HEDGED_SCHEMA
         if not (new := self._read(frame)):
             return pl.DataFrame(schema=schema)
         lexicon = shipped_lexicon() if self._lexicon is None or self._lexicon.is_empty() else self._lexicon
@@ -100,7 +100,7 @@ def _as_frame(frame: Any) -> pl.DataFrame:
     if isinstance(frame, Mapping) and isinstance(frame.get("question"), str):
         frame = [frame]
     if isinstance(frame, Sequence):
-        return frame_of(enumerate(map(_as_record, frame), 1), "The frame")
+        return records_to_frame(enumerate(map(_as_record, frame), 1), "The frame")
     return frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame, nan_to_null=True, strict=False)
 
 

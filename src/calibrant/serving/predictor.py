@@ -66,7 +66,7 @@ class Predictor:
         answered = answers.join(examples, on="example_id")
         method_inputs = MethodInputs(answered, generations, label_scores, self._encoder, nli_model)
         scores = score_answers(method_inputs, selection, inputs.dataset, judge_runner=None)
-        rows = Rows.of(examples, answers, embed(examples, self._encoder.encode), scores, generations)
+        rows = Rows.from_tables(examples, answers, embed(examples, self._encoder.encode), scores, generations)
         results = answers.join(fitted.predict(rows), on=ANSWER_KEY, how="left")
         if reasons:
             results = results.join(explain(fitted, rows), on=ANSWER_KEY, how="left")

@@ -5,10 +5,10 @@ import polars as pl
 from calibrant import tables
 from calibrant.calibration.rows import MIN_LABELS, TRAINING
 from calibrant.errors import CalibrantError, suggest
-from calibrant.hedging.betas import with_mean
+from calibrant.hedging.betas import beta_from_mean
 from calibrant.hedging.phrases import as_assertion
-from calibrant.hedging.readers import Ensemble
-from calibrant.hedging.signals import Scaling, borrow_concentration, fit_platt, from_samples, scale
+from calibrant.hedging.readers import RaterEnsemble
+from calibrant.hedging.signals import Scaling, betas_from_samples, borrow_concentration, fit_platt, scale
 from calibrant.scoring.meanings import Meanings
 from calibrant.scoring.method import MethodInputs
 from calibrant.steps.experiments import Experiment
@@ -25,7 +25,7 @@ SIGNAL_NEEDS = {
 
 
 def signal_betas(
-    experiment: Experiment, inputs: MethodInputs, scores: pl.DataFrame, confidences: pl.DataFrame, raters: Ensemble
+    experiment: Experiment, inputs: MethodInputs, scores: pl.DataFrame, confidences: pl.DataFrame, raters: RaterEnsemble
 ) -> dict[str, pl.DataFrame]:
     """Return each answer's `alpha` and `beta`, for the signal to hedge by and for each signal to compare it with."""
     settings = experiment.project.settings.hedging
@@ -42,9 +42,9 @@ def signal_betas(
     return betas
 
 
-def _betas(signal: str, inputs: MethodInputs, probabilities: pl.DataFrame, raters: Ensemble) -> pl.DataFrame:
+def _betas(signal: str, inputs: MethodInputs, probabilities: pl.DataFrame, raters: RaterEnsemble) -> pl.DataFrame:
     if signal in ("semantic", "token"):
-        return from_samples(inputs.once(Meanings), signal)
+        return betas_from_samples(inputs.cached(Meanings), signal)
     if signal == "linguistic":
         # Where the whole reply was recorded, it shows the tone better than the bare answer.
         rows = inputs.answers.filter(pl.col("answer") != "")
@@ -56,7 +56,7 @@ def _betas(signal: str, inputs: MethodInputs, probabilities: pl.DataFrame, rater
         raise CalibrantError(
             f"hedging: there is no signal {signal!r} that gives probabilities. {suggest(signal, known)}"
         )
-    return probabilities.filter(method=signal).select(*ANSWER_KEY, **with_mean(pl.col("answer_score")))
+    return probabilities.filter(method=signal).select(*ANSWER_KEY, **beta_from_mean(pl.col("answer_score")))
 
 
 def platt_scaled(experiment: Experiment, signal: str, rows: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:

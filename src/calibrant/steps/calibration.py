@@ -45,7 +45,7 @@ def build_arrivals(
     from calibrant.monitoring.arrivals import last_night, record_arrivals, summary  # SciPy is slow to import
 
     experiment = context.experiment
-    rows = Rows.of(examples, answers, embeddings, scores, generations)
+    rows = Rows.from_tables(examples, answers, embeddings, scores, generations)
     earlier = context.stored(tables.ARRIVALS)
     night = last_night(earlier) + 1
     if "judging" in context.changed:
@@ -81,7 +81,7 @@ def build_drift(
 ) -> pl.DataFrame:
     from calibrant.monitoring.drift import measure_drift  # SciPy's statistics take a second to import
 
-    rows = Rows.of(examples, answers, embeddings, scores)
+    rows = Rows.from_tables(examples, answers, embeddings, scores)
     return measure_drift(rows, arrivals, context.stored(tables.DRIFT), context.settings.nightly.false_alarm_rate)
 
 
@@ -98,7 +98,7 @@ def build_neighbor_features(
     arrivals: pl.DataFrame,
 ) -> pl.DataFrame:
     """This table is for users. The calibrator searches for neighbours again within each fold, or labels would leak."""
-    rows = Rows.of(examples, answers, embeddings)
+    rows = Rows.from_tables(examples, answers, embeddings)
     recency = context.experiment.recency
     context.note = missing_timestamps_note(rows, recency)
     training = usable_rows(rows, arrivals.filter(HELD), recency).training
@@ -130,6 +130,6 @@ def build_calibrators(
 ) -> pl.DataFrame:
     from calibrant.steps.promotion import Refit  # scikit-learn takes seconds to import
 
-    rows = Rows.of(examples, answers, embeddings, scores, generations)
+    rows = Rows.from_tables(examples, answers, embeddings, scores, generations)
     calibrators, context.note = Refit(context, examples, rows, arrivals).run()
     return calibrators

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from calibrant.calibration.inputs import Inputs
-from calibrant.calibration.rows import EMBEDDED, Rows
+from calibrant.calibration.rows import EMBEDDED_TEXT, Rows
 from calibrant.config import Task
 from calibrant.scoring.answering import ANSWER
 from calibrant.scoring.prompts import template_text
@@ -20,7 +20,7 @@ def describe_inputs(experiment: Experiment, selection: Selection, training: Rows
     """Record how the training rows came about, so that a saved calibrator can read and score new rows alike."""
     settings = experiment.project.settings
     calls = [ANSWER, *(call for method in selection.from_model for call in method.calls)] if experiment.model else []
-    texts = training.frame.select(EMBEDDED).to_series()
+    texts = training.frame.select(EMBEDDED_TEXT).to_series()
     shortest = texts.str.len_chars().arg_min() or 0
     computed = [
         method for method in (*selection.from_columns, *selection.from_model) if method.name in training.methods

@@ -29,7 +29,7 @@ def build_trained_scores(
     champion = _usable_champion(context, calibrators, examples)
     if not (champion and champion.trained):
         return tables.TRAINED_SCORES.empty()
-    rows = Rows.of(examples, answers, embeddings, scores, generations)
+    rows = Rows.from_tables(examples, answers, embeddings, scores, generations)
     answers_with_examples = answers.join(examples, on="example_id")
     return pl.concat(
         to_score_rows(trained_results(champion, rows, method.name), method, answers_with_examples, generations)
@@ -52,7 +52,7 @@ def build_confidences(
     champion = _usable_champion(context, calibrators, examples)
     if not champion:
         return tables.CONFIDENCES.empty()
-    rows = Rows.of(examples, answers, embeddings, scores, generations)
+    rows = Rows.from_tables(examples, answers, embeddings, scores, generations)
     firsts = first_probabilities(arrivals, context.stored(tables.CONFIDENCES))
     return compute_confidences(champion, rows, examples, answers, firsts)
 

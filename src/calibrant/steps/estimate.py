@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from calibrant import tables
-from calibrant.engines.protocol import by_prompt
+from calibrant.engines.protocol import group_by_prompt
 from calibrant.engines.spending import Spent
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.freshness import stale_tables
@@ -56,7 +56,9 @@ def estimate(experiment: Experiment, retry_failed: bool = False) -> Estimate:
 
     total = Estimate(len(stale))
     for model, requests in model_pool.unpaid:
-        prompt_tokens = sum(group[0].rough_tokens for group in by_prompt(requests))
-        total.least += Spent.on(model, len(requests), prompt_tokens, len(requests))
-        total.most += Spent.on(model, len(requests), prompt_tokens, sum(request.max_tokens for request in requests))
+        prompt_tokens = sum(group[0].estimated_prompt_tokens for group in group_by_prompt(requests))
+        total.least += Spent.for_calls(model, len(requests), prompt_tokens, len(requests))
+        total.most += Spent.for_calls(
+            model, len(requests), prompt_tokens, sum(request.max_tokens for request in requests)
+        )
     return total

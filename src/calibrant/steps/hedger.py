@@ -11,7 +11,7 @@ from calibrant.engines.model_pool import ModelPool
 from calibrant.engines.protocol import Ask
 from calibrant.hedging.lexicon import OWN_RATER, all_hedges, fit_lexicon, shipped_lexicon
 from calibrant.hedging.own_hedges import read_own_hedges
-from calibrant.hedging.readers import Ensemble, lexicon_reader
+from calibrant.hedging.readers import RaterEnsemble, lexicon_reader
 from calibrant.hedging.rewriting import Rewriter
 from calibrant.tables import ANSWER_KEY
 
@@ -65,7 +65,7 @@ class Hedger:
         editor = self._ask(settings.editor) if settings.editor else None
         return Rewriter(lexicon, settings, reader, editor, task)
 
-    def raters(self) -> Ensemble:
+    def raters(self) -> RaterEnsemble:
         settings = self.project.settings.hedging
         raters: dict[str, Ask] = {}
         for position, rater in enumerate(settings.raters, 1):
@@ -73,7 +73,7 @@ class Hedger:
             if name in raters:
                 name = f"{name} ({position})"
             raters[name] = self._ask(rater)
-        return Ensemble(raters, settings.ratings)
+        return RaterEnsemble(raters, settings.ratings)
 
     def _own_hedges(self) -> pl.DataFrame:
         return read_own_hedges(self.project.root, self.project.settings.hedging.hedges)

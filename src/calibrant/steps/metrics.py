@@ -3,7 +3,7 @@
 import polars as pl
 
 from calibrant import tables
-from calibrant.metrics.summary import summarise
+from calibrant.metrics.summary import build_metrics_table
 from calibrant.steps.checks import metrics as checks
 from calibrant.steps.step import StepContext, step
 from calibrant.tables import ANSWER_KEY
@@ -25,7 +25,7 @@ def build_metrics(
     betas: pl.DataFrame,
     rewrites: pl.DataFrame,
 ) -> pl.DataFrame:
-    return summarise(
+    return build_metrics_table(
         examples=examples,
         answers=answers,
         confidences=confidences,

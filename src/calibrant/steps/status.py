@@ -25,14 +25,14 @@ def reported_split(metrics: pl.DataFrame) -> str:
     return "test" if metrics.filter(split="test")["n"].sum() else "train"
 
 
-def promise(threshold: dict[str, Any]) -> str:
+def describe_target(threshold: dict[str, Any]) -> str:
     """Describe the target of a row of `thresholds`."""
     return f"at most {threshold['target_error'] * 100:g}% wrong with {threshold['confidence'] * 100:g}% confidence"
 
 
-def guarantee(threshold: dict[str, Any]) -> str:
+def describe_threshold(threshold: dict[str, Any]) -> str:
     """Describe a row of `thresholds` in a sentence: what is certified, or why nothing is."""
-    target = promise(threshold)
+    target = describe_target(threshold)
     if threshold["reason"]:
         return f"No threshold can be certified for {target}: {threshold['reason']}. Every answer is escalated."
     return f"Answering from {threshold['threshold']:.3f} covers {threshold['coverage']:.0%} of questions, {target}."
