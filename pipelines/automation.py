@@ -11,7 +11,7 @@ from calibrant.config import Settings
 from calibrant.config.project import CONFIG, load_project
 from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError
-from calibrant.operations.nightly import nightly
+from calibrant.operations.nightly import load_for_night, nightly
 from calibrant.pipelines.graph import build_graph
 from calibrant.pipelines.launching import Launcher
 from calibrant.resources.liveness import fail_dead_runs, mark_alive
@@ -37,7 +37,7 @@ def _nightly_job(root: Path) -> dg.JobDefinition:
     @dg.op
     def recalibrate(context: dg.OpExecutionContext) -> None:
         """Each stale experiment gets a run of its own, in this process, so that a model loads once for all."""
-        project = load_project(root)
+        project = load_for_night(root)
         with mark_alive(project.warehouse_path, context.run.run_id), closing(ModelPool(project)) as model_pool:
             alerts = nightly(project, launch=Launcher(project, model_pool, context.instance).run)
         for line in alerts.lines:

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import sqlite3
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from typing import Any, NoReturn
 from uuid import uuid4
 
 import dagster as dg
+from sqlalchemy.exc import DatabaseError
 
 from calibrant._internal.files import atomic_write
 from calibrant.assets.step_asset import EXPERIMENTS, REBUILD_TAG
@@ -125,7 +127,16 @@ def _instance(project: Project) -> dg.DagsterInstance:
 
 def _open(home: Path) -> dg.DagsterInstance:
     try:
-        return dg.DagsterInstance.from_config(str(home))
+        instance = dg.DagsterInstance.from_config(str(home))
+        instance.get_runs_count()
+        instance.get_dynamic_partitions(str(EXPERIMENTS.name))
+        return instance
+    except DatabaseError as error:
+        if not isinstance(error.orig, sqlite3.DatabaseError) or isinstance(error.orig, sqlite3.OperationalError):
+            raise
+        raise CalibrantError(
+            f"Dagster's run history in {home} is damaged. Delete that folder. It holds none of your results."
+        ) from error
     except dg.DagsterInvalidConfigError as error:
         cause = error.errors[0].message.split("Stack Trace")[0]
         raise CalibrantError(f"dagster.yaml: {' '.join(cause.split())}") from error

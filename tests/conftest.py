@@ -10,7 +10,7 @@ from calibrant.config.project import Project
 from calibrant.datasets.reading import read_dataset
 from calibrant.engines import pacing
 from calibrant.engines.model_pool import ModelPool
-from support.data import recorded, write
+from support.data import CHECKOUT, recorded, write
 from support.doubles import WordEncoder
 from support.projects import Folder
 from support.server import Server, running
@@ -71,6 +71,14 @@ def daily(project, first_runs, tmp_path_factory):
 
 
 @pytest.fixture
+def trained_and_hedged(project, monkeypatch):
+    """A released project with a local model, which no test may call."""
+    shutil.copytree(CHECKOUT / "tests/released/trained_and_hedged", project.root, dirs_exist_ok=True)
+    monkeypatch.setattr("calibrant.engines.manager.EngineManager.engine", lambda *_: pytest.fail("a model was called"))
+    return project
+
+
+@pytest.fixture
 def instance():
     """Definitions load against the last Dagster instance that the process opened, so their tests need a live one."""
     with dg.instance_for_test({"telemetry": {"enabled": False}}) as temporary:
@@ -90,7 +98,7 @@ def read(tmp_path):
     def reading(name, content=None, **settings):
         if content is not None:
             write(tmp_path / name, content)
-        return read_dataset(tmp_path, Dataset(path=name, **settings), 0.3).examples.drop("label_file")
+        return read_dataset(tmp_path, Dataset(path=name, **settings), 0.3).examples.drop("file", "label_file")
 
     return reading
 

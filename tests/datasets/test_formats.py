@@ -21,7 +21,7 @@ def log_layout(_sources, dataset):
     return find_layout(LOG_FIELDS, dataset, dataset.path)
 
 
-def read_logs(sources, dataset):
+def read_logs(sources, dataset, _rejections):
     """Read lines such as `question -> answer -> gold`."""
     for source in sources:
         lines = source.path.read_text().splitlines()

@@ -56,8 +56,7 @@ def test_a_glob_that_catches_the_labels_does_not_read_them_as_data(read, tmp_pat
 @pytest.mark.parametrize(
     ("data", "labels", "message"),
     [
-        (LOGS, "id,correct\n8,yes\n7,no", "l.csv, row 3: no row of a.csv has the id '7'"),
-        (LOGS, "id,correct\n8,yes\n8,no", "l.csv, row 3: the id '8' is also on row 2"),
+        (LOGS, "id,question,correct\n8,Q3,no", "l.csv, row 2: the id '8' belongs to another question"),
         (LOGS, "id,correct\n8,perhaps", "l.csv, row 2: correct is 'perhaps'"),
         (LOGS, "id,correct\n,yes", "l.csv, row 2: the id is empty"),
         (LOGS, "id,verdict\n8,yes", "l.csv needs the columns id, and correct or gold"),

@@ -96,8 +96,8 @@ def test_a_real_drop_raises_one_alarm_and_is_promoted(daily, server, monkeypatch
     assert len(server.bodies) == 2
     assert "accuracy" in server.bodies[-1]["alarms"]["logs"][0]
     Path("days/2.csv").write_text("<!channel>,answer\n1,2")
-    assert daily.call("nightly").code == 1
-    assert "days/2.csv" in server.bodies[-1]["failures"]["logs"]
+    assert daily.call("nightly").code == 3
+    assert "days/2.csv" in server.bodies[-1]["alarms"]["logs"][0]
     assert "&lt;!channel&gt;" in server.bodies[-1]["text"]
 
 
@@ -193,7 +193,9 @@ def test_prune_tells_a_missing_file_from_a_removed_dataset(daily):
     daily.ok("prune")
     assert daily.value("SELECT count(*) FROM answers") == 300
     daily.configure()
-    assert "Removed logs" in daily.ok("prune")
+    assert "its results are kept" in daily.ok("prune")
+    assert daily.value("SELECT count(*) FROM answers") == 300
+    assert "Removed logs" in daily.ok("prune", "logs")
     assert daily.value("SELECT count(*) FROM answers") == 0
 
 

@@ -38,13 +38,6 @@ def test_an_upgrade_says_how_many_labels_changed_and_holds_none(project):
     assert project.written_by("nightly") == set()
 
 
-@pytest.fixture
-def trained_and_hedged(project, monkeypatch):
-    shutil.copytree(CHECKOUT / "tests/released/trained_and_hedged", project.root, dirs_exist_ok=True)
-    monkeypatch.setattr("calibrant.engines.manager.EngineManager.engine", lambda *_: pytest.fail("a model was called"))
-    return project
-
-
 def test_an_upgrade_refits_nothing_calls_no_model_and_predicts_the_same(trained_and_hedged):
     project = trained_and_hedged
     queries = [

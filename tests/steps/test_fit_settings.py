@@ -44,7 +44,7 @@ def install(project, monkeypatch):
         scale = {1: 1, 2: 100}[version]
         custom = calibrant.CustomMethod(description="", score=lambda row: float(row["answer"]) * scale, version=version)
         monkeypatch.setattr(registry, "_plugins", lambda: {"mine": None})
-        monkeypatch.setattr(registry, "_load", lambda _entry: as_method("mine", custom))
+        monkeypatch.setattr(registry, "_load_plugin", lambda _entry: as_method("mine", custom))
 
     project.configure(datasets=LOGS, methods=["mine"])
     installing(1)

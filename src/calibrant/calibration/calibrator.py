@@ -30,6 +30,9 @@ class ProbabilityModel(Saved):
     blend: Blend
     grader: Classifier | None  # tells partly right answers from wrong ones, where labels have grades
     familiar_from: float  # a question whose nearest neighbour is less similar than this is `unfamiliar`
+    systems: list[str] = Field(default_factory=list)  # those of the newest training rows, the commonest first
+    # Where several systems wrote the training rows, the slope and intercept that each applies to the blend's logit.
+    system_scalings: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
     @classmethod
     def of(
@@ -69,7 +72,21 @@ class ProbabilityModel(Saved):
         partly = sigmoid(self.grader.logits(features)) if self.grader else None
         # A question of the reference set is not its own neighbour, but it is familiar.
         nearest = np.where(np.isin(group_codes(rows), self.reference.groups), 1, neighbors.similarities[:, 0])
-        return self.describe(sigmoid(self.blend.logits(features)), partly, nearest)
+        if self.systems:
+            nearest = np.where(self._system_of(rows).is_in([*self.systems, *self.system_scalings]), nearest, -np.inf)
+        return self.describe(sigmoid(self.logits(features, rows)), partly, nearest)
+
+    def logits(self, features: Floats, rows: Rows) -> Floats:
+        """Return the blend's logits, each scaled for the system that wrote its row."""
+        logits = self.blend.logits(features)
+        if not self.system_scalings:
+            return logits
+        slopes, intercepts = np.array([self.system_scalings.get(name, (1, 0)) for name in self._system_of(rows)]).T
+        return np.asarray(slopes * logits + intercepts)
+
+    def _system_of(self, rows: Rows) -> pl.Series:
+        """A row that names no system is taken to be from the current one."""
+        return rows.frame["system"].fill_null(self.systems[0])
 
     def describe(self, right: Floats, partly_if_not: Floats | None, nearest: Any) -> pl.DataFrame:
         """Make the `PREDICTED` columns. `partly_if_not` is the chance of being partly right, if not fully right."""
@@ -116,8 +133,8 @@ class TrainingRecord(Saved):
 
     example_id: list[str]
     answer_index: Array
-    question: list[str]  # cut short, like the answer: they are only shown
-    answer: list[str]
+    question: list[str | None]  # cut short, like the answer, since they are only shown. None if not stored
+    answer: list[str | None]
     correct: Array
     out_of_fold: dict[str, Array]
     signature: Array | None = None  # the first release saved none
@@ -177,12 +194,17 @@ class CalibratorVersion(Saved):
 
     def decision(self) -> pl.Expr:
         """Decide by the certified threshold, or else by the lower expected cost. A refusal is always escalated."""
-        costs, right = self.decisions, pl.col("probability")
+        settings, right = self.decisions, pl.col("probability")
         if self.certificates:
             sure = right >= pl.lit(self.certificates[0].threshold, NUMBER)
+            if systems := self.probability_model.systems:  # the guarantee covers no other
+                sure &= pl.col("system").is_in(systems).fill_null(True)
         else:
             partly = pl.col("probability_partly_right").fill_null(0)
-            partly_cost = costs.wrong_cost if costs.partly_right_cost is None else costs.partly_right_cost
-            sure = (1 - right - partly) * costs.wrong_cost + partly * partly_cost <= costs.escalation_cost
+            partly_cost = settings.wrong_cost if settings.partly_right_cost is None else settings.partly_right_cost
+            sure = (1 - right - partly) * settings.wrong_cost + partly * partly_cost <= settings.escalation_cost
+        if settings.escalate_if_missing:
+            missing = pl.col("missing_scores").str.split(", ").list.set_intersection(settings.escalate_if_missing)
+            sure &= missing.list.len().fill_null(0) == 0
         answer = sure & (pl.col("status") == "ok")
         return pl.when(answer).then(pl.lit("answer")).otherwise(pl.lit("escalate")).alias("decision")

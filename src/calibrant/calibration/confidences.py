@@ -27,7 +27,7 @@ def compute_confidences(
     missing_scores = rows.frame.select(ANSWER_KEY).with_columns(fitted.missing_scores(rows))
     predictions = predicted.vstack(out_of_fold).join(missing_scores, on=ANSWER_KEY)
     return (
-        answers.join(examples.select("example_id", "split"), on="example_id")
+        answers.join(examples.select("example_id", "split", "system"), on="example_id")
         .join(predictions, on=ANSWER_KEY, how="left")
         .join(firsts, on=ANSWER_KEY, how="left")
         .with_columns(

@@ -41,8 +41,8 @@ def _strongest_signals(model: ProbabilityModel, rows: Rows) -> list[list[dict[st
     logits_at_mean = []
     for name in names:
         features_at_mean = np.where(np.equal(column_signals, name), model.typical, features)
-        logits_at_mean.append(model.blend.logits(features_at_mean))
-    effects = sigmoid(model.blend.logits(features)) - sigmoid(np.array(logits_at_mean))  # shape (n_signals, n_rows)
+        logits_at_mean.append(model.logits(features_at_mean, rows))
+    effects = sigmoid(model.logits(features, rows)) - sigmoid(np.array(logits_at_mean))  # shape (n_signals, n_rows)
     values = [_display_values(rows, name) for name in names]
 
     explanations = []
@@ -76,7 +76,12 @@ def _similar_questions(fitted: CalibratorVersion, rows: Rows) -> list[list[dict[
         }
 
     return [
-        list(map(describe, indices, similarities))
+        # A question that has been forgotten has a blank id.
+        [
+            describe(index, similarity)
+            for index, similarity in zip(indices, similarities, strict=True)
+            if reference.ids[index]
+        ]
         for indices, similarities in zip(neighbors.indices, neighbors.similarities, strict=True)
     ]
 

@@ -18,6 +18,7 @@ from calibrant.calibration.learning import fit_signals
 from calibrant.calibration.neighbors import Reference
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.signals import NEAREST_SIMILARITY, Neighborhoods
+from calibrant.calibration.systems import current_systems, fit_scalings
 
 MIN_AUDITED = 30  # with this many audited rows, the final scaling of the probabilities is fitted on those only
 
@@ -43,6 +44,8 @@ def fit_blend(
         fold_weights = fit_blend_weights(candidate_logits, data, ~held_out, audited)
         blend_logits[held_out] = fold_weights.combine(candidate_logits)[held_out]
 
+    system_scalings, blend_logits = fit_scalings(blend_logits, rows, folds)
+
     # The model that is saved is fitted on all rows.
     final = fit_blend_weights(candidate_logits, data, np.ones(len(rows), bool), audited)
     classifiers = {name: fit_candidate(candidates[name], data) for name in final.weights}
@@ -55,6 +58,7 @@ def fit_blend(
     reference = Reference.of(rows, max(neighborhoods.sizes))
     signals = [fitted.signal for fitted in fitted_signals]
     model = ProbabilityModel.of(reference, signals, data.features, blend, nearest_similarity, grader)
+    model = model.model_copy(update={"systems": current_systems(rows.frame), "system_scalings": system_scalings})
 
     predictions = model.describe(sigmoid(blend_logits), partly_right, nearest_similarity)
     cv_losses = {

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from calibrant.calibration.saved import Array, Saved
 from calibrant.config import Dataset, Model, Sampling
+from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
 from calibrant.scoring.registry import known_methods
 
 SAME_VECTOR_COSINE = 0.999  # precision and hardware move a vector less than this
@@ -27,10 +28,22 @@ class Inputs(Saved):
     fields: list[str]  # the fields that a row must have, besides its scores
     methods: dict[str, str]  # the scores that are read, and the field that each came from
     method_versions: dict[str, int] = Field(default_factory=dict)  # of the user's own methods among those
+    optional: list[str] = Field(default_factory=list)  # fields that count as empty if a row does not have them
+
+    @property
+    def all_fields(self) -> list[str]:
+        return list(dict.fromkeys([*self.fields, *self.methods.values()]))
 
     @property
     def required(self) -> list[str]:
-        return list(dict.fromkeys([*self.fields, *self.methods.values()]))
+        required = [field for field in self.all_fields if field not in self.optional]
+        # A completion gives the answer, so without one the answer must come by itself.
+        return list(dict.fromkeys([*required, "answer"])) if "completion" in self.optional else required
+
+    @property
+    def scores_and_features(self) -> list[str]:
+        features = [field for field in self.fields if field.startswith(FEATURE_PREFIX)]
+        return [*(SCORE_PREFIX + method for method in self.methods if method != "probe"), *features]
 
     def changed_methods(self) -> list[str]:
         """Return the user's methods whose installed version is not the one that scored the training rows."""
@@ -53,5 +66,7 @@ class Inputs(Saved):
     def encodes_like_before(self, encode: Callable[[list[str]], NDArray[np.float32]]) -> bool:
         """Whether an encoder gives a training question the vector that it had when the calibrator was fitted."""
         text, expected = self.sample_embedding
+        if not text:  # it was not stored, or has been forgotten
+            return True
         vector = encode([text])[0]
         return len(vector) == len(expected) and bool(vector @ expected > SAME_VECTOR_COSINE)

@@ -24,7 +24,8 @@ HOLDOUT = LABELLED & (pl.col("split") == "holdout")
 # The text that is embedded. The question comes first, since an encoder reads only the start of a text.
 EMBEDDED_TEXT = pl.concat_str("question", "context", separator="\n", ignore_nulls=True)
 COLUMNS_NOT_FITTED_ON = (
-    "split", "timestamp", "kept", "gold", "judge", "reason", "label_file", "recorded_completion", "recorded_scores",
+    "split", "timestamp", "kept", "gold", "judge", "reason", "file", "label_file",
+    "recorded_completion", "recorded_scores",
 )  # fmt: skip
 # The columns that identify an answer's content. Saved calibrators hold hashes of these, so the list must not change.
 SIGNATURE_COLUMNS = (

@@ -6,28 +6,33 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from calibrant.cli.display import print_result
 from calibrant.cli.flags import read_pair, read_settings
 from calibrant.cli.preview import print_preview
 from calibrant.config.project import CONFIG, Project, read_config, validate
 from calibrant.config.services import hosted_entry
+from calibrant.datasets.forgotten import read_forgotten
+from calibrant.datasets.memory import Memory
 from calibrant.datasets.reading import read_dataset, read_layout
+from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sources import HUB_PREFIX
 from calibrant.errors import CalibrantError, suggest
 from calibrant.operations.scaffolding import SCAFFOLD, editing_config, make_project
 from calibrant.steps.experiments import list_experiments
+from calibrant.store.warehouse import Warehouse
+from calibrant.tables import LATE_LABELS
 
 
-def describe_entry(
-    root: Path, file: str, columns: Sequence[str], settings: Sequence[str], **flags: Any
-) -> dict[str, Any]:
-    """Build a dataset's entry in calibrant.yaml from the command's flags."""
-    entry: dict[str, Any] = {
-        "path": from_project(root, file),
-        **{key: value for key, value in flags.items() if value is not None},
-    }
+def describe_entry(root: Path, columns: Sequence[str], settings: Sequence[str], **flags: Any) -> dict[str, Any]:
+    """Build a dataset's entry in calibrant.yaml, or some keys of it, from the command's flags."""
+    entry = {key: value for key, value in flags.items() if value is not None}
+    if "path" in entry:
+        entry["path"] = from_project(root, entry["path"])
     if "labels" in entry:
-        entry["labels"] = from_project(root, entry["labels"])
+        globs = [from_project(root, pattern) for pattern in entry["labels"]]
+        entry["labels"] = globs[0] if len(globs) == 1 else globs
     for field, header in (read_pair(text, "--column", "question=Prompt") for text in columns):
         entry.setdefault("columns", {})[field] = header or None
     return read_settings(entry, settings, "scores.stated.scale=10")
@@ -45,15 +50,13 @@ def add(root: Path, name: str, entry: dict[str, Any], model: str | None, replace
     """Read the dataset, and register it. Nothing is written unless all of it can be read."""
     trial = read_config(root / CONFIG if (root / CONFIG).exists() else SCAFFOLD / CONFIG)
     project = Project(root, validate(_with_dataset(trial, name, entry, model, replace)))
-    dataset = project.settings.datasets[name]
-    reading = read_dataset(root, dataset, project.settings.test_share)
     listing = list_experiments(project)
-    waits_for_model = not project.settings.models and not reading.examples["recorded_answer"].count()
+    examples = check_dataset(project, name, max_rejected_share=None)
+    waits_for_model = not project.settings.models and not examples["recorded_answer"].count()
     experiments = [] if waits_for_model else listing.of_dataset(name)
     make_project(root)
     with editing_config(root) as document:  # read again, in case another `add` finished meanwhile
         _with_dataset(document, name, entry, model, replace)
-    print_preview(dataset, read_layout(root, dataset), reading)
     print_result(f"\nAdded {name} to {root / CONFIG}.", "bold")
     asked = experiments[0].model if model and experiments else None
     if asked and asked.base_url:
@@ -66,13 +69,28 @@ def add(root: Path, name: str, entry: dict[str, Any], model: str | None, replace
     )
 
 
+def check_dataset(project: Project, name: str, max_rejected_share: float | None) -> pl.DataFrame:
+    """Read a dataset, print what was understood, and return its examples. See `Rejections` for the share."""
+    root, dataset = project.root, project.settings.datasets[name]
+    rejections = Rejections(max_rejected_share)
+    # Labels that an earlier run matched to their rows stay with them.
+    late_labels = Warehouse(project.warehouse_path).read(LATE_LABELS, name)
+    memory = Memory(late_labels=late_labels, forgotten=read_forgotten(root, name))
+    reading = read_dataset(root, dataset, project.settings.test_share, rejections, memory)
+    print_preview(dataset, read_layout(root, dataset), reading, rejections.to_frame())
+    return reading.examples
+
+
 def _with_dataset(document: Any, name: str, entry: dict[str, Any], model: str | None, replace: bool) -> Any:
     validate(document)
     if model:
         entry = {**entry, "models": [_model_name(_section(document, "models"), model)]}
     datasets = _section(document, "datasets")
     if datasets.get(name, entry) != entry and not replace:
-        raise CalibrantError(f"There is already a dataset called {name}. Choose another name, or pass --replace.")
+        raise CalibrantError(
+            f"There is already a dataset called {name}. Choose another name, pass --replace, "
+            "or change some of its settings with `calibrant edit`."
+        )
     datasets[name] = entry
     return document
 

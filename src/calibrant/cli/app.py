@@ -23,6 +23,9 @@ Experiments = Annotated[list[str] | None, Argument(metavar="[EXPERIMENT]...", he
 DryRun = Annotated[bool, Option("--dry-run", help="Print the calls, tokens and money that it would spend.")]
 RetryFailed = Annotated[bool, Option("--retry-failed", help="Try failed model calls again.")]
 Budget = Annotated[list[str] | None, Option(metavar="LIMIT", help="A cost such as 5, or tokens=N, or calls=N.")]
+Labels = Annotated[list[str] | None, Option(metavar="FILES", help="A file or glob of labels, joined by id.")]
+Columns = Annotated[list[str] | None, Option(metavar="FIELD=HEADER", help="The header that holds a field.")]
+DatasetSettings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A dataset setting.")]
 
 
 class Format(StrEnum):
@@ -60,12 +63,12 @@ def add(
     files: Annotated[list[str], Argument(metavar="FILE", help="A file, a glob in quotes, or an hf:// path.")],
     name: Annotated[str, Option(help="What to call the dataset.")],
     form: Annotated[str | None, Option("--format", help="A benchmark or log format, such as mmlu.")] = None,
-    labels: Annotated[str | None, Option(metavar="FILES", help="A file or glob of labels, joined by id.")] = None,
+    labels: Labels = None,
     limit: Annotated[int | None, Option(help="Use only so many rows.")] = None,
     keep: Annotated[list[str] | None, Option(metavar="HEADER", help="A further column to slice by.")] = None,
     model: Annotated[str | None, Option(help="A configured or hosted model, or a Hugging Face name.")] = None,
-    column: Annotated[list[str] | None, Option(metavar="FIELD=HEADER", help="The header that holds a field.")] = None,
-    settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A dataset setting.")] = None,
+    column: Columns = None,
+    settings: DatasetSettings = None,
     replace: Annotated[bool, Option("--replace", help="Replace a dataset of this name.")] = False,
 ) -> None:
     """Check a file, say what was understood, and register it."""
@@ -75,8 +78,34 @@ def add(
         raise CalibrantError("Give one file, or a glob in quotes such as 'logs/*.csv', which later files can join.")
     root = project_root()
     flags = {"format": form.lower() if form else None, "labels": labels, "limit": limit, "keep": keep}
-    entry = describe_entry(root, files[0], column or [], settings or [], **flags)
+    entry = describe_entry(root, column or [], settings or [], path=files[0], **flags)
     add(root, name, entry, model, replace)
+
+
+@app.command()
+def edit(dataset: str, labels: Labels = None, column: Columns = None, settings: DatasetSettings = None) -> None:
+    """Attach labels to a dataset, or change some of its settings. With --labels, --column is for those files alone."""
+    from calibrant.cli.add import describe_entry
+    from calibrant.cli.edit import edit
+
+    project = load_project()
+    edit(project, dataset, describe_entry(project.root, column or [], settings or [], labels=labels))
+
+
+@app.command()
+def rename(old: str, new: str) -> None:
+    """Give a dataset another name, and keep its calibrators and history."""
+    from calibrant.cli.rename import rename
+
+    rename(load_project(), old, new)
+
+
+@app.command()
+def forget(dataset: str, ids: Annotated[list[str], Argument(metavar="ID...")]) -> None:
+    """Erase rows from the tables, the cache, the report and every saved calibrator, and never read them again."""
+    from calibrant.cli.forget import forget_rows
+
+    forget_rows(load_project(), dataset, ids)
 
 
 @app.command()
@@ -107,7 +136,7 @@ def nightly(experiments: Experiments = None) -> None:
     """Run the scheduled job, once and now. The exit code is 1 after a failure, and 3 after an alarm."""
     from calibrant.cli.nightly import run_night
 
-    run_night(load_project(), experiments or [])
+    run_night(project_root(), experiments or [])
 
 
 @app.command()
@@ -150,13 +179,14 @@ def hedge(experiment: str) -> None:
 
 @app.command()
 def prune(
+    experiments: Annotated[list[str] | None, Argument(metavar="[EXPERIMENT]...")] = None,
     keep: Annotated[int, Option(min=0, help="Former champions to keep for each experiment. By default 5.")] = 5,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would go.")] = False,
 ) -> None:
-    """Remove old versions, unused cache entries, and experiments that are no longer in calibrant.yaml."""
+    """Remove old versions and unused cache entries, and all the results of any experiment that you name."""
     from calibrant.cli.prune import prune
 
-    prune(load_project(), keep, dry_run)
+    prune(load_project(), keep, dry_run, experiments or [])
 
 
 @app.command()

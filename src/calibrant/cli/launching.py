@@ -34,6 +34,6 @@ def raise_failures(failures: dict[str, str], chosen: ExperimentList) -> None:
         return
     lines = [f"{name}: {why}" for name, why in failures.items()]
     total = len(chosen.experiments) + len(chosen.problems)
-    if total > 1:
+    if total > 1 and len(failures) <= total:
         lines.insert(0, f"{len(failures)} of {total} failed.")
     raise CalibrantError("\n".join(lines))

@@ -1,6 +1,8 @@
 """Print how a dataset was read, so that the user sees a misreading before anything is built on it."""
 
+import shlex
 import textwrap
+from collections.abc import Iterator
 
 import polars as pl
 
@@ -9,13 +11,17 @@ from calibrant.config import Dataset
 from calibrant.datasets.layout import Layout
 from calibrant.datasets.reading import Reading
 from calibrant.datasets.sheet import plain
+from calibrant.steps.checks.examples import describe_rejections, labels_have_rows, reviewers_agree
 
 SAMPLE_ROWS, WIDTH = 2, 100
+SYSTEM_HEADERS = {
+    "model", "model_name", "model_id", "model_version", "llm", "engine", "deployment", "prompt_version", "version",
+}  # fmt: skip
 TASK = pl.when(pl.col("task") == pl.col("kind")).then("task").otherwise(pl.format("{} ({})", "task", "kind"))
-UNSHOWN = ("task", "kind", "instruction", "group_id", "split", "label_file", "recorded_completion")
+UNSHOWN = ("task", "kind", "instruction", "group_id", "split", "file", "label_file", "recorded_completion")
 
 
-def print_preview(dataset: Dataset, layout: Layout, reading: Reading) -> None:
+def print_preview(dataset: Dataset, layout: Layout, reading: Reading, rejected: pl.DataFrame) -> None:
     examples = reading.examples
     understood = [f if plain(header) == f else f"{f} (from {header.strip()})" for f, header in layout.fields.items()]
     if layout.option_headers:
@@ -32,7 +38,14 @@ def print_preview(dataset: Dataset, layout: Layout, reading: Reading) -> None:
     source = "recorded answers" if examples["recorded_answer"].count() else "for a model to answer"
     print_result(f"Task:       {_counts(examples.select(TASK).to_series())}; {source}")
     print_result(f"Labels:     {_balance(examples)}")
-    for note in reading.notes:
+    late_labels = reading.late_labels.lazy()
+    warnings = [
+        *describe_rejections(rejected.with_columns(found_at=0)),
+        labels_have_rows(late_labels),
+        reviewers_agree(late_labels),
+        *_suggestions(dataset, layout, examples),
+    ]
+    for note in filter(None, [*reading.notes, *warnings]):
         print_result(note, "yellow")
     for row in examples.head(SAMPLE_ROWS).drop(UNSHOWN).iter_rows(named=True):
         print_result()
@@ -40,6 +53,20 @@ def print_preview(dataset: Dataset, layout: Layout, reading: Reading) -> None:
             if value is not None:
                 text = textwrap.shorten(str(value)[: 2 * WIDTH], 2 * WIDTH)
                 print_result(f"  {column.removeprefix('recorded_'):<11} {shorten(text, WIDTH)}")
+
+
+def _suggestions(dataset: Dataset, layout: Layout, examples: pl.DataFrame) -> Iterator[str]:
+    """Yield advice on columns that may mean something other than what they were read as."""
+    has_labels = dataset.labels or examples["recorded_correct"].count() or examples["gold"].count()
+    if "answer" in layout.fields and not has_labels:
+        header = layout.fields["answer"].strip()
+        yield f"{header} is read as a model's answers. If it holds the right answers, pass --column gold={header}."
+    likely_systems = [header.strip() for header in layout.ignored if plain(header) in SYSTEM_HEADERS]
+    if layout.has_answers and likely_systems and "system" not in layout.fields:
+        yield (
+            f"If {likely_systems[0]} says which model or prompt wrote each answer, pass --column "
+            f"{shlex.quote(f'system={likely_systems[0]}')}. A switch of model is then noticed and allowed for."
+        )
 
 
 def _balance(examples: pl.DataFrame) -> str:

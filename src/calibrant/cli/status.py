@@ -9,6 +9,7 @@ from rich.table import Table
 from calibrant import tables
 from calibrant.cli.display import out, print_result
 from calibrant.config.project import Project
+from calibrant.errors import CalibrantError
 from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.steps.status import describe_threshold, freshness, remarks, reported_split
 from calibrant.store.warehouse import Warehouse
@@ -26,14 +27,24 @@ def status(project: Project) -> None:
     warehouse = Warehouse(project.warehouse_path)
     configured = list_experiments(project)
     for name, experiment in configured.experiments.items():
-        print_results(name, freshness(experiment, warehouse), warehouse, with_unavailable=True)
+        try:
+            print_results(name, freshness(experiment, warehouse), warehouse, with_unavailable=True)
+        except CalibrantError as error:  # such as a damaged file, which must not hide the other experiments
+            print_result(f"{error}\n", "red")
     for name, problem in configured.problems.items():
         print_result(f"{name}: cannot run. {problem}\n", "red")
     for name in warehouse.experiments():
         if not configured.may_have(name):
-            print_result(f"{name}: no longer in calibrant.yaml. Its results are kept until `calibrant prune`.")
+            print_result(describe_unconfigured(name))
     if not (configured.experiments or configured.problems):
         print_result("The project has no datasets. Add one with `calibrant add FILE --name NAME`.")
+
+
+def describe_unconfigured(name: str) -> str:
+    return (
+        f"{name}: no longer in calibrant.yaml, and its results are kept. If its dataset has a new name, run "
+        f"`calibrant rename OLD NEW`. To delete them, run `calibrant prune {name}`."
+    )
 
 
 def print_run_results(experiment: Experiment, was_updated: bool) -> None:
@@ -47,7 +58,7 @@ def print_results(name: str, state: str, warehouse: Warehouse, with_unavailable:
     """Print an experiment's champion, figures and warnings. `with_unavailable` adds the methods that it cannot use."""
     print_result(f"{name}: {state}", "bold")
     _print_champion(name, warehouse)
-    metrics = warehouse.scan(tables.METRICS, name).filter(pl.col("slice").is_null(), pl.col("n") > 0).collect()
+    metrics = warehouse.read(tables.METRICS, name).filter(pl.col("slice").is_null(), pl.col("n") > 0)
     if metrics.height:
         split = reported_split(metrics)
         out.print(_figures(metrics.filter(split=split), split))

@@ -29,6 +29,8 @@ class Calibration(Section):
     """How many similar questions `neighbor_features` and the published recipe use. `blend` uses 5, 20 and 100."""
     folds: int = Field(5, ge=3, le=20)
     """The number of cross-validation folds. The rows of a group always share a fold."""
+    store_text: bool = True
+    """Whether calibrators hold the start of each training question and answer, for `explain` to show."""
 
 
 class Decisions(Section):
@@ -46,6 +48,8 @@ class Decisions(Section):
     """What a partly right answer costs, where labels have grades. By default it costs as much as a wrong one."""
     escalation_cost: float = Field(1, ge=0, allow_inf_nan=False)
     """What it costs to hand a question to a person, in the same unit."""
+    escalate_if_missing: list[str] = []
+    """Scores, such as `[stated]`, without which an answer is always escalated."""
 
 
 class Recency(Section):
@@ -70,6 +74,8 @@ class Nightly(Section):
     """How far a challenger's log loss may exceed that of the calibrator in use, provided chance can explain it."""
     false_alarm_rate: float = Field(0.01, ge=0, lt=1)
     """The highest allowed chance of a drift alarm on a night without drift. 0 turns the alarms off."""
+    max_rejected_share: float = Field(0.2, ge=0, le=1)
+    """A file in which more than this share of the rows cannot be used is set aside whole."""
     webhook_env: str | None = Field(None, pattern=ENV_VAR_NAME)
     """The environment variable that holds a URL to which alarms and failures are posted."""
 

@@ -1,5 +1,6 @@
 """The settings of a dataset: its files, its task and its judge."""
 
+from fnmatch import fnmatch
 from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -122,8 +123,21 @@ class Score(Section):
 
     scale: PositiveFloat | Literal["raw"] | None = None
     """The value that means certain, such as 10 or 100, or `raw` for a score that is not a probability."""
+    scale_by_file: dict[str, PositiveFloat] = {}
+    """Another scale for some files, by name or glob, as in `{"logs/2026-07-*.csv": 100}`."""
     lower_is_surer: bool = False
     """Set it for a score such as entropy. With a numeric `scale`, the column is the chance of being wrong."""
+
+    def scale_for(self, file: str) -> float | None:
+        """Return the scale that `scale_by_file` gives a file, if any. The last entry that matches wins."""
+        scales = [scale for pattern, scale in self.scale_by_file.items() if file == pattern or fnmatch(file, pattern)]
+        return scales[-1] if scales else None
+
+    @model_validator(mode="after")
+    def _check_scales_agree(self) -> Self:
+        if self.scale_by_file and not self.is_probability:
+            raise ValueError("scale_by_file is for probabilities. Give the other files' scale as a number.")
+        return self
 
     @property
     def is_probability(self) -> bool:
@@ -140,8 +154,16 @@ class Dataset(Section):
     """A file or glob, relative to the project or as `hf://datasets/OWNER/NAME/FILE`. A `format` allows a folder."""
     format: str | None = None  # checked by `datasets.formats.find_reader`, which this layer may not import
     """The name of a format, such as `mmlu` or `openai_batch`, if the files are not plain tables."""
-    labels: str | None = None
-    """A file or glob of labels that arrive later, with the columns `id`, and `correct` or `gold`."""
+    labels: str | list[str] | None = None
+    """Files or globs of labels that arrive later, with the columns `id`, and `correct` or `gold`."""
+    label_columns: dict[str, str | None] = {}
+    """Like `columns`, for the files of labels alone, where their headers differ from the logs'."""
+    trust: list[str] = []
+    """Reviewers or file globs, most trusted first. A label from one that is listed earlier overrules the others."""
+    ids: Literal["global", "per_file"] = "global"
+    """Whether an id is unique in the dataset, or only in its file. With `per_file`, ids become `FILE:ID`."""
+    keep_labelled: bool = False
+    """Keep labelled rows in the warehouse after their log file is deleted."""
     limit: PositiveInt | None = None
     """Use only this many rows, drawn group by group, for a cheap first look."""
     keep: list[Label] = []
@@ -172,6 +194,10 @@ class Dataset(Section):
     """Another experiment whose trained adapter gives this dataset its `rewarding_doubt` scores."""
     platt_from: str | None = None
     """Another experiment whose Platt scaling `calibrant hedge` applies to this dataset."""
+
+    @property
+    def label_globs(self) -> list[str]:
+        return [self.labels] if isinstance(self.labels, str) else self.labels or []
 
     @model_validator(mode="after")
     def _check_keys_suit_format(self) -> Self:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -10,7 +11,8 @@ from calibrant.config import Dataset
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.files import read_records
 from calibrant.datasets.layout import Layout, find_layout
-from calibrant.datasets.sheet import FILE, ROW, Sheet, row_error
+from calibrant.datasets.rejections import Rejections
+from calibrant.datasets.sheet import FILE, ROW, BadRowsError, Sheet, row_error
 from calibrant.datasets.sources import Source
 from calibrant.engines.completions import compact
 from calibrant.errors import CalibrantError
@@ -28,10 +30,10 @@ class _Line(NamedTuple):
     row: int
 
 
-def read_batch(sources: Sequence[Source], dataset: Dataset) -> Iterator[FileRows]:
-    """Yield all of a batch's requests at once, since a request and its result may be in different files."""
-    requests, results = _read_requests_and_results(sources)
-    _check_paired(requests, results, sources[0].name)
+def read_batch(sources: Sequence[Source], dataset: Dataset, rejections: Rejections) -> Iterator[FileRows]:
+    """Yield the requests of each file with their results, which may be in other files."""
+    requests, results = _read_requests_and_results(sources, rejections)
+    _check_paired(requests, results, sources[0].name, rejections)
     rows = []
     for custom_id, request in requests.items():
         completion = results[custom_id].content if custom_id in results else MISSING_RESULT
@@ -40,7 +42,13 @@ def read_batch(sources: Sequence[Source], dataset: Dataset) -> Iterator[FileRows
     sheet = Sheet(sources[0].name, pl.DataFrame(rows, schema=schema, orient="row"))
     del requests, results, rows  # the sheet has its own copy, and a batch can be large
     layout = find_layout(sheet.headers, dataset, sheet.name)
-    yield FileRows(read_fields(sheet, layout, dataset))
+    for (file,), file_rows in sheet.rows.partition_by(FILE, as_dict=True).items():
+        with rejections.reading(file):
+            yield FileRows(rejections.convert(file, file_rows, partial(_convert, file, layout, dataset)))
+
+
+def _convert(file: str, layout: Layout, dataset: Dataset, rows: pl.DataFrame) -> pl.DataFrame:
+    return read_fields(Sheet(file, rows), layout, dataset)
 
 
 def batch_layout(_sources: Sequence[Source], dataset: Dataset) -> Layout:
@@ -48,7 +56,9 @@ def batch_layout(_sources: Sequence[Source], dataset: Dataset) -> Layout:
     return find_layout(BATCH_FIELDS, dataset, dataset.path)
 
 
-def _read_requests_and_results(sources: Sequence[Source]) -> tuple[dict[str, _Line], dict[str, _Line]]:
+def _read_requests_and_results(
+    sources: Sequence[Source], rejections: Rejections
+) -> tuple[dict[str, _Line], dict[str, _Line]]:
     """Return the requests and the results, each by `custom_id`. Their lines may come in any order.
 
     A reply in a later file replaces an earlier result, but a failure never does.
@@ -57,24 +67,33 @@ def _read_requests_and_results(sources: Sequence[Source]) -> tuple[dict[str, _Li
     results: dict[str, _Line] = {}
     for source in sources:
         first_rows: dict[tuple[str, bool], int] = {}  # by custom_id and whether the line is a request
-        for row, record in read_records(source.path, source.name, expected=()):
-            is_request = "body" in record
-            is_result = "response" in record or "error" in record
-            if record.get("custom_id") is None or not (is_request or is_result):
-                raise row_error(source.name, row, "a line of a batch needs custom_id, and a body, response or error.")
-            custom_id = str(record["custom_id"]).strip()
-            first_row = first_rows.setdefault((custom_id, is_request), row)
-            if first_row != row:
-                problem = f"the custom_id {custom_id!r} is also on row {first_row}. Give each its own."
-                raise row_error(source.name, row, problem)
-            if is_request:
-                requests[custom_id] = _Line(_request_messages(record, source.name, row), source.name, row)
-                continue
-            completion = _result_completion(record)
-            succeeded = completion.startswith('{"choices"')  # `compact` writes a failure as {"error": ...}
-            if succeeded or custom_id not in results:
-                results[custom_id] = _Line(completion, source.name, row)
+        with rejections.reading(source.name):
+            for row, record in read_records(source.path, source.name, (), rejections):
+                try:
+                    custom_id, is_request = _identify(record, source.name, row, first_rows)
+                    content = _request_messages(record, source.name, row) if is_request else _result_completion(record)
+                except BadRowsError as error:
+                    rejections.add(error)
+                    continue
+                succeeded = content.startswith('{"choices"')  # `compact` writes a failure as {"error": ...}
+                if is_request:
+                    requests[custom_id] = _Line(content, source.name, row)
+                elif succeeded or custom_id not in results:
+                    results[custom_id] = _Line(content, source.name, row)
     return requests, results
+
+
+def _identify(record: dict[str, Any], file: str, row: int, first_rows: dict[tuple[str, bool], int]) -> tuple[str, bool]:
+    """Return a line's `custom_id` and whether it is a request, and note its row in `first_rows`."""
+    is_request = "body" in record
+    is_result = "response" in record or "error" in record
+    if record.get("custom_id") is None or not (is_request or is_result):
+        raise row_error(file, row, "a line of a batch needs custom_id, and a body, response or error.")
+    custom_id = str(record["custom_id"]).strip()
+    first_row = first_rows.setdefault((custom_id, is_request), row)
+    if first_row != row:
+        raise row_error(file, row, f"the custom_id {custom_id!r} is also on row {first_row}. Give each its own.")
+    return custom_id, is_request
 
 
 def _request_messages(request: dict[str, Any], file: str, row: int) -> str:
@@ -114,7 +133,7 @@ def _nested_object(record: dict[str, Any], key: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _check_paired(requests: dict[str, _Line], results: dict[str, _Line], name: str) -> None:
+def _check_paired(requests: dict[str, _Line], results: dict[str, _Line], name: str, rejections: Rejections) -> None:
     """Raise unless there are both requests and results, and every result has its request."""
     if not requests or not results:
         missing = "results" if requests else "requests"
@@ -125,4 +144,4 @@ def _check_paired(requests: dict[str, _Line], results: dict[str, _Line], name: s
     for custom_id, result in results.items():
         if custom_id not in requests:
             problem = f"no request has the custom_id {custom_id!r}. Add the batch's input file."
-            raise row_error(result.file, result.row, problem)
+            rejections.reject_row(result.file, result.row, problem)

@@ -42,6 +42,7 @@ PYTHON_LIST = re.compile(rf"\[\s*(?:{QUOTED_STRING}\s*(?:,\s*)?)+\]")
 BRACKETED = r"(?s)^[\[{].*[\]}]$"
 # One number of a vector that is written as text: any run of characters but spaces, separators and brackets.
 VECTOR_ELEMENT = r"[^\s,;\[\]()]+"
+MAX_OUTLIER_SHARE = 0.1
 SIGNIFICANT_DIGITS = 14  # just under what a 64-bit float holds, so that rounding removes only arithmetic error
 
 
@@ -104,10 +105,10 @@ class Cells:
         remedy = "Use train or test, or have the rows split afresh with --column split= (columns: {split: null})."
         return self._map_words(SPLIT_WORDS, f"is not a split. {remedy}")
 
-    def score(self, name: str | None, declared: Score) -> pl.Series:
+    def score(self, declared: Score, remedy: str = "Write it as a number from 0 to 1, or with a % sign.") -> pl.Series:
         """Return the cells as scores where higher is surer, scaled to [0, 1] if `declared` makes them probabilities.
 
-        `name` is the score's key in the setting `scores`, which an error suggests. It is None if there is no such key.
+        `remedy` is the advice for a column that is out of range. A few such cells get none, as they are only mistakes.
         """
         if self.raw.dtype == pl.Float64 and declared == Score() and "%" not in self.header:
             values = self.raw.to_numpy()
@@ -133,12 +134,9 @@ class Cells:
         header_scale = 100 if "%" in self.header else 1
         column_scale = declared.scale or header_scale
         probability = number / cell_scale.fill_null(column_scale)
-        if name:
-            remedy = (
-                f"Say what it is out of with the setting scores.{name}.scale: 10, 100, or raw if it is no probability."
-            )
-        else:
-            remedy = "Write it as a number from 0 to 1, or with a % sign."
+        out_of_range = rows.select((~probability.is_between(0, 1)).mean()).item() or 0
+        if out_of_range <= MAX_OUTLIER_SHARE:
+            remedy = "The other rows are within that range. Mend or empty it."
         problem = f"{self.header} is {{}}, outside 0 to {column_scale:g}. {remedy}"
         refuse_rows(rows, ~probability.is_between(0, 1), problem, CELL)
         if declared.lower_is_surer:

@@ -1,5 +1,7 @@
 """Converting the fields of a sheet to the columns of the `examples` table."""
 
+import glob
+from fnmatch import fnmatch
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,7 +18,13 @@ from calibrant.errors import CalibrantError
 from calibrant.tables import EXAMPLES
 
 # The fields that are read as plain text, and the column that each fills.
-TEXT_FIELDS = {"id": "example_id", "group": "group_id", "category": "category", "reply": "recorded_reply"}
+TEXT_FIELDS = {
+    "id": "example_id",
+    "group": "group_id",
+    "category": "category",
+    "reply": "recorded_reply",
+    "system": "system",
+}
 RESERVED_METHOD_NAMES = ("calibrated", "published")
 GUESSED_SEPARATORS = ("\n", "|")
 # The text's first bar stands between two words, as in "NYC | New York" but not in the formula "|x|".
@@ -42,6 +50,7 @@ def read_fields(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.DataFrame:
         columns |= read_completions(cells["completion"]).to_dict()
     columns |= {column: cells[field].text() for field, column in TEXT_FIELDS.items() if field in cells}
     columns |= _read_question_and_context(cells)
+    refuse_rows(sheet.rows, columns["question"].is_null(), "the question is empty. Fill it in or remove the row.")
     if "options" in cells:
         columns["options"] = _read_lists(cells["options"], dataset.list_separator)
     elif layout.option_headers:
@@ -71,7 +80,6 @@ def read_fields(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.DataFrame:
         columns["recorded_scores"] = _to_map(_read_scores(sheet, layout, dataset))
 
     rows = EXAMPLES.conform(pl.DataFrame(columns)).hstack(sheet.rows.select(FILE, ROW))
-    refuse_rows(rows, pl.col("question").is_null(), "the question is empty. Fill it in or remove the row.")
     if "id" in cells and rows["example_id"].count():
         refuse_rows(rows, pl.col("example_id").is_null(), "the id is empty, though other rows have one.")
     return rows
@@ -122,10 +130,24 @@ def _read_scores(sheet: Sheet, layout: Layout, dataset: Dataset) -> dict[str, pl
     for name in RESERVED_METHOD_NAMES:
         if name in layout.scores:
             raise CalibrantError(f"{sheet.name}: `{name}` names one of our own results. Rename score_{name}.")
-    return {
-        name: Cells(sheet.rows, header).score(name, dataset.scores.get(name, Score()))
-        for name, header in layout.scores.items()
-    }
+    scores = {}
+    for name, header in layout.scores.items():
+        declared = dataset.scores.get(name, Score())
+        if own_scale := declared.scale_for(sheet.name):
+            declared = declared.model_copy(update={"scale": own_scale})
+        scores[name] = Cells(sheet.rows, header).score(declared, _scale_remedy(name, sheet.name, dataset))
+    return scores
+
+
+def _scale_remedy(score: str, file: str, dataset: Dataset) -> str:
+    """Return what to tell the user when many of a file's scores are out of range."""
+    for_all = f"scores.{score}.scale: 10, 100, or raw if it is no probability."
+    if not (glob.has_magic(dataset.path) and fnmatch(file, dataset.path)):
+        return f"Say what it is out of with the setting {for_all}"
+    return (
+        f"Say what it is out of in this file and any like it, as in scores.{score}.scale_by_file: {{'{file}': 100}}. "
+        f"Only if every file is on that scale, set {for_all}"
+    )
 
 
 def _read_lists(cells: Cells, separator: str | None) -> pl.Series:

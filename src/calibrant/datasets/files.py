@@ -11,15 +11,19 @@ import polars as pl
 
 from calibrant.datasets.lines import read_lines
 from calibrant.datasets.records import Records, document_records, line_records, read_json, read_json_lines
-from calibrant.datasets.sheet import MAX_CELL_CHARS, ROW, Sheet, refuse_rows
+from calibrant.datasets.rejections import STRICT, Rejections
+from calibrant.datasets.sheet import MAX_CELL_CHARS, ROW, Sheet
 from calibrant.datasets.spreadsheets import read_delimited, read_xlsx
 from calibrant.errors import CalibrantError, first_line
 
-# A parser takes the open file, its name for messages, the headers to look for, and the most rows to read.
-Parser = Callable[[IO[bytes], str, Collection[str], int | None], pl.DataFrame]
+# A parser takes the open file, its name for messages, the headers to look for, the most rows to read, and
+# where to put the rows that it cannot parse.
+Parser = Callable[[IO[bytes], str, Collection[str], int | None, Rejections], pl.DataFrame]
 
 
-def _read_parquet(file: IO[bytes], _name: str, _expected: Collection[str], limit: int | None) -> pl.DataFrame:
+def _read_parquet(
+    file: IO[bytes], _name: str, _expected: Collection[str], limit: int | None, _rejections: Rejections
+) -> pl.DataFrame:
     return pl.read_parquet(file, n_rows=limit)
 
 
@@ -50,7 +54,9 @@ def open_file(path: Path, name: str) -> Iterator[IO[bytes]]:
         raise CalibrantError(f"{name} cannot be read: {first_line(error)}. Save or fetch it again.") from error
 
 
-def read_sheet(path: Path, name: str, expected: Collection[str], limit: int | None = None) -> Sheet:
+def read_sheet(
+    path: Path, name: str, expected: Collection[str], limit: int | None = None, rejections: Rejections = STRICT
+) -> Sheet:
     """Read up to `limit` rows of a file, and drop the empty ones.
 
     `expected` lists the headers that the file may have, which help to find a header row that has a title above it.
@@ -59,32 +65,36 @@ def read_sheet(path: Path, name: str, expected: Collection[str], limit: int | No
     if parser is None:
         raise CalibrantError(f"{name} has an unknown extension. Use one of {', '.join(PARSERS)}, or those with .gz.")
     with open_file(path, name) as file:
-        frame = parser(file, name, expected, limit)
+        frame = parser(file, name, expected, limit, rejections)
     schema = frame.drop(ROW, strict=False).schema
     if not schema:
         raise CalibrantError(f"{name} is empty.")
     rows = Sheet.of(name, frame).rows
     is_filled = []
+    too_long: list[tuple[int, str]] = []
     for header, dtype in schema.items():
         column = rows[header]
         if dtype == pl.String:
             problem = f"{header} is longer than the limit of {MAX_CELL_CHARS:,} characters."
-            refuse_rows(rows, column.str.len_chars() > MAX_CELL_CHARS, problem)
+            too_long += [(row, problem) for row in rows[ROW].filter(column.str.len_chars() > MAX_CELL_CHARS)]
             is_filled.append(column.str.contains(r"\S").fill_null(False))
         else:
             is_filled.append(column.is_not_null())
-    return Sheet(name, rows.filter(pl.any_horizontal(is_filled)))
+    for row, problem in too_long:
+        rejections.reject_row(name, row, problem)
+    rows = rows.filter(pl.any_horizontal(is_filled))
+    return Sheet(name, rejections.drop_from(rows) if too_long else rows)
 
 
-def read_records(path: Path, name: str, expected: Collection[str]) -> Records:
+def read_records(path: Path, name: str, expected: Collection[str], rejections: Rejections = STRICT) -> Records:
     """Yield each row of a file as its number and a dict. Unlike in a sheet, nested JSON stays as dicts and lists."""
     parser = PARSERS.get(file_extension(path))
     if parser is read_json:
         with open_file(path, name) as file:
-            yield from document_records(file, name)
+            yield from document_records(file, name, rejections)
     elif parser is read_json_lines:
         with open_file(path, name) as file:
-            yield from line_records(read_lines(file, name), name)
+            yield from line_records(read_lines(file, name, rejections=rejections), name, rejections)
     else:
         sheet = read_sheet(path, name, expected)
         records = sheet.rows.select(sheet.headers).iter_rows(named=True)

@@ -13,6 +13,7 @@ from calibrant.datasets.benchmarks import choices, open_questions, ratings, trex
 from calibrant.datasets.benchmarks.items import BENCHMARK_FILES, Benchmark, ItemParser, benchmark_layout
 from calibrant.datasets.fields import FileRows
 from calibrant.datasets.layout import Layout
+from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sources import Source
 from calibrant.errors import CalibrantError, suggest
 
@@ -23,8 +24,8 @@ class Reader:
 
     description: str
     """One sentence for the configuration reference."""
-    read: Callable[[Sequence[Source], Dataset], Iterable[FileRows]]
-    """Reads the data files in order. An id may not repeat within one `FileRows`; in a later one it is a correction."""
+    read: Callable[[Sequence[Source], Dataset, Rejections], Iterable[FileRows]]
+    """Reads the data files in order, and puts what it cannot use in the `Rejections`, or else raises."""
     layout: Callable[[Sequence[Source], Dataset], Layout]
     """Says which fields the data files supply. Nearly every command calls it, so it should read little or nothing."""
     folder_patterns: tuple[str, ...] = ()

@@ -3,39 +3,77 @@
 A group is a set of rows that must stay on the same side of every split and fold, such as the repeats of a question.
 """
 
+import re
+
 import polars as pl
+from rapidfuzz.fuzz import ratio
 
 from calibrant._internal.hashing import digest_texts, uniform
-from calibrant.datasets.sheet import ROW, refuse_rows
+from calibrant.datasets.sheet import FILE, ROW, BadRowsError
 
 ID = pl.col("example_id")
 # ASCII's control characters for separating values. Unlike a space or a comma, they do not occur in ordinary text.
 FIELD_SEPARATOR = "\x1f"
 OPTION_SEPARATOR = "\x1e"
+FILE_SEPARATOR = ":"  # with `ids: per_file`, an id is its file's name, this, and the id within the file
+# Two further columns of the rows while they are read: the id as the file has it or else the content's hash, and which.
+LOCAL_ID = "__local_id"
+HAS_OWN_ID = "__has_own_id"
+MIN_EDIT_SIMILARITY = 90  # of 100
+MIN_QUOTED_CHARS = 50
+MAX_COMPARED_CHARS = 200  # from the end, because long questions often start with the same template
 
 
-def assign_ids(rows: pl.DataFrame) -> pl.DataFrame:
-    """Give one file's rows ids that are hashes of their content. If they have their own, check that none repeats."""
+def assign_ids(rows: pl.DataFrame, per_file: bool) -> pl.DataFrame:
+    """Give one file's rows their `example_id`, LOCAL_ID and HAS_OWN_ID. Without ids of their own, they get hashes."""
     if not rows["example_id"].has_nulls():
-        refuse_repeated_ids(rows)
-        return rows
+        _refuse_repeated_ids(rows)
+        example_id = pl.concat_str(FILE, ID, separator=FILE_SEPARATOR) if per_file else ID
+        return rows.with_columns(ID.alias(LOCAL_ID), pl.lit(True).alias(HAS_OWN_ID), example_id=example_id)
     parts = ["task", "question", "context", pl.col("options").list.join(OPTION_SEPARATOR), "recorded_answer"]
     content = pl.concat_str(parts, separator=FIELD_SEPARATOR, ignore_nulls=True)
     rows = rows.with_columns(example_id=digest_texts(rows.select(content).to_series()))
     # A log may hold the same question and answer many times. Each is kept, and the repeats get -2, -3 and so on.
     occurrence = pl.int_range(1, pl.len() + 1).over(ID)
-    return rows.with_columns(example_id=pl.when(occurrence > 1).then(pl.format("{}-{}", ID, occurrence)).otherwise(ID))
+    example_id = pl.when(occurrence > 1).then(pl.format("{}-{}", ID, occurrence)).otherwise(ID)
+    return rows.with_columns(ID.alias(LOCAL_ID), pl.lit(False).alias(HAS_OWN_ID), example_id=example_id)
 
 
-def refuse_repeated_ids(rows: pl.DataFrame) -> None:
-    """Raise if two of one file's rows have the same id, naming both rows."""
-    repeated = rows.filter(ID.is_duplicated())
+def local_id(example_id: pl.Expr, file: pl.Expr) -> pl.Expr:
+    """Recover LOCAL_ID from a stored `example_id`, by removing the file's prefix or a repeat's suffix."""
+    without_file = example_id.str.strip_prefix(file.fill_null("") + FILE_SEPARATOR)
+    return without_file.str.replace(r"^([0-9a-f]{16})(?:-\d+)?(?:@[0-9a-f]+)?$", "$1")
+
+
+def normalised_question(question: pl.Expr) -> pl.Expr:
+    """Ignore case, spacing, a final mark, and the apostrophe that keeps a spreadsheet from reading a formula."""
+    text = question.str.strip_chars_start("'").str.strip_chars_end("?.! ")
+    return text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
+
+
+def question_hashes(questions: pl.Series) -> pl.Series:
+    return digest_texts(questions.to_frame().select(normalised_question(pl.first())).to_series())
+
+
+def is_same_question(first: str, second: str) -> bool:
+    """Whether two texts are one question, allowing for a mended typo, or for one of them being cut short."""
+    shorter, longer = sorted((text.casefold().strip("' .…") for text in (first, second)), key=len)
+    if len(shorter) >= MIN_QUOTED_CHARS and longer.startswith(shorter):
+        return True
+    same_numbers = re.findall(r"\d+", shorter) == re.findall(r"\d+", longer)
+    return same_numbers and ratio(shorter[-MAX_COMPARED_CHARS:], longer[-MAX_COMPARED_CHARS:]) >= MIN_EDIT_SIMILARITY
+
+
+def _refuse_repeated_ids(rows: pl.DataFrame) -> None:
+    """Raise for the repeats of an id within one file. If they ask other questions, the first row is in doubt too."""
+    repeated = rows.filter(ID.is_duplicated()).with_columns(first_row=pl.col(ROW).first().over(ID))
     if repeated.is_empty():
         return
-    with_same_id = repeated.filter(example_id=repeated["example_id"][0])
-    first_row = with_same_id[ROW][0]
-    problem = f"the id {{}} is also on row {first_row}. Give each row its own; a correction goes in a later file."
-    refuse_rows(with_same_id.slice(1, 1), pl.lit(True), problem, ID)
+    is_repeat = pl.col(ROW) != pl.col("first_row")
+    bad_rows = repeated.filter(is_repeat | (pl.col("question").n_unique().over(ID) > 1)).sort(~is_repeat, ROW)
+    other_row = pl.when(is_repeat).then("first_row").otherwise(pl.col(ROW).max().over(ID))
+    reason = pl.format("the id '{}' is also on row {}", ID, other_row)
+    raise BadRowsError(bad_rows, "{!s}. Give each row its own; a correction goes in a later file.", reason)
 
 
 def assign_groups(rows: pl.DataFrame) -> pl.DataFrame:

@@ -21,11 +21,13 @@ QUESTION_FIELDS = (
     "embedding",
     "weight",
     "audited",
+    "reviewer",
 )
 ANSWER_FIELDS = ("answer", "completion", "correct", "grade", "reply", "samples", "probabilities")
 FIELDS = (*QUESTION_FIELDS, *ANSWER_FIELDS)
+NAMED_ONLY_FIELDS = ("system",)  # read only if `columns` names them, since a column `system` is often a system prompt
 CORRECTNESS_FIELDS = ("correct", "gold", "grade")  # any one of these can tell whether an answer is right
-LABEL_FIELDS = (*CORRECTNESS_FIELDS, "weight", "audited")  # these may come in a separate file of labels
+LABEL_FIELDS = (*CORRECTNESS_FIELDS, "weight", "audited", "reviewer")  # these may come in a separate file of labels
 SCORE_PREFIX = "score_"
 FEATURE_PREFIX = "feature_"
 MAX_HEADERS_LISTED = 30  # in an error message
@@ -93,11 +95,10 @@ def find_layout(headers: Sequence[str], dataset: Dataset, file: str) -> Layout:
 
 
 def check_layout(layout: Layout, dataset: Dataset, file: str) -> None:
-    """Raise if a data file lacks a column that a run needs, or one that the dataset's settings name."""
+    """Raise if a data file lacks a column that a run needs."""
     headers = describe_headers(layout)
     for field, header in dataset.columns.items():
-        may_be_in_label_files = bool(dataset.labels) and plain(field) in LABEL_FIELDS
-        if header and plain(field) not in layout.fields and not may_be_in_label_files:
+        if header and plain(field) in ("question", "answer", "completion") and plain(field) not in layout.fields:
             raise CalibrantError(f"{file} has no column {header!r} to read as {field}. {headers}")
     require_question(layout, file)
     answer_fields = [field for field in layout.supplied if field in ANSWER_FIELDS or field.startswith(SCORE_PREFIX)]
@@ -105,15 +106,25 @@ def check_layout(layout: Layout, dataset: Dataset, file: str) -> None:
         raise CalibrantError(
             f"{file} has {answer_fields[0]} but no column with the model's answer. {headers}\n{_how_to_name('answer')}"
         )
-    if answer_fields == ["answer"] and "gold" not in layout.fields and not dataset.labels:
-        raise CalibrantError(
-            f"{file} has answers, but nothing says whether they are right. {headers}\n"
-            f"If they are the right answers, pass --column gold={layout.fields['answer'].strip()}. "
-            "If they are a model's, name their labels with --column correct=HEADER or --labels FILES."
-        )
+
+
+def check_named_columns(layouts: Sequence[Layout], dataset: Dataset) -> None:
+    """Raise if a column that the settings name is in none of the data files. Any one file may lack it."""
+    fields = {field for layout in layouts for field in layout.fields}
+    kept = {name for layout in layouts for name in layout.kept}
+    headers = describe_headers(layouts[-1])
+    for field, header in dataset.columns.items():
+        may_be_in_label_files = bool(dataset.labels) and plain(field) in LABEL_FIELDS
+        if header and plain(field) not in fields and not may_be_in_label_files:
+            raise CalibrantError(f"{dataset.path} has no column {header!r} to read as {field}. {headers}")
     for name in dataset.scores:
-        if name not in layout.scores:
-            raise CalibrantError(f"{file} has no column score_{name}, which is named in the setting scores. {headers}")
+        if SCORE_PREFIX + name not in fields:
+            raise CalibrantError(
+                f"{dataset.path} has no column score_{name}, which is named in the setting scores. {headers}"
+            )
+    for name in dataset.keep:
+        if plain(name) not in kept:
+            raise CalibrantError(f"{dataset.path} has no column {name!r} to keep. {headers}")
 
 
 def require_question(layout: Layout, file: str) -> None:
@@ -148,8 +159,8 @@ def _match_fields(headers: Sequence[str], configured: dict[str, str | None], fil
     """
     fields: dict[str, str] = {}
     for field, configured_header in configured.items():
-        if not _is_field(field):
-            hint = suggest(field, [*FIELDS, "score_<name>", "feature_<name>"])
+        if not _is_field(field) and field not in NAMED_ONLY_FIELDS:
+            hint = suggest(field, [*FIELDS, *NAMED_ONLY_FIELDS, "score_<name>", "feature_<name>"])
             raise CalibrantError(f"{field!r} is not a field. {hint}")
         if configured_header and (header := _find_header(headers, configured_header, file)):
             fields[field] = header

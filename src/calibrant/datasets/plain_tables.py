@@ -1,43 +1,91 @@
 """The default reader: a table with one example in each row, whose headers name the fields."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+
+import polars as pl
 
 from calibrant.config import Dataset
+from calibrant.datasets.cells import Cells
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.files import read_sheet
-from calibrant.datasets.layout import Layout, check_layout, describe_headers, expected_headers, find_layout
-from calibrant.datasets.sheet import Sheet, plain
+from calibrant.datasets.layout import Layout, check_layout, check_named_columns, expected_headers, find_layout
+from calibrant.datasets.rejections import Rejections
+from calibrant.datasets.sheet import Sheet, refuse_rows
 from calibrant.datasets.sources import Source
 from calibrant.errors import CalibrantError
 
 LAYOUT_SAMPLE_ROWS = 1000  # JSON has no header row, so its columns are the keys of this many records
+TOTALS_WORDS = r"(?i)^(?:(?:grand |sub ?)?totals?|sum|average|avg|mean|summe|gesamt|totale|合计|合計)\W*$"
+MIN_ROWS_TO_TELL_SCALE = 10
 
 
-def read_tables(sources: Sequence[Source], dataset: Dataset) -> Iterator[FileRows]:
-    """Yield the rows of each file. Each column that the setting `keep` names must be in at least one of the files."""
-    kept_columns: set[str] = set()
+def read_tables(sources: Sequence[Source], dataset: Dataset, rejections: Rejections) -> Iterator[FileRows]:
+    """Yield the rows of each file. Each column that the settings name must be in at least one of the files."""
+    layouts = []
     row_count = 0
     for source in sources:
-        sheet, layout = _open_table(source, dataset)
-        kept_columns.update(layout.kept)
-        row_count += sheet.rows.height
-        yield FileRows(read_fields(sheet, layout, dataset))
-    missing = [name for name in dataset.keep if plain(name) not in kept_columns]
-    if missing:
-        raise CalibrantError(f"{dataset.path} has no column {missing[0]!r} to keep. {describe_headers(layout)}")
-    if row_count == 0:
-        raise CalibrantError(f"{dataset.path} has a header but no rows.")
+        with rejections.reading(source.name):
+            sheet, layout = _open_table(source, dataset, rejections)
+            rows = rejections.convert(source.name, sheet.rows, partial(_convert, source.name, layout, dataset))
+            layouts.append(layout)
+            row_count += sheet.rows.height
+            yield FileRows(rows)
+    if not rejections.files:  # a file that was set aside may be the one that has the column
+        check_named_columns(layouts, dataset)
+        if row_count == 0:
+            raise CalibrantError(f"{dataset.path} has a header but no rows.")
 
 
 def table_layout(sources: Sequence[Source], dataset: Dataset) -> Layout:
-    """Return the layout of the first file, reading only its first rows."""
-    _, layout = _open_table(sources[0], dataset, max_rows=LAYOUT_SAMPLE_ROWS)
-    return layout
+    """Return the layout of the first file that has a usable one, reading only its first rows."""
+    rejections = Rejections(max_share=1)
+    for source in sources:
+        with rejections.reading(source.name):
+            return _open_table(source, dataset, rejections, max_rows=LAYOUT_SAMPLE_ROWS)[1]
+    raise CalibrantError(rejections.files[sources[0].name])
 
 
-def _open_table(source: Source, dataset: Dataset, max_rows: int | None = None) -> tuple[Sheet, Layout]:
+def _open_table(
+    source: Source, dataset: Dataset, rejections: Rejections, max_rows: int | None = None
+) -> tuple[Sheet, Layout]:
     """Read a file, match its headers to fields, and check that it has the fields that a run needs."""
-    sheet = read_sheet(source.path, source.name, expected_headers(dataset), max_rows)
+    sheet = read_sheet(source.path, source.name, expected_headers(dataset), max_rows, rejections)
     layout = find_layout(sheet.headers, dataset, sheet.name)
     check_layout(layout, dataset, sheet.name)
     return sheet, layout
+
+
+def _convert(name: str, layout: Layout, dataset: Dataset, rows: pl.DataFrame) -> pl.DataFrame:
+    sheet = Sheet(name, rows)
+    _refuse_totals(sheet, layout)
+    _refuse_other_scales(sheet, layout, dataset)
+    return read_fields(sheet, layout, dataset)
+
+
+def _refuse_totals(sheet: Sheet, layout: Layout) -> None:
+    """Raise for a spreadsheet's row of totals: one with a word such as "Total" at its start, and no real answer."""
+    last_rows = sheet.rows.tail(3)
+    headers = dict.fromkeys([sheet.headers[0], layout.fields["question"]])
+    is_totals = pl.any_horizontal(Cells(last_rows, header).text().str.contains(TOTALS_WORDS) for header in headers)
+    for field in ("answer", "gold", "completion"):
+        if field in layout.fields and layout.fields[field] not in headers:
+            is_totals &= ~Cells(last_rows, layout.fields[field]).text().str.contains(r"\p{L}").fill_null(False)
+    refuse_rows(last_rows, is_totals, "it looks like a row of totals. Remove it.")
+
+
+def _refuse_other_scales(sheet: Sheet, layout: Layout, dataset: Dataset) -> None:
+    """Raise if a score's `scale` is 10 or more, but this file's values are all fractions from 0 to 1."""
+    for name, declared in dataset.scores.items():
+        is_large_scale = isinstance(declared.scale, float | int) and declared.scale >= 10
+        if name not in layout.scores or not is_large_scale or declared.scale_for(sheet.name):
+            continue
+        text = Cells(sheet.rows, layout.scores[name]).text()
+        values = text.str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
+        has_fractions = values.is_between(0, 1, closed="none").any()
+        if len(values) >= MIN_ROWS_TO_TELL_SCALE and has_fractions and values.is_between(0, 1).all():
+            raise CalibrantError(
+                f"{sheet.name}: every {layout.scores[name].strip()} is between 0 and 1, but its scale is "
+                f"{declared.scale:g}. Give this file a scale of its own, with the setting "
+                f"scores.{name}.scale_by_file: {{'{sheet.name}': 1}}."
+            )

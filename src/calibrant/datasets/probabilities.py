@@ -16,7 +16,7 @@ REMEDY = 'Write it as {"A": 0.7, "B": 0.3}, or as a list in the order of the lab
 
 def from_columns(sheet: Sheet, headers: dict[str, str]) -> pl.Series:
     """Return each row's map from label to probability, given the header of each label's column."""
-    frame = pl.DataFrame({label: Cells(sheet.rows, header).score(None, Score()) for label, header in headers.items()})
+    frame = pl.DataFrame({label: Cells(sheet.rows, header).score(Score()) for label, header in headers.items()})
     distributions = [
         {label: probability for label, probability in row.items() if probability is not None}
         for row in frame.iter_rows(named=True)

@@ -1,66 +1,128 @@
 """The entry points for reading a dataset: find its files, run its format's reader, and finish the `examples` table."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from calibrant.config import Dataset
 from calibrant.datasets.fields import read_fields
+from calibrant.datasets.forgotten import without_forgotten
 from calibrant.datasets.formats import find_reader
 from calibrant.datasets.identity import assign_groups, assign_ids, assign_splits, limit_rows
-from calibrant.datasets.late_labels import join_labels
+from calibrant.datasets.late_labels import match_labels, read_label_files, to_late_labels
 from calibrant.datasets.layout import LABEL_FIELDS, Layout, find_layout, require_question
+from calibrant.datasets.memory import Memory
+from calibrant.datasets.merging import ReusedIdsError, keep_latest_versions, refuse_reused_ids, separate_repeats
 from calibrant.datasets.probabilities import align_probabilities
-from calibrant.datasets.sheet import FILE, Sheet, refuse_rows
+from calibrant.datasets.rejections import STRICT, Rejections
+from calibrant.datasets.sheet import FILE, ROW, BadRowsError, Sheet, refuse_rows
 from calibrant.datasets.sources import NoFilesError, Source, find_companion, find_files
 from calibrant.datasets.tasks import assign_tasks
+from calibrant.datasets.times import refuse_far_future
+from calibrant.datasets.voting import apply_labels
 from calibrant.errors import CalibrantError
 from calibrant.tables import EXAMPLES
 
+UNKNOWN_SYSTEM = "(not recorded)"
 FIELDS_UNUSED_BY_PREDICTION = ("id", "split", "timestamp", *LABEL_FIELDS)
 ROW_NUMBER_DIGITS = 10  # ids are text, so row numbers are padded with zeros to sort in order
 
 
 @dataclass
 class Reading:
-    """A dataset's `examples` table, with notes for the user on anything that was left out or replaced."""
+    """A dataset's tables `examples` and `late_labels`, with notes for the user on what was left out or replaced."""
 
     examples: pl.DataFrame
-    notes: list[str] = field(default_factory=list)
+    late_labels: pl.DataFrame
+    notes: list[str]
 
 
-def read_dataset(root: Path, dataset: Dataset, test_share: float) -> Reading:
-    """Read all of a dataset's files, in name order. A row whose id comes again in a later file is replaced by it."""
-    notes: list[str] = []
-    frames = []
-    for file_rows in find_reader(dataset.format).read(data_files(root, dataset), dataset):
-        frames.append(assign_ids(file_rows.rows))
-        if file_rows.note:
-            notes.append(file_rows.note)
-    if all(frame.is_empty() for frame in frames):
-        raise CalibrantError(f"{dataset.path} has no records.")
-    rows = pl.concat(frames)
-    frames.clear()  # so that rows which are dropped or rewritten below can be freed
+def read_dataset(
+    root: Path, dataset: Dataset, test_share: float, rejections: Rejections = STRICT, memory: Memory | None = None
+) -> Reading:
+    """Read all of a dataset's files, in natural order. What cannot be used goes to `rejections`."""
+    memory = memory or Memory()
+    sources = data_files(root, dataset)
+    rows, notes = _read_data_files(sources, dataset, rejections)
+    label_sources = label_files(root, dataset)
+    if dataset.labels and not label_sources:
+        notes.append(f"No file of labels matches {', '.join(dataset.label_globs)} yet.")
+    labels = read_label_files(label_sources, dataset, rows["options"].count() > 0, memory.late_labels, rejections)
 
-    replaced_count = rows.height - rows["example_id"].n_unique()
-    if replaced_count:
-        notes.append(f"{replaced_count:,} rows come again in a later file, whose version is used.")
-        rows = rows.unique("example_id", keep="last", maintain_order=True)
+    # Some rows turn out to be bad only beside the others. Each pass sets at least one more aside.
+    contested_ids: set[str] = set()
+    while True:
+        rows = rows.filter(~pl.col(FILE).is_in(list(rejections.files)))
+        if rows.is_empty():
+            raise CalibrantError(rejections.first_problem() or f"{dataset.path} has no records.")
+        kept = memory.rows_to_keep(rows, [source.name for source in sources], rejections.files, dataset.keep_labelled)
+        try:
+            reading = _combine(rows, rejections.drop_from(kept), labels, dataset, test_share, memory, contested_ids)
+            return replace(reading, notes=notes + reading.notes)
+        except BadRowsError as error:
+            set_aside_before = set(rejections.files)
+            rejections.add(error)
+            if isinstance(error, ReusedIdsError):
+                contested_ids.update(error.rows["example_id"])
+            rows = rejections.drop_from(rows)
+            labels = rejections.drop_from(labels).filter(
+                ~pl.col(FILE).is_in(rejections.files.keys() - set_aside_before)
+            )
+
+
+def _read_data_files(
+    sources: Sequence[Source], dataset: Dataset, rejections: Rejections
+) -> tuple[pl.DataFrame, list[str]]:
+    """Return the rows of all the files, each with an id that is unique within its file, and the reader's notes."""
+    with_ids = partial(assign_ids, per_file=dataset.ids == "per_file")
+    frames = [with_ids(EXAMPLES.empty().with_columns(pl.lit("").alias(FILE), pl.lit(0, pl.Int64).alias(ROW)))]
+    notes = []
+    for rows, note in find_reader(dataset.format).read(sources, dataset, rejections):
+        if note:
+            notes.append(note)
+        if rows.height:
+            with rejections.reading(rows[FILE][0]):
+                frames.append(rejections.convert(rows[FILE][0], rows, with_ids))
+    return pl.concat(frames).with_columns(file=FILE, label_file=FILE), notes
+
+
+def _combine(
+    rows: pl.DataFrame,
+    kept: pl.DataFrame,
+    labels: pl.DataFrame,
+    dataset: Dataset,
+    test_share: float,
+    memory: Memory,
+    contested_ids: set[str],
+) -> Reading:
+    """Make one table of examples from the files' rows, the rows `kept` from the last run, and the late labels."""
+    notes = []
+    rows = pl.concat([kept, separate_repeats(rows, memory.examples)])
+    rows = without_forgotten(rows, memory.forgotten)
+    if rows.is_empty():
+        raise CalibrantError(f"Every row of {dataset.path} has been forgotten.")
     _check_rows_agree(rows)
+    refuse_far_future(rows)
+    refuse_reused_ids(rows, memory.examples)
+    if replaced_count := rows.height - rows["example_id"].n_unique():
+        notes.append(f"{replaced_count:,} rows come again in a later file, whose version is used.")
+    rows = keep_latest_versions(rows)
+    if kept_count := rows.filter(pl.col(ROW) < 0).height:
+        notes.append(f"{kept_count:,} rows are kept from files that are gone or set aside.")
+    if rows["system"].count():
+        rows = rows.with_columns(pl.col("system").fill_null(UNKNOWN_SYSTEM))
 
-    rows = rows.with_columns(label_file=FILE)
-    if label_sources := label_files(root, dataset):
-        rows = join_labels(rows, label_sources, dataset)
-    elif dataset.labels:
-        notes.append(f"No file of labels matches {dataset.labels} yet.")
-
-    rows = _assign_tasks_and_groups(rows, dataset)
-    rows = assign_splits(rows, test_share)
+    labels = labels.filter(~pl.col("id").is_in(memory.forgotten["example_id"].implode()))
+    rows, labels = apply_labels(rows, match_labels(labels, rows, dataset, contested_ids), dataset.trust)
+    rows = assign_splits(_assign_tasks_and_groups(rows, dataset), test_share)
     if dataset.limit and dataset.limit < rows.height:
         notes.append(f"limit takes {dataset.limit:,} of the {rows.height:,} rows.")
         rows = limit_rows(rows, dataset.limit)
-    return Reading(EXAMPLES.conform(rows), notes)
+    return Reading(EXAMPLES.conform(rows), to_late_labels(labels), notes)
 
 
 def read_new_rows(sheet: Sheet, dataset: Dataset) -> tuple[pl.DataFrame, list[str]]:
@@ -104,12 +166,11 @@ def data_files(root: Path, dataset: Dataset) -> list[Source]:
 
 def label_files(root: Path, dataset: Dataset) -> list[Source]:
     """Return the files that the setting `labels` names. There may be none yet, since labels arrive later."""
-    if not dataset.labels:
-        return []
-    try:
-        return find_files(root, dataset.labels)
-    except NoFilesError:
-        return []
+    sources = []
+    for pattern in dataset.label_globs:
+        with suppress(NoFilesError):
+            sources += find_files(root, pattern)
+    return list(dict.fromkeys(sources))
 
 
 def all_files(root: Path, dataset: Dataset) -> list[Source]:
@@ -135,11 +196,11 @@ def _check_rows_agree(rows: pl.DataFrame) -> None:
     """Raise unless answers and embeddings are each in all rows or in none, and all embeddings have one length."""
     for name in ("answer", "embedding"):
         values = rows[f"recorded_{name}"]
-        if 0 < values.count() < rows.height:
-            file_with = rows[FILE].filter(values.is_not_null())[0]
-            file_without = rows[FILE].filter(values.is_null())[0]
-            raise CalibrantError(
-                f"{file_with} has an {name} column and {file_without} has none. Make them two datasets."
-            )
+        is_unlike_first = values.is_null() != (values[0] is None)
+        if is_unlike_first.any():
+            first_file, other_file = rows[FILE][0], rows[FILE].filter(is_unlike_first)[0]
+            file_with, file_without = (other_file, first_file) if values[0] is None else (first_file, other_file)
+            problem = f"{file_with} has an {name} column and {file_without} has none. Make them two datasets."
+            raise BadRowsError(rows.filter(is_unlike_first), problem, whole_files=True)
     length = pl.col("recorded_embedding").list.len()
     refuse_rows(rows, length != length.first(), "the embedding's length is {}, unlike the first row's.", length)

@@ -1,6 +1,7 @@
 """Parsers for JSON and JSON Lines files. A record is one JSON object, and becomes one row."""
 
 import json
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from types import NoneType
@@ -9,13 +10,16 @@ from typing import IO, Any
 import polars as pl
 
 from calibrant.datasets.lines import read_lines
-from calibrant.datasets.sheet import MAX_CELL_CHARS, MAX_NESTING, ROW, row_error
+from calibrant.datasets.rejections import Rejections
+from calibrant.datasets.sheet import MAX_CELL_CHARS, MAX_NESTING, ROW, BadRowsError, row_error
 from calibrant.errors import CalibrantError
 
 MAX_DOCUMENT_CHARS = 2**29  # 512 MiB of ASCII. A JSON document is parsed whole, in memory.
 ROWS_PER_CHUNK = 20_000  # records converted at a time, which bounds memory for JSON Lines
 MAX_EXACT_INTEGER = 2**53  # above this a float would round an id, and above 2**63 an integer column would overflow
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels."
+LONE_SURROGATE = "a text holds half of a \\u surrogate pair. Mend or remove it."
+SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 # The Polars type of a column, by the set of Python types of its values other than None.
 SCALAR_DTYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset(): pl.Null,
@@ -29,24 +33,36 @@ SCALAR_DTYPES: dict[frozenset[type], type[pl.DataType]] = {
 Records = Iterator[tuple[int, dict[str, Any]]]  # each with its row number
 
 
-def read_json_lines(file: IO[bytes], name: str, _expected: Collection[str], limit: int | None) -> pl.DataFrame:
-    records = line_records(read_lines(file, name), name)
+def read_json_lines(
+    file: IO[bytes], name: str, _expected: Collection[str], limit: int | None, rejections: Rejections
+) -> pl.DataFrame:
+    records = line_records(read_lines(file, name, rejections=rejections), name, rejections)
     return records_to_frame(islice(records, limit), name)
 
 
-def read_json(file: IO[bytes], name: str, _expected: Collection[str], limit: int | None) -> pl.DataFrame:
-    records = document_records(file, name)
+def read_json(
+    file: IO[bytes], name: str, _expected: Collection[str], limit: int | None, rejections: Rejections
+) -> pl.DataFrame:
+    records = document_records(file, name, rejections)
     return records_to_frame(islice(records, limit), name)
 
 
-def line_records(lines: Iterable[str], name: str) -> Records:
+def line_records(lines: Iterable[str], name: str, rejections: Rejections) -> Records:
     """Yield the record on each line that is not blank, with its line number."""
     for row, line in enumerate(lines, 1):
-        if line.strip():
-            yield row, _checked_record(_parse_json(line, name, row), name, row)
+        if not line.strip():
+            continue
+        try:
+            record = _checked_record(_parse_json(line, name, row), name, row)
+            if SURROGATE_ESCAPE.search(line) and _has_lone_surrogate(record):
+                raise row_error(name, row, LONE_SURROGATE)
+        except BadRowsError as error:
+            rejections.add(error)
+        else:
+            yield row, record
 
 
-def document_records(file: IO[bytes], name: str) -> Records:
+def document_records(file: IO[bytes], name: str, rejections: Rejections) -> Records:
     """Yield the records of a `.json` file, with their positions from 1.
 
     The file may hold an array of records, an object that wraps one such array, a single record, or JSON Lines.
@@ -61,7 +77,7 @@ def document_records(file: IO[bytes], name: str) -> Records:
     filled_lines = [line for line in lines if line.strip()]
     is_json_lines = len(filled_lines) > 1 and all(line.startswith("{") for line in filled_lines[:2])
     if is_json_lines or not filled_lines:
-        yield from line_records(lines, name)
+        yield from line_records(lines, name, rejections)
         return
     document = _parse_json("".join(lines), name, first_row=1)
     for row, record in enumerate(_unwrap_records(document), 1):
@@ -140,7 +156,7 @@ def _chunk_frame(chunk: list[tuple[int, dict[str, Any]]], name: str) -> pl.DataF
         columns = {key: _to_series([record.get(key) for record in records]) for key in keys}
     except UnicodeEncodeError as error:
         bad_row = next(row for row, record in chunk if _has_lone_surrogate(record))
-        raise row_error(name, bad_row, "a text holds half of a \\u surrogate pair. Mend or remove it.") from error
+        raise row_error(name, bad_row, LONE_SURROGATE) from error
     return pl.DataFrame(columns | {ROW: pl.Series(row_numbers)})
 
 
@@ -183,4 +199,6 @@ def _to_json(value: Any) -> str:
 
 
 def _has_lone_surrogate(record: dict[str, Any]) -> bool:
-    return any("\ud800" <= character <= "\udfff" for character in json.dumps(record, ensure_ascii=False))
+    """Whether a text, or a list of texts, has half of a surrogate pair. In nested values, `_to_json` replaces it."""
+    texts = [item for value in record.values() for item in (value if isinstance(value, list) else [value])]
+    return any(isinstance(text, str) and re.search("[\ud800-\udfff]", text) for text in (*record, *texts))

@@ -1,6 +1,7 @@
 """A sheet, which is a file's rows before any conversion, and the errors that point to one of its rows."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import polars as pl
@@ -20,27 +21,51 @@ def plain(header: str) -> str:
     return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
 
 
-def row_error(file: str, row: int, problem: str) -> CalibrantError:
+class BadRowsError(CalibrantError):
+    """Some rows cannot be used. The message names the first, and `reasons` has them all.
+
+    `rows` must have the columns FILE and ROW. In `problem`, `{}` stands for each row's `value` in quotes, and `{!s}`
+    for it as it is. With `whole_files`, the other rows of their files cannot be trusted either.
+    """
+
+    def __init__(
+        self, rows: pl.DataFrame, problem: str, value: pl.Expr | None = None, whole_files: bool = False
+    ) -> None:
+        self.rows = rows
+        self.whole_files = whole_files
+        self._problem = problem
+        self._value = value
+        file, row, reason = next(self.reasons())
+        others = f" ({rows.height:,} rows are like this.)" if rows.height > 1 else ""
+        super().__init__(f"{file}, row {row}: {reason}{others}")
+
+    def reasons(self) -> Iterator[tuple[str, int, str]]:
+        """Yield the file, the row number and the reason of each row."""
+        if self._value is None:
+            yield from self.rows.select(FILE, ROW, pl.lit(self._problem)).iter_rows()
+            return
+        for file, row, value in self.rows.select(FILE, ROW, self._value.alias("value")).iter_rows():
+            if "{!s}" in self._problem:
+                yield file, row, self._problem.replace("{!s}", value, 1)
+            else:
+                yield file, row, self._problem.replace("{}", _quoted(value), 1)
+
+
+def _quoted(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= MAX_QUOTED_CHARS else text[:MAX_QUOTED_CHARS] + "…")
+
+
+def row_error(file: str, row: int, problem: str) -> BadRowsError:
     """Return an error that names a file and a row, for the caller to raise."""
-    return CalibrantError(f"{file}, row {row}: {problem}")
+    return BadRowsError(pl.DataFrame({FILE: [file], ROW: [row]}), problem)
 
 
 def refuse_rows(rows: pl.DataFrame, bad: pl.Expr | pl.Series, problem: str, value: pl.Expr | None = None) -> None:
-    """Raise an error that names the first row for which `bad` is true, if there is one. Null counts as false.
-
-    `rows` must have the columns FILE and ROW. A `{}` in `problem` is replaced by that row's `value`.
-    """
+    """Raise a `BadRowsError` for the rows for which `bad` is true, if there are any. Null counts as false."""
     bad_rows = rows.filter(bad)
-    if bad_rows.is_empty():
-        return
-    if value is not None:
-        quoted = str(bad_rows.head(1).select(value).item())
-        if len(quoted) > MAX_QUOTED_CHARS:
-            quoted = quoted[:MAX_QUOTED_CHARS] + "…"
-        problem = problem.replace("{}", repr(quoted), 1)
-    if bad_rows.height > 1:
-        problem += f" ({bad_rows.height:,} rows are like this.)"
-    raise row_error(bad_rows[FILE][0], bad_rows[ROW][0], problem)
+    if bad_rows.height:
+        raise BadRowsError(bad_rows, problem, value)
 
 
 @dataclass(frozen=True)

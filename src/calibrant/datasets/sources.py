@@ -1,10 +1,11 @@
 """Finding the files that a path or glob names, on this machine or on the Hugging Face hub."""
 
 import glob
+import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from calibrant.errors import CalibrantError, first_line
 
@@ -24,7 +25,7 @@ class Source(NamedTuple):
 
 
 def find_files(root: Path, pattern: str, in_folder: Sequence[str] = ()) -> list[Source]:
-    """Return the files that a path or glob names, in name order. Raise `NoFilesError` if there are none.
+    """Return the files that a path or glob names, in natural order. Raise `NoFilesError` if there are none.
 
     If the path is a folder, the globs of `in_folder` are tried in turn, and the first that matches anything is used.
     """
@@ -73,7 +74,14 @@ def _first_glob_that_matches(folder: Path, patterns: Sequence[str]) -> list[Path
 def _glob_files(folder: Path, pattern: str) -> list[Path]:
     # The pattern may be absolute, which Path.glob refuses.
     paths = (folder / name for name in glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
-    return sorted(path for path in paths if path.is_file() and not path.name.startswith(EXCEL_LOCK_PREFIX))
+    files = [path for path in paths if path.is_file() and not path.name.startswith(EXCEL_LOCK_PREFIX)]
+    return sorted(files, key=lambda path: natural_order(str(path)))
+
+
+def natural_order(name: str) -> list[Any]:
+    """Return a sort key that reads digits as numbers, so that `review-10.csv` follows `review-9.csv`."""
+    parts = re.split(r"(\d+)", name)
+    return [[int(part) if position % 2 else part for position, part in enumerate(parts)], name]
 
 
 def _relative_if_within(file: Path, root: Path) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import zipfile
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
@@ -11,7 +12,8 @@ import fastexcel
 import polars as pl
 
 from calibrant.datasets.lines import read_lines
-from calibrant.datasets.sheet import MAX_CELL_CHARS, ROW, plain, row_error
+from calibrant.datasets.rejections import STRICT, Rejections
+from calibrant.datasets.sheet import MAX_CELL_CHARS, ROW, plain
 from calibrant.errors import CalibrantError, first_line
 
 SEPARATORS = ",;\t|"
@@ -37,21 +39,25 @@ class _Header(NamedTuple):
     rows_above: int
 
 
-def read_delimited(file: IO[bytes], name: str, expected: Collection[str], limit: int | None) -> pl.DataFrame:
+def read_delimited(
+    file: IO[bytes], name: str, expected: Collection[str], limit: int | None, rejections: Rejections
+) -> pl.DataFrame:
     """Read a CSV or TSV file, with whichever separator gives the best header.
 
     The csv module does the parsing because it can say which row is broken, whereas Polars silently pads short rows.
     """
-    lines = read_lines(file, name)
+    lines = read_lines(file, name, rejections=rejections)
     first_lines = list(islice(lines, HEADER_SEARCH_ROWS))
     headers = {separator: _find_header(_lenient_rows(first_lines, separator), expected) for separator in SEPARATORS}
     separator = max(headers, key=lambda separator: headers[separator].score)
-    rows = delimited_rows(chain(first_lines, lines), name, separator)
+    rows = delimited_rows(chain(first_lines, lines), name, separator, rejections)
     rows_from_header = islice(rows, headers[separator].rows_above, None)
-    return _to_frame(rows_from_header, name, limit)
+    return _to_frame(rows_from_header, name, limit, rejections)
 
 
-def read_xlsx(file: IO[bytes], name: str, expected: Collection[str], limit: int | None) -> pl.DataFrame:
+def read_xlsx(
+    file: IO[bytes], name: str, expected: Collection[str], limit: int | None, rejections: Rejections
+) -> pl.DataFrame:
     """Read the worksheet that has the best header. Raise if another looks nearly as much like data."""
     worksheets = _load_worksheets(file, name)
     headers = {tab: _find_header(cells.head(HEADER_SEARCH_ROWS).rows(), expected) for tab, cells in worksheets.items()}
@@ -62,22 +68,41 @@ def read_xlsx(file: IO[bytes], name: str, expected: Collection[str], limit: int 
             raise CalibrantError(f"{name} has data on the sheets {best!r} and {tab!r}. Save each as a file of its own.")
     rows = enumerate(worksheets[best].iter_rows(), 1)
     rows_from_header = islice(rows, headers[best].rows_above, None)
-    return _to_frame(rows_from_header, name, limit)
+    return _to_frame(rows_from_header, name, limit, rejections)
 
 
-def delimited_rows(lines: Iterable[str], name: str, separator: str) -> NumberedRows:
-    """Yield each row with its number. As in a spreadsheet, a row with a cell of several lines counts once."""
+def delimited_rows(lines: Iterable[str], name: str, separator: str, rejections: Rejections = STRICT) -> NumberedRows:
+    """Yield each row with its number. As in a spreadsheet, a row with a cell of several lines counts once.
+
+    A quote that is never closed swallows the lines after it. Only its own line is rejected, and those are read again.
+    """
     csv.field_size_limit(MAX_CELL_CHARS)
+    unread = iter(lines)
+    to_read_again: deque[str] = deque()
+    lines_of_row: list[str] = []
+
+    def feed() -> Iterator[str]:
+        while line := (to_read_again.popleft() if to_read_again else next(unread, "")):
+            lines_of_row.append(line)
+            yield line
+
     number = 0
-    try:
-        for number, cells in enumerate(_csv_reader(lines, separator, strict=True), 1):
-            yield number, cells
-    except csv.Error as error:
-        if "field limit" in str(error):
-            problem = f"a cell is longer than the limit of {MAX_CELL_CHARS:,} characters, or a quote is not closed."
-        else:
-            problem = 'a quote is not closed where its cell ends. Write a quote within a cell as "".'
-        raise row_error(name, number + 1, problem) from error
+    while True:
+        try:
+            for cells in _csv_reader(feed(), separator, strict=True):
+                number += 1
+                lines_of_row.clear()
+                yield number, cells
+            return
+        except csv.Error as error:
+            if "field limit" in str(error):
+                problem = f"a cell is longer than the limit of {MAX_CELL_CHARS:,} characters, or a quote is not closed."
+            else:
+                problem = 'a quote is not closed where its cell ends. Write a quote within a cell as "".'
+            number += 1
+            rejections.reject_row(name, number, problem)
+            to_read_again.extendleft(reversed(lines_of_row[1:]))
+            lines_of_row.clear()
 
 
 def _load_worksheets(file: IO[bytes], name: str) -> dict[str, pl.DataFrame]:
@@ -124,7 +149,7 @@ def _header_score(row: Row, expected: Collection[str]) -> _HeaderScore:
     return _HeaderScore(expected_names, other_names=0 if expected_names else len(names))
 
 
-def _to_frame(rows: NumberedRows, name: str, limit: int | None) -> pl.DataFrame:
+def _to_frame(rows: NumberedRows, name: str, limit: int | None, rejections: Rejections) -> pl.DataFrame:
     """Return a frame whose column names come from the first row, with up to `limit` of the other rows."""
     _, header = next(rows, (0, []))
     column_names = _column_names(header)
@@ -132,7 +157,7 @@ def _to_frame(rows: NumberedRows, name: str, limit: int | None) -> pl.DataFrame:
         return pl.DataFrame()
     width = len(column_names)
     schema = pl.Schema({**dict.fromkeys(column_names, pl.String), ROW: pl.Int64})
-    data_rows = islice(_data_rows(rows, header, width, name), limit)
+    data_rows = islice(_data_rows(rows, header, width, name, rejections), limit)
     frames = [pl.DataFrame(schema=schema)]
     while chunk := list(islice(data_rows, ROWS_PER_CHUNK)):
         row_numbers, cells_by_row = zip(*chunk, strict=True)
@@ -157,8 +182,8 @@ def _column_names(header: Row) -> list[str]:
     return names
 
 
-def _data_rows(rows: NumberedRows, header: Row, width: int, name: str) -> NumberedRows:
-    """Yield the rows that have `width` cells, not counting blank ones after them. Raise for any other with text."""
+def _data_rows(rows: NumberedRows, header: Row, width: int, name: str, rejections: Rejections) -> NumberedRows:
+    """Yield the rows that have `width` cells, not counting blank ones after them. Reject any other with text."""
     for number, cells in rows:
         if len(cells) == width or (len(cells) > width and _is_blank(cells[width:])):
             if cells != header:  # files that were joined end to end repeat their header
@@ -166,7 +191,7 @@ def _data_rows(rows: NumberedRows, header: Row, width: int, name: str) -> Number
         elif not _is_blank(cells):
             problem = f"it has {len(cells)} cells under {width} headers."
             remedy = "Complete or remove it, and quote a cell that holds the separator."
-            raise row_error(name, number, f"{problem} {remedy}")
+            rejections.reject_row(name, number, f"{problem} {remedy}")
 
 
 def _is_blank(cells: Row) -> bool:

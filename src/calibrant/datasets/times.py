@@ -1,6 +1,6 @@
 """Reading timestamps in the forms that people and programs write. One without a time zone is taken as UTC."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from warnings import catch_warnings
 
 import polars as pl
@@ -15,6 +15,7 @@ YEAR_LAST_DATE = r"^(\d{1,2})[/.-] ?(\d{1,2})[/.-] ?(\d{4}|\d{2})\b,?"
 TWO_DIGIT_YEAR_DATE = r"^(\d{2}-\d{1,2}-\d)"  # the start of 26-4-3, once the year has been moved to the front
 ISO_FORMATS = ["%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d"]
 UNIX_TIME = r"^(\d{10}(?:\.\d+)?|\d{13})$"  # 10 digits of seconds, perhaps with decimals, or 13 of milliseconds
+MAX_FUTURE_JUMP = timedelta(days=31)
 MAX_UNIX_SECONDS = 1e11  # a larger Unix time is in milliseconds
 
 
@@ -39,6 +40,15 @@ def read_times(cells: Cells, order: str | None) -> pl.Series:
     problem = f"{cells.header} is {{}}, which is not a date. Write it as 2026-04-03 or 2026-04-03 14:05."
     refuse_rows(rows, CELL.is_not_null() & pl.col("time").is_null(), problem, CELL)
     return rows["time"]
+
+
+def refuse_far_future(rows: pl.DataFrame) -> None:
+    """Raise for rows that are dated in the future, long after all the others. They would make those seem old."""
+    times = rows["timestamp"].drop_nulls().unique().sort()
+    jumps = times.filter((times.diff() > MAX_FUTURE_JUMP) & (times > datetime.now(UTC) + timedelta(days=1)))
+    if len(jumps):
+        problem = "its timestamp, {}, is in the future and long after those of the other rows. Mend or empty it."
+        refuse_rows(rows, pl.col("timestamp") >= jumps[0], problem, pl.col("timestamp").dt.date())
 
 
 def _from_unix_time(text: pl.Expr) -> pl.Expr:

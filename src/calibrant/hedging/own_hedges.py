@@ -64,7 +64,7 @@ def _read_ratings(cells: Cells) -> pl.Series:
     bare_numbers = cells.text().str.replace(",", ".").cast(NUMBER, strict=False)
     are_percentages = (bare_numbers.is_finite() & (bare_numbers > 10)).any()
     if not are_percentages:
-        return cells.score(None, Score())
+        return cells.score(Score())
     problem = "the rating is below 1 and others are percentages. Write all of them from 0 to 1, or add a % sign."
     refuse_rows(cells.rows, bare_numbers.is_between(0, 1, closed="none"), problem)
-    return cells.score(None, Score(scale=100))
+    return cells.score(Score(scale=100))

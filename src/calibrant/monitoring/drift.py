@@ -3,8 +3,9 @@
 It only reports. No fit or choice reads it, so it may use test rows too.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,21 +38,25 @@ class Monitor(NamedTuple):
     test: ShiftTest
 
 
-def measure_drift(rows: Rows, arrivals: pl.DataFrame, earlier: pl.DataFrame, false_alarm_rate: float) -> pl.DataFrame:
+def measure_drift(
+    rows: Rows, arrivals: pl.DataFrame, earlier: pl.DataFrame, false_alarm_rate: float, watched: Sequence[str] = ()
+) -> pl.DataFrame:
     """Return the table `drift`, which is `earlier` with the last night's results appended.
 
-    A night is measured only once, and its results never change.
+    A night is measured only once, and its results never change. `watched` names the scores and features
+    that the champion reads, which must keep arriving.
     """
     night = last_night(arrivals)
     if night < 2 or night in earlier["night"]:
         return earlier
-    frame = rows.frame.select(*ANSWER_KEY, "group_id", pl.col(f"^{SCORE_PREFIX}.*$"))
+    frame = rows.frame.select(*ANSWER_KEY, "group_id", "system", pl.col(f"^{SCORE_PREFIX}.*$"))
     frame = frame.join(arrivals, on=ANSWER_KEY, how="left", maintain_order="left").with_row_index("index")
-    monitors = list(_monitors(rows, frame))
+    monitors = [*_monitors(rows, frame), *_missing_input_monitors(rows, watched)]
     shuffled = frame.sort(uniform(frame["group_id"], "drift"), "index")  # so that its first rows are a random sample
     significance_level = false_alarm_rate / len(monitors)  # Bonferroni's correction
     results = [_run_monitor(monitor, shuffled, earlier, significance_level) for monitor in monitors]
     results.append(_report_held_labels(arrivals, night))
+    results += _report_new_systems(frame, night)
     new_rows = [{"night": night, "checked_at": datetime.now(UTC), **result} for result in results]
     return earlier.vstack(pl.DataFrame(new_rows, DRIFT.schema))
 
@@ -79,6 +84,18 @@ def _monitors(rows: Rows, frame: pl.DataFrame) -> Iterator[Monitor]:
     yield Monitor(CALIBRATION, predicted_label_night, calibration_test)
 
 
+def _missing_input_monitors(rows: Rows, watched: Sequence[str]) -> Iterator[Monitor]:
+    """Yield a monitor for each of the watched inputs that any row lacks."""
+    for name in watched:
+        lacks = np.isnan(rows.number(name)) if name.startswith(SCORE_PREFIX) else rows.text(name).is_null().to_numpy()
+        if lacks.any():
+            yield Monitor(f"missing_{name}", pl.col("night"), partial(_test_missing, lacks))
+
+
+def _test_missing(lacks: Mask, new: Indices, baseline: Indices) -> Shift:
+    return shifts.missing_shift(lacks[new], lacks[baseline])
+
+
 def _run_monitor(
     monitor: Monitor, frame: pl.DataFrame, earlier: pl.DataFrame, significance_level: float
 ) -> dict[str, Any]:
@@ -87,6 +104,10 @@ def _run_monitor(
     New rows accumulate over nights until there are enough to test.
     """
     tested_nights = earlier.drop_nulls("statistic").filter(signal=monitor.name)["night"]
+    if monitor.name.startswith("missing_"):  # until its first test, no row lacked the input
+        tested_nights = earlier.drop_nulls("statistic").filter(pl.col("signal").is_in([monitor.name, "questions"]))[
+            "night"
+        ]
     last_tested = max(tested_nights, default=1)
     new = _arrived_between(monitor, frame, last_tested + 1, np.inf)
     result = {"signal": monitor.name, "n": len(new), "alarm": False}
@@ -117,6 +138,18 @@ def _arrived_between(monitor: Monitor, frame: pl.DataFrame, first_night: int, fi
     """Return the rows whose value arrived on these nights, with one from each group so that they are independent."""
     arrived = frame.filter(monitor.night.is_between(first_night, final_night))
     return arrived.filter(pl.col("group_id").is_first_distinct()).head(MAX_ROWS)["index"].to_numpy()
+
+
+def _report_new_systems(frame: pl.DataFrame, night: int) -> list[dict[str, Any]]:
+    """Return a line of `drift` if some of tonight's rows are from a system that no earlier row is from."""
+    earlier_systems = frame.filter(pl.col("night") < night)["system"]
+    new = frame.filter(pl.col("night") == night, ~pl.col("system").is_in(earlier_systems.drop_nulls().implode()))
+    if new.is_empty() or not earlier_systems.count():
+        return []
+    names = ", ".join(new["system"].unique().sort().head(3))
+    detail = f"{new.height:,} answers are from the new system {names}. Label some of them"
+    share = new.height / frame.filter(night=night).height
+    return [{"signal": "system", "statistic": share, "alarm": True, "n": new.height, "detail": detail}]
 
 
 def _report_held_labels(arrivals: pl.DataFrame, night: int) -> dict[str, Any]:

@@ -15,6 +15,7 @@ MIN_AUROC = 0.6
 MIN_KS_DISTANCE = 0.1
 MIN_ACCURACY_CHANGE = 0.05
 MIN_ECE = 0.05
+MIN_MISSING_CHANGE = 0.2
 
 MIN_ROWS_PER_BIN = 30
 
@@ -57,6 +58,17 @@ def accuracy_shift(new: Mask, baseline: Mask) -> Shift:
     test = stats.fisher_exact([[correct.sum(), (~correct).sum()] for correct in (new, baseline)])
     detail = f"it went from {baseline.mean():.1%} to {new.mean():.1%}"
     return Shift(change, test.pvalue, abs(change) >= MIN_ACCURACY_CHANGE, detail)
+
+
+def missing_shift(new: Mask, baseline: Mask) -> Shift:
+    """Test whether more rows lack an input than before, by Fisher's exact test."""
+    change = float(new.mean() - baseline.mean())
+    test = stats.fisher_exact([[lacks.sum(), (~lacks).sum()] for lacks in (new, baseline)], alternative="greater")
+    detail = (
+        f"{new.mean():.0%} of the new rows lack it, against {baseline.mean():.0%} before. "
+        "decisions.escalate_if_missing escalates rows without a score"
+    )
+    return Shift(max(change, 0), test.pvalue, change >= MIN_MISSING_CHANGE, detail)
 
 
 def calibration_shift(probabilities: Floats, correct: Mask) -> Shift:

@@ -3,22 +3,34 @@
 import html
 import json
 import os
+import re
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPException
+from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import polars as pl
 
 from calibrant._internal.files import atomic_write
-from calibrant.config.project import Project
+from calibrant.config.project import CONFIG, Project
 from calibrant.errors import CalibrantError
-from calibrant.steps.checks.calibration import describe_alarms
+from calibrant.operations.update import record_failure
+from calibrant.steps.checks.calibration import describe_alarms, describe_input_holds
+from calibrant.steps.checks.examples import describe_rejections
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import DRIFT
+from calibrant.tables import CALIBRATORS, DRIFT, REJECTED_ROWS
 
 REPORTED = "alarms_told.json"  # for each experiment, when the last alarm that has been reported was found
 TIMEOUT = 30
+WEBHOOK_SETTING = re.compile(r"""^[^#\n]*\bwebhook_env["']?\s*:\s*["']?(\w+)""", re.MULTILINE)
+# The tables that raise alarms, each with the column that says when, and the function that puts its rows into words.
+ALARM_SOURCES = (
+    (REJECTED_ROWS, "found_at", describe_rejections),
+    (DRIFT, "checked_at", describe_alarms),
+    (CALIBRATORS, "fitted_at", describe_input_holds),
+)
 
 
 @dataclass
@@ -34,18 +46,21 @@ class Alerts:
 
 def announce(project: Project, experiments: list[str], failures: dict[str, str]) -> Alerts:
     """Post and return the failures and the alarms not yet reported. If the post fails, the next night tries again."""
-    warehouse, alerts = Warehouse(project.warehouse_path), Alerts(dict(failures))
-    with warehouse.lock("_alerts"):
-        record = warehouse.root / REPORTED
-        reported: dict[str, str] = json.loads(record.read_text()) if record.exists() else {}
-        for name in experiments:
-            # By time and not by night, which starts again when an experiment is removed and added back.
-            drift = warehouse.read(DRIFT, name).with_columns(pl.col("checked_at").dt.to_string("iso"))
-            if alarms := describe_alarms(drift.filter(pl.col("checked_at") > reported.get(name, ""))):
-                alerts.alarms[name] = alarms
-                reported[name] = max(drift["checked_at"])
+    alerts = Alerts(dict(failures))
+    record = project.warehouse_path / REPORTED
+    with ExitStack() as stack:
+        reported: dict[str, str] = {}
+        # Whatever is wrong with the warehouse, the failures must still be posted.
+        with record_failure(alerts.failures, project.root.name):
+            warehouse = Warehouse(project.warehouse_path)
+            stack.enter_context(warehouse.lock("_alerts"))
+            reported = _read_reported(record)
+            for name in experiments:
+                with record_failure(alerts.failures, name):
+                    _add_new_alarms(alerts, reported, warehouse, name)
+        alerts.failures |= failures  # the run's own message says more than a second one about the same cause
         try:
-            _post(project, alerts)
+            post(project.root.name, project.settings.nightly.webhook_env, alerts)
         except CalibrantError as error:
             alerts.failures["webhook"] = str(error)
             return alerts
@@ -55,9 +70,45 @@ def announce(project: Project, experiments: list[str], failures: dict[str, str])
     return alerts
 
 
-def _post(project: Project, alerts: Alerts) -> None:
+def announce_broken_config(root: Path, error: CalibrantError) -> None:
+    """Post a mistake in calibrant.yaml to the webhook, if the file's text still shows which variable holds it."""
+    text = (root / CONFIG).read_text(errors="replace") if (root / CONFIG).is_file() else ""
+    if variable := WEBHOOK_SETTING.search(text):
+        with suppress(CalibrantError):
+            post(root.name, variable[1], Alerts({root.name: str(error)}))
+
+
+def copy_reported_alarms(warehouse: Warehouse, source: str, target: str) -> None:
+    """Count an experiment's alarms as reported under its new name too."""
+    with warehouse.lock("_alerts"):
+        reported = _read_reported(warehouse.root / REPORTED)
+        if source in reported:
+            with atomic_write(warehouse.root / REPORTED) as draft:
+                draft.write_text(json.dumps({**reported, target: reported[source]}))
+
+
+def _read_reported(record: Path) -> dict[str, str]:
+    """If the record is lost or damaged, the worst that follows is that old alarms are reported once more."""
+    try:
+        return dict(json.loads(record.read_bytes()))
+    except (FileNotFoundError, TypeError, ValueError):
+        return {}
+
+
+def _add_new_alarms(alerts: Alerts, reported: dict[str, str], warehouse: Warehouse, name: str) -> None:
+    # By time and not by night, which starts again when an experiment is removed and added back.
+    since = reported.get(name, "")
+    for table, time_column, describe in ALARM_SOURCES:
+        rows = warehouse.read(table, name).with_columns(time=pl.col(time_column).dt.to_string("iso"))
+        rows = rows.filter(pl.col("time") > since)
+        if alarms := describe(rows):
+            alerts.alarms.setdefault(name, []).extend(alarms)
+            reported[name] = max(reported.get(name, ""), *rows["time"])
+
+
+def post(project_name: str, variable: str | None, alerts: Alerts) -> None:
     """Post the alerts to the webhook, if there is one. Its address is a secret, so no message includes it."""
-    if not (variable := project.settings.nightly.webhook_env):
+    if not variable:
         return
     # Checked on quiet nights too, so that it is not found missing only when it is needed.
     if not (address := os.environ.get(variable, "").strip()).startswith(("http://", "https://")):
@@ -65,8 +116,8 @@ def _post(project: Project, alerts: Alerts) -> None:
     if not alerts.lines:
         return
     # Chat services show `text`, and would take <...> in it for a mention or a link.
-    text = html.escape("\n".join([f"Calibrant, {project.root.name}:", *alerts.lines]), quote=False)
-    body = json.dumps({"text": text, "project": project.root.name, **vars(alerts)}).encode()
+    text = html.escape("\n".join([f"Calibrant, {project_name}:", *alerts.lines]), quote=False)
+    body = json.dumps({"text": text, "project": project_name, **vars(alerts)}).encode()
     try:
         urlopen(Request(address, body, {"Content-Type": "application/json"}), timeout=TIMEOUT).close()
     except HTTPError as error:

@@ -2,6 +2,8 @@
 
 from contextlib import closing
 
+import polars as pl
+
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError
 from calibrant.steps.experiments import Experiment, ExperimentList
@@ -28,22 +30,30 @@ def unused_entries(project: Project, configured: ExperimentList) -> list[tuple[s
 
     with closing(RehearsalPool(project)) as model_pool:
         for experiment in configured.experiments.values():
-            _rehearse(experiment, warehouse, model_pool)
+            rehearse_stored(experiment, warehouse, model_pool)
         return [entry for entry in model_pool.cache.entries() if entry not in model_pool.cache.looked_up]
 
 
-def _rehearse(experiment: Experiment, warehouse: Warehouse, model_pool: RehearsalPool) -> None:
-    """Rehearse each paid step whose inputs are stored, built or not: a budget may have cut it short."""
+def rehearse_stored(
+    experiment: Experiment, warehouse: Warehouse, model_pool: RehearsalPool, only: pl.Expr | None = None
+) -> None:
+    """Rehearse each paid step whose inputs are stored, built or not: a budget may have cut it short.
+
+    `only` selects the examples to rehearse, by a condition on `example_id`.
+    """
     writes = warehouse.current(experiment.name)
     context = StepContext(experiment, warehouse, model_pool)
     for step in all_steps():
         has_inputs = all(table.name in writes for table in required_inputs(step))
         if not (has_inputs and step.called_models(experiment)):
             continue
+        inputs = [context.stored(table) for table in step.inputs]
+        if only is not None:
+            inputs = [frame.filter(only) if "example_id" in frame else frame for frame in inputs]
         try:
-            step.build(context, *map(context.stored, step.inputs))
+            step.build(context, *inputs)
         except CalibrantError as error:
             # A step that runs on request may not suit this experiment, and then it has never been built.
-            if step.name in writes:
+            if step.name in writes and only is None:
                 table = f"{step.name} of {experiment.name}"
                 raise CalibrantError(f"The cache is left alone until {table} can be built again. {error}") from error

@@ -9,8 +9,8 @@ from calibrant.calibration.champion import find_champion
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError, suggest
 from calibrant.steps.experiments import list_experiments
-from calibrant.steps.fit_settings import apply_serving_settings
 from calibrant.steps.graph import downstream_of
+from calibrant.steps.saved_versions import apply_serving_settings
 from calibrant.store.warehouse import Warehouse
 
 # Takes `calibrators` and a version, and returns the changed table and a message.

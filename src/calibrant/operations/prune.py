@@ -2,15 +2,15 @@
 
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
-from pathlib import Path
 
 import polars as pl
 from filelock import Timeout
 
 from calibrant._internal.files import DRAFT_PREFIX
 from calibrant.errors import CalibrantError
+from calibrant.steps.saved_versions import delete_unlisted_folders
 from calibrant.store.calibrator_registry import KEPT, STATUS, VERSION, amend
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import CALIBRATORS, LINEAGE, TABLES
@@ -53,12 +53,11 @@ def prune_versions(warehouse: Warehouse, experiment: str, versions: list[int]) -
     history = amend(warehouse.read(CALIBRATORS, experiment), VERSION.is_in(versions), pruned=True)
     if versions:
         warehouse.amend(CALIBRATORS, experiment, history, "prune", f"A person pruned {len(versions)} old versions.")
-    kept = {warehouse.root / path for path in history.filter(KEPT)["path"]}
-    if history.height:  # without the table, the folders are all that is left
-        for folder in set((warehouse.root / "calibrators" / experiment).glob("*")) - kept:
-            shutil.rmtree(folder)
+    delete_unlisted_folders(warehouse, experiment, history)
 
 
-def abandoned_drafts(warehouse: Warehouse) -> Iterator[Path]:
-    """Find temporary files older than a day, which are left over from killed runs."""
-    return (path for path in warehouse.root.rglob(f"{DRAFT_PREFIX}*") if path.stat().st_mtime < time.time() - DAY)
+def remove_drafts(warehouse: Warehouse, min_age_seconds: float = DAY) -> None:
+    """Delete temporary files. By default only those older than a day, which are left over from killed runs."""
+    for path in list(warehouse.root.rglob(f"{DRAFT_PREFIX}*")):
+        if path.exists() and time.time() - path.stat().st_mtime >= min_age_seconds:
+            shutil.rmtree(path)

@@ -8,11 +8,12 @@ from typing import Protocol
 from calibrant import tables
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError, first_line
+from calibrant.operations.repair import repair_tables
 from calibrant.steps.experiments import Experiment, ExperimentList
 from calibrant.steps.freshness import stale_tables
 from calibrant.steps.graph import steps_of
 from calibrant.steps.step import CALIBRATE, AdaptedModel
-from calibrant.store.catalog import publish_catalog
+from calibrant.store.catalog import CATALOG, publish_catalog
 from calibrant.store.warehouse import Warehouse
 
 logger = logging.getLogger(__name__)
@@ -37,10 +38,16 @@ def update(
 ) -> dict[str, str]:
     """Run each experiment that is stale, and return the cause of each failure by experiment."""
     warehouse = Warehouse(project.warehouse_path)
-    publish_catalog(warehouse)
     failures = dict(chosen.problems)
+    for experiment in chosen.experiments.values():
+        with record_failure(failures, experiment.name):
+            repair_tables(experiment, warehouse)
+    if not failures.keys() & chosen.experiments.keys():  # or the catalog's error would repeat the experiment's
+        with record_failure(failures, CATALOG):
+            publish_catalog(warehouse)
     # Sorted by model, so that each is loaded once.
-    experiments = sorted(chosen.experiments.values(), key=lambda experiment: experiment.model_name or "")
+    sound = [experiment for experiment in chosen.experiments.values() if experiment.name not in failures]
+    experiments = sorted(sound, key=lambda experiment: experiment.model_name or "")
     # A failed call is not cached, so rebuilding its table tries it again.
     rebuild = [step.table for step in steps_of(CALIBRATE) if step.calls] if retry_failed else []
 

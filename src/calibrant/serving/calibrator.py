@@ -38,6 +38,11 @@ class Calibrator:
         """The columns that a row must bring. A score may be null."""
         return self._fitted.inputs.required
 
+    @property
+    def optional_inputs(self) -> list[str]:
+        """The columns that the calibrator reads if a row has them. They came after its first version."""
+        return list(self._fitted.inputs.optional)
+
     def predict(self, frame: Any) -> pl.DataFrame:
         """Return `probability`, `decision` and the flags for each row, in order. No language model is called.
 

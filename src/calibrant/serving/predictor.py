@@ -70,7 +70,8 @@ class Predictor:
         results = answers.join(fitted.predict(rows), on=ANSWER_KEY, how="left")
         if reasons:
             results = results.join(explain(fitted, rows), on=ANSWER_KEY, how="left")
-        return results.sort(ANSWER_KEY).with_columns(fitted.decision(), row=pl.col("example_id").cast(pl.Int64))
+        results = results.join(examples.select("example_id", "system"), on="example_id").sort(ANSWER_KEY)
+        return results.with_columns(fitted.decision(), row=pl.col("example_id").cast(pl.Int64)).drop("system")
 
     def _missing(self, new: NewRows, selection: Selection, can_answer: bool) -> list[str]:
         """Return the required columns that the rows lack. A score's column is not needed if it can be computed."""
@@ -81,12 +82,15 @@ class Predictor:
             given.add("reply")
         computed = {method.name for method in (*selection.from_columns, *selection.from_model)}
         computed |= {m.name for m in known_methods(inputs.methods) if m.source and m.source.field in new.fields}
+        computed |= set(self._fitted.decisions.escalate_if_missing)  # such a row is escalated instead
         lacking = [
             field
             for method, field in inputs.methods.items()
             if method not in computed and not given & {field, f"score_{method}"}
         ]
-        return list(dict.fromkeys([*(field for field in inputs.fields if field not in given), *lacking]))
+        fields = [*inputs.fields, "answer"] if "completion" in inputs.optional else inputs.fields
+        missing = dict.fromkeys([*(field for field in fields if field not in given), *lacking])
+        return [field for field in missing if field not in inputs.optional]
 
     @cached_property
     def _encoder(self) -> Encoder:

@@ -1,4 +1,4 @@
-"""The steps from a dataset's files to its judged answers and their raw confidence scores."""
+"""The steps from examples to their judged answers and their raw confidence scores."""
 
 from typing import Any
 
@@ -6,7 +6,6 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.config import Model
-from calibrant.datasets.reading import all_files
 from calibrant.judging.extraction import extract_answers
 from calibrant.judging.judges import JudgeRunner, changed_labels, judge_answers
 from calibrant.scoring.generation import extra_tokens_note, generate
@@ -15,32 +14,10 @@ from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.scores import score_answers
 from calibrant.steps.checks import answers as checks
 from calibrant.steps.experiments import Experiment
-from calibrant.steps.recipes import file_hashes, generation_settings, judge_settings, method_versions, non_defaults
+from calibrant.steps.recipes import generation_settings, judge_settings, method_versions, non_defaults
 from calibrant.steps.step import CalledModel, StepContext, step
 
-# Later steps read these settings of a dataset. Any other setting, even one added later, rebuilds `examples`.
-READ_BY_LATER_STEPS = {"judge", "models", "methods", "decisions", "recency", "adapter", "platt_from"}
 ANSWERS_CODE_VERSION = 2
-
-
-def _reading_settings(experiment: Experiment) -> dict[str, Any]:
-    dataset = experiment.dataset
-    rubric = dataset.task.rubric or {}
-    return {
-        "files": file_hashes(all_files(experiment.project.root, dataset)),
-        **dataset.model_dump(mode="json", exclude={"path", "task", *READ_BY_LATER_STEPS}, exclude_defaults=True),
-        "task": non_defaults(dataset.task, "kind", "instruction", "labels"),
-        "rubric": [list(entry) for entry in rubric.items()],  # a list, because its order matters
-        "test_share": experiment.project.settings.test_share,
-        "holdout_share": experiment.holdout_share,
-    }
-
-
-@step(tables.EXAMPLES, settings=_reading_settings, code_version=4, checks=[checks.groups_keep_to_one_split])
-def build_examples(context: StepContext) -> pl.DataFrame:
-    reading = context.experiment.read()
-    context.note = "\n".join(reading.notes) or None
-    return reading.examples
 
 
 def _answering_model(experiment: Experiment) -> list[CalledModel]:

@@ -8,7 +8,8 @@ from calibrant import tables
 from calibrant.calibration.champion import find_champion
 from calibrant.calibration.neighbors import describe_neighbors
 from calibrant.calibration.rows import HELD, Rows, embed
-from calibrant.monitoring.recency import missing_timestamps_note, usable_rows
+from calibrant.calibration.systems import has_unlearnt_system
+from calibrant.monitoring.recency import timestamps_note, usable_rows
 from calibrant.monitoring.rejudging import MAX_REJUDGED_SHARE, rejudge, rejudged_share
 from calibrant.steps.answers import ANSWERS_CODE_VERSION
 from calibrant.steps.checks import calibration as checks
@@ -60,6 +61,7 @@ def build_arrivals(
     if champion:
         rejudged = rejudged_share(champion, calibrators, rows, earlier, experiment.recency)
         is_stale = rejudged > MAX_REJUDGED_SHARE or why_stale(champion.inputs, experiment) is not None
+        is_stale |= has_unlearnt_system(rows, champion)
 
     arrivals = record_arrivals(rows, earlier, champion, is_stale, experiment.recency, night)
     context.note = summary(arrivals)
@@ -68,7 +70,14 @@ def build_arrivals(
 
 @step(
     tables.DRIFT,
-    checks=[checks.questions_steady, checks.scores_steady, checks.accuracy_steady, checks.calibration_holds],
+    checks=[
+        checks.questions_steady,
+        checks.scores_steady,
+        checks.inputs_arrive,
+        checks.system_unchanged,
+        checks.accuracy_steady,
+        checks.calibration_holds,
+    ],
     keeps_history=True,
 )
 def build_drift(
@@ -82,7 +91,10 @@ def build_drift(
     from calibrant.monitoring.drift import measure_drift  # SciPy's statistics take a second to import
 
     rows = Rows.from_tables(examples, answers, embeddings, scores)
-    return measure_drift(rows, arrivals, context.stored(tables.DRIFT), context.settings.nightly.false_alarm_rate)
+    champion = find_champion(context.warehouse, context.stored(tables.CALIBRATORS), missing_ok=True)
+    watched = champion.inputs.scores_and_features if champion else []
+    false_alarm_rate = context.settings.nightly.false_alarm_rate
+    return measure_drift(rows, arrivals, context.stored(tables.DRIFT), false_alarm_rate, watched)
 
 
 def _neighbor_settings(experiment: Experiment) -> dict[str, Any]:
@@ -100,7 +112,7 @@ def build_neighbor_features(
     """This table is for users. The calibrator searches for neighbours again within each fold, or labels would leak."""
     rows = Rows.from_tables(examples, answers, embeddings)
     recency = context.experiment.recency
-    context.note = missing_timestamps_note(rows, recency)
+    context.note = timestamps_note(rows, recency)
     training = usable_rows(rows, arrivals.filter(HELD), recency).training
     return describe_neighbors(rows, training, context.settings.calibration.neighbors)
 
@@ -110,13 +122,14 @@ def _calibrator_settings(experiment: Experiment) -> dict[str, Any]:
         **fit_settings(experiment),
         **serving_settings(experiment),
         **non_defaults(experiment.project.settings.nightly, "min_new_labels"),
+        **non_defaults(experiment.project.settings.calibration, "store_text"),
     }
 
 
 @step(
     tables.CALIBRATORS,
     settings=_calibrator_settings,
-    checks=[checks.has_champion, checks.champion_current],
+    checks=[checks.has_champion, checks.champion_current, checks.inputs_unchanged],
     keeps_history=True,
 )
 def build_calibrators(

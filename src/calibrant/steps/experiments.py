@@ -1,15 +1,15 @@
 """Experiments: each dataset as answered by each model, or as its file recorded it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
 from calibrant.config import Dataset, Decisions, Judge, Model, Recency
 from calibrant.config.project import CONFIG, Project
 from calibrant.datasets.formats import find_reader
-from calibrant.datasets.identity import assign_holdout
-from calibrant.datasets.reading import Reading, read_dataset, read_layout
+from calibrant.datasets.reading import read_layout
 from calibrant.errors import CalibrantError, suggest
 from calibrant.scoring.registry import BUILT_IN, find_methods
 from calibrant.scoring.selection import Selection, select_methods
@@ -23,6 +23,8 @@ class Experiment:
     project: Project
     dataset_name: str
     model_name: str | None
+    # Lets a step leave a by-product for a later step of the same run, which can also compute it for itself.
+    run_cache: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def dataset(self) -> Dataset:
@@ -59,10 +61,6 @@ class Experiment:
     @property
     def holdout_share(self) -> float:
         return self.decisions.holdout_share if self.decisions.target_error else 0
-
-    def read(self) -> Reading:
-        reading = read_dataset(self.project.root, self.dataset, self.project.settings.test_share)
-        return replace(reading, examples=assign_holdout(reading.examples, self.holdout_share))
 
     def select_methods(self, examples: pl.DataFrame) -> Selection:
         return select_methods(examples, self.method_names, self.model)

@@ -9,20 +9,13 @@ from typing import Any
 
 import polars as pl
 
-from calibrant._internal.files import atomic_write
-from calibrant._internal.hashing import digest
-from calibrant.calibration.calibrator import CalibratorVersion
-from calibrant.calibration.champion import find_champion
 from calibrant.calibration.inputs import Inputs
-from calibrant.calibration.saved import save
 from calibrant.config import Decisions
 from calibrant.scoring.prompts import template_text
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.recipes import generation_settings, method_versions, non_defaults
-from calibrant.store.calibrator_registry import STATUS, amend
-from calibrant.store.warehouse import Warehouse
 
-COSTS = {"wrong_cost", "partly_right_cost", "escalation_cost"}
+SERVING_DECISIONS = {"wrong_cost", "partly_right_cost", "escalation_cost", "escalate_if_missing"}
 
 
 def fit_settings(experiment: Experiment) -> dict[str, Any]:
@@ -30,7 +23,7 @@ def fit_settings(experiment: Experiment) -> dict[str, Any]:
     settings, dataset = experiment.project.settings, experiment.dataset
     generation = generation_settings(experiment)
     return {
-        "calibration": non_defaults(settings.calibration),
+        "calibration": settings.calibration.model_dump(exclude={"store_text"}, exclude_defaults=True),
         "target": target_settings(experiment.decisions),
         "recency": non_defaults(experiment.recency),
         "sampling": non_defaults(settings.sampling),
@@ -45,13 +38,13 @@ def fit_settings(experiment: Experiment) -> dict[str, Any]:
 
 def target_settings(decisions: Decisions) -> dict[str, Any]:
     """Return the part of `decisions` that a fit depends on: the target that it certifies a threshold for."""
-    return decisions.model_dump(exclude=COSTS, exclude_defaults=True)
+    return decisions.model_dump(exclude=SERVING_DECISIONS, exclude_defaults=True)
 
 
 def serving_settings(experiment: Experiment) -> dict[str, Any]:
     """Return the settings that are saved with a calibrator for its use in a service, and play no part in its fit."""
     return {
-        "costs": experiment.decisions.model_dump(include=COSTS),
+        "decisions": experiment.decisions.model_dump(include=SERVING_DECISIONS),
         "people_only": experiment.project.settings.hedging.people_only,
     }
 
@@ -81,27 +74,3 @@ def why_unusable(inputs: Inputs, examples: pl.DataFrame, experiment: Experiment)
     if changed := inputs.changed_methods():
         return f"the calibrator needs version {inputs.method_versions[changed[0]]} of the method {changed[0]}."
     return inputs.mismatch(examples, experiment.project.settings.encoder)
-
-
-def apply_serving_settings(warehouse: Warehouse, experiment: Experiment, calibrators: pl.DataFrame) -> pl.DataFrame:
-    """Save the champion again if its serving settings are out of date, and return `calibrators` with its new path."""
-    champion = find_champion(warehouse, calibrators, missing_ok=True)
-    if not champion:
-        return calibrators
-    wanted = serving_settings(experiment)
-    decisions = champion.decisions.model_copy(update=wanted["costs"])
-    if (decisions, wanted["people_only"]) == (champion.decisions, champion.people_only):
-        return calibrators
-    updated = champion.model_copy(update={"decisions": decisions, "people_only": wanted["people_only"]})
-    # A new folder, because a service may be reading the old one.
-    old_path = calibrators.filter(status="champion")["path"][0]
-    path = save_version(warehouse, experiment, updated, digest([old_path, wanted]))
-    return amend(calibrators, STATUS == "champion", path=path)
-
-
-def save_version(warehouse: Warehouse, experiment: Experiment, version: CalibratorVersion, fingerprint: str) -> str:
-    """Save a calibrator in a folder of its own, and return that folder's path within the warehouse."""
-    path = f"calibrators/{experiment.name}/v{version.version}-{fingerprint[:8]}"
-    with atomic_write(warehouse.root / path) as draft:
-        save(version, draft)
-    return path

@@ -10,24 +10,27 @@ import polars as pl
 from calibrant._internal.hashing import digest
 from calibrant.calibration.calibrator import CalibratorVersion, CrossValidatedModel
 from calibrant.calibration.champion import find_champion
+from calibrant.calibration.erasing import without_text
 from calibrant.calibration.fit_version import FitPlan, fit_version, why_not_fittable
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.rows import HELD, TRAINING, Mask, Rows
+from calibrant.calibration.systems import describe_systems, favour_current_systems
 from calibrant.metrics.formulas import values
 from calibrant.monitoring.arrivals import last_night
 from calibrant.monitoring.gate import compare
 from calibrant.monitoring.recency import has_key_in, usable_rows
 from calibrant.monitoring.rejudging import rejudged_share
 from calibrant.steps.calibrator_inputs import costly_methods, describe_inputs
+from calibrant.steps.contract import HELD_FOR_INPUTS, inputs_that_break_contract, keep_contract
+from calibrant.steps.experiments import Experiment
 from calibrant.steps.fit_settings import (
-    apply_serving_settings,
     fit_settings,
-    save_version,
     target_settings,
     why_stale,
     why_unusable,
 )
 from calibrant.steps.released_fingerprints import method_version_changed, released_fingerprints
+from calibrant.steps.saved_versions import apply_serving_settings, remove_text, save_version
 from calibrant.steps.step import StepContext
 from calibrant.store.calibrator_registry import STATUS, amend, retire
 from calibrant.tables import CALIBRATORS
@@ -49,14 +52,19 @@ class Refit:
         # Labels that were held tonight get one version of their own, for a person to accept. Later fits leave them out.
         self._suspects = arrivals.filter(held_since=self._night)
         held_earlier = arrivals.filter(HELD, pl.col("held_since") < self._night)
-        self._training, self._holdout = usable_rows(rows, held_earlier, self._experiment.recency)
+        usable = usable_rows(rows, held_earlier, self._experiment.recency)
+        self._training, self._holdout = favour_current_systems(usable.training, usable.holdout)
         self._history = context.stored(CALIBRATORS)
         self._champion = find_champion(context.warehouse, self._history, missing_ok=True)
 
     def run(self) -> tuple[pl.DataFrame, str | None]:
         """Return the new `calibrators` table, and a note on what happened. A second run changes nothing."""
-        history, note = self._challenge()
-        return apply_serving_settings(self._context.warehouse, self._experiment, history), note
+        warehouse = self._context.warehouse
+        if not self._context.settings.calibration.store_text and "store_text" in self._context.changed:
+            self._history = remove_text(warehouse, self._experiment.name, self._history)
+        history, outcome = self._challenge()
+        notes = [note for note in (outcome, describe_systems(self._rows, self._training)) if note]
+        return apply_serving_settings(warehouse, self._experiment, history), "\n".join(notes) or None
 
     def _challenge(self) -> tuple[pl.DataFrame, str | None]:
         self._history = amend(self._history, STATUS == "champion", stale=self._why_stale)
@@ -64,6 +72,9 @@ class Refit:
         incumbent = self._champion_record()
         stays = f" Version {incumbent['version']} stays the champion." if incumbent else ""
         if problem := why_not_fittable(self._training):
+            has_answers_to_label = self._examples["recorded_answer"].count() and not self._rows.frame["correct"].count()
+            if has_answers_to_label and not incumbent:
+                return self._history, _first_labels_advice(self._experiment)
             return self._history, f"No calibrator was fitted: {problem}{stays}"
         self._upgrade_fingerprints()
         if self._is_already_fitted():
@@ -73,7 +84,9 @@ class Refit:
             return self._history, waits + stays
 
         version = max(self._history["version"], default=0) + 1
-        challenger, fit = fit_version(version, self._inputs, self._training, self._holdout, self._plan())
+        challenger, fit = fit_version(version, self._challenger_inputs(), self._training, self._holdout, self._plan())
+        if not self._context.settings.calibration.store_text:
+            challenger = without_text(challenger)
         record = self._save(challenger, fit) | self._gate(fit)
         superseded = (STATUS == "held") & (pl.col("suspect_labels") == 0)
         history = amend(self._history, superseded, f"superseded by version {version}", status="rejected")
@@ -127,6 +140,8 @@ class Refit:
             record |= self._compare_with(self._champion, fit)
         if self._suspects.height:
             return record | {"status": "held", "reason": "; ".join(self._suspects["reason"].unique().sort())}
+        if record["status"] == "champion" and self._breaking_inputs:
+            return record | {"status": "held", "reason": f"{HELD_FOR_INPUTS}: {', '.join(self._breaking_inputs)}"}
         incumbent = self._champion_record()
         if record["status"] == "champion" and self._champion and incumbent and incumbent["pinned"]:
             return record | {"status": "held", "reason": f"{record['reason']}, but the champion is pinned"}
@@ -155,11 +170,15 @@ class Refit:
             return "the champion's folder was lost"
         if self._why_stale:
             return self._why_stale
+        return "the settings changed" if self._settings_changed() else None
+
+    def _settings_changed(self) -> bool:
+        incumbent = self._champion_record()
+        if not (self._champion and incumbent):
+            return False
         if incumbent["settings_fingerprint"] is None:  # the first release stored none
-            changed = target_settings(self._champion.decisions) != target_settings(self._experiment.decisions)
-        else:
-            changed = incumbent["settings_fingerprint"] != self._fingerprints["settings_fingerprint"]
-        return "the settings changed" if changed else None
+            return target_settings(self._champion.decisions) != target_settings(self._experiment.decisions)
+        return bool(incumbent["settings_fingerprint"] != self._fingerprints["settings_fingerprint"])
 
     def _save(self, challenger: CalibratorVersion, fit: CrossValidatedModel) -> Record:
         """Save the challenger, and return its row of `calibrators` without the gate's columns."""
@@ -168,7 +187,7 @@ class Refit:
         return {
             **self._fingerprints,
             "version": challenger.version,
-            "path": save_version(self._context.warehouse, self._experiment, challenger, fingerprint),
+            "path": save_version(self._context.warehouse, self._experiment.name, challenger, fingerprint),
             "fitted_at": datetime.now(UTC),
             "night": self._night,
             "candidate": " + ".join(sorted(weights, key=lambda name: -weights[name])),
@@ -186,6 +205,20 @@ class Refit:
     def _champion_record(self) -> Record | None:
         champions = self._history.filter(status="champion")
         return champions.row(0, named=True) if champions.height else None
+
+    def _challenger_inputs(self) -> Inputs:
+        """Return the inputs to save. Those that a person must accept are required from then on."""
+        if not self._champion:
+            return self._inputs
+        inputs = keep_contract(self._inputs, self._champion.inputs)
+        optional = [field for field in inputs.optional if field not in self._breaking_inputs]
+        return inputs.model_copy(update={"optional": optional})
+
+    @cached_property
+    def _breaking_inputs(self) -> list[str]:
+        if not self._champion:
+            return []
+        return inputs_that_break_contract(self._inputs, self._champion.inputs, self._training, self._settings_changed())
 
     def _plan(self) -> FitPlan:
         settings, trained = self._context.settings, self._selection.trained
@@ -230,5 +263,15 @@ class Refit:
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
         settings = digest(fit_settings(self._experiment))
-        data = digest([settings, self._row_fingerprints, self._inputs.required, self._selection.trained])
+        data = digest([settings, self._row_fingerprints, self._inputs.all_fields, self._selection.trained])
         return {"data_fingerprint": data, "settings_fingerprint": settings}
+
+
+def _first_labels_advice(experiment: Experiment) -> str:
+    attach = f"attach it with `calibrant edit {experiment.dataset_name} --labels FILE`"
+    if experiment.dataset.labels:
+        attach = f"save it as {experiment.dataset.label_globs[-1]}"
+    return (
+        'No answer has a label yet. Next: export `calibrant sql "FROM review_queue LIMIT 200" --format csv`, '
+        f"fill in `correct`, and {attach}."
+    )

@@ -48,11 +48,13 @@ def prepare_job(experiment: Experiment, examples: pl.DataFrame, answers: pl.Data
     requests = [doubt_request(row, task) for row in labelled.iter_rows(named=True)]
     encoded, _too_long = tokenizer.encode(requests)
     tokens = {group[0]: prompt for group, prompt in encoded}
-    rows = labelled.select(
+    with_ids = labelled.select(
+        "example_id",  # so that `forget` can tell which jobs had a row
         "correct",
         tokens=pl.Series([tokens.get(request) for request in requests], dtype=pl.List(pl.Int32)),
         is_validation=uniform(labelled["group_id"], "validation") < settings.validation_share,
     ).drop_nulls()
+    rows = with_ids.drop("example_id")
     if not 0 < rows["is_validation"].sum() <= rows.height - 2 * settings.processes:
         raise CalibrantError("There are too few groups of questions for both training and validation. Label more.")
 
@@ -70,7 +72,7 @@ def prepare_job(experiment: Experiment, examples: pl.DataFrame, answers: pl.Data
         with atomic_write(folder) as draft:
             draft.mkdir()
             (draft / PLAN).write_text(json.dumps(vars(plan)))
-            rows.write_parquet(draft / ROWS)
+            with_ids.write_parquet(draft / ROWS)
     return folder
 
 

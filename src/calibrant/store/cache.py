@@ -1,7 +1,9 @@
 """The cache of model replies and embeddings, in one SQLite file, so that nothing is paid for twice."""
 
+import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -31,31 +33,56 @@ class SqliteCache:
         while chunk := list(islice(remaining, KEYS_PER_QUERY)):
             placeholders = ",".join(["?"] * len(chunk))
             sql = f"SELECT key, value FROM entries WHERE space = ? AND key IN ({placeholders})"
-            values.update(self._database.execute(sql, [space, *chunk]))
+            with self._naming_damage():
+                values.update(self._database.execute(sql, [space, *chunk]))
         return values
 
     def put(self, space: str, entries: Mapping[str, bytes], overwrite: bool = False) -> None:
         """Store the entries. Without `overwrite`, a key keeps its first value, so that concurrent runs agree."""
         on_conflict = "REPLACE" if overwrite else "IGNORE"
         rows = [(space, key, value) for key, value in entries.items()]
-        with self._database as database:
+        with self._naming_damage(), self._database as database:
             database.executemany(f"INSERT OR {on_conflict} INTO entries VALUES (?, ?, ?)", rows)
 
     def entries(self) -> Iterator[tuple[str, str]]:
         """Return the space and key of every entry."""
-        return self._database.execute("SELECT space, key FROM entries")
+        with self._naming_damage():
+            yield from self._database.execute("SELECT space, key FROM entries")
+
+    def entries_quoting(self, texts: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Return the space and key of every reply that contains one of the texts."""
+        sql = "SELECT space, key FROM entries WHERE space LIKE 'replies/%' AND instr(value, ?)"
+        for text in texts:
+            with self._naming_damage():
+                yield from self._database.execute(sql, [json.dumps(text)[1:-1].encode()])
 
     def discard(self, entries: Iterable[tuple[str, str]]) -> None:
         """Delete the entries with these spaces and keys, and shrink the file."""
-        with self._database as database:
-            database.executemany("DELETE FROM entries WHERE space = ? AND key = ?", entries)
-        self._database.execute("VACUUM")
+        with self._naming_damage():
+            with self._database as database:
+                database.executemany("DELETE FROM entries WHERE space = ? AND key = ?", entries)
+            self._database.execute("VACUUM")
+            self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # or the journal would keep a copy
 
     def close(self) -> None:
         """Close the connection if one is open. Using the cache again opens a new one."""
         database = vars(self).pop("_database", None)  # where `cached_property` keeps it
         if database is not None:
             database.close()
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise CalibrantError(
+                    f"The cache {self.path} cannot be used: {error}. Finished work is kept."
+                ) from error
+            raise CalibrantError(
+                f"The cache {self.path} is damaged. Restore it from a backup, or delete it with its -wal and -shm "
+                "files. Its replies will then be paid for again; `calibrant run --dry-run` says how many."
+            ) from error
 
     @cached_property
     def _database(self) -> sqlite3.Connection:

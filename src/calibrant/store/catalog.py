@@ -6,6 +6,7 @@ user's SQL client cannot block a run.
 
 import glob
 from collections import ChainMap, Counter
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -15,11 +16,13 @@ from calibrant._internal.files import atomic_write
 from calibrant._internal.hashing import digest
 from calibrant.errors import CalibrantError, first_line
 from calibrant.sql import views
-from calibrant.store.warehouse import PLACEHOLDER, Warehouse
+from calibrant.store.warehouse import PLACEHOLDER, SHARED, Warehouse
 from calibrant.tables import DOUBT_SCORES, SCORES, TABLES, TRAINED_SCORES, Table
 
 OFFLINE_CONFIG = {"autoinstall_known_extensions": False}  # DuckDB would otherwise download extensions on demand
 OLDEST_CLIENT_VERSION = "v1.0.0"  # the catalog is written in a format that this version of DuckDB can open
+CATALOG = "calibrant.duckdb"
+MIN_DATABASE_BYTES = 2**18  # one block
 # The query that lists the tables and views.
 CONTENTS = "SELECT view_name AS name, comment AS description FROM duckdb_views WHERE NOT internal ORDER BY name"
 
@@ -27,19 +30,24 @@ CONTENTS = "SELECT view_name AS name, comment AS description FROM duckdb_views W
 def publish_catalog(warehouse: Warehouse) -> None:
     """Rebuild `calibrant.duckdb` if it is missing, the project has moved, or the views have changed."""
     warehouse.create()
-    definitions = _view_definitions(warehouse)
+    definitions = _view_definitions(warehouse, follow_file=True)
     version = digest([definitions, [(table.description, _column_descriptions(table)) for table in TABLES.values()]])
-    catalog = warehouse.root / "calibrant.duckdb"
+    catalog = warehouse.root / CATALOG
     # The version is kept in a file of its own, because a user's client may have the catalog itself locked.
     stamp = warehouse.root / "catalog.stamp"
-    if catalog.exists() and stamp.exists() and stamp.read_text() == version:
+    if _is_database(catalog) and stamp.exists() and stamp.read_bytes() == version.encode():
         return
-    config: dict[str, Any] = {**OFFLINE_CONFIG, "storage_compatibility_version": OLDEST_CLIENT_VERSION}
+    config: dict[str, Any] = {
+        **OFFLINE_CONFIG,
+        "storage_compatibility_version": OLDEST_CLIENT_VERSION,
+        "temp_directory": f"{catalog}.tmp",
+    }
     try:
         with atomic_write(catalog) as draft, duckdb.connect(draft, config=config) as database:
             database.execute(definitions)
             _add_comments(database)
-    except duckdb.OperationalError as error:
+    except duckdb.Error as error:
+        _raise_if_damaged(warehouse)
         raise CalibrantError(f"Cannot write {catalog}: {first_line(error)}") from error
     stamp.write_text(version)
 
@@ -51,7 +59,11 @@ def connect(warehouse: Warehouse, experiment: str | None = None) -> duckdb.DuckD
     """
     warehouse.create()
     database = duckdb.connect(config={**OFFLINE_CONFIG})
-    database.execute("SET TimeZone = 'UTC';" + _view_definitions(warehouse, experiment))
+    try:
+        database.execute("SET TimeZone = 'UTC';" + _view_definitions(warehouse, experiment))
+    except duckdb.Error:
+        _raise_if_damaged(warehouse)
+        raise
     return database
 
 
@@ -67,6 +79,20 @@ def query(warehouse: Warehouse, sql: str) -> pl.DataFrame:
             first_paragraph = str(error).split("\n\n")[0]  # the rest quotes the query
             cause = " ".join(first_paragraph.split())
             raise CalibrantError(f"{cause}\n`calibrant sql` alone lists the tables and views.") from error
+
+
+def _is_database(path: Path) -> bool:
+    if not path.exists() or path.stat().st_size < MIN_DATABASE_BYTES:
+        return False
+    with path.open("rb") as file:
+        return b"DUCK" in file.read(12)
+
+
+def _raise_if_damaged(warehouse: Warehouse) -> None:
+    """Read every table, so that the error names the damaged file if that is why DuckDB failed."""
+    for experiment in (*warehouse.experiments(), SHARED):
+        for table in TABLES.values():
+            warehouse.read(table, experiment)
 
 
 def _to_polars(result: duckdb.DuckDBPyRelation) -> pl.DataFrame:
@@ -91,28 +117,49 @@ def _number_repeats(names: list[str]) -> list[str]:
 
 
 def _parquet_globs(warehouse: Warehouse, table: Table, experiment: str | None) -> list[str]:
-    """Return globs for a table's files, of one experiment or of all.
+    """Return globs for a table's files, of one experiment or of all, relative to the warehouse.
 
     They include the placeholder, a file without rows, so that the view has its columns before anything is written.
     """
-    placeholder = warehouse.path(table, PLACEHOLDER)
+    paths = [warehouse.path(table, PLACEHOLDER)]
     if experiment is None:
-        return [glob.escape(str(placeholder.parent)) + "/*.parquet"]
-    return [glob.escape(str(path)) for path in (placeholder, warehouse.path(table, experiment)) if path.exists()]
+        return [paths[0].with_stem("*").relative_to(warehouse.root).as_posix()]
+    paths.append(warehouse.path(table, experiment))
+    return [path.relative_to(warehouse.root).as_posix() for path in paths if path.exists()]
 
 
-def _view_definitions(warehouse: Warehouse, experiment: str | None = None) -> str:
+def _folder_following_file(home: str) -> tuple[str, str]:
+    """Return SQL for the folder that the catalog lies in now, as a glob, and a condition that guards against a mix-up.
+
+    So a copy of a project reads its own tables. DuckDB resolves relative paths against the client's working folder,
+    and its only constant that tells where the open file lies is the default `temp_directory`, which is beside it. If
+    the catalog is only attached, the folder is `home`, where it was written.
+    """
+    suffix = f"{CATALOG}.tmp"
+    setting = "current_setting('temp_directory')"
+    escaped = f"regexp_replace(left({setting}, -{len(suffix)}), '([*?[])', '[\\1]', 'g')"
+    folder = f"CASE WHEN suffix({setting}, '{suffix}') THEN {escaped} ELSE {home} END"
+    # With one project open and another attached, the attached one's views would read the open one's files.
+    problem = "To query several projects, ATTACH each of them to an in-memory database."
+    catalogs = f"(SELECT count(*) FROM duckdb_databases() WHERE suffix(path, '{CATALOG}'))"
+    return folder, f"CASE WHEN {folder} != {home} AND {catalogs} > 1 THEN error('{problem}') ELSE true END"
+
+
+def _view_definitions(warehouse: Warehouse, experiment: str | None = None, follow_file: bool = False) -> str:
     """Return the SQL that creates a view over each table's files, and then the views of `calibrant.sql`."""
+    folder, guard = _sql_string(glob.escape(f"{warehouse.root}/")), "true"
+    if follow_file:
+        folder, guard = _folder_following_file(folder)
     statements = []
     for table in TABLES.values():
         # Trained scores are stored apart, as they come after the calibrator that reads the others. `scores` shows all.
         stored_tables = (SCORES, TRAINED_SCORES, DOUBT_SCORES) if table is SCORES else (table,)
         globs = [pattern for stored in stored_tables for pattern in _parquet_globs(warehouse, stored, experiment)]
-        files = ", ".join(_sql_string(pattern) for pattern in globs)
+        files = ", ".join(f"{folder} || {_sql_string(pattern)}" for pattern in globs)
         columns = ", ".join(f'"{column.name}"' for column in table.columns)
         statements.append(
             f"CREATE VIEW {table.name} AS SELECT {columns} FROM read_parquet([{files}], "
-            "union_by_name = true, hive_partitioning = false)"
+            f"union_by_name = true, hive_partitioning = false) WHERE {guard}"
         )
     statements += [f"CREATE VIEW {view.name} AS\n{view.query}" for view in views()]
     return ";\n".join(statements)

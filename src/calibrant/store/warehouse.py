@@ -22,6 +22,14 @@ PLACEHOLDER = "_schema"
 SHARED = "_project"  # stands for the experiment of a shared table
 
 
+# What Polars raises for a file that is not Parquet, or not all of it.
+UNREADABLE = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+
+class DamagedFileError(CalibrantError):
+    """A table's file cannot be read."""
+
+
 @dataclass(frozen=True)
 class Recipe:
     """Everything that a table's content depends on. While it stays the same, the table is fresh."""
@@ -48,17 +56,25 @@ class Warehouse:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._marker = root / "format.json"
-        if self._marker.exists() and (found := json.loads(self._marker.read_text())["format"]) > FORMAT:
+        if (found := self._stored_format()) > FORMAT:
             raise CalibrantError(
                 f"{root} has format {found}, and this release reads up to {FORMAT}. Upgrade Calibrant."
             )
+
+    def _stored_format(self) -> int:
+        try:
+            return int(json.loads(self._marker.read_bytes())["format"]) if self._marker.exists() else FORMAT
+        except (KeyError, TypeError, ValueError) as error:
+            raise CalibrantError(
+                f"{self._marker} is damaged. Delete it, unless a later release than this one wrote the warehouse."
+            ) from error
 
     def create(self) -> None:
         """Create whatever is missing from an empty warehouse."""
         for table in TABLES.values():
             # An earlier release's placeholder may lack columns that the views now name.
             path = self.path(table, PLACEHOLDER)
-            if not path.exists() or not table.schema.keys() <= set(pl.scan_parquet(path.read_bytes()).collect_schema()):
+            if not table.schema.keys() <= _column_names(path):
                 self._store(table, PLACEHOLDER, table.empty())
         if not self._marker.exists():
             with atomic_write(self._marker) as draft:
@@ -89,7 +105,17 @@ class Warehouse:
     def read(self, table: Table, experiment: str) -> pl.DataFrame:
         """Read the experiment's rows. Unlike `scan`, which opens the file twice, this is safe while a run writes."""
         path = self.path(table, experiment)
-        return _scan(table, path.read_bytes()).collect() if path.exists() else table.empty()
+        if not path.exists():
+            return table.empty()
+        try:
+            return _scan(table, path.read_bytes()).collect()
+        except UNREADABLE as error:
+            remedy = "`calibrant run` rebuilds it, or says what to do."
+            if table is LINEAGE:
+                remedy = (
+                    "Restore it, or delete it: the next run then rebuilds the tables, and only the journal is lost."
+                )
+            raise DamagedFileError(f"{path} is damaged. {remedy}") from error
 
     def write(
         self, table: Table, experiment: str, frame: pl.DataFrame, recipe: Recipe, run_id: str, note: str | None
@@ -114,10 +140,28 @@ class Warehouse:
         }
         self._store(LINEAGE, experiment, lineage.vstack(pl.DataFrame([row], schema=LINEAGE.schema)))
 
-    def amend(self, table: Table, experiment: str, frame: pl.DataFrame, command: str, note: str) -> None:
+    def amend(self, table: Table, experiment: str, frame: pl.DataFrame, command: str, note: str | None) -> None:
         """Record a person's change. A table that was fresh stays so. The caller holds the experiment's lock."""
         last = self.current(experiment).get(table.name)
         self.write(table, experiment, frame, last.recipe if last else Recipe({}, {}), command, note)
+
+    def copy_tables(self, source: str, target: str, changes: Mapping[str, pl.Expr]) -> None:
+        """Copy an experiment's tables to another name, applying `changes` by table. Those that were fresh stay so."""
+        renamed: dict[str, str] = {}  # each file has the experiment's name in it, and so gets a new fingerprint
+        for table in TABLES.values():
+            path = self.path(table, source)
+            if table is LINEAGE or table.shared or not path.exists():
+                continue
+            frame = self.read(table, source)
+            if table.name in changes:
+                frame = frame.with_columns(changes[table.name])
+            renamed[digest_file(path)] = digest_file(self._store(table, target, frame))
+        lineage = self.read(LINEAGE, source).to_dicts()
+        for write in lineage:
+            write["fingerprint"] = renamed.get(write["fingerprint"], write["fingerprint"])
+            inputs = write["input_fingerprints"]
+            write["input_fingerprints"] = {name: renamed.get(inputs[name], inputs[name]) for name in inputs}
+        self._store(LINEAGE, target, pl.DataFrame(lineage, LINEAGE.schema))
 
     def current(self, experiment: str) -> Mapping[str, Write]:
         """Return the last write of each table whose file is still what was written."""
@@ -148,6 +192,14 @@ class Warehouse:
                 f"Cannot write {path}: {str(error).rpartition(': ')[2]}. Finished work is kept."
             ) from error
         return path
+
+
+def _column_names(path: Path) -> set[str]:
+    """Return the columns of a Parquet file, or none if it is missing or damaged."""
+    try:
+        return set(pl.scan_parquet(path.read_bytes()).collect().columns)
+    except UNREADABLE:
+        return set()
 
 
 def _scan(table: Table, source: Path | bytes) -> pl.LazyFrame:

@@ -1,6 +1,6 @@
 """Every table, declared once. The check on each write, the SQL views and the docs are derived from here."""
 
-from calibrant.tables.answers import ANSWERS, EXAMPLES, GENERATIONS, LABEL_SCORES, SCORES
+from calibrant.tables.answers import ANSWERS, EXAMPLES, GENERATIONS, LABEL_SCORES, LATE_LABELS, REJECTED_ROWS, SCORES
 from calibrant.tables.calibration import (
     ABLATIONS,
     ARRIVALS,
@@ -20,6 +20,7 @@ from calibrant.tables.training import DOUBT_SCORES, PPO_RUNS, PPO_STEPS
 __all__ = [
     "ABLATIONS", "ANSWERS", "ANSWER_KEY", "ARRIVALS", "BETAS", "CALIBRATORS", "CONFIDENCES", "DOUBT_SCORES", "DRIFT",
     "EMBEDDINGS", "EXAMPLES", "FLAG", "GENERATIONS", "HEDGE_LEXICON", "HEDGE_RATINGS", "INTEGER", "LABEL_SCORES",
-    "LINEAGE", "METRICS", "NEIGHBOR_FEATURES", "NUMBER", "NUMBERS", "PPO_RUNS", "PPO_STEPS", "REWRITES", "SCORES",
-    "TABLES", "TEXT", "TEXTS", "THRESHOLDS", "TIME", "TRAINED_SCORES", "VECTOR", "Table",
+    "LATE_LABELS", "LINEAGE", "METRICS", "NEIGHBOR_FEATURES", "NUMBER", "NUMBERS", "PPO_RUNS", "PPO_STEPS",
+    "REJECTED_ROWS", "REWRITES", "SCORES", "TABLES", "TEXT", "TEXTS", "THRESHOLDS", "TIME", "TRAINED_SCORES", "VECTOR",
+    "Table",
 ]  # fmt: skip

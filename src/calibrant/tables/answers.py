@@ -43,6 +43,8 @@ EXAMPLES = Table(
         Column("features", pl.Map(TEXT, TEXT), "The file's `feature_<name>` columns, which the calibrator reads."),
         Column("weight", NUMBER, "The file's `weight`: how many rows of the traffic a labelled row stands for."),
         Column("audited", FLAG, "The file's `audited`: whether the row was drawn for labelling at random."),
+        Column("system", TEXT, "The model and prompt version that wrote a recorded answer, if `columns` names one."),
+        Column("file", TEXT, "The file that the row came from."),
         Column("label_file", TEXT, "The file that the label came from: a label file, or else the row's own file."),
         Column("recorded_answer", TEXT, "The file's `answer`. Null where a model answers here."),
         Column("recorded_correct", FLAG, "The file's `correct`."),
@@ -57,6 +59,45 @@ EXAMPLES = Table(
         Column("recorded_completion", TEXT, "The file's `completion`, or a batch's result, as JSON."),
         Column("recorded_probabilities", pl.Map(TEXT, NUMBER), "The file's probability for each label."),
         Column("recorded_embedding", VECTOR, "The file's `embedding`."),
+    ),
+)
+
+REJECTED_ROWS = Table(
+    "rejected_rows",
+    "One row per row or file that is set aside. Once it is mended, the next run takes it in.",
+    key=("file", "row"),
+    own_columns=(
+        Column("file", TEXT, "A file of data or of labels.", True),
+        Column("row", INTEGER, "The row's number in that file. Null if the whole file is set aside."),
+        Column("reason", TEXT, "What is wrong, and how to mend it.", True),
+        Column("found_at", TIME, "When a run first set it aside.", True),
+    ),
+)
+
+LATE_LABELS = Table(
+    "late_labels",
+    "One row per row of the files that the setting `labels` names, with what became of it.",
+    key=("file", "row"),
+    own_columns=(
+        Column("file", TEXT, "The file of labels.", True),
+        Column("row", INTEGER, "The row's number in that file.", True),
+        Column("id", TEXT, "The id, as that file has it.", True),
+        Column("log", TEXT, "The log that the file says the id is from, for `ids: per_file`."),
+        Column("example_id", TEXT, "The row that it labels. Null while there is none."),
+        Column(
+            "status",
+            TEXT,
+            "`used`; `overruled` by another label; `disputed` in a tie; `waiting` for its row; `outlived`, if its row "
+            "is gone; or `empty`.",
+            True,
+        ),
+        Column("reviewer", TEXT, "The file's `reviewer`."),
+        Column("correct", FLAG, "The file's `correct`."),
+        Column("grade", TEXT, "The file's `grade`."),
+        Column("gold", TEXTS, "The file's `gold`."),
+        Column("weight", NUMBER, "The file's `weight`."),
+        Column("audited", FLAG, "The file's `audited`."),
+        Column("question_hash", TEXT, "A hash of the question that it first landed on. It lands on no other."),
     ),
 )
 

@@ -60,7 +60,12 @@ DRIFT = Table(
     own_columns=(
         Column("night", INTEGER, "The night, numbered as in `arrivals`.", True),
         Column("checked_at", TIME, "When the check ran.", True),
-        Column("signal", TEXT, "`questions`, `score_<method>`, `accuracy`, `calibration` or `labels`.", True),
+        Column(
+            "signal",
+            TEXT,
+            "`questions`, `score_<method>`, `missing_<input>`, `accuracy`, `calibration`, `labels` or `system`.",
+            True,
+        ),
         Column("statistic", NUMBER, "The size of the drift, where 0 is none. Null while there are too few rows."),
         Column("p_value", NUMBER, "The chance of a statistic this large if nothing had changed."),
         Column("alarm", FLAG, "Whether the drift is both large and statistically significant.", True),
@@ -150,7 +155,7 @@ CONFIDENCES = Table(
         Column(
             "unfamiliar",
             FLAG,
-            "Whether the question is unlike the training questions: 99% of those have a closer neighbour.",
+            "Whether its system is new, or 99% of the training questions have a closer neighbour.",
         ),
         Column("missing_scores", TEXT, "The scores that the calibrator reads and this answer lacks."),
         Column("published_probability", NUMBER, "The published recipe's probability, for comparison."),

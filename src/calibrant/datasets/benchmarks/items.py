@@ -16,6 +16,7 @@ from calibrant.datasets.fields import FileRows
 from calibrant.datasets.files import file_extension, open_file, read_records
 from calibrant.datasets.layout import FIELDS, Layout, find_layout
 from calibrant.datasets.lines import read_lines
+from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import FILE, ROW, plain, row_error
 from calibrant.datasets.sources import Source, find_companion
 from calibrant.datasets.spreadsheets import delimited_rows
@@ -56,8 +57,11 @@ class Benchmark:
     companion_patterns: tuple[str, ...] = ()  # where to look for a second file that the parser needs
     csv_header: tuple[str, ...] = ()  # the column names, if its CSV files have no header row
 
-    def read(self, sources: Sequence[Source], dataset: Dataset) -> Iterator[FileRows]:
-        """Yield the rows of each file, with a note on any records that give no example."""
+    def read(self, sources: Sequence[Source], dataset: Dataset, _rejections: Rejections) -> Iterator[FileRows]:
+        """Yield the rows of each file, with a note on any records that give no example.
+
+        A benchmark is no log, and figures on a part of one would mislead, so a bad record is always an error.
+        """
         for source in sources:
             yield self._read_file(source, str(dataset.format))
 

@@ -1,15 +1,9 @@
-"""Checks on examples, model calls, answers and raw scores."""
+"""Checks on model calls, answers and raw scores."""
 
 import polars as pl
 
 from calibrant.engines.protocol import FAILURES
 from calibrant.steps.checks.findings import MAX_NULL_SHARE, Finding, commonest_reason, list_reasons
-
-
-def groups_keep_to_one_split(examples: pl.LazyFrame) -> Finding:
-    """No group has rows in both train and test."""
-    count = examples.group_by("group_id").agg(pl.col("split").n_unique()).filter(pl.col("split") > 1).collect().height
-    return f"{count:,} groups have rows in more than one split, which flatters the figures." if count else None
 
 
 def calls_succeeded(generations: pl.LazyFrame) -> Finding:

@@ -3,6 +3,7 @@
 import polars as pl
 
 from calibrant.steps.checks.findings import Finding
+from calibrant.steps.contract import HELD_FOR_INPUTS
 
 
 def vectors_alike(embeddings: pl.LazyFrame) -> Finding:
@@ -26,6 +27,16 @@ def questions_steady(drift: pl.LazyFrame) -> Finding:
 def scores_steady(drift: pl.LazyFrame) -> Finding:
     """The last night's scores are distributed like earlier ones."""
     return _latest_alarms(drift, "score_")
+
+
+def inputs_arrive(drift: pl.LazyFrame) -> Finding:
+    """The last night's rows have the scores and features that the champion reads."""
+    return _latest_alarms(drift, "missing_")
+
+
+def system_unchanged(drift: pl.LazyFrame) -> Finding:
+    """No new system wrote the last night's rows."""
+    return _latest_alarms(drift, "system")
 
 
 def accuracy_steady(drift: pl.LazyFrame) -> Finding:
@@ -63,6 +74,19 @@ def champion_current(calibrators: pl.LazyFrame) -> Finding:
     """The champion was fitted on today's model, prompt and methods."""
     stale = calibrators.filter(status="champion").drop_nulls("stale").collect()
     return f"The champion is stale: {stale['stale'][0]} since it was fitted." if stale.height else None
+
+
+def inputs_unchanged(calibrators: pl.LazyFrame) -> Finding:
+    """No challenger is held because it needs inputs that services do not send."""
+    return "\n".join(describe_input_holds(calibrators.collect())) or None
+
+
+def describe_input_holds(calibrators: pl.DataFrame) -> list[str]:
+    held = calibrators.filter(pl.col("reason").str.starts_with(HELD_FOR_INPUTS), status="held")
+    return [
+        f"Version {version} is held: {reason}. Have services send them, and then run `calibrant promote`."
+        for version, reason in held.select("version", "reason").rows()
+    ]
 
 
 def target_certified(thresholds: pl.LazyFrame, calibrators: pl.LazyFrame) -> Finding:

@@ -1,0 +1,76 @@
+"""Give a dataset another name, keeping the history of its experiments."""
+
+import shutil
+from typing import Any
+
+import polars as pl
+
+from calibrant import tables
+from calibrant._internal.files import atomic_write
+from calibrant.config.project import CONFIG, Project, validate
+from calibrant.datasets.forgotten import forgotten_path
+from calibrant.errors import CalibrantError, suggest
+from calibrant.operations.alerts import copy_reported_alarms
+from calibrant.operations.prune import lock_idle, remove_results
+from calibrant.operations.scaffolding import editing_config
+from calibrant.store.warehouse import Warehouse
+
+
+def rename_dataset(project: Project, old: str, new: str) -> dict[str, str]:
+    """Rename it in calibrant.yaml, unless a person already has, and move its results. Return the experiments' names.
+
+    The results are copied first and the old ones removed last, so nothing is lost if this is cut short.
+    """
+    warehouse = Warehouse(project.warehouse_path)
+    datasets, stored = project.settings.datasets, warehouse.experiments()
+    suffixes = ["", *(f"__{model}" for model in project.settings.models)]
+    names = {old + suffix: new + suffix for suffix in suffixes}
+    moves = {source: target for source, target in names.items() if source in stored}
+    if old not in datasets and not (moves and new in datasets):
+        raise CalibrantError(f"There is no dataset {old!r}. {suggest(old, datasets)}")
+    if old in datasets and new.lower() in map(str.lower, datasets):
+        raise CalibrantError(f"There is already a dataset called {new} in {CONFIG}. Choose another name.")
+    if taken := [target for target in moves.values() if target in stored]:
+        raise CalibrantError(
+            f"{taken[0]} has results of its own. Delete them first, with `calibrant prune {taken[0]}`."
+        )
+
+    with lock_idle(warehouse, moves):
+        with editing_config(project.root) as document:
+            _rename_in_config(document, old, new, names)
+            validate(document)
+            if forgotten_path(project.root, old).exists():
+                shutil.copyfile(forgotten_path(project.root, old), forgotten_path(project.root, new))
+            for source, target in moves.items():
+                _copy_results(warehouse, source, target)
+        for source in moves:
+            remove_results(warehouse, source)
+        forgotten_path(project.root, old).unlink(missing_ok=True)
+    return moves
+
+
+def _rename_in_config(document: Any, old: str, new: str, experiments: dict[str, str]) -> None:
+    datasets = document["datasets"]
+    if old in datasets:
+        datasets.insert(list(datasets).index(old), new, datasets.pop(old))
+    for entry in datasets.values():
+        for key in ("adapter", "platt_from"):
+            if entry.get(key) in experiments:
+                entry[key] = experiments[entry[key]]
+    doubt = document.get("doubt") or {}
+    if doubt.get("scheduled"):
+        doubt["scheduled"] = [experiments.get(name, name) for name in doubt["scheduled"]]
+
+
+def _copy_results(warehouse: Warehouse, source: str, target: str) -> None:
+    for source_folder, target_folder in zip(warehouse.folders(source), warehouse.folders(target), strict=True):
+        if source_folder.exists():
+            with atomic_write(target_folder) as draft:
+                shutil.copytree(source_folder, draft)
+    copy_reported_alarms(warehouse, source, target)
+    renamed_cells = {
+        tables.CALIBRATORS.name: pl.col("path").str.replace(f"/{source}/", f"/{target}/", literal=True),
+        tables.PPO_RUNS.name: pl.col("adapter_path").str.replace(f"/{source}/", f"/{target}/", literal=True),
+        tables.BETAS.name: pl.col("scaled_by").replace(source, target),
+    }
+    warehouse.copy_tables(source, target, renamed_cells)

@@ -1,0 +1,85 @@
+import io
+import zipfile
+
+import polars as pl
+
+import calibrant
+from support.data import doublings, recorded
+from support.doubles import doubler
+from support.server import last_turn
+
+SECRET = "zq7 my diagnosis"
+
+
+def files_holding(root, text):
+    """Looks inside Parquet files and archives too, which are compressed."""
+    found = []
+    for path in root.rglob("*"):
+        content = path.read_bytes() if path.is_file() else b""
+        if path.suffix == ".parquet":
+            content = str(pl.read_parquet(content).rows()).encode()
+        elif path.suffix == ".npz":
+            archive = zipfile.ZipFile(io.BytesIO(content))
+            content = b"".join(map(archive.read, archive.namelist()))
+        if text.encode() in content:
+            found.append(path.relative_to(root).as_posix())
+    return found
+
+
+def test_a_forgotten_row_leaves_every_version_and_does_not_come_back(project):
+    rows = recorded(100).with_columns(split=pl.lit("train"))
+    rows = rows.with_columns(question=pl.when(id="00007").then(pl.lit(SECRET)).otherwise("question"))
+    rows.write_csv("logs.csv")
+    for seed in (0, 1):
+        project.configure(datasets={"logs": {"path": "logs.csv"}}, seed=seed)
+        project.ok("nightly")
+    asked = [{"question": SECRET, "answer": "x", "score_stated": 0.9}]
+    assert SECRET in str(calibrant.load(project.root, "logs").explain(asked).rows())
+    assert "nothing was erased" in project.fails("forget", "logs", "00007", "7")
+
+    assert "2 saved calibrators and 1 cache entries" in project.ok("forget", "logs", "00007")
+    assert files_holding(project.root, SECRET) == ["logs.csv"]
+    similar = calibrant.load(project.root, "logs").explain(asked)["similar"][0].to_list()
+    assert similar
+    assert "00007" not in str(similar)
+    project.ok("rollback", "logs")
+    project.ok("edit", "logs", "--set", "ids=per_file")  # which gives every row another id
+    project.ok("nightly")
+    assert files_holding(project.root, SECRET) == ["logs.csv"]
+    assert project.value("SELECT count(*) FROM examples") == 99
+
+
+def test_only_the_forgotten_rows_replies_leave_the_cache(project, server):
+    server.reply = lambda body, index: f"{SECRET}: 14" if "twice 7?" in last_turn(body) else doubler(body, index)
+    doublings(10).with_row_index("id").write_csv("sums.csv")
+    models = {"api": {"engine": "openai", "model": "m", "base_url": server.url}}
+    project.configure(models=models, datasets={"sums": {"path": "sums.csv"}}, methods=["stated"])
+    project.ok("run")
+    assert "warehouse/cache.sqlite" in files_holding(project.root, SECRET)
+    project.ok("forget", "sums", 7)
+    assert not files_holding(project.root, SECRET)
+    project.ok("run", "--retry-failed")
+    assert len(server.bodies) == 20
+
+
+def test_an_adapter_that_was_trained_on_a_forgotten_row_is_named(trained_and_hedged):
+    project = trained_and_hedged
+    ids = {row["split"]: row["example_id"] for row in project.sql("FROM examples")}
+    assert "adapter" not in project.ok("forget", "symbols", ids["test"])
+    assert "/adapter was trained on them" in project.ok("forget", "symbols", ids["train"])
+    assert not list(project.root.rglob("rows.parquet"))
+    assert project.value("SELECT count(*) FROM rewrites") == 88
+
+
+def test_calibrators_can_store_no_text_at_all(fitted):
+    new = recorded(5, seed=3)
+    before = calibrant.load(fitted.root, "logs").predict(new)
+    for seed in (0, 1):  # the first takes the text out of the champion, and the second fits without it
+        fitted.configure(datasets={"logs": {"path": "logs.csv"}}, calibration={"store_text": False}, seed=seed)
+        fitted.ok("run")
+        assert not files_holding(fitted.root / "warehouse/calibrators", "question 0x")
+        calibrator = calibrant.load(fitted.root, "logs")
+        assert calibrator.version == seed + 1
+        assert calibrator.explain(new)["similar"][0][0]["question"] is None
+    fitted.ok("rollback", "logs")
+    assert calibrant.load(fitted.root, "logs").predict(new).equals(before)
