@@ -44,9 +44,9 @@ def run(project, rows, **settings):
     return project.ok("run")
 
 
-def test_a_target_is_certified_on_rows_that_no_fit_has_seen(project):
-    rows = recorded(780)
-    assert "at most 30% wrong with 95% confidence" in run(project, rows, decisions={"target_error": 0.3})
+def test_a_target_can_be_certified_on_only_the_rows_that_no_fit_has_seen(project):
+    rows, decisions = recorded(780), {"target_error": 0.3, "certify_on": "holdout"}
+    assert "at most 30% wrong with 95% confidence" in run(project, rows, decisions=decisions)
     (used,) = project.sql("FROM thresholds WHERE in_use")
     assert used["n"] == project.value("SELECT count(*) FROM examples WHERE split = 'holdout'")
     assert used["coverage"] > 0.2
@@ -57,12 +57,33 @@ def test_a_target_is_certified_on_rows_that_no_fit_has_seen(project):
         project.column("SELECT probability FROM confidences"),
         project.column("SELECT example_id FROM examples WHERE split = 'holdout'"),
     )
-    said = run(
-        project, rows.with_columns(pl.col("correct") & ~pl.col("id").is_in(held)), decisions={"target_error": 0.3}
-    )
+    said = run(project, rows.with_columns(pl.col("correct") & ~pl.col("id").is_in(held)), decisions=decisions)
     assert "No threshold can be certified" in said
     assert project.column("SELECT probability FROM confidences") == before
     assert project.column("SELECT DISTINCT decision FROM confidences") == ["escalate"]
+
+
+def test_by_default_training_rows_certify_too_unless_the_file_chose_its_holdout(project):
+    rows = recorded(400)
+    run(project, rows, decisions={"target_error": 0.3})
+    certifying = "SELECT n FROM thresholds WHERE in_use ORDER BY version DESC LIMIT 1"
+    assert project.value(certifying) == project.value("SELECT count(*) FROM examples WHERE split != 'test'")
+    own = pl.when(pl.int_range(400) < 90).then(pl.lit("holdout")).otherwise(pl.lit("train"))
+    run(project, rows.with_columns(split=own), decisions={"target_error": 0.3})
+    assert project.value(certifying) == 90
+
+
+def test_a_certificate_is_void_while_the_labels_are_unlike_the_traffic(project):
+    rows = recorded(1500)
+    escalated = pl.col("score_stated") < 0.93
+    assert "Answering from" in run(project, rows.filter(escalated), decisions={"target_error": 0.45})
+    rows.with_columns(correct=pl.when(escalated).then("correct")).write_csv("logs.csv")
+    outcome = project.call("nightly")
+    assert "no longer certified, so every answer is escalated: the labelled rows are unlike" in outcome.err
+    assert project.sql("SELECT DISTINCT version, decision FROM confidences") == [{"version": 1, "decision": "escalate"}]
+    assert set(calibrant.load(project.root, "logs").predict(rows.head(50))["decision"]) == {"escalate"}
+    assert "no random sample" in project.value("SELECT reason FROM accuracy WHERE estimate IS NULL")
+    assert project.call("nightly").code == 0
 
 
 def test_only_audited_rows_are_held_out_and_none_is_no_crash(project):
@@ -72,7 +93,7 @@ def test_only_audited_rows_are_held_out_and_none_is_no_crash(project):
         decisions={"target_error": 0.4, "holdout_share": 0.01},
     )
     assert "No threshold can be certified" in said
-    assert project.value("SELECT n FROM thresholds WHERE in_use") == 0
+    assert project.value("SELECT n FROM thresholds WHERE in_use") <= 1
 
 
 def test_costs_move_the_line(project):

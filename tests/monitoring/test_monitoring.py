@@ -12,7 +12,7 @@ from calibrant.config import Recency
 from calibrant.metrics.intervals import mean_with_interval
 from calibrant.monitoring import shifts
 from calibrant.monitoring.drift import measure_drift
-from calibrant.monitoring.recency import missing_timestamps_note, usable_rows
+from calibrant.monitoring.recency import timestamps_note, usable_rows
 from calibrant.monitoring.screening import diagnose_labels
 from calibrant.tables import ARRIVALS, DRIFT
 from support.rows import make_rows
@@ -90,7 +90,7 @@ def test_a_half_life_weighs_by_age_and_a_mistyped_year_is_named():
 
     rows, weighted = training(None, (2026, 1, 1), (2026, 1, 15))
     assert weighted.frame["weight"].gather([0, 20, 40]).to_list() == [0.25, 0.25, 1]
-    assert "20 labelled training rows have no timestamp" in missing_timestamps_note(rows, Recency(window_days=1))
+    assert "20 labelled training rows have no timestamp" in timestamps_note(rows, Recency(window_days=1))
     typo = pl.when(example_id="00030").then(datetime(2062, 1, 1, tzinfo=UTC)).otherwise("timestamp")
     rows = type(rows)(rows.frame.with_columns(timestamp=typo), rows.vectors)
     assert "timestamp of 00030" in why_not_fittable(

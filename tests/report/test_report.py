@@ -13,7 +13,8 @@ import pytest
 from calibrant import tables
 from calibrant.report import charts
 from calibrant.report.results import Results
-from calibrant.report.verdict import percent, verdict
+from calibrant.report.verdict import verdict
+from calibrant.steps.headlines import percent
 from calibrant.store.warehouse import Recipe, Warehouse
 from support.browser import opened
 from support.data import doublings, embedded, flipped, recorded, write
@@ -63,7 +64,7 @@ def test_in_a_browser_every_chart_is_drawn_and_markup_is_text(project, server):
     project.ok("report", "--output", "all.html")
 
     with opened(project.root / "all.html") as (page, troubles):
-        assert len(set(page.locator("h3").all_inner_texts())) == 12
+        assert len(set(page.locator("h3").all_inner_texts())) == 13
         drawn = page.eval_on_selector_all(".chart", DRAWN)
         assert len(drawn) >= 25
         assert all(drawn)
@@ -73,22 +74,26 @@ def test_in_a_browser_every_chart_is_drawn_and_markup_is_text(project, server):
         assert page.get_by_role("cell", name=f"category=law{MARKUP}").count() == 1
         page.locator("figure", has_text="by slice").locator(".mark-symbol path").first.hover(force=True)
         assert MARKUP in page.locator("#vg-tooltip-element").inner_text()
-        assert "answer at 0." in page.locator("figure", has_text="Risk against coverage").first.inner_text()
+        assert "% or above" in page.locator("figure", has_text="Risk against coverage").first.inner_text()
         assert "0.0625" in page.locator("figure", has_text="Validation ECE").inner_text()  # a flat line's axis
         assert page.locator("img").count() == 0
         page.set_viewport_size({"width": 360, "height": 700})
         page.wait_for_function("() => document.documentElement.scrollWidth <= 360")
+        assert page.eval_on_selector_all(".scroll", "tables => tables.every(t => t.scrollWidth <= t.clientWidth)")
+        assert "labels are held as suspect" in " ".join(page.locator(".note").all_inner_texts())
         assert troubles == []
 
 
 def test_the_verdict_and_the_bins_agree_with_the_rows(fitted):
-    query = "FROM confidences NATURAL JOIN answers NATURAL JOIN examples WHERE split = 'test'"
-    rows = pl.DataFrame(fitted.sql(f"SELECT correct, decision, recorded_scores['stated'] AS stated {query}"))
+    query = "FROM confidences NATURAL JOIN answers NATURAL JOIN examples"
+    every = pl.DataFrame(fitted.sql(f"SELECT split, correct, decision, recorded_scores['stated'] AS stated {query}"))
+    rows = every.filter(split="train")  # since there are fewer than 100 test rows
     answered, said = rows.filter(decision="answer"), words(fitted)
-    assert f"right {rows['correct'].mean():.0%} of the time, on {rows.height} test answers" in said
+    assert f"right {every['correct'].mean():.0%} of the time (95% interval: " in said
+    assert f"Only {300 - rows.height} test rows have a label, so the figures are from training rows" in said
     assert f"raw confidence, stated, averages {rows['stated'].mean():.0%}" in said
-    share, risk = answered.height / rows.height, 1 - answered["correct"].mean()
-    assert f"{share:.0%} can be answered automatically, and {risk:.0%} of those were wrong" in said
+    share, risk = (every["decision"] == "answer").mean(), 1 - answered["correct"].mean()
+    assert f"{share:.0%} of all 300 questions can be answered automatically, and {risk:.0%} of those were wrong" in said
     bins = Results(Warehouse(fitted.root / "warehouse"), "logs").histograms()["stated"]
     assert bins["answers"].sum() == rows.height
     assert bins.filter(pl.col("start") > 0.89, outcome="wrong")["answers"].sum() == len(
@@ -96,14 +101,25 @@ def test_the_verdict_and_the_bins_agree_with_the_rows(fitted):
     )
 
 
-@pytest.mark.parametrize(("ece", "answers", "praised"), [(0.05, 203, True), (0.07, 203, False), (0.05, 20, False)])
-def test_only_an_ece_within_its_floor_on_enough_answers_is_called_well_calibrated(fitted, ece, answers, praised):
+@pytest.mark.parametrize(
+    ("ece", "overconfidence", "floor", "answers", "conclusion", "tone"),
+    [
+        (0.05, 0.01, 0.09, 203, "Well calibrated", "good"),
+        (0.12, 0.11, 0.09, 203, "Too sure", "bad"),
+        (0.12, -0.11, 0.09, 203, "Not sure enough", "bad"),
+        (0.12, 0.01, 0.09, 203, "Off in both directions", "bad"),
+        (0.05, 0.01, 0.3, 20, "Too few labels to tell", "neutral"),
+    ],
+)
+def test_the_conclusion_follows_from_the_ece_and_its_floor(
+    fitted, ece, overconfidence, floor, answers, conclusion, tone
+):
     warehouse = Warehouse(fitted.root / "warehouse")
-    value = pl.col("metric").replace_strict({"ece": ece, "ece_floor": 0.063}, default=pl.col("value"))
-    metrics = warehouse.read(tables.METRICS, "logs").with_columns(value=value, n=answers)
-    findings = {finding.label: finding.explanation for finding in verdict(Results(warehouse, "logs", metrics))}
-    assert findings["Calibrated"].startswith("Well calibrated") == praised
-    assert "6.3 points" in findings["Calibrated"]
+    value = pl.col("metric").replace_strict({"ece": ece, "overconfidence": overconfidence}, default=pl.col("value"))
+    high = pl.when(metric="ece_floor").then(floor).otherwise("high")
+    metrics = warehouse.read(tables.METRICS, "logs").with_columns(value=value, high=high, n=answers)
+    finding = verdict(Results(warehouse, "logs", metrics))[2]
+    assert (finding.value, finding.tone) == (conclusion, tone)
 
 
 def test_a_mistake_shows_its_options_and_a_few_accepted_answers(project):
@@ -145,10 +161,11 @@ def test_it_says_what_is_missing(project):
         "No answer has been judged",
         "no calibrated probabilities yet",
         "No file matches flawless.csv",
-        "all figures are from training rows",
+        "No test row has a label, so the figures are from training rows",
         "None of its raw scores is a probability",
         "No threshold can be certified",
         "never run",
+        "The table metrics is not built yet",
     ):
         assert part in said
     with opened(project.root / PAGE) as (page, troubles):
@@ -165,8 +182,8 @@ def test_the_night_writes_it_only_when_there_is_news(daily):
     daily.ok("nightly")
     assert PAGE.stat().st_ino == first
     write("days/1.csv", "question,answer,correct\nq,a,perhaps\n")
-    daily.fails("nightly")
-    assert "not up to date" in PAGE.read_text()
+    daily.call("nightly")
+    assert "Row 2 of days/1.csv is set aside" in PAGE.read_text()
 
 
 @pytest.mark.usefixtures("real_history")

@@ -28,7 +28,7 @@ def ablate(design: DesignMatrix, rows: Rows, costly: Mapping[str, Sequence[str]]
         return []
     used = sample(rows, MAX_ROWS)
     correct = rows.correct[used]
-    weights = rows.weights[used] / rows.weights[used].sum()
+    weights = rows.fit_weights[used] / rows.fit_weights[used].sum()
     groups = rows.frame["group_id"].filter(used).rank("dense").to_numpy()
     candidates: list[Candidate] = [fit_logistic]
     if used.sum() >= MIN_LABELS_FOR_TREES:

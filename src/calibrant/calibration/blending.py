@@ -45,7 +45,7 @@ class DesignMatrix:
             if isinstance(signal, NumericSignal) and signal.name.startswith(SCORE_PREFIX):
                 score_columns.append(len(column_signals))
             column_signals += [signal.name] * columns.shape[2]
-        training_set = TrainingSet(out_of_fold(nested, folds), rows.correct, rows.weights, score_columns, seed)
+        training_set = TrainingSet(out_of_fold(nested, folds), rows.correct, rows.fit_weights, score_columns, seed)
         return cls(nested, folds, training_set, column_means, column_signals)
 
     def subset(self, rows: Mask, columns: Mask) -> "DesignMatrix":

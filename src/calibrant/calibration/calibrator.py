@@ -1,5 +1,6 @@
 """A fitted calibrator: what it reads, and how it turns that into a probability."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,6 +102,7 @@ class CrossValidatedModel(NamedTuple):
     probability_model: ProbabilityModel
     out_of_fold: pl.DataFrame  # as `ProbabilityModel.apply` gives it, for each training row
     cv_losses: dict[str, float]
+    suspect_signals: Sequence[str] = ()
 
 
 class Certificate(Saved):
@@ -168,8 +170,20 @@ class CalibratorVersion(Saved):
     decisions: Decisions
     people_only: bool = False  # as `hedging.people_only`, for `Calibrator.hedge`
     certificates: list[Certificate]  # the first is for the target that was set
+    # Why the certificates do not hold for the traffic as it now is. While this is set, every answer is escalated.
+    void_reason: str | None = None
     ablations: list[Ablation]
     training_record: TrainingRecord = Field(alias="past")
+
+    @property
+    def certificates_in_force(self) -> list[Certificate]:
+        if not self.void_reason:
+            return self.certificates
+        kept = {"target_error", "confidence", "n"}
+        return [
+            Certificate(**certificate.model_dump(include=kept), reason=self.void_reason)
+            for certificate in self.certificates
+        ]
 
     def predict(self, rows: Rows) -> pl.DataFrame:
         return (
@@ -196,7 +210,7 @@ class CalibratorVersion(Saved):
         """Decide by the certified threshold, or else by the lower expected cost. A refusal is always escalated."""
         settings, right = self.decisions, pl.col("probability")
         if self.certificates:
-            sure = right >= pl.lit(self.certificates[0].threshold, NUMBER)
+            sure = right >= pl.lit(self.certificates_in_force[0].threshold, NUMBER)
             if systems := self.probability_model.systems:  # the guarantee covers no other
                 sure &= pl.col("system").is_in(systems).fill_null(True)
         else:

@@ -42,7 +42,7 @@ def choose_candidates(data: TrainingSet) -> dict[str, Candidate]:
     if data.score_columns:
         candidates["platt"] = partial(_fit_on_best_score, [LOGIT])
         candidates["scores_logistic"] = _fit_on_all_scores
-    if len(data.correct) >= MIN_LABELS_FOR_TREES:
+    if round(data.weights.sum()) >= MIN_LABELS_FOR_TREES:
         candidates["boosted_trees"] = fit_boosted_trees
         candidates["extra_trees"] = _fit_extra_trees
         if data.score_columns:
@@ -52,12 +52,31 @@ def choose_candidates(data: TrainingSet) -> dict[str, Candidate]:
     return candidates
 
 
+def choose_baselines(data: TrainingSet) -> dict[str, Candidate]:
+    """Return the simple calibrators that the blend must beat: the base rate, and the best score, raw or scaled."""
+    baselines: dict[str, Candidate] = {"base_rate": _fit_base_rate}
+    if data.score_columns:
+        baselines["platt"] = partial(_fit_on_best_score, [LOGIT])
+        baselines["raw_score"] = _use_best_score
+    return baselines
+
+
 def fit_candidate(candidate: Candidate, data: TrainingSet) -> Classifier:
     """Fit the candidate. If the data has only one class, as a fold may, return the smoothed base rate instead."""
     if data.correct.any() and not data.correct.all():
         return candidate(data)
-    base_rate = np.array((data.correct.sum() + 1) / (len(data.correct) + 2))  # Laplace's rule of succession
+    return _fit_base_rate(data)
+
+
+def _fit_base_rate(data: TrainingSet) -> Linear:
+    base_rate = np.array((data.weights @ data.correct + 1) / (data.weights.sum() + 2))  # Laplace's rule of succession
     return Linear(weights=np.zeros(data.features.shape[1]), intercept=float(logit(base_rate)))
+
+
+def _use_best_score(data: TrainingSet) -> Linear:
+    weights = np.zeros(data.features.shape[1])
+    weights[_best_score_column(data) + LOGIT] = 1
+    return Linear(weights=weights, intercept=0)
 
 
 def fit_logistic(data: TrainingSet, columns: Sequence[int] | None = None, inverse_penalty: float = 0.05) -> Linear:
@@ -129,7 +148,8 @@ def _best_score_column(data: TrainingSet) -> int:
     AUROC grows linearly with the gap between the mean ranks of right and wrong answers, so the gaps are compared.
     """
     ranks = data.features[:, [first + RANK for first in data.score_columns]]
-    rank_gaps = ranks[data.correct].mean(axis=0) - ranks[~data.correct].mean(axis=0)
+    right, wrong = data.weights * data.correct, data.weights * ~data.correct
+    rank_gaps = right @ ranks / right.sum() - wrong @ ranks / wrong.sum()
     return data.score_columns[int(np.argmax(rank_gaps))]
 
 

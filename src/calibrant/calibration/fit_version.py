@@ -1,4 +1,4 @@
-"""Fit one version of the calibrator on training rows, and certify its thresholds on holdout rows."""
+"""Fit one version of the calibrator on training rows, and certify its thresholds."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
@@ -32,6 +32,7 @@ class FitPlan(NamedTuple):
     trained_methods: Sequence[str]
     costly_methods: Mapping[str, Sequence[str]]  # by the call or recorded score that gives them
     people_only: bool
+    holdout_only: bool  # whether thresholds are certified without the training rows
 
 
 def why_not_fittable(training: Rows) -> str | None:
@@ -76,7 +77,7 @@ def fit_version(
         trained={name: cast(Trained, method.signal) for name, method in trained.items()},
         decisions=plan.decisions,
         people_only=plan.people_only,
-        certificates=certify_targets(fit, training, holdout, plan.decisions),
+        certificates=certify_targets(fit, training, holdout, plan.decisions, plan.holdout_only),
         ablations=ablations,
         training_record=TrainingRecord(
             **shown.to_dict(as_series=False),

@@ -8,19 +8,28 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from scipy.stats import rankdata
 
 from calibrant.calibration.blending import DesignMatrix, fit_blend_weights
 from calibrant.calibration.calibrator import CrossValidatedModel, ProbabilityModel
-from calibrant.calibration.candidates import choose_candidates, fit_candidate, fit_logistic
+from calibrant.calibration.candidates import (
+    TrainingSet,
+    choose_baselines,
+    choose_candidates,
+    fit_candidate,
+    fit_logistic,
+)
 from calibrant.calibration.classifiers import Blend, Classifier, Floats, log_losses, sigmoid
 from calibrant.calibration.folds import FittedSignal, Folds, out_of_fold
 from calibrant.calibration.learning import fit_signals
 from calibrant.calibration.neighbors import Reference
-from calibrant.calibration.rows import Rows
+from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.signals import NEAREST_SIMILARITY, Neighborhoods
 from calibrant.calibration.systems import current_systems, fit_scalings
 
 MIN_AUDITED = 30  # with this many audited rows, the final scaling of the probabilities is fitted on those only
+LEAK_AUROC = 0.98
+MIN_ROWS_FOR_LEAK = 15  # of each label
 
 
 def fit_blend(
@@ -34,21 +43,24 @@ def fit_blend(
     design = DesignMatrix.from_signals(fitted_signals, rows, folds, seed)
     data = design.training_set
     candidates = choose_candidates(data)
-    candidate_logits = {name: design.cross_validate(candidate) for name, candidate in candidates.items()}
+    baselines = choose_baselines(data)
+    logits = {name: design.cross_validate(candidate) for name, candidate in (candidates | baselines).items()}
     audited = rows.audited if rows.audited.sum() >= MIN_AUDITED else np.zeros(len(rows), bool)
 
-    # The blend weights are cross-validated too, so that a fold's labels play no part in its own predictions.
-    blend_logits = np.empty(len(rows))
-    for fold in np.unique(folds):
-        held_out = folds == fold
-        fold_weights = fit_blend_weights(candidate_logits, data, ~held_out, audited)
-        blend_logits[held_out] = fold_weights.combine(candidate_logits)[held_out]
+    def mean_loss(out_of_fold_logits: Floats) -> float:
+        return float(np.average(log_losses(out_of_fold_logits, rows.correct), weights=data.weights))
 
+    # The blend serves only if it beats every simple baseline out of fold. Otherwise the best of those does.
+    choices = [{name: logits[name] for name in names} for names in (candidates, *([name] for name in baselines))]
+    blended = [_cross_validate_blend(choice, data, folds, audited) for choice in choices]
+    best = int(np.argmin([mean_loss(choice_logits) for choice_logits in blended]))
+    candidate_logits, blend_logits = choices[best], blended[best]
+    cv_losses = {name: mean_loss(values) for name, values in {**logits, "blend": blended[0]}.items()}
     system_scalings, blend_logits = fit_scalings(blend_logits, rows, folds)
 
     # The model that is saved is fitted on all rows.
     final = fit_blend_weights(candidate_logits, data, np.ones(len(rows), bool), audited)
-    classifiers = {name: fit_candidate(candidates[name], data) for name in final.weights}
+    classifiers = {name: fit_candidate((candidates | baselines)[name], data) for name in final.weights}
     blend = Blend(classifiers=classifiers, weights=final.weights, intercept=final.intercept)
     grader, partly_right = _fit_grader(design, rows)
     neighborhoods, neighbor_columns = next(
@@ -61,11 +73,27 @@ def fit_blend(
     model = model.model_copy(update={"systems": current_systems(rows.frame), "system_scalings": system_scalings})
 
     predictions = model.describe(sigmoid(blend_logits), partly_right, nearest_similarity)
-    cv_losses = {
-        name: float(np.average(log_losses(logits, rows.correct), weights=rows.weights))
-        for name, logits in {**candidate_logits, "blend": blend_logits}.items()
-    }
-    return CrossValidatedModel(model, predictions, cv_losses), design
+    return CrossValidatedModel(model, predictions, cv_losses, _suspect_signals(design)), design
+
+
+def _cross_validate_blend(logits: Mapping[str, Floats], data: TrainingSet, folds: Folds, audited: Mask) -> Floats:
+    """Blend the candidates' out-of-fold logits, with weights in which a row's own fold has had no say."""
+    blended = np.empty(len(folds))
+    for fold in np.unique(folds):
+        held_out = folds == fold
+        blended[held_out] = fit_blend_weights(logits, data, ~held_out, audited).combine(logits)[held_out]
+    return blended
+
+
+def _suspect_signals(design: DesignMatrix) -> list[str]:
+    """Return the signals that separate right from wrong so well that they probably contain the label."""
+    data = design.training_set
+    right, wrong = data.correct.sum(), (~data.correct).sum()
+    if min(right, wrong) < MIN_ROWS_FOR_LEAK:
+        return []
+    aurocs = (rankdata(data.features, axis=0)[data.correct].mean(axis=0) - (right + 1) / 2) / wrong
+    is_suspect = np.maximum(aurocs, 1 - aurocs) >= LEAK_AUROC
+    return list(dict.fromkeys(name for name, suspect in zip(design.column_signals, is_suspect, strict=True) if suspect))
 
 
 def _fit_grader(design: DesignMatrix, rows: Rows) -> tuple[Classifier | None, Floats | None]:

@@ -81,7 +81,9 @@ def fit_linear_probe(
     correct = rows.correct.astype(inputs.dtype)
 
     def fit(train: Mask) -> Any:
-        return Ridge(RIDGE_ALPHA, tol=1e-3).fit(inputs[train], targets(train) if targets else correct[train])
+        sample_weight = rows.repeat_discounts[train] if rows.repeat_discounts.min() < 1 else None
+        labels = targets(train) if targets else correct[train]
+        return Ridge(RIDGE_ALPHA, tol=1e-3).fit(inputs[train], labels, sample_weight)
 
     def fit_predict(train: Mask, held_out: Mask) -> Any:
         return fit(train).predict(inputs[held_out]).clip(0, 1)

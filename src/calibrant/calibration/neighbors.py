@@ -56,7 +56,10 @@ class Reference(Saved):
         """
         if groups is None:
             groups = group_codes(rows)
-        is_first_answer = rows.frame["example_id"].is_first_distinct().to_numpy()
+        # A question that is often repeated would otherwise fill its neighbours' whole lists.
+        is_within_limit = pl.int_range(pl.len()).over("group_id") < rows.repeat_limit
+        is_used = pl.col("example_id").is_first_distinct() & is_within_limit
+        is_first_answer = rows.frame.select(is_used).to_series().to_numpy()
         accuracy = pl.col("correct").mean().over("example_id")
         questions = rows.frame.select("example_id", accuracy=accuracy).filter(is_first_answer)
         question_groups = groups[is_first_answer]

@@ -17,6 +17,7 @@ from calibrant.judging.extraction import canonical_labels
 from calibrant.tables import ANSWER_KEY, TEXT, VECTOR
 
 MIN_LABELS = 30  # that any fit needs
+MAX_GROUP_MULTIPLE = 3  # of the median group's size
 LABELLED = pl.col("correct").is_not_null()
 HELD = pl.col("held_since").is_not_null()  # in `arrivals`: the label is suspect, and is kept out of fits
 TRAINING = LABELLED & (pl.col("split") == "train")
@@ -89,6 +90,24 @@ class Rows:
         """The sample weights, scaled to a mean of 1. A missing weight counts as 1."""
         weights = self.frame["weight"].fill_null(1).to_numpy()
         return np.asarray(weights / weights.mean())
+
+    @cached_property
+    def repeat_limit(self) -> int:
+        """The most rows that one group may count for in a fit, so that a frequent question cannot rule it."""
+        group_sizes = self.frame["group_id"].unique_counts().to_numpy()
+        return int(MAX_GROUP_MULTIPLE * np.median(group_sizes)) if len(self) else 0
+
+    @cached_property
+    def repeat_discounts(self) -> NDArray[np.float64]:
+        """For each row, 1, or less if its group has more rows than `repeat_limit`."""
+        discount = (self.repeat_limit / pl.len().over("group_id")).clip(upper_bound=1)
+        return self.frame.select(discount).to_series().to_numpy()
+
+    @property
+    def fit_weights(self) -> NDArray[np.float64]:
+        """The sample weights with repeats discounted. Their sum is the number of rows that they are worth."""
+        weights = self.weights * self.repeat_discounts
+        return np.asarray(weights * (self.repeat_discounts.sum() / weights.sum()))
 
     @property
     def audited(self) -> Mask:

@@ -71,7 +71,7 @@ def _fit_scaling(logits: Floats, rows: Rows) -> tuple[float, float]:
         return 1.0, 0.0
     inputs = np.column_stack([logits, np.ones(len(rows))])
     unscaled = np.array([1.0, 0.0])
-    correct, weights = rows.correct, rows.weights
+    correct, weights = rows.correct, rows.fit_weights
 
     def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
         scaled = inputs @ parameters

@@ -5,10 +5,11 @@ reach a threshold, and risk is the error rate among them.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy.stats import binom, norm
 
 from calibrant._internal.hashing import uniform
@@ -28,7 +29,7 @@ class Outcomes(NamedTuple):
     """The predicted probability, the label and the sample weight of some rows."""
 
     probabilities: Floats
-    correct: Mask
+    correct: NDArray[Any]
     weights: Floats
 
     @classmethod
@@ -39,6 +40,10 @@ class Outcomes(NamedTuple):
         weights = rows.weights[used] if len(rows) else np.empty(0)
         return cls(probabilities[used], rows.correct[used].astype(bool), weights)
 
+    def as_predicted(self) -> "Outcomes":
+        """Return the rows with their probabilities in place of their labels, to plan tests without seeing a label."""
+        return Outcomes(self.probabilities, self.probabilities.clip(min=0), np.ones(len(self.probabilities)))
+
     def sum_accepted(self, thresholds: Floats, values: Floats) -> Floats:
         """Return, for each threshold, the sum of `values` over the rows whose probability reaches it."""
         order = np.argsort(self.probabilities)
@@ -47,20 +52,39 @@ class Outcomes(NamedTuple):
         return np.asarray(suffix_sums[first_accepted])
 
 
-def certify_targets(fit: CrossValidatedModel, training: Rows, holdout: Rows, decisions: Decisions) -> list[Certificate]:
-    """Return a certificate for the user's target error, and then one for each usual target, for comparison."""
+def certify_targets(
+    fit: CrossValidatedModel, training: Rows, holdout: Rows, decisions: Decisions, holdout_only: bool = False
+) -> list[Certificate]:
+    """Return a certificate for the user's target error, and then one for each usual target, for comparison.
+
+    The training rows certify too, each with the probability from the fit that left it out, unless `holdout_only`.
+    """
     if not decisions.target_error:
         return []
     # If any rows are audited, only those are known to be a random sample of the traffic.
     audited_only = bool(training.audited.any() or holdout.audited.any())
-    planning_rows = training.audited if training.audited.any() else np.ones(len(training), bool)
-    training_outcomes = Outcomes.from_rows(training, fit.out_of_fold["probability"].to_numpy(), planning_rows)
+    out_of_fold = fit.out_of_fold["probability"].to_numpy()
     holdout_probabilities = fit.probability_model.apply(holdout)["probability"].to_numpy()
-    holdout_outcomes = Outcomes.from_rows(holdout, holdout_probabilities, independent_rows(holdout, audited_only))
-    n_holdout_labels = holdout.audited.sum() if audited_only else len(holdout)
-    n_labels = int(planning_rows.sum() + n_holdout_labels)
+    is_current = training.frame["system"].is_in(fit.probability_model.systems).fill_null(True).to_numpy()
+    is_usable = is_current if fit.probability_model.systems else np.ones(len(training), bool)
+    if training.audited.any():
+        is_usable = is_usable & training.audited
+
+    if holdout_only:
+        planning = Outcomes.from_rows(training, out_of_fold, is_usable)
+        certifying = Outcomes.from_rows(holdout, holdout_probabilities, independent_rows(holdout, audited_only))
+    else:
+        usable = training.where(is_usable)
+        both = Rows(
+            pl.concat([usable.frame, holdout.frame], how="vertical_relaxed"),
+            np.concat([usable.vectors, holdout.vectors]),
+        )
+        probabilities = np.concat([out_of_fold[is_usable], holdout_probabilities])
+        certifying = Outcomes.from_rows(both, probabilities, independent_rows(both, audited_only))
+        planning = certifying.as_predicted()
+    n_labels = int(is_usable.sum() + (holdout.audited.sum() if audited_only else len(holdout)))
     targets = dict.fromkeys([decisions.target_error, *USUAL_TARGETS])
-    return [certify(training_outcomes, holdout_outcomes, target, decisions.confidence, n_labels) for target in targets]
+    return [certify(planning, certifying, target, decisions.confidence, n_labels) for target in targets]
 
 
 def independent_rows(holdout: Rows, audited_only: bool) -> Mask:
@@ -84,15 +108,15 @@ def independent_rows(holdout: Rows, audited_only: bool) -> Mask:
     return frame.select((rank_in_group == 1).fill_null(False)).to_series().to_numpy()
 
 
-def certify(training: Outcomes, holdout: Outcomes, target: float, confidence: float, labels: int) -> Certificate:
+def certify(planning: Outcomes, holdout: Outcomes, target: float, confidence: float, labels: int) -> Certificate:
     """Return the loosest threshold that passes on the holdout rows, or a certificate that says why none does.
 
-    The order of the tests is fixed from the training rows alone, before any holdout label is seen. The tests start
+    The order of the tests is fixed from `planning`, which must not hold the holdout's labels. The tests start
     at the threshold that is most likely to pass, loosen it step by step, and stop at the first failure. `labels` is
     the total number of labels that gave this holdout, and is used to estimate how many more are needed.
     """
     n_holdout = len(holdout.correct)
-    thresholds, coverage, risk = _candidate_thresholds(training)
+    thresholds, coverage, risk = _candidate_thresholds(planning)
     # Even with no error at all, a test on n rows only passes if (1 - target) ** n <= 1 - confidence.
     min_accepted = np.log1p(-confidence) / np.log1p(-target)
     can_pass = coverage * n_holdout >= min_accepted
@@ -114,6 +138,9 @@ def certify(training: Outcomes, holdout: Outcomes, target: float, confidence: fl
             coverage=n_accepted[last] / n_holdout,
         )
 
+    # Nothing was certified, so the holdout's labels may now be used to say what is missing.
+    if n_holdout >= len(planning.correct):
+        _, coverage, risk = _candidate_thresholds(holdout)
     rows_needed = _holdout_rows_needed(coverage, risk, target, confidence)
     if rows_needed is None:
         return certificate(

@@ -13,9 +13,6 @@ from calibrant.operations.scaffolding import make_demo
 from calibrant.steps.experiments import list_experiments
 
 DEMO_ENDING = """\
-AUROC says how well a confidence ranks right answers above wrong ones; 0.5 is chance. ECE says how far it
-is from the real chance of being right. Even a perfect confidence scores the floor on so few rows.
-
 What this demo cannot show: a model of 360M parameters knows when it is unsure only through its token
 probabilities. Its stated confidence and its reflections (mcs_r) are close to noise, and twelve reviews
 are too few to rank methods or fit a calibrator. Those rows show the methods at work, not their worth.

@@ -7,6 +7,7 @@ import polars as pl
 from calibrant import tables
 from calibrant.cli.display import print_result, print_status
 from calibrant.cli.output import print_table
+from calibrant.cli.status import print_remarks
 from calibrant.config.project import Project
 from calibrant.pipelines.launching import launcher
 from calibrant.steps.experiments import list_experiments
@@ -35,8 +36,7 @@ def hedge(project: Project, name: str) -> None:
         print_result(f"\nOn test rows. The texts are as read back by the {rewrites['reader'][0]}.", "bold")
         by_method = figures.pivot("metric", index=["method", "n"], values="value")
         print_table(by_method.select("method", "n", *SHOWN_METRICS))
-    for remark in remarks(name, warehouse, [step.table for step in all_steps() if step.job == HEDGE]):
-        print_result(remark, "yellow")
+    print_remarks(remarks(name, warehouse, [step.table for step in all_steps() if step.job == HEDGE]))
     print_result("Every text is in the table rewrites.")
 
 

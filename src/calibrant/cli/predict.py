@@ -11,10 +11,11 @@ from calibrant.cli.output import find_writer
 from calibrant.config import Dataset, Model
 from calibrant.config.project import Project
 from calibrant.datasets.files import read_sheet
-from calibrant.datasets.layout import expected_headers
+from calibrant.datasets.layout import SCORE_PREFIX, expected_headers
 from calibrant.datasets.reading import read_dataset, read_new_rows, with_row_number_ids
 from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError
+from calibrant.scoring.grading import JUDGE_METHOD
 from calibrant.serving.calibrator import require_champion
 from calibrant.serving.predictor import NewRows, Predictor
 from calibrant.steps.experiments import list_experiments
@@ -39,7 +40,9 @@ def predict(
     with closing(ModelPool(project)) as model_pool:
         ask = model_pool.client(_model(project, name, inputs.model)).ask if inputs.model else None
         predictor = Predictor(champion, model_pool.cache)
-        results = predictor.predict(new, ask, reasons)
+        judge = inputs.dataset.judge.model if SCORE_PREFIX + JUDGE_METHOD.name in inputs.all_fields else None
+        ask_judge = model_pool.client(_judge_model(project, judge)).ask if judge else None
+        results = predictor.predict(new, ask, reasons, ask_judge)
         added = list(predictor.results(reasons))
         if hedge:
             from calibrant.hedging.rewriting import HEDGED_SCHEMA, hedge_predictions
@@ -75,6 +78,12 @@ def _read_format(file: Path, fitted_on: Dataset, form: str) -> tuple[pl.DataFram
     return examples.select(pl.col("example_id").alias("id"), "question"), NewRows(
         str(file), with_row_number_ids(examples), fields
     )
+
+
+def _judge_model(project: Project, judge: Model | str) -> Model:
+    if isinstance(judge, str) and judge not in project.settings.models:
+        raise CalibrantError(f"The calibrator was fitted with the judge {judge}, which is no longer under models.")
+    return project.settings.resolve_model(judge)
 
 
 def _model(project: Project, name: str, fitted_on: Model) -> Model:

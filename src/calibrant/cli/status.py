@@ -11,16 +11,24 @@ from calibrant.cli.display import out, print_result
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError
 from calibrant.steps.experiments import Experiment, list_experiments
-from calibrant.steps.status import describe_threshold, freshness, remarks, reported_split
+from calibrant.steps.headlines import (
+    conclude,
+    describe_accuracy,
+    describe_held_labels,
+    describe_split,
+    metric_row,
+    overall_accuracy,
+    percent,
+    percent_range,
+    reported_split,
+)
+from calibrant.steps.status import Remarks, describe_threshold, freshness, remarks
 from calibrant.store.warehouse import Warehouse
 
-SHOWN = {
-    "accuracy": "accuracy",
-    "auroc": "AUROC (95% interval)",
-    "ece": "ECE",
-    "ece_floor": "its floor",
-    "brier": "Brier",
-}
+KEY = (
+    "AUROC: how often a right answer gets a higher confidence than a wrong one; 50% is chance. "
+    "ECE: the typical gap between a confidence and the real chance of being right. Brackets hold 95% intervals."
+)
 
 
 def status(project: Project) -> None:
@@ -58,15 +66,24 @@ def print_results(name: str, state: str, warehouse: Warehouse, with_unavailable:
     """Print an experiment's champion, figures and warnings. `with_unavailable` adds the methods that it cannot use."""
     print_result(f"{name}: {state}", "bold")
     _print_champion(name, warehouse)
+    accuracy = overall_accuracy(warehouse.read(tables.ACCURACY, name))
+    if accuracy and accuracy["labels"]:
+        print_result(describe_accuracy(accuracy), "yellow" if accuracy["reason"] else None)
     metrics = warehouse.read(tables.METRICS, name).filter(pl.col("slice").is_null(), pl.col("n") > 0)
     if metrics.height:
-        split = reported_split(metrics)
-        out.print(_figures(metrics.filter(split=split), split))
-        if split == "train":
-            print_result("No test row has a label, so these figures are from training rows.", "yellow")
-    for remark in remarks(name, warehouse, tables.TABLES.values(), quiet=[] if with_unavailable else [tables.SCORES]):
-        print_result(remark, "yellow")
+        out.print(_figures(metrics))
+        for line in (KEY, describe_split(metrics), describe_held_labels(warehouse.read(tables.ARRIVALS, name))):
+            if line:
+                print_result(line)
+    print_remarks(remarks(name, warehouse, tables.TABLES.values(), quiet=[] if with_unavailable else [tables.SCORES]))
     print_result()
+
+
+def print_remarks(remarks: Remarks) -> None:
+    for note in remarks.notes:
+        print_result(note)
+    for warning in remarks.warnings:
+        print_result(warning, "yellow")
 
 
 def _print_champion(name: str, warehouse: Warehouse) -> None:
@@ -85,18 +102,20 @@ def _print_champion(name: str, warehouse: Warehouse) -> None:
         print_result(describe_threshold(threshold), "yellow" if threshold["reason"] else None)
 
 
-def _figures(metrics: pl.DataFrame, split: str) -> Table:
-    table = Table("method", f"{split} answers", *SHOWN.values(), box=box.SIMPLE_HEAD, show_edge=False)
-    ordered = metrics.sort(pl.col("method") == "calibrated", pl.col("method") == "published", "method")
-    for (method,), rows in ordered.group_by("method", maintain_order=True):
-        figures = {row["metric"]: row for row in rows.iter_rows(named=True)}
-        cells = [_figure(figures[metric], metric == "auroc") for metric in SHOWN]
-        table.add_row(method, f"{rows['n'][0]:,}", *cells, style="bold" if method == "calibrated" else None)
+def _figures(metrics: pl.DataFrame) -> Table:
+    split = reported_split(metrics)
+    table = Table(
+        "method", f"{split} answers", "AUROC", "ECE", "its confidence is", box=box.SIMPLE_HEAD, show_edge=False
+    )
+    methods = metrics.filter(split=split)["method"].unique()
+    for method in sorted(methods, key=lambda method: (method == "calibrated", method == "published", method)):
+        auroc, ece = (metric_row(metrics, method, metric) for metric in ("auroc", "ece"))
+        conclusion = conclude(metrics, method)
+        cells = [f"{auroc['n']:,}", _figure(auroc), _figure(ece), conclusion.words if conclusion else "no probability"]
+        table.add_row(method, *cells, style="bold" if method == "calibrated" else None)
     return table
 
 
-def _figure(row: dict[str, Any], with_interval: bool) -> str:
-    if row["value"] is None:
-        return "-"
-    interval = f" ({row['low']:.2f}-{row['high']:.2f})" if with_interval and row["low"] is not None else ""
-    return f"{row['value']:.3f}{interval}"
+def _figure(row: dict[str, Any]) -> str:
+    interval = percent_range(row["low"], row["high"])
+    return f"{percent(row['value'])} ({interval})" if interval else percent(row["value"])

@@ -40,6 +40,8 @@ class Decisions(Section):
     """The largest share of automatic answers that may be wrong, such as 0.05. If set, it decides instead of costs."""
     confidence: float = Field(0.95, ge=0.5, lt=1)
     """The confidence level at which `target_error` is guaranteed."""
+    certify_on: Literal["all", "holdout"] = "all"
+    """Certify on training rows too, out of fold, or on holdout rows alone, which is exact and needs more labels."""
     holdout_share: float = Field(0.3, gt=0, lt=1)
     """With a `target_error`, the share of training groups that are held out of the fit to certify the threshold."""
     wrong_cost: float = Field(2, gt=0, allow_inf_nan=False)

@@ -80,6 +80,8 @@ class Judge(Section):
     """For `number`, how far a right answer may be from the gold, as a share of the gold."""
     model: Model | str | None = None
     """For `llm`, the judging model: a name from `models`, or a model written out here that is used only to judge."""
+    rubric: str | None = Field(None, exclude_if=lambda rubric: rubric is None)
+    """For `llm`, what makes an answer right. The judge then grades every answer by it, as the score `judge`."""
 
     @property
     def for_open_questions(self) -> Literal["match", "f1"]:
@@ -109,6 +111,8 @@ class Judge(Section):
                 "the llm judge needs a model, as in {kind: llm, model: NAME} or {second: llm, model: NAME}, "
                 "and no other takes one."
             )
+        if self.rubric and self.kind != "llm":
+            raise ValueError("a rubric goes with kind: llm. For an ordinal scale, set task.rubric.")
         if self.second and self.second == self.kind:
             raise ValueError("the second judge is the same as the first. Remove second.")
         if self.tolerance and self.kind not in ("number", "ordinal"):

@@ -37,11 +37,15 @@ class Memory:
             is_kept |= IS_LABELLED & pl.any_horizontal(~log.is_in(list(files)) for log in logs)
         # The stored split may have been drawn by us, and is then drawn again under today's settings.
         split = pl.col("split") if "holdout" in fresh["split"] else pl.col("split").replace("holdout", "train")
-        kept = self.examples.drop_nulls("file").filter(is_kept).with_columns(
-            pl.col("file").alias(FILE),
-            (-1 - pl.int_range(pl.len())).alias(ROW),
-            local_id(pl.col("example_id"), pl.col("file")).alias(LOCAL_ID),
-            pl.lit(True).alias(HAS_OWN_ID),
-            split=pl.when(fresh["split"].count() > 0).then(split),
+        kept = (
+            self.examples.drop_nulls("file")
+            .filter(is_kept)
+            .with_columns(
+                pl.col("file").alias(FILE),
+                (-1 - pl.int_range(pl.len())).alias(ROW),
+                local_id(pl.col("example_id"), pl.col("file")).alias(LOCAL_ID),
+                pl.lit(True).alias(HAS_OWN_ID),
+                split=pl.when(fresh["split"].count() > 0).then(split),
+            )
         )
         return kept.select(fresh.columns).cast(fresh.schema)

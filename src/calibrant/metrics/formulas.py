@@ -70,6 +70,11 @@ def ece_equal_mass(counts: ScoreCounts) -> Floats:
     return _calibration_error(counts, bins)
 
 
+def overconfidence(counts: ScoreCounts) -> Floats:
+    """Return the mean confidence minus the accuracy."""
+    return counts.mean_per_answer(counts.total * counts.scores - counts.right)
+
+
 def brier(counts: ScoreCounts) -> Floats:
     return counts.mean_per_answer(counts.right * (1 - counts.scores) ** 2 + counts.wrong * counts.scores**2)
 
@@ -113,6 +118,7 @@ METRICS = {
     "aurc": Metric(aurc, higher_is_better=False),
     "ece": Metric(ece, higher_is_better=False, needs_probability=True, grows_with_noise=True),
     "ece_equal_mass": Metric(ece_equal_mass, higher_is_better=False, needs_probability=True, grows_with_noise=True),
+    "overconfidence": Metric(overconfidence, higher_is_better=False, needs_probability=True),
     "brier": Metric(brier, higher_is_better=False, needs_probability=True),
     "log_loss": Metric(log_loss, higher_is_better=False, needs_probability=True),
 }

@@ -39,7 +39,7 @@ def build_metrics_table(
         pl.col("weight").fill_null(1),
         group=pl.col("group_id").rank("dense"),
     )
-    slices = list(_slices(example_columns))
+    slices = list(slices_of(example_columns))
     version = confidences["version"].first()
     all_scores = _all_scores(answers, scores, confidences, betas)
     rows = []
@@ -85,7 +85,7 @@ def _measure_subset(rows: pl.DataFrame, is_probability: bool, seed: int) -> dict
     return results
 
 
-def _slices(examples: pl.DataFrame) -> Iterator[tuple[str | None, pl.Expr]]:
+def slices_of(examples: pl.DataFrame) -> Iterator[tuple[str | None, pl.Expr]]:
     """Yield the name of each slice and the filter that selects it. The first has no name, and selects every row."""
     yield None, pl.lit(True)
     if examples["audited"].any():

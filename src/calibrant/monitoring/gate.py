@@ -34,5 +34,5 @@ def compare(champion: CalibratorVersion, challenger: Floats, training: Rows, use
     challenger_losses = log_losses(logit(challenger[used]), rows.correct)
     champion_losses = log_losses(logit(champion.held_out_probabilities(rows)), rows.correct)
     groups = rows.frame["group_id"].to_numpy()
-    mean, low, high = mean_with_interval(challenger_losses - champion_losses, groups, rows.weights, seed)
+    mean, low, high = mean_with_interval(challenger_losses - champion_losses, groups, rows.fit_weights, seed)
     return Comparison(len(rows), mean, low, high)

@@ -37,6 +37,12 @@ def usable_rows(rows: Rows, held: pl.DataFrame, recency: Recency) -> UsableRows:
     return UsableRows(rows.where(TRAINING), rows.where(HOLDOUT))
 
 
+def within_window(rows: Rows, recency: Recency) -> pl.DataFrame:
+    """Return the frame of those rows, labelled or not, that are recent enough to count."""
+    days = recency.window_days or STRAY_HALF_LIVES * (recency.half_life_days or 0)
+    return rows.frame.filter(_age_in_days(rows.frame["timestamp"], recency) < days) if days else rows.frame
+
+
 def has_key_in(rows: Rows, keys: pl.DataFrame) -> Mask:
     """Return a mask of the rows whose answer key occurs in `keys`."""
     marked = keys.select(*ANSWER_KEY, marked=True)

@@ -17,10 +17,10 @@ from calibrant._internal.files import atomic_write
 from calibrant.config.project import CONFIG, Project
 from calibrant.errors import CalibrantError
 from calibrant.operations.update import record_failure
-from calibrant.steps.checks.calibration import describe_alarms, describe_input_holds
+from calibrant.steps.checks.calibration import describe_alarms, describe_input_holds, describe_lost_thresholds
 from calibrant.steps.checks.examples import describe_rejections
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import CALIBRATORS, DRIFT, REJECTED_ROWS
+from calibrant.tables import CALIBRATORS, DRIFT, REJECTED_ROWS, THRESHOLDS
 
 REPORTED = "alarms_told.json"  # for each experiment, when the last alarm that has been reported was found
 TIMEOUT = 30
@@ -30,6 +30,7 @@ ALARM_SOURCES = (
     (REJECTED_ROWS, "found_at", describe_rejections),
     (DRIFT, "checked_at", describe_alarms),
     (CALIBRATORS, "fitted_at", describe_input_holds),
+    (THRESHOLDS, "lost_at", describe_lost_thresholds),
 )
 
 

@@ -27,6 +27,7 @@ STAGE_COLOURS = {"raw": ORANGE, "calibrated": BLUE, "other": GREY}
 
 UNIT_SCALE = alt.Scale(domain=[0, 1])
 PERCENT_AXIS = alt.Axis(format="%", tickCount=5)
+FINE_PERCENT_AXIS = alt.Axis(format=".1~%", tickCount=4)
 # The format is explicit because, if a value never changes, Vega would round its one label: 0.5 would show as 1.
 NUMBER_AXIS = alt.Axis(format=".5~r", tickCount=4)
 
@@ -129,7 +130,7 @@ def risk_coverage_chart(curves: pl.DataFrame, outcomes: Outcomes, target_error: 
     x = alt.X("coverage:Q", title="Share answered, from the surest down", scale=UNIT_SCALE, axis=PERCENT_AXIS)
     y = alt.Y("risk:Q", title="Share of those that was wrong", axis=PERCENT_AXIS)
     base = alt.Chart(curves).encode(x, y, colour_by("stage", STAGE_COLOURS, curves))
-    details = tooltips("method", "n", threshold=".3f", coverage=".1%", risk=".1%")
+    details = tooltips("method", "n", threshold=".1%", coverage=".1%", risk=".1%")
     layers = [base.mark_line(), base.mark_circle(size=12, opacity=1).encode(tooltip=details)]
     if target_error:
         target = alt.Chart(pl.DataFrame({"risk": target_error, "label": f"target: {100 * target_error:g}%"})).encode(y)
@@ -138,7 +139,7 @@ def risk_coverage_chart(curves: pl.DataFrame, outcomes: Outcomes, target_error: 
             target.mark_text(color=RED, align="right", dy=10).encode(x=alt.value("width"), text="label:N"),
         ]
     if outcomes.coverage is not None and outcomes.risk is not None:
-        label = f"answer at {outcomes.threshold:.2f} or above"
+        label = f"answer at {outcomes.threshold:.0%} or above"
         point = pl.DataFrame({"coverage": outcomes.coverage, "risk": outcomes.risk, "label": label})
         in_use = alt.Chart(point).encode(x)
         # The label goes on the side of the line that has more room.
@@ -156,7 +157,7 @@ def interval_chart(rows: pl.DataFrame, title: str, from_zero: bool = False) -> C
 
     If the rows have a `floor`, it is drawn as a tick.
     """
-    x = alt.X("value:Q", title=title, scale=alt.Scale(zero=from_zero), axis=NUMBER_AXIS)
+    x = alt.X("value:Q", title=title, scale=alt.Scale(zero=from_zero), axis=FINE_PERCENT_AXIS)
     y = category_axis("name", rows["name"].to_list())
     colour = colour_by("stage", STAGE_COLOURS, rows)
     if rows["name"].is_duplicated().any():  # a name has several stages, which need a legend and room of their own
@@ -165,7 +166,7 @@ def interval_chart(rows: pl.DataFrame, title: str, from_zero: bool = False) -> C
         base = alt.Chart(rows).encode(y, colour.legend(None))
     layers = [
         base.mark_rule(strokeWidth=2, opacity=0.45).encode(x="low:Q", x2="high:Q"),
-        base.mark_circle(size=70, opacity=1).encode(x, tooltip=tooltips("name", value=".3f", low=".3f", high=".3f")),
+        base.mark_circle(size=70, opacity=1).encode(x, tooltip=tooltips("name", value=".1%", low=".1%", high=".1%")),
     ]
     if "floor" in rows:
         layers.append(alt.Chart(rows).mark_tick(color=TEXT_COLOUR, size=12).encode(y, x="floor:Q"))
@@ -176,12 +177,12 @@ def quality_against_cost(rows: pl.DataFrame) -> Chart:
     """Plot each method's AUROC against the tokens that it spends."""
     base = alt.Chart(_with_labels_that_fit(rows)).encode(
         alt.X("tokens:Q", title="Tokens per question, not counting the answer", axis=alt.Axis(tickCount=5)),
-        alt.Y("auroc:Q", title="AUROC", scale=alt.Scale(zero=False, padding=16), axis=NUMBER_AXIS),
+        alt.Y("auroc:Q", title="AUROC", scale=alt.Scale(zero=False, padding=16), axis=FINE_PERCENT_AXIS),
     )
     # A label extends towards the middle of the plot, so that its edge never cuts the label off.
     towards_middle = alt.ExprRef(expr="scale('x', datum.tokens) > width / 2 ? 'right' : 'left'")
     dots = base.mark_circle(size=80, opacity=0.9).encode(
-        colour_by("stage", STAGE_COLOURS, rows).legend(None), tooltip=tooltips("method", auroc=".3f", tokens=",.0f")
+        colour_by("stage", STAGE_COLOURS, rows).legend(None), tooltip=tooltips("method", auroc=".1%", tokens=",.0f")
     )
     labels = base.mark_text(color=TEXT_COLOUR, dy=-11, align=towards_middle).encode(text="label:N")
     return alt.LayerChart(layer=[dots, labels], height=HEIGHT)

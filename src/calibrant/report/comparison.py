@@ -8,9 +8,13 @@ import polars as pl
 from calibrant.report import charts
 from calibrant.report.parts import Figure, Section
 from calibrant.report.results import CALIBRATED, Outcomes, Results
+from calibrant.steps.headlines import overall_accuracy
 
 METRIC_TITLES = {"ece": "ECE", "auroc": "AUROC"}
-METRIC_CAPTIONS = {"ece": "Calibration error (lower is better)", "auroc": "Ranking quality (higher is better)"}
+METRIC_CAPTIONS = {
+    "ece": "Calibration error, or ECE (lower is better)",
+    "auroc": "Ranking quality, or AUROC (higher is better)",
+}
 INTERVAL_COLUMNS = ("value", "low", "high")
 
 
@@ -18,18 +22,21 @@ class ExperimentSummary(NamedTuple):
     """What the comparison needs to know about one experiment, so that its database can be closed."""
 
     name: str
+    accuracy: float | None
     outcomes: Outcomes
     metrics: dict[tuple[str, str], dict[str, Any]]  # rows of `metrics`, by stage (raw or calibrated) and metric
 
 
-def build_metrics_table(results: Results) -> ExperimentSummary:
+def summarise_experiment(results: Results) -> ExperimentSummary:
     methods = {"raw": results.best_raw_method, "calibrated": CALIBRATED}
     metrics = {
         (stage, metric): results.metric_row(method, metric)
         for stage, method in methods.items()
         for metric in METRIC_TITLES
     }
-    return ExperimentSummary(results.name, results.outcomes, metrics)
+    overall = overall_accuracy(results.accuracy)
+    accuracy = overall["estimate"] if overall else None
+    return ExperimentSummary(results.name, accuracy, results.outcomes, metrics)
 
 
 def comparison_section(summaries: Sequence[ExperimentSummary]) -> Section | None:
@@ -62,7 +69,7 @@ def _table_row(summary: ExperimentSummary) -> dict[str, Any]:
     return {
         "experiment": summary.name,
         "answers": summary.outcomes.labelled,
-        "accuracy": summary.outcomes.accuracy,
+        "accuracy": summary.accuracy,
         **metrics,
         "answered automatically": summary.outcomes.automatic_share,
         "wrong of those": summary.outcomes.risk,

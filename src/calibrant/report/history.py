@@ -40,26 +40,29 @@ def versions_section(results: Results) -> Section | None:
     figures = []
     if versions.height > 1:
         figures = [Figure(f"{metric}, by version", _version_chart(versions, metric)) for metric in ("AUROC", "ECE")]
-    guide = "Each version's metrics are cross-validated on its own training rows. The latest version is listed first."
+    guide = (
+        "The champion is the version in use. A new one replaces it if it is no worse. Each version is measured on its "
+        "own training rows, each scored by a fit that left it out."
+    )
     return Section("How has the calibrator changed?", guide, figures, versions.head(MAX_VERSIONS_LISTED))
 
 
 def drift_section(results: Results) -> Section | None:
     """Return a heat map of each signal's drift over the latest nights, with a table of any alarms."""
     drift = results.query(
-        "SELECT night, signal, statistic, alarm, detail FROM drift "
+        "SELECT night, strftime(checked_at, '%b %-d') AS date, signal, statistic, alarm, detail FROM drift "
         f"WHERE statistic IS NOT NULL AND night > (SELECT max(night) FROM drift) - {MAX_NIGHTS} ORDER BY signal, night"
     )
     if drift.is_empty():
         return None
-    guide = "The darker a cell, the more that night's new rows differ from the earlier ones."
+    guide = "Drift is a change in the data. The darker a cell, the more that night's new rows differ from earlier ones."
     alarms = drift.filter("alarm").sort("night", descending=True, maintain_order=True)
     if alarms.is_empty():
         guide += " There was no alarm on these nights."
         table = None
     else:
         guide += " A red dot is an alarm."
-        table = alarms.select("night", "signal", alarm="detail")
+        table = alarms.select("date", "night", "signal", alarm="detail")
     return Section("Has anything drifted?", guide, [Figure("Drift, by night", _drift_heat_map(drift))], table)
 
 
@@ -88,22 +91,32 @@ def _version_chart(versions: pl.DataFrame, metric: str) -> Chart:
     """Plot a metric against the version, with each dot coloured by the version's status."""
     base = alt.Chart(versions.drop("reason")).encode(
         alt.X("version:Q", title="Version", axis=INTEGER_AXIS, scale=alt.Scale(zero=False, nice=False, padding=8)),
-        alt.Y(f"{metric}:Q", title=None, scale=alt.Scale(zero=metric == "ECE"), axis=charts.NUMBER_AXIS),
+        alt.Y(f"{metric}:Q", title=None, scale=alt.Scale(zero=metric == "ECE"), axis=charts.FINE_PERCENT_AXIS),
     )
     line = base.mark_line(color=charts.GREY, strokeWidth=1)
     dots = base.mark_circle(size=60, opacity=1).encode(
         colour_by("status", STATUS_COLOURS, versions),
-        tooltip=tooltips("version", "fitted", "status", "labels", **{metric: ".3f"}),
+        tooltip=tooltips("version", "fitted", "status", "labels", **{metric: ".1%"}),
     )
     return alt.LayerChart(layer=[line, dots], height=charts.SMALL_HEIGHT)
 
 
 def _drift_heat_map(drift: pl.DataFrame) -> Chart:
     """Plot a cell for each night and signal, shaded by the size of the drift, with a dot for an alarm."""
-    base = alt.Chart(drift.with_columns(size=pl.col("statistic").abs())).encode(
-        alt.X("night:O", title="Night", axis=alt.Axis(labelAngle=0, labelOverlap=True, ticks=False)),
+    # Several runs may fall on one date, and are then told apart by their nights' numbers.
+    is_shared_date = pl.col("night").n_unique().over("date") > 1
+    label = pl.when(is_shared_date).then(pl.format("{} (night {})", "date", "night")).otherwise("date")
+    drift = drift.with_columns(label=label, size=pl.col("statistic").abs())
+    order = drift.sort("night")["label"].unique(maintain_order=True).to_list()
+    base = alt.Chart(drift).encode(
+        alt.X(
+            "label:O",
+            title=None,
+            sort=order,
+            axis=alt.Axis(labelAngle=0, labelOverlap=True, labelSeparation=8, ticks=False),
+        ),
         category_axis("signal", drift["signal"].to_list()),
-        tooltip=tooltips("night", "signal", "detail"),
+        tooltip=tooltips("date", "night", "signal", "detail"),
     )
     shades = alt.Scale(domain=[0, DARKEST_DRIFT], range=["#eef4fa", charts.BLUE], clamp=True)
     cells = base.mark_rect(stroke="white").encode(alt.Color("size:Q", scale=shades).legend(None))

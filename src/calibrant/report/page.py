@@ -11,21 +11,24 @@ import jinja2
 import vl_convert
 
 from calibrant import tables
-from calibrant.report import hedges, history, quality
+from calibrant.report import accuracy, hedges, history, quality
 from calibrant.report.charts import vega_lite_spec
-from calibrant.report.comparison import ExperimentSummary, build_metrics_table, comparison_section
+from calibrant.report.comparison import ExperimentSummary, comparison_section, summarise_experiment
 from calibrant.report.parts import Section
 from calibrant.report.results import Results
-from calibrant.report.verdict import NO_VALUE, Finding, percent, verdict
+from calibrant.report.verdict import Finding, verdict
+from calibrant.steps.headlines import NO_VALUE, describe_held_labels, describe_split, percent
 from calibrant.steps.status import FRESH, remarks
 from calibrant.store.warehouse import SHARED, Warehouse
 
 # The sections of each experiment, in the order of the page.
 SECTION_BUILDERS = (
+    accuracy.accuracy_section,
     quality.reliability_section,
     quality.risk_coverage_section,
     quality.histograms_section,
     quality.leaderboard_section,
+    accuracy.judge_section,
     quality.slices_section,
     quality.mistakes_section,
     history.versions_section,
@@ -41,6 +44,8 @@ class Chapter:
 
     name: str
     verdict: list[Finding]
+    without_verdict: str  # what to say if there is none
+    notes: list[str]
     warnings: list[str]
     sections: list[Section]
     summary: ExperimentSummary
@@ -70,21 +75,26 @@ def render(warehouse: Warehouse, title: str, states: Mapping[str, str], fingerpr
 
 
 def _build_chapter(warehouse: Warehouse, name: str, state: str) -> Chapter:
-    warnings = []
+    # The notes of these two tables only list the unavailable methods and the new rows.
+    notes, warnings = remarks(name, warehouse, tables.TABLES.values(), quiet=[tables.SCORES, tables.ARRIVALS])
     if state != FRESH:
-        warnings.append(f"This experiment is not up to date: {state}")
-    # The notes of these two tables only list the unavailable methods and the new rows, which is no cause for warning.
-    warnings += remarks(name, warehouse, tables.TABLES.values(), quiet=[tables.SCORES, tables.ARRIVALS])
+        warnings.insert(0, f"This experiment is not up to date: {state}")
     with closing(Results(warehouse, name)) as results:
+        caveats = [describe_split(results.metrics), describe_held_labels(warehouse.read(tables.ARRIVALS, name))]
         sections = []
         for build_section in SECTION_BUILDERS:
             if section := build_section(results):
                 sections.append(section)
-        return Chapter(name, verdict(results), warnings, sections, build_metrics_table(results))
+        without_verdict = "No answer has been judged, so there is nothing to measure yet."
+        if tables.METRICS.name not in warehouse.current(name):
+            without_verdict = "The table metrics is not built yet, so there are no figures. Run `calibrant run`."
+        notes = [caveat for caveat in caveats if caveat] + notes
+        summary = summarise_experiment(results)
+        return Chapter(name, verdict(results), without_verdict, notes, warnings, sections, summary)
 
 
 def _format_cell(value: object) -> str:
-    """Return a value as the page's tables show it."""
+    """Return a value as the page's tables show it. Every fraction on the page is a percentage."""
     if value is None:
         return NO_VALUE
     if isinstance(value, bool):
@@ -92,7 +102,7 @@ def _format_cell(value: object) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     if isinstance(value, float):
-        return f"{value:.3f}"
+        return percent(value)
     return str(value)
 
 

@@ -36,7 +36,7 @@ def main_plots(warehouse: Warehouse, experiment: str, metrics: pl.DataFrame | No
 
 def _as_code_block(finding: Finding) -> str:
     """Return a finding as an indented code block, in short lines because Dagster does not wrap code."""
-    text = f"{finding.label}: {finding.value}. {finding.explanation}"
+    text = f"{finding.label}: {finding.value}. {finding.interval} {finding.explanation}"
     one_line = " ".join(text.split())
     return indent(fill(one_line, break_long_words=False), "    ")
 

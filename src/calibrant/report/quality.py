@@ -1,10 +1,14 @@
 """The sections on how good an experiment's confidences are."""
 
+from typing import Any
+
 import polars as pl
 
 from calibrant.report import charts
 from calibrant.report.parts import MAX_TEXT_CHARS, Figure, Section, truncate_sql
 from calibrant.report.results import CALIBRATED, Results
+from calibrant.report.verdict import best_coverage
+from calibrant.steps.headlines import percent
 
 MAX_SLICES_DRAWN = 15
 MAX_SLICES_LISTED = 100
@@ -13,7 +17,7 @@ NEIGHBOURS_PER_MISTAKE = 3
 GOLDS_PER_MISTAKE = 3
 
 LEADERBOARD_QUERY = """
-SELECT method, n, auroc, auroc_low, auroc_high, auprc, ece, brier, unreadable_share, calls,
+SELECT method, n, auroc, auroc_low, auroc_high, ece, brier, unreadable_share, calls,
     round(prompt_tokens + completion_tokens)::BIGINT AS tokens
 FROM leaderboard
 WHERE split = ? AND (method IN ('calibrated', 'published') OR method IN (SELECT method FROM scores))
@@ -64,10 +68,11 @@ def reliability_section(results: Results) -> Section | None:
         stage = "calibrated" if method == CALIBRATED else "raw"
         when = "After" if method == CALIBRATED else "Before"
         chart = charts.reliability_diagram(results.reliability_bins(method), stage)
-        figures.append(Figure(f"{when}: {method}, ECE {ece:.3f}", chart))
+        figures.append(Figure(f"{when}: {method}, calibration error {percent(ece)}", chart))
     guide = (
-        "On the diagonal, a confidence means what it says. Below it, the model is too sure. "
-        "Bars are 95% intervals, and the numbers on top count the answers in each bin."
+        "Answers are grouped by their confidence. On the diagonal, a confidence means what it says: of those "
+        "given 80%, 80% are right. Below it, the confidence is too sure. "
+        "Bars are 95% intervals, and the numbers on top count the answers in each group."
     )
     return Section("Does the confidence mean what it says?", guide, figures)
 
@@ -82,12 +87,31 @@ def risk_coverage_section(results: Results) -> Section | None:
     )
     if results.certificate:
         target_error = results.certificate["target_error"]
+        guide += _explain_gap(results, results.certificate)
     else:
         target_error = None
         guide += " To certify a threshold, set decisions.target_error."
     curves = results.thinned_risk_coverage().with_columns(_stage(results))
     chart = charts.risk_coverage_chart(curves, results.outcomes, target_error)
-    return Section("How much can be answered automatically?", guide, [Figure("Risk against coverage", chart)])
+    return Section(
+        "How much can be answered automatically?",
+        guide,
+        [Figure("Risk against coverage: the share wrong, by the share answered", chart)],
+    )
+
+
+def _explain_gap(results: Results, certificate: dict[str, Any]) -> str:
+    """Say why less is certified than the curve seems to allow."""
+    hindsight = best_coverage(results, certificate["target_error"])
+    if hindsight <= certificate["coverage"]:
+        return ""
+    seen = f" The curve stays within the target up to {percent(hindsight)}, but that is hindsight on one sample."
+    if certificate["reason"]:
+        return f"{seen} Nothing is certified, because {certificate['reason']}."
+    return (
+        f"{seen} A promise must allow for luck in its {certificate['n']:,} labels, so the threshold is set where only "
+        f"{percent(certificate['observed_error'])} were wrong. Four times as many labels would halve that margin."
+    )
 
 
 def histograms_section(results: Results) -> Section | None:
@@ -109,11 +133,12 @@ def leaderboard_section(results: Results) -> Section | None:
         return None
     rows = rows.sort("auroc", "method", descending=[True, False], nulls_last=True)
     guide = (
-        "AUROC is how often a right answer is ranked above a wrong one; 0.5 is chance. For ECE and Brier, lower is "
+        "A method is one way to get a confidence. AUROC is how often it ranks a right answer above a wrong one; 50% is "
+        "chance. ECE is its calibration error. The Brier score is its mean squared error, which sums up both; lower is "
         "better. Calls and tokens are per question, and do not count the answer itself."
     )
     if "published" in rows["method"]:
-        guide += " The method called published is the recipe of the neighbour calibration paper."
+        guide += " The method called published is a calibrator from the literature, for comparison."
 
     figures = []
     ranked = rows.drop_nulls("auroc").with_columns(_stage(results))
@@ -130,7 +155,6 @@ def leaderboard_section(results: Results) -> Section | None:
         "method",
         answers="n",
         AUROC="auroc",
-        AUPRC="auprc",
         ECE="ece",
         Brier="brier",
         unscored="unreadable_share",
@@ -157,10 +181,10 @@ def slices_section(results: Results) -> Section | None:
     )
     worst = slices.head(MAX_SLICES_DRAWN)
     intervals = worst.select(_stage(results), "low", "high", name="slice", value="ece", floor="ece_floor")
-    figure = Figure(f"{method}, by slice", charts.interval_chart(intervals, "ECE", from_zero=True))
+    figure = Figure(f"{method}, by slice", charts.interval_chart(intervals, "Calibration error (ECE)", from_zero=True))
     table = slices.select("slice", answers="n", accuracy="accuracy", AUROC="auroc", ECE="ece", floor="ece_floor")
     guide = (
-        "A slice is a part of the data, such as one category. Its floor, the black tick, is the ECE that a perfectly "
+        "A slice is a part of the data, such as one category. Its floor, the black tick, is the error that a perfectly "
         "calibrated confidence would show on that many answers. The slices furthest above their floor come first. "
         "Look into any whose whole bar lies to the right of the tick."
     )

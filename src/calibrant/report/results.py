@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from calibrant import tables
-from calibrant.steps.status import reported_split
+from calibrant.metrics.prediction_powered import wilson_interval
+from calibrant.steps.headlines import metric_row, reported_split
 from calibrant.store.catalog import connect
 from calibrant.store.warehouse import Warehouse
 
@@ -36,36 +37,54 @@ SELECT method, low, low + {HISTOGRAM_BINS} * width AS high, low + bin * width AS
 FROM counts ORDER BY method != '{CALIBRATED}', method, start, outcome
 """
 OUTCOMES_QUERY = """
-WITH in_split AS (
-    SELECT correct, decision = 'answer' AS answered, coalesce(weight, 1) AS weight
+WITH decided AS (
+    SELECT
+        examples.split, correct, audited, coalesce(weight, 1) AS weight,
+        -- A refusal or a failed call has no probability, and a person has to handle it.
+        coalesce(decision = 'answer', false) AS answered
     FROM answers JOIN examples USING (example_id) LEFT JOIN confidences USING (example_id, answer_index)
-    -- A refusal or a failed call has no label, but it is included because a person has to handle it.
-    WHERE examples.split = ? AND (correct IS NOT NULL OR status != 'ok')
+),
+-- If any labels were drawn at random, the risk is measured on those alone.
+measured AS (
+    FROM decided WHERE split = ? AND correct IS NOT NULL
+    QUALIFY audited OR NOT bool_or(coalesce(audited, false)) OVER ()
 )
 SELECT
-    count(correct) AS labelled,
-    weighted_avg(correct::INTEGER, weight) AS accuracy,
-    weighted_avg(answered::INTEGER, weight) AS automatic_share,
-    weighted_avg(if(correct IS NULL, NULL, answered::INTEGER), weight) AS coverage,
+    (SELECT count(*) FROM decided) AS answers,
+    count(*) AS labelled,
+    -- The share needs no labels, so it is of all rows. Weights matter only if the labelled rows are all that there is.
+    (SELECT if(count(correct) = count(*), weighted_avg(answered::INTEGER, weight), avg(answered::INTEGER)) FROM decided)
+        AS automatic_share,
+    weighted_avg(answered::INTEGER, weight) AS coverage,
     weighted_avg(if(answered, (NOT correct)::INTEGER, NULL), weight) AS risk,
+    count(*) FILTER (answered) AS checked,
     (SELECT min(probability) FROM confidences WHERE decision = 'answer') AS threshold
-FROM in_split
+FROM measured
 """
 
 
 class Outcomes(NamedTuple):
-    """How often the model is right, and what the calibrator's decisions lead to. A share of no rows is None."""
+    """What the calibrator's decisions lead to. A share of no rows is None."""
 
-    labelled: int  # the number of answers that have a label
-    accuracy: float | None  # the share of those that are right
-    automatic_share: float | None  # the share answered automatically, counting refusals and failed calls as escalated
-    coverage: float | None  # the same share among labelled answers only, as on the risk-coverage curve
-    risk: float | None  # the share of automatic answers that are wrong
+    answers: int  # all of them, labelled or not
+    labelled: int  # those of the reported split that have a label
+    automatic_share: float | None  # the share of all answers that is given without a person
+    coverage: float | None  # the same share among the labelled ones, as on the risk-coverage curve
+    risk: float | None  # the share of the labelled automatic answers that is wrong
+    checked: int  # the number of those
     threshold: float | None  # the certified threshold if a target is set, or else the lowest probability answered
+
+    @property
+    def automatic_interval(self) -> tuple[float, float]:
+        return wilson_interval(self.automatic_share or 0, self.answers)
+
+    @property
+    def risk_interval(self) -> tuple[float, float]:
+        return wilson_interval(self.risk or 0, self.checked)
 
 
 class Results:
-    """One experiment's results on the reported split: the test rows, or the training rows if no test row is labelled.
+    """One experiment's results on the reported split: the test rows, or the training rows if the test rows are few.
 
     It holds a database connection, so close it after use.
     """
@@ -74,6 +93,7 @@ class Results:
         """Pass `metrics` while that table is being built and is not stored yet."""
         self.name = name
         self.metrics = warehouse.read(tables.METRICS, name) if metrics is None else metrics
+        self.accuracy = warehouse.read(tables.ACCURACY, name)
         self.split = reported_split(self.metrics)
         self._database = connect(warehouse, name)
 
@@ -87,10 +107,7 @@ class Results:
 
     def metric_row(self, method: str | None, metric: str) -> dict[str, Any]:
         """Return the row of `metrics` for the whole split. If there is none, every field is None."""
-        rows = self.metrics.filter(pl.col("slice").is_null(), split=self.split, method=method or "", metric=metric)
-        if rows.is_empty():
-            return dict.fromkeys(rows.columns)
-        return rows.row(0, named=True)
+        return metric_row(self.metrics, method, metric)
 
     @cached_property
     def is_calibrated(self) -> bool:

@@ -1,126 +1,123 @@
-"""The verdict at the top of the report: four numbers that a reader wants first, each explained in plain words."""
+"""The verdict at the top of the report: four findings that a reader wants first, each explained in plain words."""
 
 from typing import NamedTuple
 
 import polars as pl
 
 from calibrant.report.results import CALIBRATED, Results
+from calibrant.steps.headlines import (
+    NO_VALUE,
+    conclude,
+    describe_accuracy,
+    overall_accuracy,
+    percent,
+    percent_range,
+)
 from calibrant.steps.status import describe_target, describe_threshold
 
 EXAMPLE_TARGET_ERROR = 0.05  # shown in hindsight when the user has set no target
-MIN_RELIABLE_ANSWERS = 100  # with fewer, the verdict warns that its numbers are rough
-NO_VALUE = "–"
 
 
 class Finding(NamedTuple):
-    """One of the verdict's four numbers."""
+    """One of the verdict's findings."""
 
     label: str
     value: str
     explanation: str
+    interval: str = ""  # the figure behind the value, or its interval
+    tone: str = "neutral"  # or good, or bad
 
 
 def verdict(results: Results) -> list[Finding]:
-    """Return the four findings, or none if no answer has a label yet."""
-    if not results.outcomes.labelled:
+    """Return the four findings, or none if no answer has been measured yet."""
+    if results.metrics.is_empty() or not results.outcomes.labelled:
         return []
-    return [
-        Finding("Right", *_describe_accuracy(results)),
-        Finding("Raw confidence", *_describe_raw_confidence(results)),
-        Finding("Calibrated", *_describe_calibration(results)),
-        Finding("Automatic", *_describe_automation(results)),
-    ]
+    return [_accuracy(results), _raw_confidence(results), _calibration(results), _automation(results)]
 
 
-def percent(share: float | None) -> str:
-    """Format a share as a percentage, with enough digits that only 0 shows as 0% and only 1 as 100%."""
-    if share is None:
-        return NO_VALUE
-    if 0 < share < 0.001:
-        return "under 0.1%"
-    if 0.999 < share < 1:
-        return "over 99.9%"
-    if 0 < share < 0.1 or 0.99 < share < 1:
-        return f"{share:.1%}"
-    return f"{share:.0%}"
+def _accuracy(results: Results) -> Finding:
+    label = "Right answers"
+    row = overall_accuracy(results.accuracy)
+    if row is None:
+        return Finding(label, NO_VALUE, "The table accuracy is not built yet. Run `calibrant run`.")
+    if row["estimate"] is None:
+        return Finding(label, "Not known", describe_accuracy(row))
+    explanation = describe_accuracy(row) + " A 95% interval is the range in which the true figure very likely lies."
+    return Finding(label, percent(row["estimate"]), explanation, percent_range(row["low"], row["high"]))
 
 
-def _points(error: float) -> str:
-    """Format an ECE in percentage points, with one decimal if it is under 10."""
-    decimals = 1 if error < 0.1 else 0
-    return f"{100 * error:.{decimals}f} points"
-
-
-def _describe_accuracy(results: Results) -> tuple[str, str]:
-    """Return the model's accuracy, and a sentence on the answers that it was measured on."""
-    count = results.outcomes.labelled
-    accuracy = percent(results.outcomes.accuracy)
-    noun = "answer" if count == 1 else "answers"
-    explanation = f"The model is right {accuracy} of the time, on {count:,} {results.split} {noun}."
-    if results.split == "train":
-        explanation += " No test row has a label, so all figures are from training rows."
-    if count < MIN_RELIABLE_ANSWERS:
-        explanation += " With so few answers, all of these numbers are rough."
-    return accuracy, explanation
-
-
-def _describe_raw_confidence(results: Results) -> tuple[str, str]:
-    """Return the ECE of the best raw method, and a sentence that gives its mean confidence."""
+def _raw_confidence(results: Results) -> Finding:
+    label = "The model's own confidence"
     method = results.best_raw_method
-    if not method:
-        return NO_VALUE, "None of its raw scores is a probability."
-    ece = _points(results.metric_row(method, "ece")["value"])
+    conclusion = conclude(results.metrics, method) if method else None
+    if not conclusion:
+        return Finding(label, NO_VALUE, "None of its raw scores is a probability.")
     sql = "SELECT weighted_avg(score, weight) FROM judged WHERE split = ? AND method = ?"
     mean_confidence = percent(results.query(sql, results.split, method).item())
+    ece = results.metric_row(method, "ece")
     explanation = (
-        f"Its raw confidence, {method}, averages {mean_confidence}, "
-        f"and is typically {ece} from the real chance of being right."
+        f"Its raw confidence, {method}, averages {mean_confidence} on {ece['n']:,} labelled answers, of which "
+        f"{percent(results.metric_row(method, 'accuracy')['value'])} are right. The calibration error, or ECE, is the "
+        "typical gap between a confidence and the real chance of being right."
     )
-    return f"{ece} off", explanation
+    return Finding(label, conclusion.words.capitalize(), explanation, _error_with_interval(ece), conclusion.tone)
 
 
-def _describe_calibration(results: Results) -> tuple[str, str]:
-    """Return the calibrator's ECE, and sentences that compare it with its floor and give its AUROC."""
-    if not results.is_calibrated:
-        return NO_VALUE, "There are no calibrated probabilities yet."
-    ece_row = results.metric_row(CALIBRATED, "ece")
-    ece = ece_row["value"]
-    ece_floor = results.metric_row(CALIBRATED, "ece_floor")["value"]
-    if ece <= ece_floor and ece_row["n"] >= MIN_RELIABLE_ANSWERS:
-        explanation = (
-            f"Well calibrated: this is as close as {ece_row['n']:,} answers can show, "
-            f"since chance alone accounts for {_points(ece_floor)}."
-        )
-    else:
-        explanation = (
-            f"On this many answers, even a perfectly calibrated confidence would measure {_points(ece_floor)} off, "
-            "by chance alone."
-        )
-    auroc = results.metric_row(CALIBRATED, "auroc")["value"]
-    raw_auroc = results.metric_row(results.best_raw_method, "auroc")["value"]
-    if auroc is not None:
-        against_raw = "" if raw_auroc is None else f", against {percent(raw_auroc)} for the raw confidence"
+def _calibration(results: Results) -> Finding:
+    label = "After calibration"
+    conclusion = conclude(results.metrics, CALIBRATED)
+    if not conclusion:
+        return Finding(label, NO_VALUE, "There are no calibrated probabilities yet.")
+    ece, floor = results.metric_row(CALIBRATED, "ece"), results.metric_row(CALIBRATED, "ece_floor")
+    explanation = (
+        f"On {ece['n']:,} answers, even a perfect probability would show a calibration error of up to "
+        f"{percent(floor['high'])} by chance alone."
+    )
+    auroc = results.metric_row(CALIBRATED, "auroc")
+    if auroc["value"] is not None:
+        interval = percent_range(auroc["low"], auroc["high"])
         explanation += (
-            f" The calibrator ranks a right answer above a wrong one {percent(auroc)} of the time{against_raw}."
+            f" It gives a right answer a higher probability than a wrong one {percent(auroc['value'])} of the time"
         )
-    return f"{_points(ece)} off", explanation
+        explanation += f" ({interval})." if interval else "."
+        raw_auroc = results.metric_row(results.best_raw_method, "auroc")["value"]
+        explanation += " That is called AUROC, and 50% is chance."
+        if raw_auroc is not None:
+            explanation += f" The raw confidence reaches {percent(raw_auroc)}."
+    return Finding(label, conclusion.words.capitalize(), explanation, _error_with_interval(ece), conclusion.tone)
 
 
-def _describe_automation(results: Results) -> tuple[str, str]:
-    """Return the share of questions that are answered automatically, and sentences on how many of those were wrong."""
+def _error_with_interval(ece: dict[str, float | None]) -> str:
+    interval = percent_range(ece["low"], ece["high"])
+    return f"Calibration error {percent(ece['value'])}" + (f" ({interval})" if interval else "")
+
+
+def _automation(results: Results) -> Finding:
+    label = "Answered without a person"
     if not results.is_calibrated:
-        return NO_VALUE, "Nothing is answered automatically until there is a calibrator."
-    outcomes = results.outcomes
-    certificate = results.certificate
+        return Finding(label, NO_VALUE, "Nothing is answered automatically until there is a calibrator.")
+    outcomes, certificate = results.outcomes, results.certificate
     share = percent(outcomes.automatic_share)
     if certificate and certificate["reason"]:  # a target is set, but no threshold could be certified for it
-        return share, describe_threshold(certificate)
-    outcome = f"{share} can be answered automatically"
+        return Finding(label, share, describe_threshold(certificate), tone="bad")
+    explanation = f"{share} of all {outcomes.answers:,} questions can be answered automatically"
     if outcomes.risk is not None:
-        outcome += f", and {percent(outcomes.risk)} of those were wrong"
+        interval = percent_range(*outcomes.risk_interval)
+        explanation += (
+            f", and {percent(outcomes.risk)} of those were wrong ({interval}, on {outcomes.checked:,} labels)"
+        )
     if certificate:
-        return share, f"For {describe_target(certificate)}, {outcome}."
-    within_target = results.risk_coverage.filter(pl.col("risk") <= EXAMPLE_TARGET_ERROR, method=CALIBRATED)
-    coverage = percent(max(within_target["coverage"], default=0))
-    hindsight = f"In hindsight, {coverage} could have been answered with at most {EXAMPLE_TARGET_ERROR:.0%} wrong."
-    return share, f"With no target error set, {outcome}. {hindsight}"
+        explanation += f". This version is certified for {describe_target(certificate)}, on traffic like its labels."
+    else:
+        coverage = percent(best_coverage(results, EXAMPLE_TARGET_ERROR))
+        explanation += (
+            f". No target error is set. In hindsight, {coverage} could have been answered with at most "
+            f"{EXAMPLE_TARGET_ERROR:.0%} wrong."
+        )
+    return Finding(label, share, explanation, percent_range(*outcomes.automatic_interval))
+
+
+def best_coverage(results: Results, target_error: float) -> float:
+    """Return the largest share of the labelled answers that any threshold would have answered within the target."""
+    within_target = results.risk_coverage.filter(pl.col("risk") <= target_error, method=CALIBRATED)
+    return float(max(within_target["coverage"], default=0))

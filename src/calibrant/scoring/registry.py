@@ -13,7 +13,11 @@ from calibrant.scoring.method import Method
 METHOD_MODULES = (tokens, p_true, stated, top_k, reflection, consistency, semantic, trained, doubt)
 BUILT_IN = {method.name: method for module in METHOD_MODULES for method in module.METHODS}
 # A plug-in's name becomes a `method` in `metrics` and a `purpose` in `generations`, where these are taken.
-RESERVED_NAMES = {"calibrated", "published", *(call.purpose for method in BUILT_IN.values() for call in method.calls)}
+RESERVED_NAMES = {
+    "calibrated",
+    "published",
+    *(call.purpose for method in BUILT_IN.values() for call in method.calls),
+}
 SNAKE_CASE = re.compile(r"[a-z0-9]+(_[a-z0-9]+)*")
 
 

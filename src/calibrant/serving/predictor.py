@@ -8,12 +8,14 @@ import polars as pl
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.explaining import REASONS, explain
 from calibrant.calibration.rows import Rows, embed
+from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.engines.encoder import Encoder
 from calibrant.engines.nli import NliModel
 from calibrant.engines.protocol import Ask, Cache
 from calibrant.errors import CalibrantError
 from calibrant.judging.extraction import extract_answers
 from calibrant.scoring.generation import generate
+from calibrant.scoring.grading import JUDGE_METHOD, grade_answers
 from calibrant.scoring.label_scores import read_label_scores
 from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.registry import known_methods
@@ -41,13 +43,19 @@ class Predictor:
         names = [*RESULT_COLUMNS, *(GRADED_COLUMNS if self._fitted.probability_model.grader else ())]
         return {name: CONFIDENCES.schema[name] for name in names} | (REASONS if reasons else {})
 
-    def predict(self, new: NewRows, ask: Ask | None = None, reasons: bool = False) -> pl.DataFrame:
+    def predict(
+        self, new: NewRows, ask: Ask | None = None, reasons: bool = False, ask_judge: Ask | None = None
+    ) -> pl.DataFrame:
         """Return, for each answer to the rows, its `row`, the `answer`, and the results.
 
-        With `ask`, the model supplies the answers and the scores that the rows lack.
+        With `ask`, the model supplies the answers and the scores that the rows lack. With `ask_judge`, the
+        judge grades them.
         """
         fitted, inputs, examples = self._fitted, self._fitted.inputs, new.examples
         selection = select_methods(examples, list(inputs.methods), inputs.model if ask else None)
+        is_to_grade = JUDGE_METHOD.name in inputs.methods and JUDGE_METHOD.name not in selection.recorded
+        if ask_judge and is_to_grade:
+            new = new._replace(fields=[*new.fields, SCORE_PREFIX + JUDGE_METHOD.name])
         if missing := self._missing(new, selection, can_answer=ask is not None):
             raise CalibrantError(f"{new.name} lacks {', '.join(missing)}. A row needs: {', '.join(inputs.required)}.")
         if changed := [name for name in inputs.changed_methods() if name not in selection.recorded]:
@@ -66,6 +74,8 @@ class Predictor:
         answered = answers.join(examples, on="example_id")
         method_inputs = MethodInputs(answered, generations, label_scores, self._encoder, nli_model)
         scores = score_answers(method_inputs, selection, inputs.dataset, judge_runner=None)
+        if ask_judge and is_to_grade:
+            scores = scores.vstack(grade_answers(answered, inputs.dataset.judge.rubric, ask_judge))
         rows = Rows.from_tables(examples, answers, embed(examples, self._encoder.encode), scores, generations)
         results = answers.join(fitted.predict(rows), on=ANSWER_KEY, how="left")
         if reasons:

@@ -9,6 +9,7 @@ from calibrant.config import Model
 from calibrant.judging.extraction import extract_answers
 from calibrant.judging.judges import JudgeRunner, changed_labels, judge_answers
 from calibrant.scoring.generation import extra_tokens_note, generate
+from calibrant.scoring.grading import JUDGE_METHOD, grade_answers
 from calibrant.scoring.label_scores import read_label_scores
 from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.scores import score_answers
@@ -82,7 +83,7 @@ def _scoring_models(experiment: Experiment) -> list[CalledModel]:
     return [settings.encoder, settings.nli, *_judge_models(experiment)]
 
 
-@step(tables.SCORES, settings=_scoring_settings, code_version=2, checks=[checks.scores_present], calls=_scoring_models)
+@step(tables.SCORES, settings=_scoring_settings, code_version=3, checks=[checks.scores_present], calls=_scoring_models)
 def build_scores(
     context: StepContext,
     examples: pl.DataFrame,
@@ -100,4 +101,8 @@ def build_scores(
         model_pool.encoder(context.settings.encoder),
         model_pool.nli_model(context.settings.nli),
     )
-    return score_answers(inputs, selection, experiment.dataset, JudgeRunner.from_pool(experiment.judge, model_pool))
+    judge = JudgeRunner.from_pool(experiment.judge, model_pool)
+    scores = score_answers(inputs, selection, experiment.dataset, judge)
+    if judge.ask and experiment.grades_without_gold(examples) and JUDGE_METHOD.name not in scores["method"]:
+        return scores.vstack(grade_answers(inputs.answers, judge.settings.rubric, judge.ask))
+    return scores

@@ -129,7 +129,8 @@ def _calibrator_settings(experiment: Experiment) -> dict[str, Any]:
 @step(
     tables.CALIBRATORS,
     settings=_calibrator_settings,
-    checks=[checks.has_champion, checks.champion_current, checks.inputs_unchanged],
+    code_version=2,
+    checks=[checks.has_champion, checks.champion_current, checks.inputs_unchanged, checks.no_label_leak],
     keeps_history=True,
 )
 def build_calibrators(

@@ -1,5 +1,7 @@
 """The steps that apply the champion to the experiment's own rows, and show what was measured when it was fitted."""
 
+from datetime import UTC, datetime
+
 import polars as pl
 
 from calibrant import tables
@@ -65,9 +67,19 @@ def build_thresholds(context: StepContext, calibrators: pl.DataFrame) -> pl.Data
         return earlier
     rows = [
         {**dict(certificate), "version": champion.version, "in_use": index == 0}
-        for index, certificate in enumerate(champion.certificates)
+        for index, certificate in enumerate(champion.certificates_in_force)
     ]
+    if rows and rows[0]["threshold"] is None:
+        rows[0]["lost_at"] = _time_of_loss(earlier.filter("in_use"), champion.version)
     return earlier.remove(version=champion.version).vstack(pl.DataFrame(rows, tables.THRESHOLDS.schema))
+
+
+def _time_of_loss(earlier: pl.DataFrame, version: int) -> datetime | None:
+    """Return now if the last champion, or this one, had a threshold until now, and otherwise any earlier time."""
+    last = earlier.filter(pl.col("version") <= version).sort("version").tail(1)
+    if last["threshold"].count():
+        return datetime.now(UTC)
+    return last["lost_at"][0] if last.height else None
 
 
 @step(tables.ABLATIONS, checks=[checks.calls_pay_off])

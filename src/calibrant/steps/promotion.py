@@ -29,8 +29,9 @@ from calibrant.steps.fit_settings import (
     why_stale,
     why_unusable,
 )
+from calibrant.steps.premises import certifies_on_holdout_only, why_labels_cannot_certify
 from calibrant.steps.released_fingerprints import method_version_changed, released_fingerprints
-from calibrant.steps.saved_versions import apply_serving_settings, remove_text, save_version
+from calibrant.steps.saved_versions import apply_serving_settings, remove_text, rewrite_versions, save_version
 from calibrant.steps.step import StepContext
 from calibrant.store.calibrator_registry import STATUS, amend, retire
 from calibrant.tables import CALIBRATORS
@@ -54,6 +55,7 @@ class Refit:
         held_earlier = arrivals.filter(HELD, pl.col("held_since") < self._night)
         usable = usable_rows(rows, held_earlier, self._experiment.recency)
         self._training, self._holdout = favour_current_systems(usable.training, usable.holdout)
+        self._holdout_only = certifies_on_holdout_only(self._experiment, examples)
         self._history = context.stored(CALIBRATORS)
         self._champion = find_champion(context.warehouse, self._history, missing_ok=True)
 
@@ -64,7 +66,24 @@ class Refit:
             self._history = remove_text(warehouse, self._experiment.name, self._history)
         history, outcome = self._challenge()
         notes = [note for note in (outcome, describe_systems(self._rows, self._training)) if note]
-        return apply_serving_settings(warehouse, self._experiment, history), "\n".join(notes) or None
+        history = apply_serving_settings(warehouse, self._experiment, history)
+        return self._check_premises(history), "\n".join(notes) or None
+
+    def _check_premises(self, history: pl.DataFrame) -> pl.DataFrame:
+        """Void the champion's certificate if the labels are no sample of today's traffic, or restore it if they are.
+
+        Unlabelled rows can show this on a night with no refit.
+        """
+        if not self._experiment.decisions.target_error:
+            return history
+        reason = why_labels_cannot_certify(self._rows, self._experiment.recency, self._holdout_only)
+
+        def update(champion: CalibratorVersion) -> CalibratorVersion | None:
+            if bool(reason) == bool(champion.void_reason):
+                return None
+            return champion.model_copy(update={"void_reason": reason})
+
+        return rewrite_versions(self._context.warehouse, self._experiment.name, history, update, STATUS == "champion")
 
     def _challenge(self) -> tuple[pl.DataFrame, str | None]:
         self._history = amend(self._history, STATUS == "champion", stale=self._why_stale)
@@ -198,6 +217,7 @@ class Refit:
             "labelled_rows": len(self._training),
             "new_labels": int(self._is_new_label.sum()),
             "suspect_labels": int(has_key_in(self._training, self._suspects).sum()),
+            "suspect_signals": list(fit.suspect_signals),
             "pinned": False,
             "pruned": False,
         }
@@ -229,6 +249,7 @@ class Refit:
             trained_methods=trained,
             costly_methods=costly_methods([*self._training.methods, *trained]),
             people_only=settings.hedging.people_only,
+            holdout_only=self._holdout_only,
         )
 
     @cached_property

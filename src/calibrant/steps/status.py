@@ -1,14 +1,13 @@
 """Put an experiment's state into words, for `calibrant status` and the report: freshness, guarantee and warnings."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
-
-import polars as pl
+from typing import Any, NamedTuple
 
 from calibrant import tables
 from calibrant.calibration.champion import find_champion
 from calibrant.errors import CalibrantError
 from calibrant.steps.checks.calibration import has_champion, target_certified
+from calibrant.steps.checks.metrics import labels_are_random
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.fit_settings import why_stale
 from calibrant.steps.freshness import stale_tables
@@ -17,12 +16,7 @@ from calibrant.store.warehouse import Warehouse
 
 FRESH = "fresh"
 MAX_CAUSES_NAMED = 4
-SHOWN_ELSEWHERE = (has_champion, target_certified)  # the lines on the champion already say what these checks find
-
-
-def reported_split(metrics: pl.DataFrame) -> str:
-    """Return the split whose figures are shown: `test`, unless no test row has a label."""
-    return "test" if metrics.filter(split="test")["n"].sum() else "train"
+SHOWN_ELSEWHERE = (has_champion, target_certified, labels_are_random)  # the headlines already say what these find
 
 
 def describe_target(threshold: dict[str, Any]) -> str:
@@ -35,7 +29,10 @@ def describe_threshold(threshold: dict[str, Any]) -> str:
     target = describe_target(threshold)
     if threshold["reason"]:
         return f"No threshold can be certified for {target}: {threshold['reason']}. Every answer is escalated."
-    return f"Answering from {threshold['threshold']:.3f} covers {threshold['coverage']:.0%} of questions, {target}."
+    return (
+        f"Answering from a probability of {threshold['threshold']:.1%} covers {threshold['coverage']:.0%} of "
+        f"questions, {target}. That promise is for this version, on traffic like its {threshold['n']:,} labelled rows."
+    )
 
 
 def freshness(experiment: Experiment, warehouse: Warehouse) -> str:
@@ -56,10 +53,15 @@ def freshness(experiment: Experiment, warehouse: Warehouse) -> str:
     return f"stale ({'; '.join(causes[:MAX_CAUSES_NAMED])})"
 
 
+class Remarks(NamedTuple):
+    notes: list[str]  # what the steps had to say, which need not be bad news
+    warnings: list[str]  # what their checks found
+
+
 def remarks(
     name: str, warehouse: Warehouse, of: Iterable[tables.Table], quiet: Collection[tables.Table] = ()
-) -> list[str]:
-    """Return the notes that the tables' steps left, and then what their checks find. `quiet` tables give no notes."""
+) -> Remarks:
+    """Return the notes that the tables' steps left, and what their checks find. `quiet` tables give no notes."""
     writes = warehouse.current(name)
     wanted = {table.name for table in of} & writes.keys()
     steps = [step for step in all_steps() if step.name in wanted]
@@ -70,4 +72,4 @@ def remarks(
         for check in step.checks
         if check not in SHOWN_ELSEWHERE
     ]
-    return [remark for remark in (*notes, *findings) if remark]
+    return Remarks([note for note in notes if note], [finding for finding in findings if finding])

@@ -119,6 +119,7 @@ CALIBRATORS = Table(
         Column("loss_change_high", NUMBER, "The upper end of that interval."),
         Column("stale", TEXT, "What had changed since its fit, such as the model, while it was the champion."),
         Column("settings_fingerprint", TEXT, "A hash of the settings alone."),
+        Column("suspect_signals", TEXTS, "Signals that predict the label almost perfectly, and may give it away."),
         Column("pruned", FLAG, "True once `calibrant prune` has removed its folder."),
     ),
 )
@@ -174,11 +175,12 @@ THRESHOLDS = Table(
         Column(
             "threshold", NUMBER, "Answers with at least this probability are accepted. Null if none can be certified."
         ),
-        Column("coverage", NUMBER, "The share of the holdout rows that reach the threshold.", True),
+        Column("coverage", NUMBER, "The share of the certifying rows that reach the threshold.", True),
         Column("observed_error", NUMBER, "The share of those rows that are wrong."),
-        Column("n", INTEGER, "The number of holdout rows. Each group counts once.", True),
+        Column("n", INTEGER, "The number of labelled rows that it was certified on. Each group counts once.", True),
         Column("labels_missing", INTEGER, "About how many more labels would certify one, if more would."),
         Column("reason", TEXT, "Why there is no threshold."),
+        Column("lost_at", TIME, "When the champion's threshold was lost, so that every answer came to be escalated."),
     ),
 )
 

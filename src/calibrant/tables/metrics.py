@@ -28,6 +28,31 @@ METRICS = Table(
     ),
 )
 
+ACCURACY = Table(
+    "accuracy",
+    "One row for all answers, and one per slice and per week: how often the model is right, labelled or not.",
+    key=("slice", "week"),
+    own_columns=(
+        Column("slice", TEXT, "Null for all rows, else such as `category=law`."),
+        Column("week", pl.Date(), "Null for all rows, else the Monday of the rows' `timestamp`."),
+        Column("estimate", NUMBER, "The share that is right, from the random labels and every row's probability."),
+        Column("low", NUMBER, "The lower end of its 95% interval."),
+        Column("high", NUMBER, "The upper end of that interval."),
+        Column("rows", INTEGER, "The answers that it is about. Refusals and failed calls are none.", True),
+        Column("labels", INTEGER, "How many of them have a label that is not held.", True),
+        Column("random_labels", INTEGER, "How many of those count as drawn at random.", True),
+        Column(
+            "basis",
+            TEXT,
+            "Why they do: `all` rows have one, they are `audited` or `weighted`, or it is `assumed`.",
+            True,
+        ),
+        Column("label_worth", NUMBER, "How many labels it would take without the probabilities, for each one used."),
+        Column("labels_to_halve", INTEGER, "About how many more random labels would halve the interval."),
+        Column("reason", TEXT, "Why there is no estimate."),
+    ),
+)
+
 LINEAGE = Table(
     "lineage",
     "One row per write of a table for an experiment.",

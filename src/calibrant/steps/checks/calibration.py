@@ -55,8 +55,8 @@ def _latest_alarms(drift: pl.LazyFrame, signal_prefix: str) -> Finding:
 
 
 def describe_alarms(drift: pl.DataFrame) -> list[str]:
-    rows = drift.filter("alarm").select("night", "signal", "detail").rows()
-    return [f"Alarm on night {night}, {signal}: {detail}." for night, signal, detail in rows]
+    rows = drift.filter("alarm").select("night", "checked_at", "signal", "detail").rows()
+    return [f"Alarm on night {night} ({time:%Y-%m-%d}), {signal}: {detail}." for night, time, signal, detail in rows]
 
 
 def no_own_neighbor(neighbor_features: pl.LazyFrame) -> Finding:
@@ -74,6 +74,17 @@ def champion_current(calibrators: pl.LazyFrame) -> Finding:
     """The champion was fitted on today's model, prompt and methods."""
     stale = calibrators.filter(status="champion").drop_nulls("stale").collect()
     return f"The champion is stale: {stale['stale'][0]} since it was fitted." if stale.height else None
+
+
+def no_label_leak(calibrators: pl.LazyFrame) -> Finding:
+    """No signal of the champion predicts the label too well to be true."""
+    names = calibrators.filter(status="champion").select(pl.col("suspect_signals").explode().drop_nulls()).collect()
+    if names.is_empty():
+        return None
+    return (
+        f"Too good to be true: {' and '.join(names['suspect_signals'])} tells right from wrong almost perfectly. "
+        "Check that it is known before the answer is labelled, and was not made from the label."
+    )
 
 
 def inputs_unchanged(calibrators: pl.LazyFrame) -> Finding:
@@ -94,6 +105,11 @@ def target_certified(thresholds: pl.LazyFrame, calibrators: pl.LazyFrame) -> Fin
     champion = calibrators.filter(status="champion")
     failed = thresholds.filter("in_use").drop_nulls("reason").join(champion, on="version", how="semi").collect()
     return f"No threshold is certified: {failed['reason'][0]}." if failed.height else None
+
+
+def describe_lost_thresholds(thresholds: pl.DataFrame) -> list[str]:
+    latest = thresholds.drop_nulls("lost_at").sort("version").tail(1)
+    return [f"The threshold is no longer certified, so every answer is escalated: {why}." for why in latest["reason"]]
 
 
 def calls_pay_off(ablations: pl.LazyFrame) -> Finding:

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from calibrant.metrics.accuracy import MIN_LABELS
 from calibrant.steps.checks.findings import Finding
 
 MIN_SLICE_ROWS = 30
@@ -24,10 +25,17 @@ def calibration_helps(metrics: pl.LazyFrame) -> Finding:
     return f"The raw score {better['method'][0]} has a better test Brier score than the calibrator."
 
 
+def labels_are_random(accuracy: pl.LazyFrame) -> Finding:
+    """The labels are a random sample of the rows, as far as the scores can tell."""
+    overall = accuracy.filter(pl.col("slice").is_null(), pl.col("week").is_null())
+    doubted = overall.filter(pl.col("random_labels") >= MIN_LABELS).drop_nulls("reason").collect()
+    return f"The accuracy cannot be estimated: {doubted['reason'][0]}." if doubted.height else None
+
+
 def slices_calibrated(metrics: pl.LazyFrame) -> Finding:
     """No slice is clearly miscalibrated."""
     rows = metrics.filter(pl.col("n") >= MIN_SLICE_ROWS, method="calibrated", split="test").drop_nulls("slice")
     floors = rows.filter(metric="ece_floor").select("slice", floor="high")
     bad = rows.filter(metric="ece").join(floors, on="slice").filter(pl.col("value") > pl.col("floor") + SLICE_TOLERANCE)
-    named = [f"{name} (ECE {ece:.2f})" for name, ece in bad.sort("slice").select("slice", "value").collect().rows()]
+    named = [f"{name} (ECE {ece:.0%})" for name, ece in bad.sort("slice").select("slice", "value").collect().rows()]
     return f"The probabilities are off by more than chance explains in {', '.join(named)}." if named else None

@@ -1,0 +1,74 @@
+"""Build the table `accuracy`: how often the model is right on all its rows, overall, by slice and by week."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from calibrant import tables
+from calibrant.metrics.prediction_powered import Sample, best_coefficient, estimate_accuracy
+from calibrant.metrics.sampling import why_not_random
+from calibrant.metrics.summary import slices_of
+
+MIN_LABELS = 10
+IS_LABELLED = pl.col("correct").is_not_null()
+REMEDY = "Label some rows of review_queue, whose audited rows are drawn at random"
+
+
+def build_accuracy_table(rows: pl.DataFrame, score_columns: Sequence[str]) -> pl.DataFrame:
+    """`rows` are answers with their example's columns, `probability` and the scores. Held labels must be null."""
+    if rows.is_empty():
+        return tables.ACCURACY.empty()
+    basis, in_sample = random_sample(rows)
+    # Audited rows are a sample of all rows alike, whatever weights the others have.
+    weight = pl.col("weight") if basis in ("weighted", "all") else pl.lit(None, pl.Float64)
+    rows = rows.with_columns(in_sample=in_sample, weight=weight, week=pl.col("timestamp").dt.truncate("1w").dt.date())
+    compared = [*score_columns, "probability"]
+    # A slice or a week has too few labels to choose its own coefficient.
+    coefficient = best_coefficient(_as_sample(rows))
+
+    def line(part: pl.DataFrame, doubt: str | None) -> dict[str, Any]:
+        doubt = doubt or why_not_random(part, pl.col("in_sample"), compared)
+        return {"basis": basis, **_estimate(part, coefficient, doubt)}
+
+    overall_doubt = why_not_random(rows, pl.col("in_sample"), compared)
+    lines = [line(rows, overall_doubt)]
+    for name, in_slice in slices_of(rows):
+        if name and name != "audited=true":
+            lines.append({"slice": name, **line(rows.filter(in_slice), overall_doubt)})
+    # Audited rows may be unlike the rest only because some weeks have more of them. Each week then still stands.
+    weekly_doubt = None if basis == "audited" else overall_doubt
+    for (week,), part in rows.drop_nulls("week").partition_by("week", as_dict=True).items():
+        lines.append({"week": week, **line(part, weekly_doubt)})
+    return pl.DataFrame(lines, tables.ACCURACY.schema)
+
+
+def random_sample(rows: pl.DataFrame) -> tuple[str, pl.Expr]:
+    """Return how the labels that stand for the traffic were drawn, and the condition that selects them."""
+    labelled = rows.filter(IS_LABELLED)
+    if labelled["audited"].any() and labelled.height < rows.height:
+        return "audited", IS_LABELLED & pl.col("audited").fill_null(False)
+    if labelled["weight"].count():
+        return "weighted", IS_LABELLED
+    if labelled.height == rows.height:
+        return "all", IS_LABELLED
+    return "assumed", IS_LABELLED & pl.col("audited").ne_missing(False)
+
+
+def _estimate(rows: pl.DataFrame, coefficient: float, doubt: str | None) -> dict[str, Any]:
+    counts = {"rows": rows.height, "labels": rows["correct"].count(), "random_labels": rows["in_sample"].sum()}
+    if counts["random_labels"] < MIN_LABELS:
+        return counts | {"reason": f"it takes {MIN_LABELS} labels that were drawn at random. {REMEDY}"}
+    if doubt:
+        return counts | {"reason": f"{doubt}. {REMEDY}"}
+    return counts | estimate_accuracy(_as_sample(rows), coefficient)._asdict()
+
+
+def _as_sample(rows: pl.DataFrame) -> Sample:
+    probabilities = rows["probability"].fill_null(strategy="mean").fill_null(0)
+    return Sample(
+        probabilities.to_numpy(),
+        rows["correct"].cast(pl.Float64).fill_null(0).to_numpy(),
+        (rows["weight"].fill_null(1) * rows["in_sample"]).to_numpy(),
+        rows["group_id"].rank("dense").to_numpy() - 1,
+    )

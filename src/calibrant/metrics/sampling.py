@@ -1,0 +1,80 @@
+"""Test whether labelled rows could be a random sample of all rows, by comparing their scores with the others'."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from scipy.special import kolmogorov
+
+from calibrant.metrics.formulas import Floats
+
+FALSE_ALARM_RATE = 0.001
+MIN_ROWS = 10  # on each side
+MIN_DISTANCE = 0.1  # between the two distributions (Kolmogorov-Smirnov). A smaller difference matters little
+# Labelled rows get their probabilities from other fits than the rest, which alone moves the distribution a little.
+MIN_PROBABILITY_DISTANCE = 0.25
+RANGES = 20  # a score's values are cut into so many equally common ranges, each of which should have labels
+
+
+def why_not_random(rows: pl.DataFrame, in_sample: pl.Expr, columns: Sequence[str]) -> str | None:
+    """Say how the sample differs from the other rows in one of the score columns, or return None if it does not.
+
+    `rows` also need `group_id` and `weight`. Weights are applied to the sample, and should make it like all the rows.
+    """
+    significance = FALSE_ALARM_RATE / max(2 * len(columns), 1)
+    for column in columns:
+        scored = rows.drop_nulls(column).with_columns(in_sample=in_sample.fill_null(False))
+        sample, others = scored.filter("in_sample"), scored.remove("in_sample")
+        if min(sample.height, others.height) < MIN_ROWS:
+            continue
+        if problem := _differs(sample, others, column, significance) or _has_gap(sample, scored, column, significance):
+            return problem
+    return None
+
+
+def _differs(sample: pl.DataFrame, others: pl.DataFrame, column: str, significance: float) -> str | None:
+    values, weights = sample[column].to_numpy(), sample["weight"].fill_null(1).to_numpy()
+    other_values = others[column].to_numpy()
+    if np.ptp(weights):  # weights stand for all the traffic, the sample included
+        other_values = np.concat([other_values, values])
+    order = np.argsort(values)
+    points = np.concat([values, other_values])
+    sample_cdf = np.append(0, np.cumsum(weights[order]) / weights.sum())[
+        np.searchsorted(values[order], points, "right")
+    ]
+    other_cdf = np.searchsorted(np.sort(other_values), points, "right") / len(other_values)
+    distance = abs(sample_cdf - other_cdf).max()
+    sizes = effective_size(sample["group_id"], weights), effective_size(others["group_id"], np.ones(others.height))
+    p_value = kolmogorov(distance * np.sqrt(np.prod(sizes) / np.sum(sizes)))
+    min_distance = MIN_PROBABILITY_DISTANCE if column == "probability" else MIN_DISTANCE
+    if distance < min_distance or p_value >= significance:
+        return None
+    return (
+        f"the labelled rows are unlike the others in {column} (it averages {np.average(values, weights=weights):.2f} "
+        f"against {other_values.mean():.2f}), so they are no random sample"
+    )
+
+
+def _has_gap(sample: pl.DataFrame, rows: pl.DataFrame, column: str, significance: float) -> str | None:
+    """Find a stretch of the score's values that holds many rows and, against the odds, no label at all."""
+    if column == "probability":
+        return None
+    values = np.sort(rows[column].to_numpy())
+    edges = np.concat([[-np.inf], np.unique(sample[column].to_numpy()), [np.inf]])
+    starts, ends = np.searchsorted(values, edges[:-1], "right"), np.searchsorted(values, edges[1:], "left")
+    widest = int(np.argmax(ends - starts))
+    share = (ends[widest] - starts[widest]) / len(values)
+    size = effective_size(sample["group_id"], sample["weight"].fill_null(1).to_numpy())
+    # The chance that the widest of a random sample's gaps is this wide.
+    if share < 1 / RANGES or (size + 1) * (1 - share) ** size >= significance:
+        return None
+    low, high = values[starts[widest]], values[ends[widest] - 1]
+    if rows.filter(pl.col(column).is_between(low, high))["group_id"].n_unique() < MIN_ROWS:
+        return None  # that is only a few questions that are often asked
+    return f"{share:.0%} of the rows have a {column} from {low:.2f} to {high:.2f}, and none of those has a label"
+
+
+def effective_size(groups: pl.Series, weights: Floats) -> float:
+    """Return how many independent rows of equal weight these rows are worth (Kish's formula, by group)."""
+    totals = np.bincount(groups.rank("dense").to_numpy(), weights)
+    return float(totals.sum() ** 2 / (totals**2).sum())

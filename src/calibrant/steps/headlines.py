@@ -1,0 +1,100 @@
+"""The headline figures in words, which the command line and the report share. Every figure is a percentage."""
+
+from typing import Any, NamedTuple
+
+import polars as pl
+
+NO_VALUE = "–"
+MIN_RELIABLE_ANSWERS = 100
+MAX_TELLING_FLOOR = 0.12  # if chance alone can give an ECE this large, a small one shows little
+BASES = {
+    "all": "Every answer has a label.",
+    "audited": "Only labels that were drawn at random count.",
+    "weighted": "Labels count by their weights.",
+    "assumed": "This assumes that the labelled rows are a random sample. Their scores do not contradict that.",
+}
+
+
+class Conclusion(NamedTuple):
+    words: str
+    tone: str  # good, bad or neutral
+
+
+def percent(share: float | None) -> str:
+    """Format a share as a percentage, with enough digits that only 0 shows as 0% and only 1 as 100%."""
+    if share is None:
+        return NO_VALUE
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    if 0.999 < share < 1:
+        return "over 99.9%"
+    if 0 < share < 0.1 or 0.99 < share < 1:
+        return f"{share:.1%}"
+    return f"{share:.0%}"
+
+
+def percent_range(low: float | None, high: float | None) -> str:
+    return "" if low is None or high is None else f"{percent(low)} to {percent(high)}"
+
+
+def reported_split(metrics: pl.DataFrame) -> str:
+    """Return the split whose figures are shown: `test`, unless it has few labels and the training rows have more.
+
+    The calibrator's figures on training rows come from fits that left each row out, so they are fair too.
+    """
+    counts = {split: max(metrics.filter(split=split)["n"], default=0) for split in ("test", "train")}
+    return "train" if counts["test"] < min(MIN_RELIABLE_ANSWERS, counts["train"]) else "test"
+
+
+def describe_split(metrics: pl.DataFrame) -> str | None:
+    """Say why the figures are from training rows, if they are."""
+    if reported_split(metrics) == "test":
+        return None
+    count = max(metrics.filter(split="test")["n"], default=0)
+    few = f"Only {count:,} test rows have a label" if count else "No test row has a label"
+    return f"{few}, so the figures are from training rows, each scored by a fit that left it out."
+
+
+def metric_row(metrics: pl.DataFrame, method: str | None, metric: str) -> dict[str, Any]:
+    """Return the row of `metrics` for the whole of the reported split. If there is none, every field is None."""
+    split = reported_split(metrics)
+    rows = metrics.filter(pl.col("slice").is_null(), split=split, method=method or "", metric=metric)
+    return rows.row(0, named=True) if rows.height else dict.fromkeys(rows.columns)
+
+
+def conclude(metrics: pl.DataFrame, method: str) -> Conclusion | None:
+    """Say whether a method's confidence is calibrated, by comparing its ECE with what chance alone would give."""
+    ece, floor = metric_row(metrics, method, "ece"), metric_row(metrics, method, "ece_floor")
+    if ece["value"] is None:
+        return None
+    if ece["value"] > floor["high"]:
+        overconfidence = metric_row(metrics, method, "overconfidence")["value"] or 0
+        if abs(overconfidence) < ece["value"] / 2:
+            return Conclusion("off in both directions", "bad")
+        return Conclusion("too sure" if overconfidence > 0 else "not sure enough", "bad")
+    if ece["n"] < MIN_RELIABLE_ANSWERS or floor["high"] > MAX_TELLING_FLOOR:
+        return Conclusion("too few labels to tell", "neutral")
+    return Conclusion("well calibrated", "good")
+
+
+def overall_accuracy(accuracy: pl.DataFrame) -> dict[str, Any] | None:
+    rows = accuracy.filter(pl.col("slice").is_null(), pl.col("week").is_null())
+    return rows.row(0, named=True) if rows.height else None
+
+
+def describe_accuracy(row: dict[str, Any]) -> str:
+    """Describe a row of `accuracy`: the estimate and what it rests on, or why there is none."""
+    if row["estimate"] is None:
+        return f"The model's accuracy cannot be estimated yet: {row['reason']}."
+    more = int(float(f"{row['labels_to_halve']:.2g}"))
+    return (
+        f"The model is right {percent(row['estimate'])} of the time (95% interval: "
+        f"{percent_range(row['low'], row['high'])}), from {row['random_labels']:,} labels among {row['rows']:,} "
+        f"answers. {BASES[row['basis']]} About {more:,} more random labels would halve the interval."
+    )
+
+
+def describe_held_labels(arrivals: pl.DataFrame) -> str | None:
+    if not (count := arrivals["held_since"].count()):
+        return None
+    return f"{count:,} labels are held as suspect. The accuracy leaves them out, but the other figures include them."
