@@ -1,60 +1,83 @@
 """Certified thresholds on real answers, and how the calibrator gains with its labels.
 
-Usage: python benchmarks/decisions.py PROJECT
+Usage: python benchmarks/decisions.py PROJECT [thresholds|labels]
 PROJECT is one that benchmarks/calibrators.py has run. Its tables are read, and nothing is written.
 """
 
 import sys
-from pathlib import Path
 
 import numpy as np
+import polars as pl
+from scipy.stats import binom
 
-from calibrant import tables
-from calibrant.calibration.fitting import fit_blend
-from calibrant.calibration.folds import assign_folds, sample
+from calibrant.calibration.folds import sample
 from calibrant.calibration.rows import HOLDOUT, TRAINING, Rows
 from calibrant.calibration.thresholds import certify_targets
-from calibrant.config import Calibration, Decisions
-from calibrant.config.project import load_project
+from calibrant.config import Decisions
 from calibrant.datasets.identity import assign_holdout
 from calibrant.metrics.formulas import values
-from calibrant.steps.experiments import list_experiments
-from calibrant.store.warehouse import Warehouse
+from recorded import experiments, fit, is_split, probabilities
 
 SIZES = (50, 100, 200, 500, 1000, 2000, 4000, 8000)
+DECISIONS = Decisions(target_error=0.05)
 
 
-def parts(warehouse: Warehouse, name: str, holdout_share: float) -> tuple[Rows, Rows, Rows]:
-    read = (tables.EXAMPLES, tables.ANSWERS, tables.EMBEDDINGS, tables.SCORES, tables.GENERATIONS)
-    examples, *others = (warehouse.read(table, name) for table in read)
-    rows = Rows.from_tables(assign_holdout(examples, holdout_share), *others)
-    return rows.where(TRAINING), rows.where(HOLDOUT), rows.where(~TRAINING & ~HOLDOUT)
+def best_in_hindsight(chances: np.ndarray, correct: np.ndarray, target: float) -> float:
+    """The largest share of these rows that any threshold answers within the target."""
+    answered = np.arange(1, len(chances) + 1)
+    risk = np.cumsum(~correct[np.argsort(-chances)]) / answered
+    return answered[risk <= target].max(initial=0) / len(chances)
 
 
-def fit(training: Rows):
-    return fit_blend(training, assign_folds(training, Calibration().folds, 0), {}, 0)[0]
+def luckiest_threshold(chances: np.ndarray, correct: np.ndarray, target: float) -> float:
+    """The loosest threshold that passes a test on its own. To pick it like this is not valid, so it is a ceiling."""
+    order = np.argsort(-chances)
+    p_values = binom.cdf(np.cumsum(~correct[order]), np.arange(1, len(order) + 1), target)
+    return chances[order][p_values <= 1 - DECISIONS.confidence].min(initial=np.inf)
 
 
-if __name__ == "__main__":
-    project, decisions = load_project(Path(sys.argv[1])), Decisions(target_error=0.05)
-    warehouse, curves = Warehouse(project.warehouse_path), {size: [] for size in SIZES}
-    for name in list_experiments(project).experiments:
-        training, holdout, test = parts(warehouse, name, decisions.holdout_share)
-        fitted = fit(training)
-        chances = fitted.probability_model.apply(test)["probability"].to_numpy()
-        for each in certify_targets(fitted, training, holdout, decisions):
-            outcome = each.reason
-            if each.threshold is not None:
-                taken = chances >= each.threshold
-                outcome = f"on test, covers {taken.mean():.1%} with {1 - test.correct[taken].mean():.1%} wrong"
-            print(f"{name} at {each.target_error:.0%}, {each.n} holdout rows: {outcome}", flush=True)
-        training, _, test = parts(warehouse, name, 0)
+def certified_coverage(name: str, rows: Rows) -> list[dict[str, object]]:
+    rows = Rows(assign_holdout(rows.frame, DECISIONS.holdout_share), rows.vectors)
+    training, holdout, test = rows.where(TRAINING), rows.where(HOLDOUT), rows.where(is_split(rows, "test"))
+    fitted = fit(training)
+    chances = probabilities(fitted, test)
+    lines = {}
+    for certify_on in ("holdout", "all"):
+        for certificate in certify_targets(fitted, training, holdout, DECISIONS, certify_on == "holdout"):
+            target = certificate.target_error
+            line = {"file": name, "target": target, "hindsight": best_in_hindsight(chances, test.correct, target)}
+            answered = chances >= (certificate.threshold or np.inf)
+            wrong = 1 - test.correct[answered].mean() if answered.any() else None
+            lines.setdefault(target, line).update({certify_on: answered.mean(), f"{certify_on}_wrong": wrong})
+    labelled = np.concat([fitted.out_of_fold["probability"], probabilities(fitted, holdout)])
+    for target, line in lines.items():
+        threshold = luckiest_threshold(labelled, np.concat([training.correct, holdout.correct]), target)
+        line["ceiling"] = (chances >= threshold).mean()
+    return list(lines.values())
+
+
+def thresholds(project: str) -> None:
+    table = pl.DataFrame([line for name, rows in experiments(project) for line in certified_coverage(name, rows)])
+    gap_closed = (pl.col("all") - pl.col("holdout")) / (pl.col("hindsight") - pl.col("holdout"))
+    means = table.group_by("target").agg(pl.col("holdout", "all", "ceiling", "hindsight").mean()).sort("target")
+    with pl.Config(float_precision=3, tbl_rows=-1, tbl_cols=-1, tbl_width_chars=150):
+        print(table, means.with_columns(gap_closed=gap_closed), sep="\n")
+
+
+def labels(project: str) -> None:
+    curves = {size: [] for size in SIZES}
+    for name, rows in experiments(project):
+        training, test = rows.where(TRAINING), rows.where(is_split(rows, "test"))
         for size in (size for size in SIZES if size <= len(training)):
-            chances = (
-                fit(training.where(sample(training, size))).probability_model.apply(test)["probability"].to_numpy()
-            )
-            curves[size].append([values(chances, test.correct)[metric] for metric in ("auroc", "ece", "brier")])
+            figures = values(probabilities(fit(training.where(sample(training, size))), test), test.correct)
+            curves[size].append([figures[metric] for metric in ("auroc", "ece", "brier")])
             print(name, size, np.round(curves[size][-1], 3), flush=True)
     for size, figures in curves.items():
         if figures:
             print(f"{size} labels, mean of {len(figures)} files: AUROC, ECE, Brier {np.mean(figures, 0).round(3)}")
+
+
+if __name__ == "__main__":
+    for part in (thresholds, labels):
+        if sys.argv[2:] in ([], [part.__name__]):
+            part(sys.argv[1])

@@ -76,7 +76,7 @@ def test_by_default_training_rows_certify_too_unless_the_file_chose_its_holdout(
 def test_a_certificate_is_void_while_the_labels_are_unlike_the_traffic(project):
     rows = recorded(1500)
     escalated = pl.col("score_stated") < 0.93
-    assert "Answering from" in run(project, rows.filter(escalated), decisions={"target_error": 0.45})
+    assert "Answering from" in run(project, rows.filter(escalated), decisions={"target_error": 0.6})
     rows.with_columns(correct=pl.when(escalated).then("correct")).write_csv("logs.csv")
     outcome = project.call("nightly")
     assert "no longer certified, so every answer is escalated: the labelled rows are unlike" in outcome.err
@@ -92,7 +92,7 @@ def test_only_audited_rows_are_held_out_and_none_is_no_crash(project):
         recorded(100).with_columns(audited=pl.int_range(100) < 1),
         decisions={"target_error": 0.4, "holdout_share": 0.01},
     )
-    assert "No threshold can be certified" in said
+    assert "labels count as drawn at random" in said
     assert project.value("SELECT n FROM thresholds WHERE in_use") <= 1
 
 

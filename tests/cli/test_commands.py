@@ -63,7 +63,9 @@ def test_questions_wait_for_a_model(project):
 
 def test_answers_without_labels_are_not_guessed_at(project):
     doublings(5).rename({"gold": "answer"}).write_csv("sums.csv")
-    assert "--column gold=answer" in project.fails("add", "sums.csv", "--name", "sums")
+    assert "--column gold=answer" in project.ok("add", "sums.csv", "--name", "sums")
+    project.ok("run")
+    assert project.column("SELECT correct FROM answers") == [None] * 5
 
 
 def test_sql_works_before_any_run_and_keeps_text_as_text(project):

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from calibrant.metrics.accuracy import build_accuracy_table
+from calibrant.metrics.audit import complete_audit
 from calibrant.metrics.prediction_powered import Sample, best_coefficient, estimate_accuracy, wilson_interval
 from calibrant.metrics.sampling import why_not_random
 from calibrant.tables import EXAMPLES
@@ -94,3 +95,8 @@ def test_a_range_of_scores_without_labels_is_noticed():
     assert why_not_random(rows, in_sample, ["score_s"]) is None
     problem = why_not_random(rows, in_sample & (pl.col("score_s") < 0.93), ["score_s"])
     assert "have a score_s from 0.93 to 1.00, and none of those has a label" in problem
+
+
+def test_an_audit_that_did_not_come_from_the_queue_is_left_as_it_is():
+    rows = traffic().with_columns(audited=pl.int_range(3000) < 300)
+    assert complete_audit(rows).equals(rows)

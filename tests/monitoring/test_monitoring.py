@@ -93,9 +93,10 @@ def test_a_half_life_weighs_by_age_and_a_mistyped_year_is_named():
     assert "20 labelled training rows have no timestamp" in timestamps_note(rows, Recency(window_days=1))
     typo = pl.when(example_id="00030").then(datetime(2062, 1, 1, tzinfo=UTC)).otherwise("timestamp")
     rows = type(rows)(rows.frame.with_columns(timestamp=typo), rows.vectors)
-    assert "timestamp of 00030" in why_not_fittable(
-        usable_rows(rows, ARRIVALS.empty(), Recency(half_life_days=7)).training
-    )
+    weighted = usable_rows(rows, ARRIVALS.empty(), Recency(half_life_days=7)).training
+    assert weighted.frame["weight"].gather([20, 30, 40]).to_list() == [0.25, 1, 1]
+    assert why_not_fittable(weighted) is None
+    assert "long after all the others: 00030" in timestamps_note(rows, Recency(half_life_days=7))
 
 
 def test_the_paired_interval_counts_groups_and_not_rows():

@@ -108,6 +108,7 @@ def test_the_verdict_and_the_bins_agree_with_the_rows(fitted):
         (0.12, 0.11, 0.09, 203, "Too sure", "bad"),
         (0.12, -0.11, 0.09, 203, "Not sure enough", "bad"),
         (0.12, 0.01, 0.09, 203, "Off in both directions", "bad"),
+        (0.08, 0.01, 0.11, 150, "Too few labels to tell", "neutral"),
         (0.05, 0.01, 0.3, 20, "Too few labels to tell", "neutral"),
     ],
 )
@@ -116,7 +117,7 @@ def test_the_conclusion_follows_from_the_ece_and_its_floor(
 ):
     warehouse = Warehouse(fitted.root / "warehouse")
     value = pl.col("metric").replace_strict({"ece": ece, "overconfidence": overconfidence}, default=pl.col("value"))
-    high = pl.when(metric="ece_floor").then(floor).otherwise("high")
+    high = pl.when(metric="ece_floor").then(floor).when(metric="ece").then(ece + 0.04).otherwise("high")
     metrics = warehouse.read(tables.METRICS, "logs").with_columns(value=value, high=high, n=answers)
     finding = verdict(Results(warehouse, "logs", metrics))[2]
     assert (finding.value, finding.tone) == (conclusion, tone)
@@ -133,7 +134,7 @@ def test_a_mistake_shows_its_options_and_a_few_accepted_answers(project):
         frame.write_csv(f"{name}.csv")
     project.configure(datasets={name: {"path": f"{name}.csv"} for name in datasets})
     project.ok("run")
-    assert set(re.findall("Answered (.*)", words(project))) == {
+    assert set(re.findall("Answered (?!without a person)(.*)", words(project))) == {
         "A. Lyon; accepted: B. Paris",
         "Lyon; accepted: p; q; r and 2 more",
         "Nice",

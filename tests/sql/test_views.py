@@ -64,11 +64,27 @@ def test_the_review_queue_comes_back_as_labels(project):
         {"example_id": "10003", "stage": "score", "subject": "stated"}
     ]
     queue = pl.read_csv(project.ok("sql", "FROM review_queue LIMIT 50", "--format", "csv").encode())
-    assert queue.filter("audited")["position"].to_list() == list(range(5, 51, 5))
+    assert 23 <= queue["audited"].sum() <= 28
+    assert queue["example_id"].is_unique().all()
     doubt = queue.group_by("audited").agg((pl.col("probability") - 0.5).abs().mean()).sort("audited")["probability"]
-    assert doubt[0] < doubt[1] / 2
+    assert doubt[0] < doubt[1]
     queue.with_columns(correct=pl.col("position") % 2 == 0).write_csv("reviews.csv")
     project.ok("run")
     assert project.value("SELECT count(*) FROM examples WHERE label_file = 'reviews.csv'") == 50
-    assert project.value("SELECT count(*) FROM examples WHERE audited") == 10
+    assert project.value("SELECT count(*) FROM examples WHERE audited") == queue["audited"].sum()
     assert not set(project.column("SELECT example_id FROM review_queue")) & set(queue["example_id"].cast(str))
+
+
+def test_the_queue_mends_labels_that_were_only_on_escalated_rows(project):
+    rows = recorded(1500)
+    rows.with_columns(correct=pl.when(pl.col("score_stated") < 0.9).then("correct")).write_csv("logs.csv")
+    project.configure(
+        datasets={"logs": {"path": "logs.csv", "labels": "reviews*.csv"}}, decisions={"target_error": 0.4}
+    )
+    assert "no random sample" in project.ok("run")
+    queue = pl.DataFrame(project.sql("SELECT example_id AS id, audited FROM review_queue LIMIT 400"))
+    queue.join(rows.select("id", "correct"), on="id").write_csv("reviews.csv")
+    assert "Answering from" in project.ok("run")
+    (accuracy,) = project.sql("FROM accuracy WHERE slice IS NULL AND week IS NULL")
+    assert accuracy["low"] < rows["correct"].mean() < accuracy["high"]
+    assert accuracy["random_labels"] > 1.3 * queue["audited"].sum()

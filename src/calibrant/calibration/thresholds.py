@@ -101,7 +101,7 @@ def independent_rows(holdout: Rows, audited_only: bool) -> Mask:
     else:
         weight = pl.col("weight").fill_null(1)
         keep_chance = weight / weight.max()
-        is_eligible = draw < keep_chance
+        is_eligible = (draw < keep_chance) & pl.col("audited").ne_missing(False)
         priority = draw / keep_chance  # uniform again among the eligible rows
     frame = frame.with_columns(draw=uniform(row_ids, "certify")).with_columns(eligible=is_eligible)
     rank_in_group = pl.when("eligible").then(priority).rank("ordinal").over("group_id")
@@ -142,6 +142,8 @@ def certify(planning: Outcomes, holdout: Outcomes, target: float, confidence: fl
     if n_holdout >= len(planning.correct):
         _, coverage, risk = _candidate_thresholds(holdout)
     rows_needed = _holdout_rows_needed(coverage, risk, target, confidence)
+    if rows_needed is None and n_holdout < MIN_ACCEPTED_ROWS:
+        return certificate(reason=f"only {n_holdout} labels count as drawn at random. Label rows of review_queue")
     if rows_needed is None:
         return certificate(
             reason="so far even the surest answers are wrong more often than that, so it takes better scores first"

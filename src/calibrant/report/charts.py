@@ -109,12 +109,14 @@ def score_histogram(bins: pl.DataFrame) -> Chart:
     signed_count = pl.when(outcome="right").then("answers").otherwise(-pl.col("answers"))
     bins = bins.with_columns(signed_count=signed_count)
     score_scale = alt.Scale(domain=[bins["low"][0], bins["high"][0]], nice=False)
+    is_share = bins["low"][0] >= 0 and bins["high"][0] <= 1
+    score_axis = alt.Axis(title=None, tickCount=5, grid=False, format="~%" if is_share else "~g")
     count_axis = alt.Axis(title=None, labelExpr="format(abs(datum.value), '~s')", tickCount=4, tickMinStep=1)
     chart: Chart = (
         alt.Chart(bins.drop("low", "high"), height=SMALL_HEIGHT)
         .mark_rect(stroke="white", strokeWidth=0.5)
         .encode(
-            alt.X("start:Q", scale=score_scale, axis=alt.Axis(title=None, tickCount=5, grid=False)),
+            alt.X("start:Q", scale=score_scale, axis=score_axis),
             alt.X2("stop:Q"),
             alt.Y("signed_count:Q", axis=count_axis),
             alt.Y2Datum(0),

@@ -105,7 +105,7 @@ def _explain_gap(results: Results, certificate: dict[str, Any]) -> str:
     hindsight = best_coverage(results, certificate["target_error"])
     if hindsight <= certificate["coverage"]:
         return ""
-    seen = f" The curve stays within the target up to {percent(hindsight)}, but that is hindsight on one sample."
+    seen = f" By the curve, {percent(hindsight)} could be answered within the target, but that is hindsight."
     if certificate["reason"]:
         return f"{seen} Nothing is certified, because {certificate['reason']}."
     return (
@@ -170,7 +170,7 @@ def slices_section(results: Results) -> Section | None:
         return None
     method = results.compared_methods[-1]
     metrics = results.metrics.drop_nulls("slice").filter(method=method, split=results.split)
-    if metrics.is_empty():
+    if set(metrics["slice"]) <= {"audited=true"}:  # that one alone has nothing to be compared with
         return None
     ece_intervals = metrics.filter(metric="ece").select("slice", "low", "high")
     slices = (

@@ -6,7 +6,7 @@ import polars as pl
 
 NO_VALUE = "–"
 MIN_RELIABLE_ANSWERS = 100
-MAX_TELLING_FLOOR = 0.12  # if chance alone can give an ECE this large, a small one shows little
+MAX_GOOD_ECE = 0.1  # a confidence is not called well calibrated while its ECE may be larger
 BASES = {
     "all": "Every answer has a label.",
     "audited": "Only labels that were drawn at random count.",
@@ -72,7 +72,7 @@ def conclude(metrics: pl.DataFrame, method: str) -> Conclusion | None:
         if abs(overconfidence) < ece["value"] / 2:
             return Conclusion("off in both directions", "bad")
         return Conclusion("too sure" if overconfidence > 0 else "not sure enough", "bad")
-    if ece["n"] < MIN_RELIABLE_ANSWERS or floor["high"] > MAX_TELLING_FLOOR:
+    if ece["n"] < MIN_RELIABLE_ANSWERS or ece["high"] is None or ece["high"] > MAX_GOOD_ECE:
         return Conclusion("too few labels to tell", "neutral")
     return Conclusion("well calibrated", "good")
 

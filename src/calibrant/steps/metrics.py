@@ -6,6 +6,7 @@ from calibrant import tables
 from calibrant.calibration.rows import HELD, LABELLED
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.accuracy import build_accuracy_table
+from calibrant.metrics.audit import complete_audit
 from calibrant.metrics.summary import build_metrics_table
 from calibrant.steps.checks import metrics as checks
 from calibrant.steps.step import StepContext, step
@@ -61,7 +62,7 @@ def build_accuracy(
         .join(arrivals.select(*ANSWER_KEY, "held_since"), on=ANSWER_KEY, how="left")
     )
     trusted = rows.sort(ANSWER_KEY).with_columns(correct=pl.when(~HELD).then("correct"))
-    return build_accuracy_table(trusted, score_columns)
+    return build_accuracy_table(complete_audit(trusted), score_columns)
 
 
 def _betas_to_measure(betas: pl.DataFrame, rewrites: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:

@@ -26,6 +26,7 @@ def why_labels_cannot_certify(rows: Rows, recency: Recency, holdout_only: bool) 
     if systems := current_systems(frame.filter(LABELLED)):
         frame = frame.filter(pl.col("system").is_in(systems))
     certifies = LABELLED & (pl.col("split") == "holdout") if holdout_only else LABELLED
+    certifies &= pl.col("audited").ne_missing(False)
     if frame["audited"].any():
         certifies &= pl.col("audited")
         frame = frame.with_columns(weight=pl.lit(None, pl.Float64))

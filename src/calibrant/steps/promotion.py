@@ -15,6 +15,7 @@ from calibrant.calibration.fit_version import FitPlan, fit_version, why_not_fitt
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.rows import HELD, TRAINING, Mask, Rows
 from calibrant.calibration.systems import describe_systems, favour_current_systems
+from calibrant.metrics.audit import complete_audit
 from calibrant.metrics.formulas import values
 from calibrant.monitoring.arrivals import last_night
 from calibrant.monitoring.gate import compare
@@ -46,14 +47,14 @@ class Refit:
         self._context = context
         self._experiment = context.experiment
         self._examples = examples
-        self._rows = rows
+        self._rows = Rows(complete_audit(rows.frame), rows.vectors)
         self._arrivals = arrivals
         self._night = last_night(arrivals)
         self._selection = self._experiment.select_methods(examples)
         # Labels that were held tonight get one version of their own, for a person to accept. Later fits leave them out.
         self._suspects = arrivals.filter(held_since=self._night)
         held_earlier = arrivals.filter(HELD, pl.col("held_since") < self._night)
-        usable = usable_rows(rows, held_earlier, self._experiment.recency)
+        usable = usable_rows(self._rows, held_earlier, self._experiment.recency)
         self._training, self._holdout = favour_current_systems(usable.training, usable.holdout)
         self._holdout_only = certifies_on_holdout_only(self._experiment, examples)
         self._history = context.stored(CALIBRATORS)

@@ -28,7 +28,9 @@ def describe_threshold(threshold: dict[str, Any]) -> str:
     """Describe a row of `thresholds` in a sentence: what is certified, or why nothing is."""
     target = describe_target(threshold)
     if threshold["reason"]:
-        return f"No threshold can be certified for {target}: {threshold['reason']}. Every answer is escalated."
+        return (
+            f"No threshold can be certified for {target}: {threshold['reason']}. Every answer is escalated to a person."
+        )
     return (
         f"Answering from a probability of {threshold['threshold']:.1%} covers {threshold['coverage']:.0%} of "
         f"questions, {target}. That promise is for this version, on traffic like its {threshold['n']:,} labelled rows."

@@ -30,7 +30,7 @@ METRICS = Table(
 
 ACCURACY = Table(
     "accuracy",
-    "One row for all answers, and one per slice and per week: how often the model is right, labelled or not.",
+    "One row per slice and per week, and one for all answers: how often the model is right, labelled or not.",
     key=("slice", "week"),
     own_columns=(
         Column("slice", TEXT, "Null for all rows, else such as `category=law`."),

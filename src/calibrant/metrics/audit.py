@@ -1,0 +1,37 @@
+"""Make the labels from `review_queue` a random sample of all rows, and not only of those that had no label."""
+
+import numpy as np
+import polars as pl
+
+from calibrant._internal.hashing import uniform
+
+QUEUE_SALT = "queue"  # `review_queue` orders its rows by the same hash
+FALSE_ALARM_RATE = 1e-4
+
+
+def complete_audit(rows: pl.DataFrame) -> pl.DataFrame:
+    """Mark as audited the labelled rows that the review queue would have drawn, had they had no label.
+
+    A team that labels every escalated answer leaves only the surer ones to the queue. Its draw is then biased, until
+    it is joined by the same share of the escalated answers.
+    """
+    is_labelled = rows["correct"].is_not_null()
+    if not (rows["audited"] & is_labelled).any():
+        return rows
+    labelled = rows.filter(is_labelled)
+    places = uniform(labelled["example_id"], QUEUE_SALT)
+    reach = _reach_of_queue(places.filter(labelled["audited"].fill_null(False)))
+    passed_over = labelled["example_id"].filter(places < reach)
+    is_passed_over = is_labelled & pl.col("example_id").is_in(passed_over.implode())
+    return rows.with_columns(audited=pl.when(is_passed_over).then(True).otherwise("audited"))
+
+
+def _reach_of_queue(audited_places: pl.Series) -> float:
+    """Return how far down the queue people have labelled, from 0 to 1.
+
+    Rows from the queue crowd at its start. An audit that was drawn in another way is spread evenly, and gives 0.
+    """
+    places = audited_places.unique().sort().to_numpy()
+    excess = np.arange(1, len(places) + 1) / len(places) - places
+    p_value = np.exp(-2 * len(places) * excess.max() ** 2)  # of a one-sided Kolmogorov-Smirnov test, at most
+    return float(places[excess.argmax()]) if p_value < FALSE_ALARM_RATE else 0
