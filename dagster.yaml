@@ -4,10 +4,10 @@ telemetry:
 nux:
   enabled: false  # the form that asks for your email address
 
-# A run may fill every GPU, so those launched from the interface take turns.
+# Runs that need the GPU or the same endpoint take turns, through pools. This bounds the memory of all the others.
 concurrency:
   runs:
-    max_concurrent_runs: 1
+    max_concurrent_runs: 4
 
 run_monitoring:
   enabled: true

@@ -1,92 +1,118 @@
 """Turn a step into a Dagster asset, which builds the table unless it is fresh, and then runs its checks."""
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import dagster as dg
-import polars as pl
 
 from calibrant.assets.plots import plots_for
 from calibrant.errors import CalibrantError
-from calibrant.resources.parquet import BuiltTable
+from calibrant.resources.names import BACKFILL_TAG, Names
+from calibrant.resources.pools import pools_of
+from calibrant.resources.project import OpenExperiment
 from calibrant.resources.trainer import launch_training
-from calibrant.steps.freshness import changes, recipe_for
+from calibrant.steps.building import Builder
 from calibrant.steps.graph import required_inputs
-from calibrant.steps.step import CALIBRATE, HEDGE, TRAIN, Step, StepContext
+from calibrant.steps.step import CALIBRATE, HEDGE, TRAIN, Step
+from calibrant.tables import METRICS
 
-EXPERIMENTS = dg.DynamicPartitionsDefinition(name="experiments")
-REBUILD_TAG = "calibrant/rebuild"  # a run tag that names tables to build even if they are fresh
 GROUPS = {CALIBRATE: "calibration", TRAIN: "training", HEDGE: "hedging"}
 
 
-def step_asset(step: Step) -> dg.AssetsDefinition:
+def step_asset(step: Step, names: Names) -> dg.AssetsDefinition:
     table = step.table
-    required = required_inputs(step)
+    key = names.asset(table.name)
+    partitions = None if table.shared else names.experiments
     columns = [dg.TableColumn(column.name, str(column.dtype), column.description) for column in table.columns]
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # of checks that have partitions
+        check_specs = [
+            dg.AssetCheckSpec(check.__name__, asset=key, description=check.__doc__, partitions_def=partitions)
+            for check in step.checks
+        ]
 
     @dg.asset(
-        name=table.name,
+        key=key,
         description=table.description,
-        ins={source.name: dg.AssetIn() for source in required},
-        deps=[source.name for source in step.inputs if source not in required],
-        partitions_def=None if table.shared else EXPERIMENTS,
-        group_name=GROUPS[step.job],
+        deps=[names.asset(source.name) for source in required_inputs(step)],
+        partitions_def=partitions,
+        group_name=names.of(GROUPS[step.job]),
         kinds={"parquet", "duckdb"},
         metadata={"dagster/column_schema": dg.TableSchema(columns)},
-        check_specs=[
-            dg.AssetCheckSpec(check.__name__, asset=table.name, description=check.__doc__) for check in step.checks
-        ],
-        required_resource_keys={"experiment", "warehouse", "model_pool"},
+        check_specs=check_specs,
+        io_manager_key=names.io_manager,
+        required_resource_keys={names.project_resource},
     )
-    def asset(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
+    def asset(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]  # Dagster would make it the table's type
         try:
-            yield _materialize(step, context, inputs)
+            opened = getattr(context.resources, names.project_resource).open(context)
+            yield from _materialize(step, names, context, opened)
         except CalibrantError as error:
             raise dg.Failure(str(error), allow_retries=False) from error
-        experiment = context.resources.experiment.name
-        for check in step.checks:
-            problem = step.run_check(check, context.resources.warehouse, experiment)
-            yield dg.AssetCheckResult(
-                check_name=check.__name__,
-                passed=not problem,
-                description=problem,
-                severity=dg.AssetCheckSeverity.WARN,
-                metadata={"experiment": experiment},
-            )
+        yield from _run_checks(step, opened)
 
     return asset
 
 
-def _materialize(
-    step: Step, context: dg.AssetExecutionContext, inputs: dict[str, pl.LazyFrame]
-) -> dg.MaterializeResult[BuiltTable | None]:
-    experiment, warehouse = context.resources.experiment, context.resources.warehouse
-    writes = warehouse.current(experiment.name)
-    recipe = recipe_for(step, experiment, writes)
-    last_write = writes.get(step.name)
-    is_forced = step.name in context.run.tags.get(REBUILD_TAG, "").split()
+def _materialize(step: Step, names: Names, context: dg.AssetExecutionContext, opened: OpenExperiment) -> Iterator[Any]:
+    run_training_job = partial(launch_training, context, opened.experiment.project.settings)
+    builder = Builder(opened.experiment, opened.warehouse, opened.model_pool, context.run.run_id, run_training_job)
 
-    if last_write and last_write.recipe.version == recipe.version and not is_forced:
-        built, rows, note = None, last_write.rows, last_write.note
-    else:
-        step_context = StepContext(
-            experiment,
-            warehouse,
-            context.resources.model_pool,
-            run_training_job=partial(launch_training, context, experiment.project.settings),
-            changed=changes(last_write.recipe, recipe) if last_write else (),
-        )
-        frames = [
-            inputs[source.name].collect() if source.name in inputs else step_context.stored(source)
-            for source in step.inputs
-        ]
-        frame = step.build(step_context, *frames)
-        built, rows, note = BuiltTable(frame, recipe, step_context.note), frame.height, step_context.note
+    def build(step: Step) -> None:
+        with opened.slots.holding(pools_of(step, opened.experiment), context.log.info):
+            builder.build(step)
 
+    if not _is_asked_for(step, names, context):
+        note = f"Left as it was. To build it, launch the job {names.of(step.job)}, or select it without metrics."
+        yield dg.MaterializeResult(metadata={**_describe(step, builder, rebuilt=False), "note": note})
+        return
+    is_due = not builder.is_fresh(step) or step.name in opened.rebuild
+    if is_due:
+        build(step)
+    write = builder.last_write(step)
+    yield dg.MaterializeResult(
+        metadata=_describe(step, builder, is_due), data_version=dg.DataVersion(write.recipe.version) if write else None
+    )
+    for reader in builder.left_behind_by(step):
+        build(reader)
+        metadata = _describe(reader, builder, rebuilt=True)
+        context.log_event(dg.AssetMaterialization(names.asset(reader.name), None, metadata, opened.experiment.name))
+
+
+def _is_asked_for(step: Step, names: Names, context: dg.AssetExecutionContext) -> bool:
+    """Training and hedging are costly. They run in their own jobs or when picked out, and not with "Materialize all".
+
+    No table of theirs needs `metrics`, so a selection that has it was not made for their sake.
+    """
+    if step.job == CALIBRATE or context.job_name == names.of(step.job):
+        return True
+    selected = context.job_def.asset_layer.executable_asset_keys
+    # A backfill may split its selection among several runs.
+    backfill = (
+        context.instance.get_backfill(context.run.tags[BACKFILL_TAG]) if BACKFILL_TAG in context.run.tags else None
+    )
+    return names.asset(METRICS.name) not in ((backfill and backfill.asset_selection) or selected)
+
+
+def _describe(step: Step, builder: Builder, rebuilt: bool) -> dict[str, Any]:
+    write = builder.last_write(step)
     row_count_key = "dagster/row_count" if step.table.shared else "dagster/partition_row_count"
-    metadata: dict[str, Any] = {row_count_key: rows, "rebuilt": built is not None}
-    if note:
-        metadata["note"] = note
-    metadata |= plots_for(step.table, context, built.frame if built else None)
-    return dg.MaterializeResult(value=built, metadata=metadata, data_version=dg.DataVersion(recipe.version))
+    metadata: dict[str, Any] = {row_count_key: write.rows if write else 0, "rebuilt": rebuilt}
+    if write and write.note:
+        metadata["note"] = write.note
+    return metadata | plots_for(step.table, builder.warehouse, builder.experiment.name)
+
+
+def _run_checks(step: Step, opened: OpenExperiment) -> Iterator[dg.AssetCheckResult]:
+    experiment = opened.experiment.name
+    is_built = step.name in opened.warehouse.current(experiment)
+    for check in step.checks:
+        problem = step.run_check(check, opened.warehouse, experiment) if is_built else None
+        yield dg.AssetCheckResult(
+            check_name=check.__name__,
+            passed=not problem,
+            description=problem if is_built else "There is no table to check yet.",
+            severity=dg.AssetCheckSeverity.WARN,
+            metadata={"experiment": experiment},
+        )

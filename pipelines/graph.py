@@ -6,9 +6,9 @@ import dagster as dg
 
 from calibrant.assets.step_asset import step_asset
 from calibrant.engines.model_pool import ModelPool
-from calibrant.resources.experiment import experiment_resource, warehouse_resource
-from calibrant.resources.models import model_pool_resource
-from calibrant.resources.parquet import parquet_io_manager
+from calibrant.resources.names import Names
+from calibrant.resources.parquet import TableIOManager
+from calibrant.resources.project import ProjectResource
 from calibrant.steps.graph import all_steps, steps_of
 from calibrant.steps.step import CALIBRATE, HEDGE, TRAIN
 
@@ -19,19 +19,19 @@ JOBS = {
 }
 
 
-def build_graph(root: Path, model_pool: ModelPool | None = None) -> dg.Definitions:
+def build_graph(root: Path, names: Names, model_pool: ModelPool | None = None) -> dg.Definitions:
     """Build the definitions. Runs share the `model_pool` if one is given, so that a model is loaded only once."""
-    return dg.Definitions(
-        assets=[step_asset(step) for step in all_steps()],
-        jobs=[
-            dg.define_asset_job(job, [step.name for step in steps_of(job)], description=description)
-            for job, description in JOBS.items()
-        ],
-        resources={
-            "experiment": experiment_resource(root),
-            "warehouse": warehouse_resource,
-            "model_pool": model_pool or model_pool_resource,
-            "io_manager": parquet_io_manager,
-        },
-        executor=dg.in_process_executor,  # the default would repeat every import for each step
-    )
+    jobs = [
+        dg.define_asset_job(
+            names.of(job),
+            [names.asset(step.name) for step in steps_of(job)],
+            description=description,
+            executor_def=dg.in_process_executor,  # a process for each step would repeat every import and model load
+        )
+        for job, description in JOBS.items()
+    ]
+    resources = {
+        names.project_resource: ProjectResource(folder=root, model_pool=model_pool),
+        names.io_manager: TableIOManager(folder=str(root)),
+    }
+    return dg.Definitions(assets=[step_asset(step, names) for step in all_steps()], jobs=jobs, resources=resources)

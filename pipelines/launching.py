@@ -16,14 +16,13 @@ import dagster as dg
 from sqlalchemy.exc import DatabaseError
 
 from calibrant._internal.files import atomic_write
-from calibrant.assets.step_asset import EXPERIMENTS, REBUILD_TAG
 from calibrant.config.project import Project
 from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError
 from calibrant.operations.scaffolding import dagster_file
 from calibrant.pipelines.graph import build_graph
-from calibrant.resources.experiment import SETTINGS_TAG
 from calibrant.resources.liveness import fail_dead_runs, mark_alive
+from calibrant.resources.names import NIGHT_TAG, SETTINGS_TAG, Names
 from calibrant.steps.step import CALIBRATE
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import Table
@@ -35,9 +34,15 @@ USE_DG_INSTEAD = "ignore:Function `dev_command` is superseded"  # advice for us,
 
 
 class Launcher:
-    def __init__(self, project: Project, model_pool: ModelPool, instance: dg.DagsterInstance) -> None:
+    """Runs jobs in this process, so that they share their models. With a `night`, the runs are tagged with it."""
+
+    def __init__(
+        self, project: Project, model_pool: ModelPool, instance: dg.DagsterInstance, names: Names, night: str | None
+    ) -> None:
         self._project = project
-        self._graph = build_graph(project.root, model_pool)
+        self._names = names
+        self._night = night
+        self._graph = build_graph(project.root, names, model_pool)
         self._instance = instance
 
     def run(
@@ -53,25 +58,26 @@ class Launcher:
         `rebuild` names tables to build even if they are fresh, and `only` limits the job to some of its tables.
         `settings` changes keys of calibrant.yaml for this run alone.
         """
-        self._instance.add_dynamic_partitions(str(EXPERIMENTS.name), [experiment])
-        tags = {}
-        if rebuild:
-            tags[REBUILD_TAG] = " ".join(table.name for table in rebuild)
+        names = self._names
+        names.register(self._instance, [experiment])
+        tags = {NIGHT_TAG: self._night} if self._night else {}
         if settings:
             tags[SETTINGS_TAG] = json.dumps(settings)
-        selection = [dg.AssetKey(table.name) for table in only] or None
+        options = {"config": {"rebuild": [table.name for table in rebuild]}}
+        run_config = {**QUIET, "resources": {names.project_resource: options}}
+        selection = [names.asset(table.name) for table in only] or None
         run_id = str(uuid4())
         try:
             with mark_alive(self._project.warehouse_path, run_id):
-                self._graph.resolve_job_def(job).execute_in_process(
-                    QUIET,
+                self._graph.resolve_job_def(names.of(job)).execute_in_process(
+                    run_config,
                     self._instance,
                     experiment,
                     asset_selection=selection,
                     run_id=run_id,
                     tags=tags,
                 )
-        except (dg.Failure, dg.DagsterResourceFunctionError) as error:
+        except dg.Failure as error:
             if isinstance(error.__cause__, CalibrantError):
                 raise error.__cause__ from None
             raise
@@ -80,10 +86,10 @@ class Launcher:
 
 
 @contextmanager
-def launcher(project: Project) -> Iterator[Launcher]:
+def launcher(project: Project, night: str | None = None) -> Iterator[Launcher]:
     with closing(ModelPool(project)) as model_pool, _instance(project) as instance:
         try:
-            yield Launcher(project, model_pool, instance)
+            yield Launcher(project, model_pool, instance, Names(), night)
         finally:
             if model_pool.budget_tracker.spent.calls:
                 logger.info("Spent %s.", model_pool.budget_tracker.spent)
@@ -92,7 +98,7 @@ def launcher(project: Project) -> Iterator[Launcher]:
 def serve(project: Project, experiments: list[str], port: int | None) -> NoReturn:
     """Replace this process with Dagster's daemon. Given a port, serve the web interface too."""
     with _instance(project) as instance:
-        instance.add_dynamic_partitions(str(EXPERIMENTS.name), experiments)
+        Names().register(instance, experiments)
     os.chdir(_home(project))  # else Dagster warns of a second dagster.yaml
     environment = {**os.environ, "DAGSTER_HOME": str(_home(project)), "CALIBRANT_PROJECT": str(project.root)}
     workspace = dagster_file(project.root, "workspace.yaml")
@@ -129,7 +135,7 @@ def _open(home: Path) -> dg.DagsterInstance:
     try:
         instance = dg.DagsterInstance.from_config(str(home))
         instance.get_runs_count()
-        instance.get_dynamic_partitions(str(EXPERIMENTS.name))
+        instance.get_dynamic_partitions("experiments")
         return instance
     except DatabaseError as error:
         if not isinstance(error.orig, sqlite3.DatabaseError) or isinstance(error.orig, sqlite3.OperationalError):

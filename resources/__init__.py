@@ -1,1 +1,1 @@
-"""What a run works with: its experiment, the warehouse and the models."""
+"""What a run works with: its project, Dagster's pools, and the IO manager through which other assets read tables."""

@@ -1,5 +1,6 @@
 """Tell a live run from one whose process was killed, which Dagster would count as running for ever."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,20 +11,30 @@ from filelock import FileLock, Timeout
 
 @contextmanager
 def mark_alive(warehouse: Path, run_id: str) -> Iterator[None]:
-    """Hold a lock for the run. If the process is killed, the lock's file is left behind unlocked."""
-    path = warehouse / "locks" / "runs" / run_id
-    with FileLock(path, is_singleton=True) as lock:
+    """Hold a lock for this process's part of the run, and mark it. A kill leaves the mark behind without its lock."""
+    mark = warehouse / "locks" / "runs" / f"{run_id}.{os.getpid()}.alive"
+    with FileLock(mark.with_suffix(".lock"), is_singleton=True) as lock:
+        mark.touch()
         try:
             yield
         finally:
-            if lock.lock_counter == 1:
-                path.unlink(missing_ok=True)
+            is_outermost = lock.lock_counter == 1
+            if is_outermost:
+                mark.unlink(missing_ok=True)
+    if is_outermost:
+        mark.with_suffix(".lock").unlink(missing_ok=True)
 
 
 def fail_dead_runs(warehouse: Path, instance: dg.DagsterInstance) -> None:
-    """Mark killed runs as failed. Otherwise they keep their places in the queue, and no scheduled run starts."""
-    for path in (warehouse / "locks" / "runs").glob("*"):
-        with suppress(Timeout), FileLock(path, is_singleton=False).acquire(blocking=False):
-            if (run := instance.get_run_by_id(path.name)) and not run.is_finished:
+    """Mark killed runs as failed. Otherwise they keep their places in the queue and their slots in the pools."""
+    for mark in (warehouse / "locks" / "runs").glob("*.alive"):
+        with suppress(Timeout), FileLock(mark.with_suffix(".lock")).acquire(blocking=False):
+            run = instance.get_run_by_id(mark.name.partition(".")[0])
+            # The mark may have gone since it was listed. And a run of another instance is for that one to fail.
+            if not (run and mark.exists()):
+                continue
+            if not run.is_finished:
                 instance.report_run_failed(run, "Its process was killed. Finished work is kept.")
-            path.unlink(missing_ok=True)
+            if instance.event_log_storage.supports_global_concurrency_limits:
+                instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
+            mark.unlink()

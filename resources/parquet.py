@@ -1,37 +1,34 @@
-"""The IO manager, which stores each asset as the warehouse table of the same name."""
+"""The IO manager through which a team's own assets read the project's tables."""
 
-from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import dagster as dg
 import polars as pl
+from pydantic import Field
 
-from calibrant.store.warehouse import Recipe, Warehouse
+from calibrant.config.project import load_project
+from calibrant.store.warehouse import SHARED, Warehouse
 from calibrant.tables import TABLES
 
 
-@dataclass(frozen=True)
-class BuiltTable:
-    frame: pl.DataFrame
-    recipe: Recipe
-    note: str | None
+class TableIOManager(dg.ConfigurableIOManager):
+    """Gives the rows of the input's partitions, as a Polars frame, or as whichever frame its annotation names."""
 
+    folder: str = Field(description="The folder that holds calibrant.yaml.")
 
-class ParquetIOManager(dg.IOManager):
-    def __init__(self, warehouse: Warehouse, experiment: str) -> None:
-        self._experiment = experiment
-        self._warehouse = warehouse
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
+        """Do nothing. A step writes its table itself, together with its lineage and under the experiment's lock."""
 
-    def handle_output(self, context: dg.OutputContext, obj: BuiltTable | None) -> None:
-        """Write the table. A fresh table has no output, and its file is left as it is."""
-        if obj:
-            table = TABLES[context.asset_key.path[-1]]
-            self._warehouse.write(table, self._experiment, obj.frame, obj.recipe, context.run_id, obj.note)
-
-    def load_input(self, context: dg.InputContext) -> pl.LazyFrame:
-        """Scan the table lazily, so that a step that turns out to be fresh reads nothing."""
-        return self._warehouse.scan(TABLES[context.asset_key.path[-1]], self._experiment)
-
-
-@dg.io_manager(required_resource_keys={"warehouse", "experiment"})
-def parquet_io_manager(context: dg.InitResourceContext) -> ParquetIOManager:
-    return ParquetIOManager(context.resources.warehouse, context.resources.experiment.name)
+    def load_input(self, context: dg.InputContext) -> Any:
+        table = TABLES[context.asset_key.path[-1]]
+        warehouse = Warehouse(load_project(Path(self.folder)).warehouse_path)
+        if table.shared:
+            rows = warehouse.read(table, SHARED)
+        else:
+            frames = {name: warehouse.read(table, name) for name in context.asset_partition_keys} or {"": table.empty()}
+            rows = pl.concat(frame.select(pl.lit(name).alias("experiment"), pl.all()) for name, frame in frames.items())
+        wanted = context.dagster_type.typing_type
+        if wanted is pl.LazyFrame:
+            return rows.lazy()
+        return rows.to_pandas() if getattr(wanted, "__module__", "").startswith("pandas") else rows

@@ -100,3 +100,10 @@ def test_a_range_of_scores_without_labels_is_noticed():
 def test_an_audit_that_did_not_come_from_the_queue_is_left_as_it_is():
     rows = traffic().with_columns(audited=pl.int_range(3000) < 300)
     assert complete_audit(rows).equals(rows)
+
+
+def test_probabilities_that_differ_only_by_their_fit_are_no_sign_of_bias():
+    in_sample = pl.int_range(3000) < 600
+    rows = traffic().with_columns(probability=pl.when(in_sample).then(0.74).otherwise(0.75))
+    assert why_not_random(rows, in_sample, ["probability"]) is None
+    assert why_not_random(rows.with_columns(probability=0.75 - 0.2 * in_sample), in_sample, ["probability"])

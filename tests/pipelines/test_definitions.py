@@ -5,14 +5,15 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from calibrant.pipelines.automation import build_definitions
+from calibrant import CalibrantError
+from calibrant.pipelines import definitions_for
 from calibrant.pipelines.definitions import defs
-from support.data import recorded
+from support.data import CHECKOUT, recorded
 
 
-def tick(definitions, instance):
+def tick(definitions, instance, cursor=None):
     sensor = definitions.resolve_sensor_def("register_experiments")
-    return sensor.evaluate_tick(dg.build_sensor_context(instance=instance))
+    return sensor.evaluate_tick(dg.build_sensor_context(instance=instance, cursor=cursor))
 
 
 def listing(definitions):
@@ -34,20 +35,38 @@ def listing(definitions):
 def test_the_graph_is_the_one_in_the_listing(project, instance):
     """If you changed the graph on purpose, edit graph.txt, so that the change shows in review."""
     project.configure()
-    assert listing(build_definitions(project.root)) == Path(__file__).with_name("graph.txt").read_text()
+    assert listing(definitions_for(project.root)) == Path(__file__).with_name("graph.txt").read_text()
 
 
-def test_outside_a_project_the_graph_is_the_demos(project, instance):
+def test_loading_from_the_wrong_folder_says_so_and_writes_nothing(project, instance):
+    with pytest.raises(CalibrantError, match="There is no calibrant"):
+        defs()
+    assert not list(project.root.iterdir())
+
+
+def test_the_checkout_shows_the_graph_with_nothing_scheduled(project, instance, monkeypatch):
+    monkeypatch.chdir(CHECKOUT)
     definitions = defs()
     dg.Definitions.validate_loadable(definitions)
-    (request,) = tick(definitions, instance).dynamic_partitions_requests
-    assert request.partition_keys == ["facts__smol", "reviews__smol"]
+    assert definitions.assets
+    assert not definitions.schedules
+
+
+def test_the_sensor_deletes_only_partitions_of_its_own(project, instance):
+    recorded(5).write_csv("logs.csv")
+    project.configure(datasets={"logs": {"path": "logs.csv"}, "old": {"path": "logs.csv"}})
+    instance.add_dynamic_partitions("experiments", ["logs", "old", "someone_elses"])
+    first = tick(definitions_for(project.root), instance)
+    assert not first.dynamic_partitions_requests
+    project.configure(datasets={"logs": {"path": "logs.csv"}})
+    (request,) = tick(definitions_for(project.root), instance, first.cursor).dynamic_partitions_requests
+    assert (type(request), request.partition_keys) == (dg.DeleteDynamicPartitionsRequest, ["old"])
 
 
 def test_the_sensor_reports_a_broken_dataset_and_registers_the_rest(project, instance):
     recorded(5).write_csv("logs.csv")
     project.configure(datasets={"logs": {"path": "logs.csv"}, "lost": {"path": "lost.csv"}})
-    result = tick(build_definitions(project.root), instance)
+    result = tick(definitions_for(project.root), instance)
     assert result.dynamic_partitions_requests[0].partition_keys == ["logs"]
     assert "No file matches lost.csv" in result.skip_message
 
@@ -56,7 +75,7 @@ def test_one_asset_at_a_time_with_checks(project, instance):
     recorded(20).write_csv("logs.csv")
     project.configure(datasets={"logs": {"path": "logs.csv"}})
     instance.add_dynamic_partitions("experiments", ["logs"])
-    job = build_definitions(project.root).resolve_job_def("calibrate")
+    job = definitions_for(project.root).resolve_job_def("calibrate")
 
     def launch(*names):
         selection = [dg.AssetKey(name) for name in names] or None
@@ -78,7 +97,7 @@ def test_one_asset_at_a_time_with_checks(project, instance):
 def test_training_has_a_schedule_of_its_own(project, instance):
     project.configure(nightly={"timezone": "Asia/Tokyo"}, doubt={"cron": "0 4 * * 0", "scheduled": ["d__m"]})
     instance.add_dynamic_partitions("experiments", ["d__m"])
-    definitions = build_definitions(project.root)
+    definitions = definitions_for(project.root)
     schedule = definitions.resolve_schedule_def("train_schedule")
     context = dg.build_schedule_context(instance, repository_def=definitions.get_repository_def())
     assert [request.partition_key for request in schedule.evaluate_tick(context).run_requests] == ["d__m"]
@@ -88,7 +107,7 @@ def test_training_has_a_schedule_of_its_own(project, instance):
 
 def test_the_lexicon_belongs_to_no_experiment(project, instance):
     project.configure()
-    job = build_definitions(project.root).resolve_job_def("hedge")
+    job = definitions_for(project.root).resolve_job_def("hedge")
     job.execute_in_process(
         instance=instance, asset_selection=[dg.AssetKey("hedge_ratings"), dg.AssetKey("hedge_lexicon")]
     )

@@ -119,7 +119,8 @@ def test_the_conclusion_follows_from_the_ece_and_its_floor(
     value = pl.col("metric").replace_strict({"ece": ece, "overconfidence": overconfidence}, default=pl.col("value"))
     high = pl.when(metric="ece_floor").then(floor).when(metric="ece").then(ece + 0.04).otherwise("high")
     metrics = warehouse.read(tables.METRICS, "logs").with_columns(value=value, high=high, n=answers)
-    finding = verdict(Results(warehouse, "logs", metrics))[2]
+    warehouse.amend(tables.METRICS, "logs", metrics, "test", None)
+    finding = verdict(Results(warehouse, "logs"))[2]
     assert (finding.value, finding.tone) == (conclusion, tone)
 
 

@@ -12,7 +12,7 @@ from calibrant.tables import Table
 
 
 @contextmanager
-def lazy_launch(project: Project) -> Iterator[Launch]:
+def lazy_launch(project: Project, night: str | None = None) -> Iterator[Launch]:
     """Give a function that launches runs. Only its first call starts Dagster, which takes seconds."""
     with ExitStack() as stack:
 
@@ -20,7 +20,7 @@ def lazy_launch(project: Project) -> Iterator[Launch]:
         def start_dagster() -> Launch:
             from calibrant.pipelines.launching import launcher
 
-            return stack.enter_context(launcher(project)).run
+            return stack.enter_context(launcher(project, night)).run
 
         def launch(experiment: str, rebuild: Sequence[Table] = (), only: Sequence[Table] = ()) -> None:
             start_dagster()(experiment, rebuild, only)

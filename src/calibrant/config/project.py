@@ -51,12 +51,16 @@ def project_root() -> Path:
 def load_project(root: Path | None = None) -> Project:
     """Read and validate the project in `root`, which is `project_root()` by default."""
     root = (root or project_root()).resolve()
+    return Project(root, validate(read_config(require_config(root))))
+
+
+def require_config(root: Path) -> Path:
     if not (root / CONFIG).is_file():
         raise CalibrantError(
             f"There is no {CONFIG} in {root}. Go to a project's folder, set CALIBRANT_PROJECT, "
             "or make one with `calibrant init`."
         )
-    return Project(root, validate(read_config(root / CONFIG)))
+    return root / CONFIG
 
 
 def read_config(path: Path) -> Any:

@@ -6,6 +6,7 @@ from calibrant.config import Model
 from calibrant.config.project import Project
 from calibrant.engines.client import Client
 from calibrant.engines.encoder import Encoder
+from calibrant.engines.ledger import Ledger
 from calibrant.engines.manager import EngineManager
 from calibrant.engines.nli import NliModel
 from calibrant.engines.spending import BudgetTracker
@@ -13,11 +14,13 @@ from calibrant.store.cache import SqliteCache
 
 
 class ModelPool:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, budget_name: str | None = None) -> None:
+        """Pools that are given the same `budget_name` share one budget, even across processes."""
         self.settings = project.settings
         self.cache = SqliteCache(project.warehouse_path / "cache.sqlite")
         self.engine_manager = EngineManager(project.settings.ray)
-        self.budget_tracker = BudgetTracker(project.settings.budget)
+        ledger = Ledger(project.warehouse_path / "budgets", budget_name) if budget_name else None
+        self.budget_tracker = BudgetTracker(project.settings.budget, ledger)
 
     def client(self, model: Model, adapter: Path | None = None) -> Client:
         return Client(

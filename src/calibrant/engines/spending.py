@@ -2,9 +2,11 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from calibrant.config import Budget, Model
+from calibrant.engines.ledger import Ledger
 from calibrant.engines.protocol import CHARS_PER_TOKEN, FAILURES, Batch, Reply, Request, group_by_prompt
 from calibrant.errors import CalibrantError
 
@@ -58,9 +60,13 @@ def format_cost(amount: float) -> str:
 
 
 class BudgetTracker:
-    """Adds up what one command spends on all its models, and stops it before it exceeds the budget."""
+    """Adds up what one command spends on all its models, and stops it before it exceeds the budget.
 
-    def __init__(self, budget: Budget) -> None:
+    With a ledger, what other processes have entered in it counts too.
+    """
+
+    def __init__(self, budget: Budget, ledger: Ledger | None = None) -> None:
+        self._ledger = ledger
         self._limits: dict[str, float] = budget.model_dump(exclude_none=True)
         self.spent = Spent()
         # For each model, the most tokens per call seen beyond `max_tokens`. At xAI that limit does not cover reasoning.
@@ -94,23 +100,39 @@ class BudgetTracker:
             )
         pending = deque(group_by_prompt(requests))
         while pending:
-            portion: list[Request] = []
-            worst_case = Spent()
-            while pending:
-                worst_case += self._worst_case(model, pending[0])
-                # Prompt tokens are only estimated, so a portion of several prompts may use only half of what is left.
-                reserved = worst_case + worst_case if portion else worst_case
-                exceeded_limit = self._exceeded_limit(reserved)
-                if exceeded_limit:
-                    break
-                portion += pending.popleft()
-            if not portion:
+            with self._ledger.others() if self._ledger else nullcontext([]) as entries:
+                spent_by_all = sum((Spent(**entry) for entry in entries), self.spent)
+                portion, worst_case = self._take_portion(model, pending, spent_by_all)
+                self._record(self.spent + worst_case)
+            try:
+                yield portion
+            finally:
+                self._record(self.spent)
+
+    def _take_portion(self, model: Model, pending: deque[list[Request]], spent: Spent) -> tuple[list[Request], Spent]:
+        """Take as many of the pending prompts as fit, and return their requests with the most that they can cost."""
+        portion: list[Request] = []
+        worst_case = Spent()
+        while pending:
+            with_next = worst_case + self._worst_case(model, pending[0])
+            # Prompt tokens are only estimated, so a portion of several prompts may use only half of what is left.
+            reserved = with_next + with_next if portion else with_next
+            exceeded_limit = self._exceeded_limit(spent + reserved)
+            if exceeded_limit and not portion:
                 calls_left = sum(map(len, pending))
                 raise CalibrantError(
                     f"The budget ({exceeded_limit}) is used up, with {calls_left:,} calls of this step to go.\n"
                     "Finished replies are kept. Run again to go on with a fresh budget."
                 )
-            yield portion
+            if exceeded_limit:
+                break
+            portion += pending.popleft()
+            worst_case = with_next
+        return portion, worst_case
+
+    def _record(self, claimed: Spent) -> None:
+        if self._ledger:
+            self._ledger.record(vars(claimed))
 
     def _worst_case(self, model: Model, samples: list[Request]) -> Spent:
         """Return the most that the samples of one prompt can cost."""
@@ -121,9 +143,8 @@ class BudgetTracker:
         completion_tokens = n_samples * (samples[0].max_tokens + self._overruns[model.model])
         return Spent.for_calls(model, n_samples, prompt_tokens, completion_tokens)
 
-    def _exceeded_limit(self, additional: Spent) -> str | None:
-        """Return the limit that this additional spending would exceed, such as `calls: 500`, or None."""
-        total = self.spent + additional
+    def _exceeded_limit(self, total: Spent) -> str | None:
+        """Return the limit that this total would exceed, such as `calls: 500`, or None."""
         for unit, limit in self._limits.items():
             if getattr(total, unit) > limit:
                 return f"{unit}: {limit:,}"

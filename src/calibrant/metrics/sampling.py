@@ -11,8 +11,9 @@ from calibrant.metrics.formulas import Floats
 FALSE_ALARM_RATE = 0.001
 MIN_ROWS = 10  # on each side
 MIN_DISTANCE = 0.1  # between the two distributions (Kolmogorov-Smirnov). A smaller difference matters little
-# Labelled rows get their probabilities from other fits than the rest, which alone moves the distribution a little.
-MIN_PROBABILITY_DISTANCE = 0.25
+# Labelled rows get their probabilities from other fits than the rest. Where those take few values, that alone gives
+# a large distance, so their means must differ too.
+MIN_PROBABILITY_SHIFT = 0.05
 RANGES = 20  # a score's values are cut into so many equally common ranges, each of which should have labels
 
 
@@ -46,12 +47,13 @@ def _differs(sample: pl.DataFrame, others: pl.DataFrame, column: str, significan
     distance = abs(sample_cdf - other_cdf).max()
     sizes = effective_size(sample["group_id"], weights), effective_size(others["group_id"], np.ones(others.height))
     p_value = kolmogorov(distance * np.sqrt(np.prod(sizes) / np.sum(sizes)))
-    min_distance = MIN_PROBABILITY_DISTANCE if column == "probability" else MIN_DISTANCE
-    if distance < min_distance or p_value >= significance:
+    mean, other_mean = np.average(values, weights=weights), other_values.mean()
+    is_slight = distance < MIN_DISTANCE or (column == "probability" and abs(mean - other_mean) < MIN_PROBABILITY_SHIFT)
+    if is_slight or p_value >= significance:
         return None
     return (
-        f"the labelled rows are unlike the others in {column} (it averages {np.average(values, weights=weights):.2f} "
-        f"against {other_values.mean():.2f}), so they are no random sample"
+        f"the labelled rows are unlike the others in {column} (it averages {mean:.2f} against {other_mean:.2f}), "
+        "so they are no random sample"
     )
 
 

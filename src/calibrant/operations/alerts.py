@@ -96,6 +96,12 @@ def _read_reported(record: Path) -> dict[str, str]:
         return {}
 
 
+def has_untold_alarms(warehouse: Warehouse, experiment: str) -> bool:
+    alerts = Alerts({})
+    _add_new_alarms(alerts, _read_reported(warehouse.root / REPORTED), warehouse, experiment)
+    return bool(alerts.alarms)
+
+
 def _add_new_alarms(alerts: Alerts, reported: dict[str, str], warehouse: Warehouse, name: str) -> None:
     # By time and not by night, which starts again when an experiment is removed and added back.
     since = reported.get(name, "")

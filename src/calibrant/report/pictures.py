@@ -4,7 +4,6 @@ from base64 import b64encode
 from contextlib import closing
 from textwrap import fill, indent
 
-import polars as pl
 import vl_convert
 
 from calibrant.report import quality
@@ -18,14 +17,14 @@ IMAGE_WIDTH = 420  # pixels
 PLOTTED_SECTIONS = {"reliability": quality.reliability_section, "risk_coverage": quality.risk_coverage_section}
 
 
-def main_plots(warehouse: Warehouse, experiment: str, metrics: pl.DataFrame | None) -> dict[str, str]:
+def main_plots(warehouse: Warehouse, experiment: str) -> dict[str, str]:
     """Return Markdown for the verdict, the reliability diagrams and the risk-coverage curve, by metadata key.
 
     Captions and the verdict can hold names from a user's file. So that those are never read as Markdown, captions are
     drawn inside the images, and the verdict is a code block.
     """
     markdown = {}
-    with closing(Results(warehouse, experiment, metrics)) as results:
+    with closing(Results(warehouse, experiment)) as results:
         if findings := verdict(results):
             markdown["verdict"] = "\n\n".join(_as_code_block(finding) for finding in findings)
         for key, build_section in PLOTTED_SECTIONS.items():

@@ -89,10 +89,9 @@ class Results:
     It holds a database connection, so close it after use.
     """
 
-    def __init__(self, warehouse: Warehouse, name: str, metrics: pl.DataFrame | None = None) -> None:
-        """Pass `metrics` while that table is being built and is not stored yet."""
+    def __init__(self, warehouse: Warehouse, name: str) -> None:
         self.name = name
-        self.metrics = warehouse.read(tables.METRICS, name) if metrics is None else metrics
+        self.metrics = warehouse.read(tables.METRICS, name)
         self.accuracy = warehouse.read(tables.ACCURACY, name)
         self.split = reported_split(self.metrics)
         self._database = connect(warehouse, name)

@@ -1,0 +1,165 @@
+"""The night under Dagster's daemon.
+
+The schedule requests a run for each experiment that is due. As each ends, a sensor tells of its alarms or its failure.
+After the last, the sensor requests the job `night_report`, whose run shows the result of the whole night.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from calibrant.engines.model_pool import ModelPool
+from calibrant.operations.alerts import Alerts, announce
+from calibrant.operations.nightly import close_night, due_experiments, load_for_night, night_name, nightly
+from calibrant.pipelines.launching import Launcher
+from calibrant.resources.liveness import mark_alive
+from calibrant.resources.names import NIGHT_SIZE_TAG, NIGHT_TAG, PARTITION_TAG, RESULT_TAG, SCHEDULE_TAG, Names
+from calibrant.steps.step import CALIBRATE
+
+ALARM = "Alarm: "
+# The sensor for each way in which a run can end.
+SENSORS = {
+    "night_run_succeeded": dg.DagsterRunStatus.SUCCESS,
+    "night_run_failed": dg.DagsterRunStatus.FAILURE,
+    "night_run_cancelled": dg.DagsterRunStatus.CANCELED,
+}
+# Whatever the deployment's defaults, these jobs need no process of their own and store no result.
+PLAIN_JOB: dict[str, Any] = {"resource_defs": {"io_manager": dg.mem_io_manager}, "executor_def": dg.in_process_executor}
+
+
+def request_night(root: Path, names: Names, tick: dg.ScheduleEvaluationContext) -> Iterator[Any]:
+    due = due_experiments(load_for_night(root))
+    if not due:
+        yield dg.SkipReason("Every experiment is fresh, and there is no alarm to tell of.")
+        return
+    names.register(tick.instance, due)
+    night = night_name(tick.scheduled_execution_time)
+    tags = {NIGHT_TAG: night, NIGHT_SIZE_TAG: str(len(due))}
+    for name in due:
+        yield dg.RunRequest(f"{night} {name}", tags=tags, partition_key=name)
+
+
+def night_sensors(root: Path, names: Names, calibrate_job: Any, report_job: Any) -> list[dg.SensorDefinition]:
+    def tell(context: dg.RunStatusSensorContext) -> dg.RunRequest | dg.SkipReason:
+        """Posts a scheduled run's alarms or failure to the webhook, and closes the night after its last run."""
+        run, instance = context.dagster_run, context.instance
+        if run.tags.get(SCHEDULE_TAG) != names.of("nightly_schedule") or NIGHT_TAG not in run.tags:
+            return dg.SkipReason("The run is not one of the schedule's.")
+        experiment, night = run.tags[PARTITION_TAG], run.tags[NIGHT_TAG]
+        alerts = announce(load_for_night(root), [experiment], _failures(instance, [run]))
+        instance.add_run_tags(run.run_id, {RESULT_TAG: _result(alerts)})
+        for alarm in alerts.alarms.get(experiment, []):
+            instance.report_engine_event(ALARM + alarm, run)
+        if "webhook" in alerts.failures:  # the night's report tries again
+            context.log.error(alerts.failures["webhook"])
+        runs = _runs_of_night(instance, names.of(CALIBRATE), night)
+        if len({other.tags[PARTITION_TAG] for other in runs if other.is_finished}) < int(run.tags[NIGHT_SIZE_TAG]):
+            return dg.SkipReason("Other runs of the night are still going.")
+        if _runs_of_night(instance, report_job.name, night):
+            return dg.SkipReason("The night has its report.")
+        return dg.RunRequest(night, tags={NIGHT_TAG: night})
+
+    return [
+        dg.run_status_sensor(
+            name=names.of(name),
+            description=tell.__doc__,
+            run_status=status,
+            monitored_jobs=[calibrate_job],
+            request_job=report_job,
+            minimum_interval_seconds=15,
+            default_status=dg.DefaultSensorStatus.RUNNING,
+        )(tell)
+        for name, status in SENSORS.items()
+    ]
+
+
+def night_report_job(root: Path, names: Names) -> dg.JobDefinition:
+    @dg.op(name=names.of("report_on_night"))
+    def report_on_night(context: dg.OpExecutionContext) -> None:
+        project = load_for_night(root)
+        night = context.run.tags.get(NIGHT_TAG) or night_name(datetime.now(UTC))
+        runs = _runs_of_night(context.instance, names.of(CALIBRATE), night)
+        experiments = [run.tags[PARTITION_TAG] for run in runs]
+        with mark_alive(project.warehouse_path, context.run.run_id):
+            untold = close_night(project, experiments, failures={})
+        # The sensor has told of the rest already.
+        failures = _failures(context.instance, runs) | untold.failures
+        _show_result(context, runs, Alerts(failures, _alarms(context.instance, runs) | untold.alarms))
+
+    @dg.job(name=names.of("night_report"), **PLAIN_JOB)
+    def job() -> None:
+        """Write the report, and show the night's result. It fails if there was an alarm or a failure."""
+        report_on_night()
+
+    return job
+
+
+def nightly_job(root: Path, names: Names) -> dg.JobDefinition:
+    @dg.op(name=names.of("recalibrate"))
+    def recalibrate(context: dg.OpExecutionContext) -> None:
+        project, night = load_for_night(root), night_name(datetime.now(UTC))
+        context.instance.add_run_tags(context.run.run_id, {NIGHT_TAG: night})
+        with mark_alive(project.warehouse_path, context.run.run_id), closing(ModelPool(project)) as model_pool:
+            alerts = nightly(project, Launcher(project, model_pool, context.instance, names, night).run)
+        _show_result(context, _runs_of_night(context.instance, names.of(CALIBRATE), night), alerts)
+
+    @dg.job(name=names.of("nightly"), **PLAIN_JOB)
+    def job() -> None:
+        """Run a whole night now, one experiment after another. It fails if there was an alarm or a failure."""
+        recalibrate()
+
+    return job
+
+
+def _runs_of_night(instance: dg.DagsterInstance, job: str, night: str) -> Sequence[dg.DagsterRun]:
+    return instance.get_runs(dg.RunsFilter(job_name=job, tags={NIGHT_TAG: night}), ascending=True)
+
+
+def _failures(instance: dg.DagsterInstance, runs: Sequence[dg.DagsterRun]) -> dict[str, str]:
+    """Return why each experiment's last run did not succeed, if it did not."""
+    last_runs = {run.tags[PARTITION_TAG]: run for run in runs}
+    return {name: _cause(instance, run) for name, run in last_runs.items() if not run.is_success}
+
+
+def _alarms(instance: dg.DagsterInstance, runs: Sequence[dg.DagsterRun]) -> dict[str, list[str]]:
+    """Return the alarms that the sensor has written into the runs' logs."""
+    alarms: dict[str, list[str]] = {}
+    for run in runs:
+        for event in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.ENGINE_EVENT):
+            if event.message.startswith(ALARM):
+                alarms.setdefault(run.tags[PARTITION_TAG], []).append(event.message.removeprefix(ALARM))
+    return alarms
+
+
+def _cause(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
+    if run.status == dg.DagsterRunStatus.CANCELED:
+        return "Its run was cancelled. Finished work is kept."
+    event_types = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RUN_FAILURE}
+    first = instance.all_logs(run.run_id, of_type=event_types)[0].get_dagster_event()
+    if not first.is_step_failure:
+        return first.message or "Its run failed."
+    failure = first.step_failure_data
+    if failure.user_failure_data and failure.user_failure_data.description:
+        return failure.user_failure_data.description
+    error = failure.error and (failure.error.cause or failure.error)
+    return f"{error.message.strip().splitlines()[0] if error else 'A step failed.'} The run's log has the trace."
+
+
+def _result(alerts: Alerts) -> str:
+    if alerts.failures:
+        return "failed"
+    return "alarm" if alerts.alarms else "ok"
+
+
+def _show_result(context: dg.OpExecutionContext, runs: Sequence[dg.DagsterRun], alerts: Alerts) -> None:
+    """Tag the run with the night's result, link to its other runs, and fail it if a person is needed."""
+    context.instance.add_run_tags(context.run.run_id, {RESULT_TAG: _result(alerts)})
+    links = {run.tags[PARTITION_TAG]: dg.MetadataValue.dagster_run(run.run_id) for run in runs}
+    if alerts.lines:
+        raise dg.Failure("\n".join(alerts.lines), metadata=links, allow_retries=False)
+    context.log.info(f"Experiments updated: {len(links)}. There was no alarm and no failure.")
+    context.add_output_metadata(links)

@@ -1,0 +1,100 @@
+"""The resource that gives a run its project. Its fields are the run's config."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import dagster as dg
+from pydantic import Field, PrivateAttr
+
+from calibrant.config.project import Project, load_project
+from calibrant.engines.model_pool import ModelPool
+from calibrant.errors import CalibrantError, suggest
+from calibrant.operations.repair import repair_tables
+from calibrant.resources.liveness import mark_alive
+from calibrant.resources.names import BACKFILL_TAG, NIGHT_TAG, PARTITION_TAG, REBUILD_TAG, SETTINGS_TAG
+from calibrant.resources.pools import Slots
+from calibrant.steps.experiments import Experiment, list_experiments
+from calibrant.store.catalog import publish_catalog
+from calibrant.store.warehouse import SHARED, DamagedFileError, Warehouse
+from calibrant.tables import TABLES
+
+
+class BudgetConfig(dg.Config):
+    cost: float | None = Field(None, description="The most money to spend.")
+    tokens: int | None = Field(None, description="The most tokens to spend.")
+    calls: int | None = Field(None, description="The most model calls to make.")
+
+
+@dataclass(frozen=True)
+class OpenExperiment:
+    """What the steps of one run share, within one process."""
+
+    experiment: Experiment
+    warehouse: Warehouse
+    model_pool: ModelPool
+    slots: Slots
+    rebuild: set[str]
+
+
+class ProjectResource(dg.ConfigurableResource[Any]):
+    """A Calibrant project, as its calibrant.yaml describes it when the run starts."""
+
+    # Not a field of the config, or every run that sets another would have to repeat it.
+    folder: dg.ResourceDependency[Path]
+    rebuild: list[str] = Field([], description="Tables to build even if they are fresh.")
+    budget: BudgetConfig = Field(BudgetConfig(), description="Limits that replace those of calibrant.yaml.")
+    # A command gives all its runs one pool, so that a model is loaded only once.
+    model_pool: dg.ResourceDependency[ModelPool | None] = None
+
+    _cleanup: ExitStack = PrivateAttr(default_factory=ExitStack)
+    _open: OpenExperiment | None = PrivateAttr(None)
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
+        with self._cleanup:
+            yield self
+
+    def open(self, context: dg.AssetExecutionContext) -> OpenExperiment:
+        """Return the run's experiment. The first call locks it, until this process has done its part of the run."""
+        if self._open is None:
+            self._open = self._cleanup.enter_context(self._opened(context.run, context.instance))
+        return self._open
+
+    @contextmanager
+    def _opened(self, run: dg.DagsterRun, instance: dg.DagsterInstance) -> Iterator[OpenExperiment]:
+        rebuild = {*self.rebuild, *run.tags.get(REBUILD_TAG, "").split()}
+        for name in rebuild - TABLES.keys():
+            raise CalibrantError(f"There is no table {name!r} to rebuild. {suggest(name, TABLES)}")
+        project = self._load(run)
+        warehouse = Warehouse(project.warehouse_path)
+        if PARTITION_TAG in run.tags:
+            experiment = list_experiments(project).find(run.tags[PARTITION_TAG])
+            repair_tables(experiment, warehouse)
+        else:  # a run of shared tables alone
+            experiment = Experiment(SHARED, project, dataset_name="", model_name=None)
+        with suppress(DamagedFileError):  # another experiment's, whose own run will report it
+            publish_catalog(warehouse)
+        with ExitStack() as stack:
+            stack.enter_context(mark_alive(warehouse.root, run.run_id))
+            # A second run of this experiment waits here, and then finds the tables fresh.
+            stack.enter_context(warehouse.lock(experiment.name))
+            # The slots are given back last, when the models have left the GPU.
+            slots = stack.enter_context(closing(Slots(instance, run.run_id, warehouse)))
+            model_pool = self.model_pool or stack.enter_context(closing(ModelPool(project, _budget_name(run))))
+            yield OpenExperiment(experiment, warehouse, model_pool, slots, rebuild)
+
+    def _load(self, run: dg.DagsterRun) -> Project:
+        changes = json.loads(run.tags.get(SETTINGS_TAG, "{}"))
+        if limits := self.budget.model_dump(exclude_none=True):
+            changes["budget"] = limits
+        return load_project(self.folder).with_settings(changes)
+
+
+def _budget_name(run: dg.DagsterRun) -> str:
+    """The runs of one night or one backfill share a budget. A run that a person repeats gets a fresh one."""
+    shared = run.tags.get(NIGHT_TAG) or run.tags.get(BACKFILL_TAG)
+    return shared if shared and not run.parent_run_id else run.run_id
