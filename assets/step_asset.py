@@ -61,7 +61,7 @@ def _materialize(step: Step, names: Names, context: dg.AssetExecutionContext, op
 
     def build(step: Step) -> None:
         with opened.slots.holding(pools_of(step, opened.experiment), context.log.info):
-            builder.build(step)
+            builder.build(step, from_scratch=step.name in opened.rebuild)
 
     if not _is_asked_for(step, names, context):
         note = f"Left as it was. To build it, launch the job {names.of(step.job)}, or select it without metrics."

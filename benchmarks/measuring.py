@@ -20,11 +20,11 @@ class Cost(NamedTuple):
         return f"{self.seconds:.1f} s, {self.gibibytes:.2f} GiB"
 
 
-def cost(command: list[str], folder: str | Path | None = None) -> Cost:
+def cost(command: list[str], folder: str | Path | None = None, allowed_codes: tuple[int, ...] = ()) -> Cost:
     start = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if os.waitstatus_to_exitcode(status) not in (0, *allowed_codes):
         sys.exit(f"{command[:2]} failed")
     return Cost(time.perf_counter() - start, usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20))
 

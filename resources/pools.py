@@ -75,7 +75,7 @@ class Slots:
             time.sleep(POLL_SECONDS)
 
     def _try(self, pool: str) -> bool:
-        return self._storage.claim_concurrency_slot(pool, self._run_id, step_key=pool).is_claimed
+        return bool(self._storage.claim_concurrency_slot(pool, self._run_id, step_key=pool).is_claimed)
 
     def _free(self, pools: set[str]) -> None:
         for pool in pools:

@@ -24,9 +24,9 @@ from calibrant.tables import TABLES
 
 
 class BudgetConfig(dg.Config):
-    cost: float | None = Field(None, description="The most money to spend.")
-    tokens: int | None = Field(None, description="The most tokens to spend.")
-    calls: int | None = Field(None, description="The most model calls to make.")
+    cost: float | None = Field(default=None, description="The most money to spend.")
+    tokens: int | None = Field(default=None, description="The most tokens to spend.")
+    calls: int | None = Field(default=None, description="The most model calls to make.")
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class ProjectResource(dg.ConfigurableResource[Any]):
 
     # Not a field of the config, or every run that sets another would have to repeat it.
     folder: dg.ResourceDependency[Path]
-    rebuild: list[str] = Field([], description="Tables to build even if they are fresh.")
-    budget: BudgetConfig = Field(BudgetConfig(), description="Limits that replace those of calibrant.yaml.")
+    rebuild: list[str] = Field(default=[], description="Tables to build even if they are fresh.")
+    budget: BudgetConfig = Field(default=BudgetConfig(), description="Limits that replace those of calibrant.yaml.")
     # A command gives all its runs one pool, so that a model is loaded only once.
-    model_pool: dg.ResourceDependency[ModelPool | None] = None
+    model_pool: dg.ResourceDependency[ModelPool | None]
 
     _cleanup: ExitStack = PrivateAttr(default_factory=ExitStack)
     _open: OpenExperiment | None = PrivateAttr(None)

@@ -50,7 +50,7 @@ def test_only_what_is_stale_is_written(fitted):
     assert fitted.written_by("run") == {"scores"}
     recorded().reverse().write_csv("logs.csv")
     assert "examples: files changed" in fitted.ok("status")
-    assert fitted.written_by("run") == {"examples"}
+    assert fitted.written_by("run") == {"examples", "late_labels", "rejected_rows"}
 
 
 def test_new_rows_make_a_new_champion_and_keep_first_probabilities(fitted):

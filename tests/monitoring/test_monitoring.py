@@ -77,7 +77,11 @@ def test_a_lasting_change_rings_once_and_names_its_signals():
     drift = DRIFT.empty()
     for night in range(1, 6):
         drift = measure_drift(
-            rows.where(nights <= night), ARRIVALS.conform(arrivals.filter(nights <= night)), drift, 0.01
+            rows.where(nights <= night),
+            lambda ids: rows.vectors[ids.cast(int)],
+            ARRIVALS.conform(arrivals.filter(nights <= night)),
+            drift,
+            0.01,
         )
     assert drift.filter("alarm").select("night", "signal").rows() == [(3, "questions"), (5, "score_s")]
 

@@ -15,7 +15,7 @@ def digest(value: object) -> str:
 
 def digest_texts(texts: pl.Series) -> pl.Series:
     """Return a 64-bit hash of each text, in hexadecimal. Polars' own hash may change between its releases."""
-    hashes = [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
+    hashes = [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts.to_list()]
     return pl.Series(texts.name, hashes, pl.String)
 
 

@@ -1,5 +1,7 @@
 """Nearest-neighbour search among the labelled questions, which are called the reference set."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,6 +75,12 @@ class Reference(Saved):
             k=int(min(k, max_k)),
         )
 
+    def fingerprint(self) -> str:
+        content = hashlib.sha256(json.dumps([self.ids, self.k]).encode())
+        for array in (self.groups, self.labels, self.vectors):
+            content.update(np.ascontiguousarray(array).data)
+        return content.hexdigest()
+
     def search(self, vectors: NDArray[np.float32], groups: NDArray[Any], exact: bool = True) -> Neighbors:
         """Return the `k` nearest reference questions to each vector, by cosine similarity.
 
@@ -127,10 +135,9 @@ def group_codes(rows: Rows) -> NDArray[Any]:
     return integer_hashes(rows.frame["group_id"]).to_numpy()
 
 
-def describe_neighbors(rows: Rows, training: Rows, k: int) -> pl.DataFrame:
+def describe_neighbors(rows: Rows, reference: Reference) -> pl.DataFrame:
     """Return the rows of `neighbor_features`. There are none until at least two groups have labels."""
-    reference = Reference.of(training, k)
-    if not reference.k:
+    if not (reference.k and len(rows)):
         return NEIGHBOR_FEATURES.empty()
     neighbors = reference.search(rows.vectors, group_codes(rows))
     neighbor_ids = pl.Series(reference.ids).gather(neighbors.indices.ravel()).reshape(neighbors.indices.shape)

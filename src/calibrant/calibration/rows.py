@@ -54,13 +54,7 @@ class Rows:
         generations: pl.DataFrame | None = None,
     ) -> "Rows":
         """Join the tables into one row for each answer. Calls that gave no answer are left out."""
-        frame = answers.sort(ANSWER_KEY)
-        if scores is not None:
-            # Every method has a row for every answer, so sorting lines them up.
-            by_method = scores.sort("method", *ANSWER_KEY).partition_by("method")
-            if by_method and not by_method[0]["example_id"].equals(frame["example_id"]):
-                raise CalibrantError("The table scores is older than the table answers. Materialise scores too.")
-            frame = frame.hstack([part["answer_score"].alias(SCORE_PREFIX + part["method"][0]) for part in by_method])
+        frame = with_scores(answers.drop("signature", strict=False), scores)
         if generations is not None and generations["hidden"].count():
             states = generations.select(*ANSWER_KEY, "hidden").drop_nulls()
             frame = frame.join(states, on=ANSWER_KEY, how="left", maintain_order="left")
@@ -159,10 +153,7 @@ class Rows:
     @cached_property
     def signatures(self) -> pl.Series:
         """A hash of each row that changes when its question or answer changes, but not when its label does."""
-        json_lines = [pl.Series(dtype=TEXT)]  # so that there is something to concatenate if there are no rows
-        for part in self.frame.select(SIGNATURE_COLUMNS).iter_slices():
-            json_lines.append(pl.Series(part.write_ndjson().split("\n")[:-1]))
-        return integer_hashes(pl.concat(json_lines)).alias("signature")
+        return signatures_of(self.frame)
 
     def fingerprint(self) -> str:
         """Return a hash of everything that a fit reads from these rows. Columns that are all null are left out."""
@@ -172,6 +163,28 @@ class Rows:
         for part in inputs.iter_slices():
             digest.update(part.write_ndjson().encode())
         return digest.hexdigest()
+
+
+def with_scores(answers: pl.DataFrame, scores: pl.DataFrame | None) -> pl.DataFrame:
+    """Return the answers, sorted by their key, with a column `score_<method>` for each method."""
+    answers = answers.sort(ANSWER_KEY)
+    if scores is None:
+        return answers
+    # Every method has a row for every answer, so sorting lines them up.
+    by_method = {
+        method: part.sort(ANSWER_KEY) for (method,), part in scores.partition_by("method", as_dict=True).items()
+    }
+    if not all(part["example_id"].equals(answers["example_id"]) for part in by_method.values()):
+        raise CalibrantError("The table scores is older than the table answers. Materialise scores too.")
+    return answers.hstack([by_method[name]["answer_score"].alias(SCORE_PREFIX + name) for name in sorted(by_method)])
+
+
+def signatures_of(answers: pl.DataFrame) -> pl.Series:
+    """Return a hash of each answer's content. `answers` must be joined with their examples."""
+    json_lines = [pl.Series(dtype=TEXT)]  # so that there is something to concatenate if there are no rows
+    for part in answers.select(SIGNATURE_COLUMNS).iter_slices():
+        json_lines.append(pl.Series(part.write_ndjson().split("\n")[:-1]))
+    return integer_hashes(pl.concat(json_lines)).alias("signature")
 
 
 def as_matrix(vectors: pl.Series) -> NDArray[np.float32]:

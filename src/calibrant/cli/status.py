@@ -72,7 +72,7 @@ def print_results(name: str, state: str, warehouse: Warehouse, with_unavailable:
     metrics = warehouse.read(tables.METRICS, name).filter(pl.col("slice").is_null(), pl.col("n") > 0)
     if metrics.height:
         out.print(_figures(metrics))
-        for line in (KEY, describe_split(metrics), describe_held_labels(warehouse.read(tables.ARRIVALS, name))):
+        for line in (KEY, describe_split(metrics), describe_held_labels(warehouse.scan(tables.ARRIVALS, name))):
             if line:
                 print_result(line)
     print_remarks(remarks(name, warehouse, tables.TABLES.values(), quiet=[] if with_unavailable else [tables.SCORES]))

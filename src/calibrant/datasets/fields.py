@@ -37,6 +37,7 @@ class FileRows(NamedTuple):
 
     rows: pl.DataFrame  # the columns of `examples`, then FILE and ROW, as `read_fields` returns them
     note: str | None = None  # tells the user about records that were left out
+    layout: Layout | None = None  # of a plain table
 
 
 def read_fields(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.DataFrame:

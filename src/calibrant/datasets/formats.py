@@ -34,6 +34,8 @@ class Reader:
     """Globs, relative to a data file, for a second file that `read` opens. A change to it makes the examples stale."""
     judge: JudgeKind | None = None
     """The judge to use when the dataset names none. If None, it follows from the task."""
+    reads_files_apart: bool = False
+    """Whether each file can be read alone, with its layout. A night then parses only the new and changed ones."""
     has_own_rubrics: bool = False
     """Whether `read` supplies the rubrics, in which case new rows cannot be given as a plain table."""
 
@@ -64,6 +66,7 @@ DEFAULT_READER = Reader(
     "A plain table, with one example in each row.",
     read=plain_tables.read_tables,
     layout=plain_tables.table_layout,
+    reads_files_apart=True,
 )
 READERS: dict[str, Reader] = {
     "arc": _benchmark("ARC: multiple-choice science questions.", choices.parse_arc),

@@ -78,6 +78,8 @@ def _refuse_repeated_ids(rows: pl.DataFrame) -> None:
 
 def assign_groups(rows: pl.DataFrame) -> pl.DataFrame:
     """Give each row without a group a hash of its question and context, ignoring case, spacing and a final ? . or !"""
+    if not rows["group_id"].has_nulls():
+        return rows
     question = pl.col("question").str.strip_chars_end("?.! ")
     text = pl.concat_str(question, "context", separator=FIELD_SEPARATOR, ignore_nulls=True)
     normalised = text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")

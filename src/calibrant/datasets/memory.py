@@ -2,11 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 
 from calibrant.datasets.forgotten import FORGOTTEN_SCHEMA
 from calibrant.datasets.identity import HAS_OWN_ID, LOCAL_ID, local_id
+from calibrant.datasets.parsed import ParsedFiles
 from calibrant.datasets.sheet import FILE, ROW
 from calibrant.tables import EXAMPLES, LATE_LABELS
 
@@ -17,9 +19,15 @@ IS_LABELLED = pl.col("recorded_correct").is_not_null() | pl.col("gold").is_not_n
 class Memory:
     """The tables of the last run, and the rows that a person has asked to forget. It is empty for a new dataset."""
 
-    examples: pl.DataFrame = field(default_factory=EXAMPLES.empty)
+    examples: pl.LazyFrame = field(default_factory=lambda: EXAMPLES.empty().lazy())
     late_labels: pl.DataFrame = field(default_factory=LATE_LABELS.empty)
     forgotten: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=FORGOTTEN_SCHEMA))
+    parsed: ParsedFiles | None = None
+
+    @cached_property
+    def ids(self) -> pl.DataFrame:
+        """The `example_id` and `file` of each stored example."""
+        return self.examples.select("example_id", "file").collect()
 
     def rows_to_keep(
         self, fresh: pl.DataFrame, files: Collection[str], set_aside: Collection[str], keep_labelled: bool
@@ -39,7 +47,8 @@ class Memory:
         split = pl.col("split") if "holdout" in fresh["split"] else pl.col("split").replace("holdout", "train")
         kept = (
             self.examples.drop_nulls("file")
-            .filter(is_kept)
+            .filter(is_kept if set_aside or keep_labelled else False)
+            .collect()
             .with_columns(
                 pl.col("file").alias(FILE),
                 (-1 - pl.int_range(pl.len())).alias(ROW),

@@ -9,7 +9,7 @@ from calibrant.config import Dataset
 from calibrant.datasets.cells import Cells
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.files import read_sheet
-from calibrant.datasets.layout import Layout, check_layout, check_named_columns, expected_headers, find_layout
+from calibrant.datasets.layout import Layout, check_layout, expected_headers, find_layout
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import Sheet, refuse_rows
 from calibrant.datasets.sources import Source
@@ -21,20 +21,12 @@ MIN_ROWS_TO_TELL_SCALE = 10
 
 
 def read_tables(sources: Sequence[Source], dataset: Dataset, rejections: Rejections) -> Iterator[FileRows]:
-    """Yield the rows of each file. Each column that the settings name must be in at least one of the files."""
-    layouts = []
-    row_count = 0
+    """Yield the rows of each file that is not set aside."""
     for source in sources:
         with rejections.reading(source.name):
             sheet, layout = _open_table(source, dataset, rejections)
             rows = rejections.convert(source.name, sheet.rows, partial(_convert, source.name, layout, dataset))
-            layouts.append(layout)
-            row_count += sheet.rows.height
-            yield FileRows(rows)
-    if not rejections.files:  # a file that was set aside may be the one that has the column
-        check_named_columns(layouts, dataset)
-        if row_count == 0:
-            raise CalibrantError(f"{dataset.path} has a header but no rows.")
+            yield FileRows(rows, layout=layout)
 
 
 def table_layout(sources: Sequence[Source], dataset: Dataset) -> Layout:

@@ -1,6 +1,6 @@
 """The entry points for reading a dataset: find its files, run its format's reader, and finish the `examples` table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,12 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from calibrant.config import Dataset
-from calibrant.datasets.fields import read_fields
+from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.forgotten import without_forgotten
 from calibrant.datasets.formats import find_reader
 from calibrant.datasets.identity import assign_groups, assign_ids, assign_splits, limit_rows
 from calibrant.datasets.late_labels import match_labels, read_label_files, to_late_labels
-from calibrant.datasets.layout import LABEL_FIELDS, Layout, find_layout, require_question
+from calibrant.datasets.layout import LABEL_FIELDS, Layout, check_named_columns, find_layout, require_question
 from calibrant.datasets.memory import Memory
 from calibrant.datasets.merging import ReusedIdsError, keep_latest_versions, refuse_reused_ids, separate_repeats
 from calibrant.datasets.probabilities import align_probabilities
@@ -47,7 +47,7 @@ def read_dataset(
     """Read all of a dataset's files, in natural order. What cannot be used goes to `rejections`."""
     memory = memory or Memory()
     sources = data_files(root, dataset)
-    rows, notes = _read_data_files(sources, dataset, rejections)
+    rows, notes = _read_data_files(sources, dataset, rejections, memory)
     label_sources = label_files(root, dataset)
     if dataset.labels and not label_sources:
         notes.append(f"No file of labels matches {', '.join(dataset.label_globs)} yet.")
@@ -58,7 +58,8 @@ def read_dataset(
     while True:
         rows = rows.filter(~pl.col(FILE).is_in(list(rejections.files)))
         if rows.is_empty():
-            raise CalibrantError(rejections.first_problem() or f"{dataset.path} has no records.")
+            cause = "Every row of {} has been forgotten." if memory.forgotten.height else "{} has no records."
+            raise CalibrantError(rejections.first_problem() or cause.format(dataset.path))
         kept = memory.rows_to_keep(rows, [source.name for source in sources], rejections.files, dataset.keep_labelled)
         try:
             reading = _combine(rows, rejections.drop_from(kept), labels, dataset, test_share, memory, contested_ids)
@@ -75,19 +76,50 @@ def read_dataset(
 
 
 def _read_data_files(
-    sources: Sequence[Source], dataset: Dataset, rejections: Rejections
+    sources: Sequence[Source], dataset: Dataset, rejections: Rejections, memory: Memory
 ) -> tuple[pl.DataFrame, list[str]]:
     """Return the rows of all the files, each with an id that is unique within its file, and the reader's notes."""
+    if memory.parsed and find_reader(dataset.format).reads_files_apart:
+        files = list(_parse_new_files(sources, dataset, rejections, memory))
+    else:
+        files = list(_parse(sources, dataset, rejections, memory))
+    layouts = [file.layout for file in files if file.layout]
+    if layouts and not rejections.files:  # a file that was set aside may be the one that has the column
+        check_named_columns(layouts, dataset)
+        if not (any(file.rows.height for file in files) or rejections.first_problem() or memory.forgotten.height):
+            raise CalibrantError(f"{dataset.path} has a header but no rows.")
+    no_rows = EXAMPLES.empty().with_columns(pl.lit("").alias(FILE), pl.lit(0, pl.Int64).alias(ROW))
+    frames = [assign_ids(no_rows, per_file=False), *(file.rows for file in files if file.rows.height)]
+    return pl.concat(frames).with_columns(file=FILE, label_file=FILE), [file.note for file in files if file.note]
+
+
+def _parse(sources: Sequence[Source], dataset: Dataset, rejections: Rejections, memory: Memory) -> Iterator[FileRows]:
+    """Yield each file's rows, with all that does not depend on the other files: ids and groups."""
     with_ids = partial(assign_ids, per_file=dataset.ids == "per_file")
-    frames = [with_ids(EXAMPLES.empty().with_columns(pl.lit("").alias(FILE), pl.lit(0, pl.Int64).alias(ROW)))]
-    notes = []
-    for rows, note in find_reader(dataset.format).read(sources, dataset, rejections):
-        if note:
-            notes.append(note)
-        if rows.height:
-            with rejections.reading(rows[FILE][0]):
-                frames.append(rejections.convert(rows[FILE][0], rows, with_ids))
-    return pl.concat(frames).with_columns(file=FILE, label_file=FILE), notes
+    for file in find_reader(dataset.format).read(sources, dataset, rejections):
+        if file.rows.is_empty():
+            yield file
+            continue
+        with rejections.reading(file.rows[FILE][0]):
+            rows = rejections.convert(file.rows[FILE][0], file.rows, with_ids)
+            yield file._replace(rows=assign_groups(without_forgotten(rows, memory.forgotten)))
+
+
+def _parse_new_files(
+    sources: Sequence[Source], dataset: Dataset, rejections: Rejections, memory: Memory
+) -> Iterator[FileRows]:
+    """As `_parse`, but a file that an earlier run found sound is not parsed again."""
+    assert memory.parsed
+    for source in sources:
+        if file := memory.parsed.get(source):
+            rejections.count_rows(source.name, file.rows.height)
+            yield file
+            continue
+        for file in _parse([source], dataset, rejections, memory):
+            if rejections.is_sound(source.name):
+                memory.parsed.put(source, file)
+            yield file
+    memory.parsed.drop_unused()
 
 
 def _combine(
@@ -101,13 +133,13 @@ def _combine(
 ) -> Reading:
     """Make one table of examples from the files' rows, the rows `kept` from the last run, and the late labels."""
     notes = []
-    rows = pl.concat([kept, separate_repeats(rows, memory.examples)])
+    rows = pl.concat([kept, separate_repeats(rows, memory.ids)])
     rows = without_forgotten(rows, memory.forgotten)
     if rows.is_empty():
         raise CalibrantError(f"Every row of {dataset.path} has been forgotten.")
     _check_rows_agree(rows)
     refuse_far_future(rows)
-    refuse_reused_ids(rows, memory.examples)
+    refuse_reused_ids(rows, memory.ids)
     if replaced_count := rows.height - rows["example_id"].n_unique():
         notes.append(f"{replaced_count:,} rows come again in a later file, whose version is used.")
     rows = keep_latest_versions(rows)

@@ -61,6 +61,13 @@ class Rejections:
                 rows = self.drop_from(rows)
         raise CalibrantError(self._summary(file))
 
+    def count_rows(self, file: str, count: int) -> None:
+        """Note the size of a file that needs no converting, in case some of its rows turn out to be bad."""
+        self._row_counts[file] = count
+
+    def is_sound(self, file: str) -> bool:
+        return file not in self.files and file not in self._bad_rows
+
     def add(self, error: BadRowsError) -> None:
         """Record the error's rows, and set aside any file that now has too many."""
         if self._max_share is None:
@@ -77,6 +84,8 @@ class Rejections:
     def drop_from(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return the rows, which must have FILE and ROW, without those that are set aside."""
         keys = [(file, row) for file, bad_rows in self._bad_rows.items() for row in bad_rows]
+        if not keys:
+            return rows
         rejected = pl.DataFrame(keys, {FILE: TEXT, ROW: rows.schema[ROW]}, orient="row")
         return rows.join(rejected, on=[FILE, ROW], how="anti", maintain_order="left")
 

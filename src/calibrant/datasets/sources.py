@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from calibrant._internal.hashing import digest_file
 from calibrant.errors import CalibrantError, first_line
 
 HUB_PREFIX = "hf://"
@@ -21,7 +22,11 @@ class Source(NamedTuple):
     """A file to read."""
 
     path: Path  # where it is on this machine
-    name: str  # what messages and lineage call it: its path from the project, or its address on the hub
+    name: str  # what messages and lineage call it: its path from the project, or its address
+
+    def fingerprint(self) -> str:
+        """Return a hash that changes when the file does."""
+        return digest_file(self.path)
 
 
 def find_files(root: Path, pattern: str, in_folder: Sequence[str] = ()) -> list[Source]:

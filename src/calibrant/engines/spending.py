@@ -2,11 +2,11 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from calibrant.config import Budget, Model
-from calibrant.engines.ledger import Ledger
+from calibrant.engines.ledger import Amounts, Ledger
 from calibrant.engines.protocol import CHARS_PER_TOKEN, FAILURES, Batch, Reply, Request, group_by_prompt
 from calibrant.errors import CalibrantError
 
@@ -100,7 +100,7 @@ class BudgetTracker:
             )
         pending = deque(group_by_prompt(requests))
         while pending:
-            with self._ledger.others() if self._ledger else nullcontext([]) as entries:
+            with self._others() as entries:
                 spent_by_all = sum((Spent(**entry) for entry in entries), self.spent)
                 portion, worst_case = self._take_portion(model, pending, spent_by_all)
                 self._record(self.spent + worst_case)
@@ -129,6 +129,9 @@ class BudgetTracker:
             portion += pending.popleft()
             worst_case = with_next
         return portion, worst_case
+
+    def _others(self) -> AbstractContextManager[list[Amounts]]:
+        return self._ledger.others() if self._ledger else nullcontext([])
 
     def _record(self, claimed: Spent) -> None:
         if self._ledger:

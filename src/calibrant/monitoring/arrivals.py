@@ -19,6 +19,20 @@ def last_night(arrivals: pl.DataFrame) -> int:
     return int(arrivals.select(latest).item() or 0)
 
 
+def set_apart_settled(answers: pl.LazyFrame, earlier: pl.DataFrame, also: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Return the examples that `record_arrivals` must look at, and a mask of the lines that it would leave as they are.
+
+    An answer is settled if it is as it was, and has no label now and had none then. `also` are looked at in any case.
+    """
+    content = [*ANSWER_KEY, "signature"]
+    current = answers.drop_nulls("answer").select(*content).collect()
+    lines = earlier.select(*content, was_unlabelled=PRESENT & ~LABELLED).with_row_index().filter("was_unlabelled")
+    current = current.join(lines, on=content, how="left")
+    ids = pl.concat([also, current.filter(pl.col("index").is_null())["example_id"]]).unique()
+    settled = current.filter(~pl.col("example_id").is_in(ids.implode()))["index"]
+    return ids, pl.repeat(False, earlier.height, eager=True).scatter(settled, True)
+
+
 def record_arrivals(
     rows: Rows, earlier: pl.DataFrame, champion: CalibratorVersion | None, is_stale: bool, recency: Recency, night: int
 ) -> pl.DataFrame:

@@ -27,6 +27,7 @@ LABELS = "labels"
 CALIBRATION = "calibration"
 
 Indices = NDArray[Any]  # of rows
+LoadVectors = Callable[[pl.Series], NDArray[np.float32]]  # by the examples' ids
 ShiftTest = Callable[[Indices, Indices], Shift]  # compares new rows with earlier ones
 
 
@@ -39,19 +40,24 @@ class Monitor(NamedTuple):
 
 
 def measure_drift(
-    rows: Rows, arrivals: pl.DataFrame, earlier: pl.DataFrame, false_alarm_rate: float, watched: Sequence[str] = ()
+    rows: Rows,
+    vectors_of: LoadVectors,
+    arrivals: pl.DataFrame,
+    earlier: pl.DataFrame,
+    false_alarm_rate: float,
+    watched: Sequence[str] = (),
 ) -> pl.DataFrame:
     """Return the table `drift`, which is `earlier` with the last night's results appended.
 
     A night is measured only once, and its results never change. `watched` names the scores and features
-    that the champion reads, which must keep arriving.
+    that the champion reads, which must keep arriving. Only the vectors of the rows that are compared are loaded.
     """
     night = last_night(arrivals)
     if night < 2 or night in earlier["night"]:
         return earlier
     frame = rows.frame.select(*ANSWER_KEY, "group_id", "system", pl.col(f"^{SCORE_PREFIX}.*$"))
     frame = frame.join(arrivals, on=ANSWER_KEY, how="left", maintain_order="left").with_row_index("index")
-    monitors = [*_monitors(rows, frame), *_missing_input_monitors(rows, watched)]
+    monitors = [*_monitors(rows, vectors_of, frame), *_missing_input_monitors(rows, watched)]
     shuffled = frame.sort(uniform(frame["group_id"], "drift"), "index")  # so that its first rows are a random sample
     significance_level = false_alarm_rate / len(monitors)  # Bonferroni's correction
     results = [_run_monitor(monitor, shuffled, earlier, significance_level) for monitor in monitors]
@@ -61,7 +67,7 @@ def measure_drift(
     return earlier.vstack(pl.DataFrame(new_rows, DRIFT.schema))
 
 
-def _monitors(rows: Rows, frame: pl.DataFrame) -> Iterator[Monitor]:
+def _monitors(rows: Rows, vectors_of: LoadVectors, frame: pl.DataFrame) -> Iterator[Monitor]:
     """Yield the monitors for these rows. `frame` has their columns from `arrivals`, in the same order."""
     # Corrections are not a random sample of the labels, and held labels say nothing about the model.
     label_night = pl.when(LABELLED & ~HELD & ~pl.col("corrected")).then("label_night")
@@ -71,10 +77,14 @@ def _monitors(rows: Rows, frame: pl.DataFrame) -> Iterator[Monitor]:
     def two_sample(test: Callable[[Any, Any], Shift], values: NDArray[Any]) -> ShiftTest:
         return lambda new, baseline: test(values[new], values[baseline])
 
+    def question_test(new: Indices, baseline: Indices) -> Shift:
+        vectors = vectors_of(frame["example_id"].gather(np.concat([new, baseline])))
+        return shifts.question_shift(vectors[: len(new)], vectors[len(new) :])
+
     def calibration_test(new: Indices, _baseline: Indices) -> Shift:
         return shifts.calibration_shift(probabilities[new], correct[new])
 
-    yield Monitor("questions", pl.col("night"), two_sample(shifts.question_shift, rows.vectors))
+    yield Monitor("questions", pl.col("night"), question_test)
     for method in rows.methods:
         name = SCORE_PREFIX + method
         score_night = pl.when(pl.col(name).is_not_null()).then("night")

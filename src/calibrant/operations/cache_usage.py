@@ -42,16 +42,17 @@ def rehearse_stored(
     `only` selects the examples to rehearse, by a condition on `example_id`.
     """
     writes = warehouse.current(experiment.name)
-    context = StepContext(experiment, warehouse, model_pool)
     for step in all_steps():
         has_inputs = all(table.name in writes for table in required_inputs(step))
         if not (has_inputs and step.called_models(experiment)):
             continue
-        inputs = [context.stored(table) for table in step.inputs]
-        if only is not None:
-            inputs = [frame.filter(only) if "example_id" in frame else frame for frame in inputs]
+        inputs = {
+            table.name: warehouse.scan(table, experiment.name).filter(only).collect()
+            for table in step.inputs
+            if only is not None and "example_id" in table.schema
+        }
         try:
-            step.build(context, *inputs)
+            step.run(StepContext(experiment, warehouse, model_pool, is_rehearsal=True, unstored=inputs))
         except CalibrantError as error:
             # A step that runs on request may not suit this experiment, and then it has never been built.
             if step.name in writes and only is None:

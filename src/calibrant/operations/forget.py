@@ -56,6 +56,7 @@ def forget(project: Project, dataset_name: str, ids: Sequence[str]) -> Erasure:
         for experiment in experiments:
             erasure.adapters += _erase_training_jobs(warehouse, experiment, erased)
             erasure.versions += _erase_from_versions(warehouse, experiment, erased)
+            shutil.rmtree(warehouse.memos(experiment.name), ignore_errors=True)  # they hold the parsed logs
             _erase_from_tables(warehouse, experiment, erased)
         remove_drafts(warehouse, min_age_seconds=0)
     if (warehouse.root / REPORT).exists():

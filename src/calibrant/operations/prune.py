@@ -33,7 +33,8 @@ def remove_results(warehouse: Warehouse, experiment: str) -> None:
     """Delete an experiment's results, under its lock. Lineage goes last, so an interrupted removal can be redone."""
     for table in TABLES.values():
         if table is not LINEAGE and not table.shared:
-            warehouse.path(table, experiment).unlink(missing_ok=True)
+            for path in warehouse.parts(table, experiment).values():
+                path.unlink()
     for folder in warehouse.folders(experiment):
         if folder.exists():
             shutil.rmtree(folder)

@@ -80,7 +80,7 @@ def _build_chapter(warehouse: Warehouse, name: str, state: str) -> Chapter:
     if state != FRESH:
         warnings.insert(0, f"This experiment is not up to date: {state}")
     with closing(Results(warehouse, name)) as results:
-        caveats = [describe_split(results.metrics), describe_held_labels(warehouse.read(tables.ARRIVALS, name))]
+        caveats = [describe_split(results.metrics), describe_held_labels(warehouse.scan(tables.ARRIVALS, name))]
         sections = []
         for build_section in SECTION_BUILDERS:
             if section := build_section(results):

@@ -35,45 +35,43 @@ class Selection:
         )
 
 
-def select_methods(examples: pl.DataFrame, names: Sequence[str], model: Model | None) -> Selection:
+def select_methods(examples: pl.DataFrame | pl.LazyFrame, names: Sequence[str], model: Model | None) -> Selection:
     """Return the named methods, grouped by the cheapest way to get their scores for these examples.
 
     A recorded score is never computed again, and the model is asked only for what no column gives.
     """
-    recorded = examples["recorded_scores"].map.keys().explode().drop_nulls().unique().sort().to_list()
-    selection = Selection(recorded)
-    for method in known_methods(names):
+    methods = known_methods(names)
+    # One query, so that a large table is read once.
+    facts = examples.lazy().select(
+        *(method.applies_to.any().alias(f"{method.name} applies") for method in methods),
+        *(method.source.is_present.any().alias(f"{method.name} has source") for method in methods if method.source),
+        recorded=pl.col("recorded_scores").map.keys().explode().drop_nulls().unique().sort().implode(),
+    )
+    found = facts.collect().row(0, named=True)
+    selection = Selection(found["recorded"])
+    for method in methods:
         if method.name in selection.recorded or method.trained_separately:
             continue
-        if requirement := _missing_requirement(method, examples, model, selection):
+        has_source = found.get(f"{method.name} has source", False)
+        applies = found[f"{method.name} applies"]
+        if requirement := (_missing_requirement(method, has_source, model, selection) if applies else method.needs):
             selection.unavailable[method.name] = requirement
             continue
         if not method.read:
             selection.trained.append(method.name)
-        if _has_source(method, examples):
+        if has_source:
             selection.from_columns.append(method)
         elif method.calls and not method.depends_on:
             selection.from_model.append(method)
     return selection
 
 
-def _has_source(method: Method, examples: pl.DataFrame) -> bool:
-    """Return whether any example has the recorded field that can replace the method's calls."""
-    if not method.source:
-        return False
-    return bool(examples.select(method.source.is_present.any()).item())
-
-
-def _missing_requirement(
-    method: Method, examples: pl.DataFrame, model: Model | None, selection: Selection
-) -> str | None:
-    """Return what the method needs and this experiment lacks, in words, or None if the method can run."""
-    if not examples.select(method.applies_to.any()).item():
-        return method.needs
+def _missing_requirement(method: Method, has_source: bool, model: Model | None, selection: Selection) -> str | None:
+    """Return what a method that applies needs and this experiment lacks, in words, or None if it can run."""
     if method.depends_on:
         return selection.unavailable.get(method.depends_on)
     if HIDDEN_STATE in method.calls and model and model.engine == "openai":
         return "a local model, whose hidden states can be read"
-    if model or not method.calls or _has_source(method, examples):
+    if model or not method.calls or has_source:
         return None
     return f"{method.source.described} or a model" if method.source else "a model"

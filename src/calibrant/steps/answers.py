@@ -5,20 +5,22 @@ from typing import Any
 import polars as pl
 
 from calibrant import tables
+from calibrant.calibration.rows import signatures_of
 from calibrant.config import Model
 from calibrant.judging.extraction import extract_answers
 from calibrant.judging.judges import JudgeRunner, changed_labels, judge_answers
 from calibrant.scoring.generation import extra_tokens_note, generate
 from calibrant.scoring.grading import JUDGE_METHOD, grade_answers
-from calibrant.scoring.label_scores import read_label_scores
+from calibrant.scoring.label_scores import READERS, read_label_scores
 from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.scores import score_answers
 from calibrant.steps.checks import answers as checks
 from calibrant.steps.experiments import Experiment
+from calibrant.steps.loading import selection
 from calibrant.steps.recipes import generation_settings, judge_settings, method_versions, non_defaults
-from calibrant.steps.step import CalledModel, StepContext, step
+from calibrant.steps.step import TOGETHER, CalledModel, StepContext, nothing_shared, step
 
-ANSWERS_CODE_VERSION = 2
+ANSWERS_CODE_VERSION = 3
 
 
 def _answering_model(experiment: Experiment) -> list[CalledModel]:
@@ -31,10 +33,11 @@ def _answering_model(experiment: Experiment) -> list[CalledModel]:
     code_version=2,
     checks=[checks.calls_succeeded, checks.parameters_accepted],
     calls=_answering_model,
+    by_example=lambda context: [method.name for method in selection(context).from_model],
 )
 def build_generations(context: StepContext, examples: pl.DataFrame) -> pl.DataFrame:
     experiment = context.experiment
-    methods = experiment.select_methods(examples).from_model
+    methods = selection(context).from_model
     ask = context.model_pool.client(experiment.model).ask if experiment.model else None
     generations = generate(examples, methods, experiment.dataset.task, context.settings.sampling, ask)
     context.note = extra_tokens_note(generations)
@@ -55,16 +58,21 @@ def _judge_models(experiment: Experiment) -> list[CalledModel]:
     code_version=ANSWERS_CODE_VERSION,
     checks=[checks.questions_answered, checks.answers_judged],
     calls=_judge_models,
+    by_example=lambda context: TOGETHER if _is_judged_anew(context) else None,
 )
 def build_answers(context: StepContext, examples: pl.DataFrame, generations: pl.DataFrame) -> pl.DataFrame:
     judge = JudgeRunner.from_pool(context.experiment.judge, context.model_pool)
     answers = judge_answers(extract_answers(examples, generations), examples, judge)
-    if "judge" in context.changed or "code_version" in context.changed:
+    if _is_judged_anew(context):
         context.note = changed_labels(context.stored(tables.ANSWERS), answers)
-    return answers
+    return answers.with_columns(signatures_of(answers.join(examples, on="example_id", maintain_order="left")))
 
 
-@step(tables.LABEL_SCORES, code_version=2, checks=[checks.probabilities_valid])
+def _is_judged_anew(context: StepContext) -> bool:
+    return "judge" in context.changed or "code_version" in context.changed
+
+
+@step(tables.LABEL_SCORES, code_version=2, checks=[checks.probabilities_valid], by_example=nothing_shared)
 def build_label_scores(_context: StepContext, examples: pl.DataFrame, generations: pl.DataFrame) -> pl.DataFrame:
     return read_label_scores(examples, generations)
 
@@ -83,7 +91,25 @@ def _scoring_models(experiment: Experiment) -> list[CalledModel]:
     return [settings.encoder, settings.nli, *_judge_models(experiment)]
 
 
-@step(tables.SCORES, settings=_scoring_settings, code_version=3, checks=[checks.scores_present], calls=_scoring_models)
+def _shared_by_scores(context: StepContext) -> Any:
+    methods, examples = selection(context), context.scan_all(tables.EXAMPLES)
+    context.note = methods.note
+    computed = [*methods.from_columns, *methods.from_model]
+    # Without a gold answer, whether a method's own predictions get labels depends on all of them.
+    makes_predictions = any(call.purpose in READERS for method in computed for call in method.calls)
+    if makes_predictions and examples.select(pl.col("gold").has_nulls()).collect().item():
+        return TOGETHER
+    return [methods.recorded, [method.name for method in computed], context.experiment.grades_without_gold(examples)]
+
+
+@step(
+    tables.SCORES,
+    settings=_scoring_settings,
+    code_version=3,
+    checks=[checks.scores_present],
+    calls=_scoring_models,
+    by_example=_shared_by_scores,
+)
 def build_scores(
     context: StepContext,
     examples: pl.DataFrame,
@@ -92,8 +118,6 @@ def build_scores(
     label_scores: pl.DataFrame,
 ) -> pl.DataFrame:
     experiment, model_pool = context.experiment, context.model_pool
-    selection = experiment.select_methods(examples)
-    context.note = selection.note
     inputs = MethodInputs(
         answers.join(examples, on="example_id"),
         generations,
@@ -102,7 +126,8 @@ def build_scores(
         model_pool.nli_model(context.settings.nli),
     )
     judge = JudgeRunner.from_pool(experiment.judge, model_pool)
-    scores = score_answers(inputs, selection, experiment.dataset, judge)
-    if judge.ask and experiment.grades_without_gold(examples) and JUDGE_METHOD.name not in scores["method"]:
+    scores = score_answers(inputs, selection(context), experiment.dataset, judge)
+    grades = experiment.grades_without_gold(context.scan_all(tables.EXAMPLES))
+    if judge.ask and grades and JUDGE_METHOD.name not in scores["method"]:
         return scores.vstack(grade_answers(inputs.answers, judge.settings.rubric, judge.ask))
     return scores

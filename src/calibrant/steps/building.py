@@ -8,6 +8,7 @@ from calibrant.engines.model_pool import ModelPool
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.freshness import changes, recipe_for, stale_tables
 from calibrant.steps.graph import downstream_of
+from calibrant.steps.increments import Increment
 from calibrant.steps.step import CALIBRATE, Step, StepContext
 from calibrant.store.warehouse import Warehouse, Write
 
@@ -30,13 +31,18 @@ class Builder:
         recipe = recipe_for(step, self.experiment, writes)
         return step.name in writes and writes[step.name].recipe.version == recipe.version
 
-    def build(self, step: Step) -> None:
-        writes = self.warehouse.current(self.experiment.name)
+    def build(self, step: Step, from_scratch: bool = False) -> None:
+        name = self.experiment.name
+        writes = self.warehouse.current(name)
         recipe = recipe_for(step, self.experiment, writes)
         changed = changes(writes[step.name].recipe, recipe) if step.name in writes else ()
         context = StepContext(self.experiment, self.warehouse, self.model_pool, self.run_training_job, changed)
-        frame = step.build(context, *map(context.stored, step.inputs))
-        self.warehouse.write(step.table, self.experiment.name, frame, recipe, self.run_id, context.note)
+        if step.by_example:
+            Increment(step, context, recipe, from_scratch).store()
+            self.warehouse.record(step.table, name, recipe, self.run_id, context.note)
+        else:
+            frame = step.run(context)
+            self.warehouse.write(step.table, name, frame, recipe, self.run_id, context.note)
 
     def left_behind_by(self, optional: Step) -> Iterator[Step]:
         """Yield the steps of `calibrate` that this optional table has made stale. Build each before taking the next.

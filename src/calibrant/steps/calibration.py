@@ -1,12 +1,13 @@
 """The steps from scores and similar questions to a fitted calibrator."""
 
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from calibrant import tables
 from calibrant.calibration.champion import find_champion
-from calibrant.calibration.neighbors import describe_neighbors
+from calibrant.calibration.neighbors import Reference, describe_neighbors
 from calibrant.calibration.rows import HELD, Rows, embed
 from calibrant.calibration.systems import has_unlearnt_system
 from calibrant.monitoring.recency import timestamps_note, usable_rows
@@ -15,8 +16,9 @@ from calibrant.steps.answers import ANSWERS_CODE_VERSION
 from calibrant.steps.checks import calibration as checks
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.fit_settings import fit_settings, serving_settings, why_stale, why_unusable
+from calibrant.steps.loading import first_example, labelled_ids, labelled_rows, load_rows, load_vectors, traffic
 from calibrant.steps.recipes import judge_settings, non_defaults
-from calibrant.steps.step import StepContext, step
+from calibrant.steps.step import StepContext, nothing_shared, step
 
 
 @step(
@@ -24,6 +26,7 @@ from calibrant.steps.step import StepContext, step
     settings=lambda experiment: {"encoder": experiment.project.settings.encoder},
     checks=[checks.vectors_alike],
     calls=lambda experiment: [experiment.project.settings.encoder],
+    by_example=nothing_shared,
 )
 def build_embeddings(context: StepContext, examples: pl.DataFrame) -> pl.DataFrame:
     return embed(examples, context.model_pool.encoder(context.settings.encoder).encode)
@@ -37,25 +40,27 @@ def _arrivals_settings(experiment: Experiment) -> dict[str, Any]:
 @step(tables.ARRIVALS, settings=_arrivals_settings, checks=[checks.labels_trusted], keeps_history=True)
 def build_arrivals(
     context: StepContext,
-    examples: pl.DataFrame,
-    generations: pl.DataFrame,
-    answers: pl.DataFrame,
-    scores: pl.DataFrame,
-    embeddings: pl.DataFrame,
+    examples: pl.LazyFrame,
+    generations: pl.LazyFrame,
+    answers: pl.LazyFrame,
+    scores: pl.LazyFrame,
+    embeddings: pl.LazyFrame,
 ) -> pl.DataFrame:
-    from calibrant.monitoring.arrivals import last_night, record_arrivals, summary  # SciPy is slow to import
+    from calibrant.monitoring.arrivals import last_night, record_arrivals, set_apart_settled, summary  # SciPy
 
     experiment = context.experiment
-    rows = Rows.from_tables(examples, answers, embeddings, scores, generations)
-    earlier = context.stored(tables.ARRIVALS)
-    night = last_night(earlier) + 1
+    stored = context.stored(tables.ARRIVALS)
+    night = last_night(stored) + 1
+    # Most rows are unlabelled, and as they were. Those keep their lines, and need not be loaded.
+    ids, settled = set_apart_settled(answers, stored, also=labelled_ids(context))
+    rows, earlier = load_rows(context, ids), stored.filter(~settled)
     if "judging" in context.changed:
         earlier = rejudge(rows, earlier, night)
 
     # This is last night's champion. It is not an input, because tonight's `calibrators` is built after this step.
     calibrators = context.stored(tables.CALIBRATORS)
     champion = find_champion(context.warehouse, calibrators, missing_ok=True)
-    if champion and why_unusable(champion.inputs, examples, experiment):
+    if champion and why_unusable(champion.inputs, first_example(context), experiment):
         champion = None
     is_stale = False
     if champion:
@@ -63,7 +68,9 @@ def build_arrivals(
         is_stale = rejudged > MAX_REJUDGED_SHARE or why_stale(champion.inputs, experiment) is not None
         is_stale |= has_unlearnt_system(rows, champion)
 
-    arrivals = record_arrivals(rows, earlier, champion, is_stale, experiment.recency, night)
+    arrivals = record_arrivals(rows, earlier, champion, is_stale, experiment.recency, night).vstack(
+        stored.filter(settled)
+    )
     context.note = summary(arrivals)
     return arrivals
 
@@ -82,39 +89,49 @@ def build_arrivals(
 )
 def build_drift(
     context: StepContext,
-    examples: pl.DataFrame,
-    answers: pl.DataFrame,
-    scores: pl.DataFrame,
-    embeddings: pl.DataFrame,
+    examples: pl.LazyFrame,
+    answers: pl.LazyFrame,
+    scores: pl.LazyFrame,
+    embeddings: pl.LazyFrame,
     arrivals: pl.DataFrame,
 ) -> pl.DataFrame:
     from calibrant.monitoring.drift import measure_drift  # SciPy's statistics take a second to import
 
-    rows = Rows.from_tables(examples, answers, embeddings, scores)
     champion = find_champion(context.warehouse, context.stored(tables.CALIBRATORS), missing_ok=True)
     watched = champion.inputs.scores_and_features if champion else []
     false_alarm_rate = context.settings.nightly.false_alarm_rate
-    return measure_drift(rows, arrivals, context.stored(tables.DRIFT), false_alarm_rate, watched)
+    earlier = context.stored(tables.DRIFT)
+    return measure_drift(traffic(context), partial(load_vectors, context), arrivals, earlier, false_alarm_rate, watched)
 
 
 def _neighbor_settings(experiment: Experiment) -> dict[str, Any]:
     return {"neighbors": experiment.project.settings.calibration.neighbors, **non_defaults(experiment.recency)}
 
 
-@step(tables.NEIGHBOR_FEATURES, settings=_neighbor_settings, checks=[checks.no_own_neighbor])
+def _find_reference(context: StepContext) -> str:
+    """Share the labelled questions that may be neighbours, and return their fingerprint."""
+    rows, recency = labelled_rows(context), context.experiment.recency
+    context.note = timestamps_note(rows, recency)
+    training = usable_rows(rows, context.scan(tables.ARRIVALS).filter(HELD).collect(), recency).training
+    context.shared = reference = Reference.of(training, context.settings.calibration.neighbors)
+    return reference.fingerprint()
+
+
+@step(
+    tables.NEIGHBOR_FEATURES,
+    settings=_neighbor_settings,
+    checks=[checks.no_own_neighbor],
+    by_example=_find_reference,
+)
 def build_neighbor_features(
     context: StepContext,
     examples: pl.DataFrame,
     answers: pl.DataFrame,
     embeddings: pl.DataFrame,
-    arrivals: pl.DataFrame,
+    arrivals: pl.LazyFrame,
 ) -> pl.DataFrame:
     """This table is for users. The calibrator searches for neighbours again within each fold, or labels would leak."""
-    rows = Rows.from_tables(examples, answers, embeddings)
-    recency = context.experiment.recency
-    context.note = timestamps_note(rows, recency)
-    training = usable_rows(rows, arrivals.filter(HELD), recency).training
-    return describe_neighbors(rows, training, context.settings.calibration.neighbors)
+    return describe_neighbors(Rows.from_tables(examples, answers, embeddings), context.shared)
 
 
 def _calibrator_settings(experiment: Experiment) -> dict[str, Any]:
@@ -135,15 +152,14 @@ def _calibrator_settings(experiment: Experiment) -> dict[str, Any]:
 )
 def build_calibrators(
     context: StepContext,
-    examples: pl.DataFrame,
-    generations: pl.DataFrame,
-    answers: pl.DataFrame,
-    scores: pl.DataFrame,
-    embeddings: pl.DataFrame,
+    examples: pl.LazyFrame,
+    generations: pl.LazyFrame,
+    answers: pl.LazyFrame,
+    scores: pl.LazyFrame,
+    embeddings: pl.LazyFrame,
     arrivals: pl.DataFrame,
 ) -> pl.DataFrame:
     from calibrant.steps.promotion import Refit  # scikit-learn takes seconds to import
 
-    rows = Rows.from_tables(examples, answers, embeddings, scores, generations)
-    calibrators, context.note = Refit(context, examples, rows, arrivals).run()
+    calibrators, context.note = Refit(context, arrivals).run()
     return calibrators

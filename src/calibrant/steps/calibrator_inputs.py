@@ -92,9 +92,11 @@ def costly_methods(names: Sequence[str]) -> dict[str, list[str]]:
     return costly
 
 
-def savings(generations: pl.DataFrame) -> pl.DataFrame:
+def savings(generations: pl.LazyFrame) -> pl.DataFrame:
     """Return the calls and tokens per question that would be saved by leaving out each kind of call."""
-    made = generations.drop_nulls("prompt")
+    made = (
+        generations.drop_nulls("prompt").select("example_id", "purpose", "prompt_tokens", "completion_tokens").collect()
+    )
     questions = made["example_id"].n_unique()
     tokens = pl.col("prompt_tokens").sum() + pl.col("completion_tokens").sum()
     purpose = pl.col("purpose").str.strip_suffix("_in_words")  # a fallback call counts with the call that it replaces

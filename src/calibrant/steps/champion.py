@@ -15,10 +15,30 @@ from calibrant.steps.calibrator_inputs import savings
 from calibrant.steps.checks import calibration as checks
 from calibrant.steps.checks.answers import probabilities_valid
 from calibrant.steps.fit_settings import why_unusable
+from calibrant.steps.loading import first_example, of_examples
 from calibrant.steps.step import StepContext, step
 
 
-@step(tables.TRAINED_SCORES, checks=[probabilities_valid])
+def _find_champion(context: StepContext) -> str | None:
+    """Share the champion, and return its folder, whose content never changes.
+
+    If it cannot be applied to today's rows, there is none, and the step's note says why.
+    """
+    calibrators = context.stored(tables.CALIBRATORS)
+    champion = find_champion(context.warehouse, calibrators)
+    if champion and (problem := why_unusable(champion.inputs, first_example(context), context.experiment)):
+        context.note = f"There are no confidences: {problem} Restore that, or add labels."
+        champion = None
+    context.shared = champion
+    return calibrators.filter(status="champion")["path"][0] if champion else None
+
+
+def _find_champion_with_trained_methods(context: StepContext) -> str | None:
+    folder = _find_champion(context)
+    return folder if folder and context.shared.trained else None
+
+
+@step(tables.TRAINED_SCORES, checks=[probabilities_valid], by_example=_find_champion_with_trained_methods)
 def build_trained_scores(
     context: StepContext,
     examples: pl.DataFrame,
@@ -26,9 +46,9 @@ def build_trained_scores(
     answers: pl.DataFrame,
     scores: pl.DataFrame,
     embeddings: pl.DataFrame,
-    calibrators: pl.DataFrame,
+    calibrators: pl.LazyFrame,
 ) -> pl.DataFrame:
-    champion = _usable_champion(context, calibrators, examples)
+    champion: CalibratorVersion | None = context.shared
     if not (champion and champion.trained):
         return tables.TRAINED_SCORES.empty()
     rows = Rows.from_tables(examples, answers, embeddings, scores, generations)
@@ -40,7 +60,7 @@ def build_trained_scores(
     )
 
 
-@step(tables.CONFIDENCES, checks=[probabilities_valid])
+@step(tables.CONFIDENCES, checks=[probabilities_valid], by_example=_find_champion)
 def build_confidences(
     context: StepContext,
     examples: pl.DataFrame,
@@ -48,14 +68,14 @@ def build_confidences(
     answers: pl.DataFrame,
     scores: pl.DataFrame,
     embeddings: pl.DataFrame,
-    calibrators: pl.DataFrame,
-    arrivals: pl.DataFrame,
+    calibrators: pl.LazyFrame,
+    arrivals: pl.LazyFrame,
 ) -> pl.DataFrame:
-    champion = _usable_champion(context, calibrators, examples)
+    champion: CalibratorVersion | None = context.shared
     if not champion:
         return tables.CONFIDENCES.empty()
-    rows = Rows.from_tables(examples, answers, embeddings, scores, generations)
-    firsts = first_probabilities(arrivals, context.stored(tables.CONFIDENCES))
+    rows, ids = Rows.from_tables(examples, answers, embeddings, scores, generations), examples["example_id"]
+    firsts = first_probabilities(of_examples(arrivals, ids), of_examples(context.scan(tables.CONFIDENCES), ids))
     return compute_confidences(champion, rows, examples, answers, firsts)
 
 
@@ -83,20 +103,9 @@ def _time_of_loss(earlier: pl.DataFrame, version: int) -> datetime | None:
 
 
 @step(tables.ABLATIONS, checks=[checks.calls_pay_off])
-def build_ablations(context: StepContext, generations: pl.DataFrame, calibrators: pl.DataFrame) -> pl.DataFrame:
+def build_ablations(context: StepContext, generations: pl.LazyFrame, calibrators: pl.DataFrame) -> pl.DataFrame:
     champion = find_champion(context.warehouse, calibrators)
     if not champion:
         return tables.ABLATIONS.empty()
     rows = [{**dict(ablation), "version": champion.version} for ablation in champion.ablations]
     return pl.DataFrame(rows, tables.ABLATIONS.schema).update(savings(generations), on="left_out")
-
-
-def _usable_champion(
-    context: StepContext, calibrators: pl.DataFrame, examples: pl.DataFrame
-) -> CalibratorVersion | None:
-    """Return the champion, unless it cannot be applied to today's rows. In that case the step's note says why."""
-    champion = find_champion(context.warehouse, calibrators)
-    if champion and (problem := why_unusable(champion.inputs, examples, context.experiment)):
-        context.note = f"There are no confidences: {problem} Restore that, or add labels."
-        return None
-    return champion

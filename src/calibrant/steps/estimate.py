@@ -40,9 +40,10 @@ def estimate(experiment: Experiment, retry_failed: bool = False) -> Estimate:
         if name in frames:
             return frames[name]
         if name in paying or (name in stale and not steps[name].keeps_history):
-            inputs = [rehearse(table.name) for table in steps[name].inputs]
-            frame = steps[name].build(StepContext(experiment, warehouse, model_pool), *inputs)
-            frames[name] = steps[name].table.conform(frame)
+            for table in steps[name].inputs:
+                rehearse(table.name)
+            context = StepContext(experiment, warehouse, model_pool, is_rehearsal=True, unstored=frames)
+            frames[name] = steps[name].table.conform(steps[name].run(context))
         else:
             frames[name] = warehouse.read(tables.TABLES[name], experiment.name)
         return frames[name]

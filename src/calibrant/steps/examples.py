@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from calibrant import tables
-from calibrant._internal.hashing import digest_file
+from calibrant._internal.hashing import digest, digest_file
 from calibrant.datasets.forgotten import forgotten_path, read_forgotten
 from calibrant.datasets.identity import assign_holdout
 from calibrant.datasets.memory import Memory
+from calibrant.datasets.parsed import ParsedFiles
 from calibrant.datasets.reading import all_files, read_dataset
 from calibrant.datasets.rejections import Rejections
 from calibrant.steps.checks import examples as checks
@@ -50,10 +51,13 @@ def _reading_settings(experiment: Experiment) -> dict[str, Any]:
 @step(tables.EXAMPLES, settings=_reading_settings, code_version=CODE_VERSION, checks=[checks.groups_keep_to_one_split])
 def build_examples(context: StepContext) -> pl.DataFrame:
     experiment = context.experiment
+    parsing = {name: value for name, value in _reading_settings(experiment).items() if name != "files"}
+    parsed = ParsedFiles(context.warehouse.memos(experiment.name) / "files", digest([parsing, CODE_VERSION]))
     memory = Memory(
-        context.stored(tables.EXAMPLES),
+        context.warehouse.scan(tables.EXAMPLES, experiment.name),
         context.stored(tables.LATE_LABELS),
         read_forgotten(experiment.project.root, experiment.dataset_name),
+        None if context.is_rehearsal else parsed,
     )
     rejections = Rejections(context.settings.nightly.max_rejected_share)
     reading = read_dataset(experiment.project.root, experiment.dataset, context.settings.test_share, rejections, memory)

@@ -62,11 +62,13 @@ class Experiment:
     def holdout_share(self) -> float:
         return self.decisions.holdout_share if self.decisions.target_error else 0
 
-    def grades_without_gold(self, examples: pl.DataFrame) -> bool:
+    def grades_without_gold(self, examples: pl.LazyFrame) -> bool:
         """Whether the `llm` judge scores every answer by itself: it does if it has a rubric, or if there is no gold."""
-        return self.judge.kind == "llm" and bool(self.judge.rubric or not examples["gold"].count())
+        if self.judge.kind != "llm":
+            return False
+        return bool(self.judge.rubric or not examples.select(pl.col("gold").count()).collect().item())
 
-    def select_methods(self, examples: pl.DataFrame) -> Selection:
+    def select_methods(self, examples: pl.LazyFrame) -> Selection:
         return select_methods(examples, self.method_names, self.model)
 
 

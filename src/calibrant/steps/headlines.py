@@ -94,7 +94,7 @@ def describe_accuracy(row: dict[str, Any]) -> str:
     )
 
 
-def describe_held_labels(arrivals: pl.DataFrame) -> str | None:
-    if not (count := arrivals["held_since"].count()):
+def describe_held_labels(arrivals: pl.LazyFrame) -> str | None:
+    if not (count := arrivals.select(pl.col("held_since").count()).collect().item()):
         return None
     return f"{count:,} labels are held as suspect. The accuracy leaves them out, but the other figures include them."

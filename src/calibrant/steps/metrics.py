@@ -9,6 +9,7 @@ from calibrant.metrics.accuracy import build_accuracy_table
 from calibrant.metrics.audit import complete_audit
 from calibrant.metrics.summary import build_metrics_table
 from calibrant.steps.checks import metrics as checks
+from calibrant.steps.loading import labelled_ids, of_examples, traffic
 from calibrant.steps.step import StepContext, step
 from calibrant.tables import ANSWER_KEY
 
@@ -21,48 +22,49 @@ from calibrant.tables import ANSWER_KEY
 )
 def build_metrics(
     context: StepContext,
-    examples: pl.DataFrame,
-    answers: pl.DataFrame,
-    scores: pl.DataFrame,
-    trained_scores: pl.DataFrame,
-    doubt_scores: pl.DataFrame,
-    confidences: pl.DataFrame,
+    examples: pl.LazyFrame,
+    answers: pl.LazyFrame,
+    scores: pl.LazyFrame,
+    trained_scores: pl.LazyFrame,
+    doubt_scores: pl.LazyFrame,
+    confidences: pl.LazyFrame,
     betas: pl.DataFrame,
     rewrites: pl.DataFrame,
-    accuracy: pl.DataFrame,
+    accuracy: pl.LazyFrame,
 ) -> pl.DataFrame:
     """`accuracy` is an input because this table's asset shows the verdict, which starts with it."""
+    # A method's own prediction may have a label where the answer has none.
+    predicted = scores.drop_nulls("prediction_correct").select("example_id").collect().to_series()
+    ids = pl.concat([labelled_ids(context), predicted]).unique()
+    measured = of_examples(answers, ids).sort(ANSWER_KEY)
     return build_metrics_table(
-        examples=examples,
-        answers=answers,
-        confidences=confidences,
-        scores=pl.concat([scores, trained_scores, doubt_scores]),
-        betas=_betas_to_measure(betas, rewrites, answers),
+        examples=of_examples(examples, ids),
+        answers=measured,
+        confidences=of_examples(confidences, ids).sort(ANSWER_KEY),
+        scores=of_examples(pl.concat([scores, trained_scores, doubt_scores]), ids).sort(ANSWER_KEY),
+        betas=_betas_to_measure(betas, rewrites, measured),
         seed=context.settings.seed,
     )
 
 
 @step(tables.ACCURACY, checks=[checks.labels_are_random])
 def build_accuracy(
-    _context: StepContext,
-    examples: pl.DataFrame,
-    answers: pl.DataFrame,
-    scores: pl.DataFrame,
-    arrivals: pl.DataFrame,
-    confidences: pl.DataFrame,
+    context: StepContext,
+    examples: pl.LazyFrame,
+    answers: pl.LazyFrame,
+    scores: pl.LazyFrame,
+    arrivals: pl.LazyFrame,
+    confidences: pl.LazyFrame,
 ) -> pl.DataFrame:
-    by_method = scores.select(*ANSWER_KEY, "answer_score", method=SCORE_PREFIX + pl.col("method"))
-    score_columns = by_method["method"].unique().sort().to_list()
-    example_columns = ("example_id", "group_id", "task", "category", "kept", "timestamp", "weight", "audited")
-    rows = (
-        answers.filter(pl.col("answer").is_not_null(), (pl.col("status") == "ok") | LABELLED)
-        .join(examples.select(example_columns), on="example_id")
-        .join(confidences.select(*ANSWER_KEY, "probability"), on=ANSWER_KEY, how="left")
-        .join(by_method.pivot("method", index=ANSWER_KEY, values="answer_score"), on=ANSWER_KEY, how="left")
-        .join(arrivals.select(*ANSWER_KEY, "held_since"), on=ANSWER_KEY, how="left")
-    )
-    trusted = rows.sort(ANSWER_KEY).with_columns(correct=pl.when(~HELD).then("correct"))
-    return build_accuracy_table(complete_audit(trusted), score_columns)
+    rows = traffic(context)
+    frame = rows.frame.filter((pl.col("status") == "ok") | LABELLED)
+    for table in (
+        confidences.select(*ANSWER_KEY, "probability"),
+        arrivals.filter(HELD).select(*ANSWER_KEY, "held_since"),
+    ):
+        frame = frame.join(table.collect(), on=ANSWER_KEY, how="left", maintain_order="left")
+    trusted = frame.with_columns(correct=pl.when(~HELD).then("correct"))
+    return build_accuracy_table(complete_audit(trusted), [SCORE_PREFIX + method for method in rows.methods])
 
 
 def _betas_to_measure(betas: pl.DataFrame, rewrites: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:

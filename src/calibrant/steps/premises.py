@@ -12,12 +12,13 @@ from calibrant.monitoring.recency import within_window
 from calibrant.steps.experiments import Experiment
 
 
-def certifies_on_holdout_only(experiment: Experiment, examples: pl.DataFrame) -> bool:
+def certifies_on_holdout_only(experiment: Experiment, examples: pl.LazyFrame) -> bool:
     """Whether training rows must stay out of the certificate. They must if the user's file chose the holdout rows."""
     if experiment.decisions.certify_on == "holdout":
         return True
-    without_holdout = examples.select("group_id", "audited", pl.col("split").replace("holdout", "train"))
-    return not assign_holdout(without_holdout, experiment.holdout_share)["split"].equals(examples["split"])
+    given = examples.select("group_id", "audited", "split").collect()
+    without_holdout = given.with_columns(pl.col("split").replace("holdout", "train"))
+    return not assign_holdout(without_holdout, experiment.holdout_share)["split"].equals(given["split"])
 
 
 def why_labels_cannot_certify(rows: Rows, recency: Recency, holdout_only: bool) -> str | None:

@@ -30,12 +30,13 @@ from calibrant.steps.fit_settings import (
     why_stale,
     why_unusable,
 )
+from calibrant.steps.loading import first_example, labelled_rows, selection, traffic
 from calibrant.steps.premises import certifies_on_holdout_only, why_labels_cannot_certify
 from calibrant.steps.released_fingerprints import method_version_changed, released_fingerprints
 from calibrant.steps.saved_versions import apply_serving_settings, remove_text, rewrite_versions, save_version
 from calibrant.steps.step import StepContext
 from calibrant.store.calibrator_registry import STATUS, amend, retire
-from calibrant.tables import CALIBRATORS
+from calibrant.tables import CALIBRATORS, EXAMPLES
 
 Record = dict[str, Any]  # a row of `calibrators`, or some of its columns
 
@@ -43,20 +44,21 @@ Record = dict[str, Any]  # a row of `calibrators`, or some of its columns
 class Refit:
     """One night's decision about an experiment's calibrator."""
 
-    def __init__(self, context: StepContext, examples: pl.DataFrame, rows: Rows, arrivals: pl.DataFrame) -> None:
+    def __init__(self, context: StepContext, arrivals: pl.DataFrame) -> None:
+        rows = labelled_rows(context)
         self._context = context
         self._experiment = context.experiment
-        self._examples = examples
+        self._example = first_example(context)
         self._rows = Rows(complete_audit(rows.frame), rows.vectors)
         self._arrivals = arrivals
         self._night = last_night(arrivals)
-        self._selection = self._experiment.select_methods(examples)
+        self._selection = selection(context)
         # Labels that were held tonight get one version of their own, for a person to accept. Later fits leave them out.
         self._suspects = arrivals.filter(held_since=self._night)
         held_earlier = arrivals.filter(HELD, pl.col("held_since") < self._night)
         usable = usable_rows(self._rows, held_earlier, self._experiment.recency)
         self._training, self._holdout = favour_current_systems(usable.training, usable.holdout)
-        self._holdout_only = certifies_on_holdout_only(self._experiment, examples)
+        self._holdout_only = certifies_on_holdout_only(self._experiment, context.scan(EXAMPLES))
         self._history = context.stored(CALIBRATORS)
         self._champion = find_champion(context.warehouse, self._history, missing_ok=True)
 
@@ -66,7 +68,7 @@ class Refit:
         if not self._context.settings.calibration.store_text and "store_text" in self._context.changed:
             self._history = remove_text(warehouse, self._experiment.name, self._history)
         history, outcome = self._challenge()
-        notes = [note for note in (outcome, describe_systems(self._rows, self._training)) if note]
+        notes = [note for note in (outcome, describe_systems(traffic(self._context), self._training)) if note]
         history = apply_serving_settings(warehouse, self._experiment, history)
         return self._check_premises(history), "\n".join(notes) or None
 
@@ -77,7 +79,9 @@ class Refit:
         """
         if not self._experiment.decisions.target_error:
             return history
-        reason = why_labels_cannot_certify(self._rows, self._experiment.recency, self._holdout_only)
+        rows = traffic(self._context)
+        rows = Rows(complete_audit(rows.frame), rows.vectors)
+        reason = why_labels_cannot_certify(rows, self._experiment.recency, self._holdout_only)
 
         def update(champion: CalibratorVersion) -> CalibratorVersion | None:
             if bool(reason) == bool(champion.void_reason):
@@ -92,7 +96,7 @@ class Refit:
         incumbent = self._champion_record()
         stays = f" Version {incumbent['version']} stays the champion." if incumbent else ""
         if problem := why_not_fittable(self._training):
-            has_answers_to_label = self._examples["recorded_answer"].count() and not self._rows.frame["correct"].count()
+            has_answers_to_label = self._example["recorded_answer"].count() and not self._rows.frame["correct"].count()
             if has_answers_to_label and not incumbent:
                 return self._history, _first_labels_advice(self._experiment)
             return self._history, f"No calibrator was fitted: {problem}{stays}"
@@ -260,7 +264,7 @@ class Refit:
             return None
         if reason := why_stale(champion.inputs, experiment):
             return reason
-        if why_unusable(champion.inputs, self._examples, experiment):
+        if why_unusable(champion.inputs, self._example, experiment):
             return "the embeddings changed"
         if rejudged_share(champion, self._history, self._rows, self._arrivals, experiment.recency):
             return "the answers were judged again"
@@ -275,7 +279,7 @@ class Refit:
 
     @cached_property
     def _inputs(self) -> Inputs:
-        has_own_embeddings = self._examples["recorded_embedding"].count() > 0
+        has_own_embeddings = self._example["recorded_embedding"].count() > 0
         return describe_inputs(self._experiment, self._selection, self._training, has_own_embeddings)
 
     @cached_property

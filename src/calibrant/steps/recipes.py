@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from calibrant._internal.hashing import digest_file
 from calibrant.config import Model, Section
 from calibrant.datasets.sources import Source
 from calibrant.judging import by_model
@@ -22,7 +21,7 @@ def non_defaults(section: Section, *names: str) -> dict[str, Any]:
 
 
 def file_hashes(files: Iterable[Source]) -> list[dict[str, str]]:
-    return [{"path": name, "sha256": digest_file(path)} for path, name in files]
+    return [{"path": file.name, "sha256": file.fingerprint()} for file in files]
 
 
 def method_versions(experiment: Experiment) -> dict[str, int]:

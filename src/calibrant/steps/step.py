@@ -4,8 +4,8 @@ Dagster's assets and jobs, freshness, dry runs, pruning and `status` are all der
 """
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from calibrant.tables import TABLES, Table
 
 # The jobs. Every run does `calibrate`. The other two add their own steps to it, and run only on request.
 CALIBRATE, TRAIN, HEDGE = "calibrate", "train", "hedge"
+TOGETHER = object()  # see `by_example` in `step`
 
 
 class AdaptedModel(NamedTuple):
@@ -43,9 +44,13 @@ class StepContext:
     experiment: Experiment
     warehouse: Warehouse
     model_pool: ModelPool
-    run_training_job: Callable[[Path], None] | None = None  # None in a rehearsal, which never trains
+    run_training_job: Callable[[Path], None] | None = None
     changed: Sequence[str] = ()  # the inputs and settings that differ from those of the table's last write
     note: str | None = None  # set this to tell the user something; it is kept in `lineage`
+    shared: Any = None  # set this in `by_example`, to pass on what the step needs for all its examples
+    is_rehearsal: bool = False  # if so, nothing may be written
+    # Inputs to use in place of the stored ones: a rehearsal's own tables, or only the rows that are to be built.
+    unstored: Mapping[str, pl.DataFrame] = field(default_factory=dict)
 
     @property
     def settings(self) -> Settings:
@@ -54,6 +59,16 @@ class StepContext:
     def stored(self, table: Table) -> pl.DataFrame:
         """Read a table as it is stored now. A step that keeps a history reads its own table with this."""
         return self.warehouse.read(table, self.experiment.name)
+
+    def scan(self, table: Table) -> pl.LazyFrame:
+        return self.unstored[table.name].lazy() if table.name in self.unstored else self._scan_stored(table)
+
+    def scan_all(self, table: Table) -> pl.LazyFrame:
+        """Scan the rows of every example, even if the step is being built for only some."""
+        return self.scan(table) if self.is_rehearsal else self._scan_stored(table)
+
+    def _scan_stored(self, table: Table) -> pl.LazyFrame:
+        return self.warehouse.scan(table, self.experiment.name)
 
 
 @dataclass(frozen=True)
@@ -68,6 +83,7 @@ class Step:
     calls: Callable[[Experiment], Sequence[CalledModel]] | None
     job: str
     keeps_history: bool
+    by_example: Callable[[StepContext], Any] | None
 
     @property
     def name(self) -> str:
@@ -76,6 +92,17 @@ class Step:
     @property
     def inputs(self) -> list[Table]:
         return _tables_named_by(self.build)
+
+    def run(self, context: StepContext) -> pl.DataFrame:
+        """Call the build function. It gets an input as a LazyFrame if that is its annotation."""
+        inputs: list[pl.DataFrame | pl.LazyFrame] = []
+        annotations = inspect.get_annotations(self.build)
+        for table in self.inputs:
+            if annotations[table.name] is pl.LazyFrame:
+                inputs.append(context.scan(table))
+            else:
+                inputs.append(context.unstored[table.name] if table.name in context.unstored else context.stored(table))
+        return self.build(context, *inputs)
 
     def called_models(self, experiment: Experiment) -> Sequence[CalledModel]:
         return self.calls(experiment) if self.calls else []
@@ -101,10 +128,11 @@ def step(
     calls: Callable[[Experiment], Sequence[CalledModel]] | None = None,
     job: str = CALIBRATE,
     keeps_history: bool = False,
+    by_example: Callable[[StepContext], Any] | None = None,
 ) -> Callable[[Build], Build]:
     """Declare the decorated function as the step that builds `table`.
 
-    The function takes a `StepContext`, and then one DataFrame for each input, named after that input's table.
+    The function takes a `StepContext`, and then one frame for each input, named after that input's table.
 
     Args:
         settings: Returns, as JSON values, everything besides the inputs that the table's content depends on.
@@ -114,13 +142,20 @@ def step(
         calls: Returns the models that the step may call, which it must get from `context.model_pool`.
         job: The job that builds the table.
         keeps_history: Whether the table holds a record that cannot be rebuilt from the inputs alone.
+        by_example: Set it if each example's rows follow from its own rows in the inputs that are `in_parts`. The
+            function then gets only the examples that are new or changed. This returns, as JSON values, whatever
+            else every row depends on, or TOGETHER if this time they cannot be built apart.
     """
 
     def declare(build: Build) -> Build:
-        STEPS[table.name] = Step(table, build, settings, code_version, checks, calls, job, keeps_history)
+        STEPS[table.name] = Step(table, build, settings, code_version, checks, calls, job, keeps_history, by_example)
         return build
 
     return declare
+
+
+def nothing_shared(_context: StepContext) -> None:
+    """The `by_example` of a step whose rows depend on nothing but their own inputs and the settings."""
 
 
 def _tables_named_by(function: Callable[..., object]) -> list[Table]:

@@ -127,15 +127,15 @@ def _adapted_model(experiment: Experiment) -> list[CalledModel]:
 
 @step(tables.DOUBT_SCORES, settings=_doubt_settings, checks=[scores_present], calls=_adapted_model)
 def build_doubt_scores(
-    context: StepContext, examples: pl.DataFrame, answers: pl.DataFrame, ppo_runs: pl.DataFrame
+    context: StepContext, examples: pl.LazyFrame, answers: pl.LazyFrame, ppo_runs: pl.DataFrame
 ) -> pl.DataFrame:
     adapter, context.note = find_adapter(context.experiment, ppo_runs)
     if not adapter:
         return tables.DOUBT_SCORES.empty()
-    rows = answers.join(examples, on="example_id")
+    rows = answers.join(examples, on="example_id").collect().sort(tables.ANSWER_KEY)
     ask = context.model_pool.client(adapter.model, adapter.folder).ask
     results, calls = read_doubt(rows.drop_nulls("answer"), context.experiment.dataset.task, ask)
     no_generations = tables.GENERATIONS.empty()
     scores = pl.concat(to_score_rows(results[method.name], method, rows, no_generations) for method in METHODS)
-    recorded = examples["recorded_scores"].map.keys().explode()  # a file's own score is never replaced
+    recorded = rows["recorded_scores"].map.keys().explode()  # a file's own score is never replaced
     return scores.update(calls, on=tables.ANSWER_KEY).remove(pl.col("method").is_in(recorded.implode()))

@@ -124,7 +124,7 @@ def _parquet_globs(warehouse: Warehouse, table: Table, experiment: str | None) -
     paths = [warehouse.path(table, PLACEHOLDER)]
     if experiment is None:
         return [paths[0].with_stem("*").relative_to(warehouse.root).as_posix()]
-    paths.append(warehouse.path(table, experiment))
+    paths += warehouse.parts(table, experiment).values()
     return [path.relative_to(warehouse.root).as_posix() for path in paths if path.exists()]
 
 

@@ -1,4 +1,8 @@
-"""A project's `warehouse/`: a Parquet file for each table and experiment, and the record of their writes."""
+"""A project's warehouse: a Parquet file for each table and experiment, and the record of their writes.
+
+An experiment with many examples has several files, or parts, of each large table. An example stays in the part that it
+first joined, in all those tables, so that a night rewrites only a few files.
+"""
 
 import json
 from collections.abc import Mapping
@@ -13,9 +17,13 @@ from filelock import BaseFileLock, FileLock
 from calibrant._internal.files import atomic_write
 from calibrant._internal.hashing import digest, digest_file
 from calibrant.errors import CalibrantError
-from calibrant.tables import LINEAGE, TABLES, Table
+from calibrant.tables import EXAMPLES, LINEAGE, TABLES, Table
 
-FORMAT = 1
+FORMAT = 2
+# Format 2 adds the parts after the first. A warehouse stays at format 1, which older releases read, until it has one.
+FORMAT_WITHOUT_PARTS = 1
+PART_SIZE = 25_000  # examples
+PART_MARK = "@"  # in a file's name, between the experiment and the number of the part
 # A table's folder always holds this file of no rows, since DuckDB refuses a view over no files.
 # No experiment's name starts with an underscore.
 PLACEHOLDER = "_schema"
@@ -63,7 +71,7 @@ class Warehouse:
 
     def _stored_format(self) -> int:
         try:
-            return int(json.loads(self._marker.read_bytes())["format"]) if self._marker.exists() else FORMAT
+            return int(json.loads(self._marker.read_bytes())["format"]) if self._marker.exists() else 0
         except (KeyError, TypeError, ValueError) as error:
             raise CalibrantError(
                 f"{self._marker} is damaged. Delete it, unless a later release than this one wrote the warehouse."
@@ -76,21 +84,40 @@ class Warehouse:
             path = self.path(table, PLACEHOLDER)
             if not table.schema.keys() <= _column_names(path):
                 self._store(table, PLACEHOLDER, table.empty())
-        if not self._marker.exists():
+        self._raise_format_to(FORMAT_WITHOUT_PARTS)
+
+    def _raise_format_to(self, number: int) -> None:
+        if self._stored_format() < number:
             with atomic_write(self._marker) as draft:
-                draft.write_text(json.dumps({"format": FORMAT}))
+                draft.write_text(json.dumps({"format": number}))
 
     def lock(self, name: str) -> BaseFileLock:
         """Return a lock shared between processes. The system frees it if its holder dies."""
         return FileLock(self.root / "locks" / f"{name}.lock")
 
-    def path(self, table: Table, experiment: str) -> Path:
+    def path(self, table: Table, experiment: str, part: int = 0) -> Path:
         name = SHARED if table.shared and experiment != PLACEHOLDER else experiment
-        return self.root / "tables" / table.name / f"{name}.parquet"
+        return self.root / "tables" / table.name / (f"{name}{PART_MARK}{part}.parquet" if part else f"{name}.parquet")
+
+    def parts(self, table: Table, experiment: str) -> dict[int, Path]:
+        """Return the experiment's files of a table, in order, by their number."""
+        first = self.path(table, experiment)
+        others = first.parent.glob(f"{experiment}{PART_MARK}*.parquet") if table.in_parts else ()
+        parts = {0: first} if first.exists() else {}
+        return parts | dict(sorted((int(path.stem.rpartition(PART_MARK)[2]), path) for path in others))
+
+    def fingerprint(self, table: Table, experiment: str) -> str | None:
+        """Return a hash of the table's files, or None if it has none."""
+        hashes = {part: digest_file(path) for part, path in self.parts(table, experiment).items()}
+        return hashes.get(0) if hashes.keys() <= {0} else digest(hashes)
 
     def folders(self, experiment: str) -> list[Path]:
-        """Return the folders of the experiment's saved calibrators and adapters."""
-        return [self.root / kind / experiment for kind in ("calibrators", "adapters")]
+        """Return the folders of the experiment's saved calibrators, adapters and memos."""
+        return [self.root / "calibrators" / experiment, self.root / "adapters" / experiment, self.memos(experiment)]
+
+    def memos(self, experiment: str) -> Path:
+        """Return the folder of what is kept only to save work. It may be deleted at any time."""
+        return self.root / "memos" / experiment
 
     def experiments(self) -> list[str]:
         """Return the names of the experiments that have results."""
@@ -98,13 +125,17 @@ class Warehouse:
         return sorted(file.stem for file in files if file.stem not in (PLACEHOLDER, SHARED))
 
     def scan(self, table: Table, experiment: str) -> pl.LazyFrame:
-        """Scan the experiment's rows, without the `experiment` column. Empty if they were never written."""
-        path = self.path(table, experiment)
-        return _scan(table, path) if path.exists() else table.empty().lazy()
+        """Scan the experiment's rows, part by part, without the `experiment` column. Empty if never written."""
+        paths = list(self.parts(table, experiment).values())
+        return _scan(table, paths) if paths else table.empty().lazy()
 
     def read(self, table: Table, experiment: str) -> pl.DataFrame:
-        """Read the experiment's rows. Unlike `scan`, which opens the file twice, this is safe while a run writes."""
-        path = self.path(table, experiment)
+        """Read the experiment's rows. Unlike `scan`, which opens a file twice, this is safe while a run writes."""
+        parts = [self.read_part(table, experiment, part) for part in self.parts(table, experiment) or [0]]
+        return parts[0] if len(parts) == 1 else pl.concat(parts).sort(table.key)
+
+    def read_part(self, table: Table, experiment: str, part: int) -> pl.DataFrame:
+        path = self.path(table, experiment, part)
         if not path.exists():
             return table.empty()
         try:
@@ -125,20 +156,60 @@ class Warehouse:
             with self.lock(SHARED):
                 self.write(table, SHARED, frame, recipe, run_id, note)
             return
-        fingerprint = digest_file(self._store(table, experiment, frame))
+        if table.in_parts:
+            self._store_in_parts(table, experiment, frame)
+        else:
+            self._store(table, experiment, frame)
+        self.record(table, experiment, recipe, run_id, note)
+
+    def record(self, table: Table, experiment: str, recipe: Recipe, run_id: str, note: str | None) -> None:
+        """Add the table, as it is now stored, to `lineage`."""
         lineage = self.read(LINEAGE, experiment)
         row = {
             "sequence": lineage.height + 1,
             "table_name": table.name,
             "run_id": run_id,
-            "fingerprint": fingerprint,
+            "fingerprint": self.fingerprint(table, experiment),
             "input_fingerprints": recipe.input_fingerprints,
             "settings": json.dumps(recipe.settings, sort_keys=True),
-            "rows": frame.height,
+            "rows": self.scan(table, experiment).select(pl.len()).collect().item(),
             "written_at": datetime.now(UTC),
             "note": note,
         }
         self._store(LINEAGE, experiment, lineage.vstack(pl.DataFrame([row], schema=LINEAGE.schema)))
+
+    def store_part(self, table: Table, experiment: str, part: int, frame: pl.DataFrame) -> None:
+        """Replace one part. Only the first is kept when it is empty. The caller must `record` the table afterwards."""
+        if part and frame.is_empty():
+            self.path(table, experiment, part).unlink(missing_ok=True)
+            return
+        if part:
+            self._raise_format_to(FORMAT)
+        self._store(table, experiment, frame, part)
+
+    def _store_in_parts(self, table: Table, experiment: str, frame: pl.DataFrame) -> None:
+        """Store the parts that have changed. Each row goes where its example is, and new examples fill the last."""
+        stored = self.parts(table, experiment)
+        numbers = self._part_of_each(frame["example_id"], experiment, adds_examples=table is EXAMPLES)
+        rows_by_part = numbers.to_frame().with_row_index().partition_by("part", as_dict=True)
+        for part in sorted({0, *stored, *numbers.unique()}):
+            rows = frame[rows_by_part[part,]["index"]] if (part,) in rows_by_part else frame.clear()
+            rows = table.conform(rows).sort(table.key)
+            if len(stored) < 2 or part not in stored or not self.read_part(table, experiment, part).equals(rows):
+                self.store_part(table, experiment, part, rows)
+
+    def _part_of_each(self, ids: pl.Series, experiment: str, adds_examples: bool) -> pl.Series:
+        places = [pl.DataFrame(schema={"example_id": pl.String, "part": pl.Int64})]
+        for part, path in self.parts(EXAMPLES, experiment).items():
+            places.append(_scan(EXAMPLES, path).select("example_id", part=pl.lit(part, pl.Int64)).collect())
+        known = pl.concat(places).unique("example_id")
+        numbers = ids.to_frame().join(known, on="example_id", how="left", maintain_order="left")["part"]
+        if not adds_examples:
+            return numbers.fill_null(0)
+        last = max(numbers.drop_nulls().unique(), default=0)
+        # A first part from before there were parts may be of any size.
+        filled = min((numbers == last).sum(), PART_SIZE)
+        return numbers.fill_null(last + (filled + numbers.is_null().cum_sum().cast(pl.Int64) - 1) // PART_SIZE)
 
     def amend(self, table: Table, experiment: str, frame: pl.DataFrame, command: str, note: str | None) -> None:
         """Record a person's change. A table that was fresh stays so. The caller holds the experiment's lock."""
@@ -147,15 +218,15 @@ class Warehouse:
 
     def copy_tables(self, source: str, target: str, changes: Mapping[str, pl.Expr]) -> None:
         """Copy an experiment's tables to another name, applying `changes` by table. Those that were fresh stay so."""
-        renamed: dict[str, str] = {}  # each file has the experiment's name in it, and so gets a new fingerprint
+        # Each file has the experiment's name in it, and so gets a new fingerprint.
+        renamed: dict[str | None, str | None] = {}
         for table in TABLES.values():
-            path = self.path(table, source)
-            if table is LINEAGE or table.shared or not path.exists():
+            if table is LINEAGE or table.shared:
                 continue
-            frame = self.read(table, source)
-            if table.name in changes:
-                frame = frame.with_columns(changes[table.name])
-            renamed[digest_file(path)] = digest_file(self._store(table, target, frame))
+            for part in self.parts(table, source):
+                frame = self.read_part(table, source, part)
+                self._store(table, target, frame.with_columns(changes.get(table.name, [])), part)
+            renamed[self.fingerprint(table, source)] = self.fingerprint(table, target)
         lineage = self.read(LINEAGE, source).to_dicts()
         for write in lineage:
             write["fingerprint"] = renamed.get(write["fingerprint"], write["fingerprint"])
@@ -171,18 +242,17 @@ class Warehouse:
         for row in latest.iter_rows(named=True):
             if row["table_name"] not in TABLES:
                 continue  # a table of a later release
-            path = self.path(TABLES[row["table_name"]], experiment)
-            if path.exists() and digest_file(path) == row["fingerprint"]:
+            if self.fingerprint(TABLES[row["table_name"]], experiment) == row["fingerprint"]:
                 recipe = Recipe(row["input_fingerprints"], json.loads(row["settings"]))
                 writes[row["table_name"]] = Write(recipe, row["fingerprint"], row["rows"], row["note"])
         return writes
 
-    def _store(self, table: Table, experiment: str, frame: pl.DataFrame) -> Path:
+    def _store(self, table: Table, experiment: str, frame: pl.DataFrame, part: int = 0) -> None:
         # Sorted, so that the same rows always make the same file.
         frame = table.conform(frame).sort(table.key)
         if violations := table.violations(frame):
             raise ValueError(f"{table.name} of {experiment} breaks its declaration: {'; '.join(violations)}")
-        path = self.path(table, experiment)
+        path = self.path(table, experiment, part)
         try:
             with atomic_write(path) as draft:
                 named = frame.with_columns(experiment=pl.repeat(experiment, pl.len()))
@@ -191,7 +261,6 @@ class Warehouse:
             raise CalibrantError(
                 f"Cannot write {path}: {str(error).rpartition(': ')[2]}. Finished work is kept."
             ) from error
-        return path
 
 
 def _column_names(path: Path) -> set[str]:
@@ -202,6 +271,6 @@ def _column_names(path: Path) -> set[str]:
         return set()
 
 
-def _scan(table: Table, source: Path | bytes) -> pl.LazyFrame:
+def _scan(table: Table, source: Path | list[Path] | bytes) -> pl.LazyFrame:
     # A column that a later release adds reads as null.
     return pl.scan_parquet(source, glob=False, schema=table.schema, missing_columns="insert", extra_columns="ignore")

@@ -60,6 +60,7 @@ EXAMPLES = Table(
         Column("recorded_probabilities", pl.Map(TEXT, NUMBER), "The file's probability for each label."),
         Column("recorded_embedding", VECTOR, "The file's `embedding`."),
     ),
+    in_parts=True,
 )
 
 REJECTED_ROWS = Table(
@@ -130,6 +131,7 @@ GENERATIONS = Table(
         Column("dropped", TEXTS, "Parameters that the server refuses, and that the call went without."),
         Column("extra_tokens", INTEGER, "Tokens added to the limit, since the model had run out while reasoning."),
     ),
+    in_parts=True,
 )
 
 ANSWERS = Table(
@@ -146,7 +148,9 @@ ANSWERS = Table(
             "status", TEXT, "`ok`, `unreadable`, `refused`, `truncated`, or the status of a call that failed.", True
         ),
         Column("reason", TEXT, "Why there is no answer or no verdict."),
+        Column("signature", INTEGER, "A hash of the question, the answer and its scores, but not of its label."),
     ),
+    in_parts=True,
 )
 
 LABEL_SCORES = Table(
@@ -164,6 +168,7 @@ LABEL_SCORES = Table(
         Column("argument_for", TEXT, "In a debate, the case for this label."),
         Column("argument_against", TEXT, "In a debate, the case against this label."),
     ),
+    in_parts=True,
 )
 
 SCORES = Table(
@@ -184,4 +189,5 @@ SCORES = Table(
         Column("prompt_tokens", INTEGER, "Prompt tokens of those calls.", True),
         Column("completion_tokens", INTEGER, "Reply tokens of those calls.", True),
     ),
+    in_parts=True,
 )

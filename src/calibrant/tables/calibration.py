@@ -28,6 +28,7 @@ EMBEDDINGS = Table(
         EXAMPLE_ID,
         Column("vector", VECTOR, "The file's `embedding`, or else the encoder's unit vector.", True),
     ),
+    in_parts=True,
 )
 
 ARRIVALS = Table(
@@ -89,6 +90,7 @@ NEIGHBOR_FEATURES = Table(
         Column("similarity_mean", NUMBER, "The mean of `similarities`.", True),
         Column("similarity_std", NUMBER, "The standard deviation of `similarities`.", True),
     ),
+    in_parts=True,
 )
 
 CALIBRATORS = Table(
@@ -130,6 +132,7 @@ TRAINED_SCORES = Table(
     "The view `scores` has these rows too.",
     key=SCORES.key,
     own_columns=SCORES.own_columns,
+    in_parts=True,
 )
 
 CONFIDENCES = Table(
@@ -161,6 +164,7 @@ CONFIDENCES = Table(
         Column("missing_scores", TEXT, "The scores that the calibrator reads and this answer lacks."),
         Column("published_probability", NUMBER, "The published recipe's probability, for comparison."),
     ),
+    in_parts=True,
 )
 
 THRESHOLDS = Table(

@@ -28,6 +28,7 @@ class Table:
     key: tuple[str, ...]  # unique within an experiment
     own_columns: tuple[Column, ...]
     shared: bool = False  # one for the whole project, with no `experiment` column
+    in_parts: bool = False  # a large one is stored in several files, each with the rows of some examples
 
     def __post_init__(self) -> None:
         TABLES[self.name] = self

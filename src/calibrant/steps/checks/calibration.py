@@ -5,10 +5,17 @@ import polars as pl
 from calibrant.steps.checks.findings import Finding
 from calibrant.steps.contract import HELD_FOR_INPUTS
 
+ROWS_CHECKED = 25_000  # of a table that is too large to read each night
+
 
 def vectors_alike(embeddings: pl.LazyFrame) -> Finding:
-    """All vectors have the same length."""
-    lengths = embeddings.select(pl.col("vector").list.len().n_unique()).collect().item()
+    """The newest vectors have the same length as the first."""
+    lengths = (
+        pl.concat([embeddings.head(1), embeddings.tail(ROWS_CHECKED)])
+        .select(pl.col("vector").list.len().n_unique())
+        .collect()
+        .item()
+    )
     return f"The vectors have {lengths} different lengths." if lengths > 1 else None
 
 
@@ -60,8 +67,13 @@ def describe_alarms(drift: pl.DataFrame) -> list[str]:
 
 
 def no_own_neighbor(neighbor_features: pl.LazyFrame) -> Finding:
-    """No example is its own neighbour."""
-    count = neighbor_features.select(pl.col("example_id").is_in(pl.col("neighbor_ids")).sum()).collect().item()
+    """None of the newest examples is its own neighbour."""
+    count = (
+        neighbor_features.tail(ROWS_CHECKED)
+        .select(pl.col("example_id").is_in(pl.col("neighbor_ids")).sum())
+        .collect()
+        .item()
+    )
     return f"{count:,} examples are their own neighbour." if count else None
 
 

@@ -1,0 +1,94 @@
+"""Load just what a step needs of the large tables: some examples in full, or a few columns of all of them.
+
+Several steps of a run need the same rows, so those are kept until the tables change.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from calibrant import tables
+from calibrant.calibration.rows import LABELLED, Rows, as_matrix, with_scores
+from calibrant.scoring.selection import Selection
+from calibrant.steps.step import StepContext
+
+ROW_TABLES = (tables.EXAMPLES, tables.ANSWERS, tables.EMBEDDINGS, tables.SCORES, tables.GENERATIONS)
+TRAFFIC_COLUMNS = (
+    "example_id", "group_id", "split", "task", "category", "kept", "features", "system", "timestamp", "file",
+    "weight", "audited",
+)  # fmt: skip
+
+Loaded = TypeVar("Loaded")
+
+
+def of_examples(table: pl.LazyFrame, ids: pl.Series) -> pl.DataFrame:
+    return table.filter(pl.col("example_id").is_in(ids.implode())).collect()
+
+
+def first_example(context: StepContext) -> pl.DataFrame:
+    """It shows whether the examples have recorded answers, and embeddings, since either all do or none."""
+    return context.scan(tables.EXAMPLES).head(1).collect()
+
+
+def selection(context: StepContext) -> Selection:
+    """Return the experiment's methods. They follow from all its examples, whichever ones a step is working on."""
+    return _kept(context, [tables.EXAMPLES], _select_methods)
+
+
+def labelled_rows(context: StepContext) -> Rows:
+    """Return the rows of the examples that have a label. If none has, one other stands in, to give the columns."""
+    return _kept(context, ROW_TABLES, _load_labelled)
+
+
+def labelled_ids(context: StepContext) -> pl.Series:
+    answers = context.scan(tables.ANSWERS)
+    ids = answers.filter(LABELLED).select("example_id").collect().to_series()
+    return ids if len(ids) else answers.drop_nulls("answer").head(1).collect()["example_id"]
+
+
+def load_rows(context: StepContext, ids: pl.Series) -> Rows:
+    return Rows.from_tables(*(of_examples(context.scan(table), ids) for table in ROW_TABLES))
+
+
+def load_vectors(context: StepContext, ids: pl.Series) -> NDArray[np.float32]:
+    """Return the unit vectors of these examples, in their order."""
+    embeddings = of_examples(context.scan(tables.EMBEDDINGS), ids)
+    vectors = as_matrix(ids.to_frame().join(embeddings, on="example_id", maintain_order="left")["vector"])
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+def traffic(context: StepContext) -> Rows:
+    """Return every answer with its label, its scores and `TRAFFIC_COLUMNS`, but with no text and no vector."""
+    return _kept(context, [tables.EXAMPLES, tables.ANSWERS, tables.SCORES], _load_traffic)
+
+
+def _select_methods(context: StepContext) -> Selection:
+    return context.experiment.select_methods(context.scan_all(tables.EXAMPLES))
+
+
+def _load_labelled(context: StepContext) -> Rows:
+    return load_rows(context, labelled_ids(context))
+
+
+def _load_traffic(context: StepContext) -> Rows:
+    has_answer = pl.col("answer").is_not_null()
+    answers = context.scan(tables.ANSWERS).select(*tables.ANSWER_KEY, "correct", "status", has_answer).collect()
+    scores = context.scan(tables.SCORES).select(*tables.ANSWER_KEY, "method", "answer_score").collect()
+    examples = context.scan(tables.EXAMPLES).select(TRAFFIC_COLUMNS).collect()
+    frame = with_scores(answers, scores).filter("answer").drop("answer")
+    frame = frame.join(examples, on="example_id", maintain_order="left")
+    return Rows(frame, np.empty((frame.height, 0), np.float32))
+
+
+def _kept(context: StepContext, sources: Sequence[tables.Table], load: Callable[[StepContext], Loaded]) -> Loaded:
+    if context.is_rehearsal:
+        return load(context)
+    state = [context.warehouse.fingerprint(table, context.experiment.name) for table in sources]
+    cache = context.experiment.run_cache
+    if load not in cache or cache[load][0] != state:
+        cache[load] = state, load(context)
+    loaded: Loaded = cache[load][1]
+    return loaded
