@@ -8,6 +8,7 @@ from typing import Any
 import dagster as dg
 
 from calibrant.assets.plots import plots_for
+from calibrant.assets.published import publish_run
 from calibrant.errors import CalibrantError
 from calibrant.resources.names import BACKFILL_TAG, Names
 from calibrant.resources.pools import pools_of
@@ -78,6 +79,8 @@ def _materialize(step: Step, names: Names, context: dg.AssetExecutionContext, op
         build(reader)
         metadata = _describe(reader, builder, rebuilt=True)
         context.log_event(dg.AssetMaterialization(names.asset(reader.name), None, metadata, opened.experiment.name))
+    if is_due and step.job != CALIBRATE:  # it is not upstream of `published`, which may have run already
+        publish_run(opened)
 
 
 def _is_asked_for(step: Step, names: Names, context: dg.AssetExecutionContext) -> bool:

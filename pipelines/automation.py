@@ -54,7 +54,7 @@ def definitions_for(folder: str | os.PathLike[str], key_prefix: str | None = Non
     schedules = [schedule("nightly_schedule", CALIBRATE, "nightly", lambda tick: request_night(root, names, tick))]
     if settings.doubt.cron:
         schedules.append(schedule("train_schedule", TRAIN, "doubt", request_training))
-    graph, report_job = build_graph(root, names), night_report_job(root, names)
+    graph, report_job = build_graph(root, names, bool(settings.publish)), night_report_job(root, names)
     calibrate_job = next(job for job in graph.jobs or () if job.name == names.of(CALIBRATE))
     automation = dg.Definitions(
         jobs=[nightly_job(root, names), report_job],

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from calibrant.assets.published import published_asset
 from calibrant.assets.step_asset import step_asset
 from calibrant.engines.model_pool import ModelPool
 from calibrant.resources.names import Names
@@ -19,12 +20,15 @@ JOBS = {
 }
 
 
-def build_graph(root: Path, names: Names, model_pool: ModelPool | None = None) -> dg.Definitions:
+def build_graph(
+    root: Path, names: Names, publishes: bool = False, model_pool: ModelPool | None = None
+) -> dg.Definitions:
     """Build the definitions. Runs share the `model_pool` if one is given, so that a model is loaded only once."""
+    last = [published_asset(names)] if publishes else []
     jobs = [
         dg.define_asset_job(
             names.of(job),
-            [names.asset(step.name) for step in steps_of(job)],
+            [*(names.asset(step.name) for step in steps_of(job)), *(asset.key for asset in last)],
             description=description,
             executor_def=dg.in_process_executor,  # a process for each step would repeat every import and model load
         )
@@ -34,4 +38,5 @@ def build_graph(root: Path, names: Names, model_pool: ModelPool | None = None) -
         names.project_resource: ProjectResource(folder=root, model_pool=model_pool),
         names.io_manager: TableIOManager(folder=str(root)),
     }
-    return dg.Definitions(assets=[step_asset(step, names) for step in all_steps()], jobs=jobs, resources=resources)
+    assets = [*(step_asset(step, names) for step in all_steps()), *last]
+    return dg.Definitions(assets=assets, jobs=jobs, resources=resources)

@@ -42,7 +42,7 @@ class Launcher:
         self._project = project
         self._names = names
         self._night = night
-        self._graph = build_graph(project.root, names, model_pool)
+        self._graph = build_graph(project.root, names, bool(project.settings.publish), model_pool)
         self._instance = instance
 
     def run(

@@ -1,4 +1,4 @@
-"""The one exception that users meet."""
+"""The exceptions that users meet."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class CalibrantError(Exception):
     """A problem that the user can put right. The message names the cause and the remedy."""
+
+
+class StorageError(CalibrantError):
+    """A URL cannot be reached. That says nothing about the files there, so none is set aside for it."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

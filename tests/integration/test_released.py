@@ -28,6 +28,18 @@ def test_what_the_first_release_stored_opens_whole(project):
     assert pl.read_csv("now.csv")["probability"].to_list() == pytest.approx(then)
 
 
+def test_a_warehouse_in_parts_opens_whole(project):
+    shutil.copytree(CHECKOUT / "tests/released/format_2", project.root, dirs_exist_ok=True)
+    confidences = project.sql("FROM confidences ORDER BY example_id")
+    assert len(confidences) == 120
+    project.ok("nightly")
+    assert statuses(project) == ["champion"]
+    assert project.sql("FROM confidences ORDER BY example_id") == [*map(pytest.approx, confidences)]
+    project.ok("predict", "logs", "logs.csv", "--output", "now.csv")
+    then, now = (pl.read_csv(file)["probability"].to_list() for file in ("predicted.csv", "now.csv"))
+    assert now == pytest.approx(then)
+
+
 def test_an_upgrade_says_how_many_labels_changed_and_holds_none(project):
     """The first release judged these by word overlap, and found 52 right answers wrong for coming in a sentence."""
     shutil.copytree(CHECKOUT / "tests/released/judged_by_f1", project.root, dirs_exist_ok=True)

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import dagster as dg
@@ -19,7 +20,7 @@ import calibrant
 from calibrant.steps.graph import steps_of
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import CALIBRATORS
-from support.data import embedded, write
+from support.data import doublings, embedded, write
 
 CALIBRANT = Path(sys.executable).with_name("calibrant")
 
@@ -28,7 +29,7 @@ CALIBRANT = Path(sys.executable).with_name("calibrant")
 def due(project):
     """A champion, and a day's rows that wait for the night."""
     write("days/0.csv", embedded(100).write_csv())
-    project.configure(datasets={"logs": {"path": "days/*.csv"}}, nightly={"cron": "* * * * *"})
+    project.configure(datasets={"logs": {"path": "days/*.csv"}})
     project.ok("run")
     embedded(150, seed=1).write_csv("days/1.csv")
     return project
@@ -52,25 +53,54 @@ def wait_for(condition, seconds=240):
         time.sleep(0.05)
 
 
-def test_the_daemon_promotes_though_a_killed_run_had_the_queues_only_place(due):
+def test_the_daemon_runs_the_night_after_a_killed_run_and_tells_of_a_cancelled_one(due, server, monkeypatch):
+    """The second experiment's model never answers, so its run lasts until a person cancels it."""
     arrivals = due.root / "warehouse/tables/arrivals/logs.parquet"
     before = arrivals.read_bytes()
     with started("run"):
         wait_for(lambda: arrivals.read_bytes() != before)
     assert calibrant.load(due.root, "logs").version == 1
+    released = threading.Event()
+    server.reply = lambda body, index: released.wait(600) and "4"
+    monkeypatch.setenv("HOOK", server.url + "/hook")
+    doublings(2).write_csv("sums.csv")
+    soon = datetime.now(UTC) + timedelta(seconds=75)
+    due.configure(
+        models={"m": {"engine": "openai", "model": "m", "base_url": server.url}},
+        datasets={"logs": {"path": "days/*.csv"}, "sums": {"path": "sums.csv", "methods": []}},
+        nightly={"cron": f"{soon.minute} * * * *", "timezone": "UTC", "webhook_env": "HOOK"},
+    )
     with dg.DagsterInstance.from_config("warehouse/dagster") as instance:
         killed = instance.get_runs()[0]
         assert killed.status == dg.DagsterRunStatus.STARTED
-        scheduled = dg.RunsFilter(
-            tags={"dagster/schedule_name": "nightly_schedule"}, statuses=[dg.DagsterRunStatus.SUCCESS]
-        )
+
+        def night():
+            runs = [run for run in instance.get_runs() if "calibrant/night" in run.tags]
+            return {run.tags.get("dagster/partition", run.job_name): run for run in runs}
+
+        def has_ended(name):
+            time.sleep(1)
+            assert daemon.poll() is None
+            return name in night() and night()[name].is_finished
+
         with started("daemon") as daemon:
-            wait_for(lambda: time.sleep(1) or daemon.poll() is not None or instance.get_runs(scheduled))
-            daemon.terminate()
-            daemon.wait(60)
+            try:
+                wait_for(lambda: has_ended("logs") and server.bodies)
+                assert not has_ended("sums__m")
+                instance.run_launcher.terminate(night()["sums__m"].run_id)
+                wait_for(lambda: has_ended("night_report"))
+            finally:
+                released.set()
+                daemon.terminate()
+                daemon.wait(60)
         assert instance.get_run_by_id(killed.run_id).status == dg.DagsterRunStatus.FAILURE
+        assert {name: (run.status.value, run.tags["calibrant/result"]) for name, run in night().items()} == {
+            "logs": ("SUCCESS", "ok"),
+            "sums__m": ("CANCELED", "failed"),
+            "night_report": ("FAILURE", "failed"),
+        }
+    assert "Its run was cancelled" in server.bodies[-1]["failures"]["sums__m"]
     assert calibrant.load(due.root, "logs").version == 2
-    assert not list(due.root.glob("warehouse/dagster/storage/*/recalibrate"))
 
 
 @pytest.mark.parametrize("table", ["arrivals", "drift", "calibrators", "confidences"])
@@ -78,10 +108,10 @@ def test_a_table_with_a_history_that_lost_its_lineage_is_rebuilt_the_same(due, m
     """The worst moment for a kill: the table is written, and the record of that is not."""
     store = Warehouse._store
 
-    def dying(self, which, experiment, frame):
+    def dying(self, which, experiment, frame, part=0):
         if which.name == "lineage" and frame["table_name"][-1] == table:
             raise OSError("No space left on device")
-        return store(self, which, experiment, frame)
+        return store(self, which, experiment, frame, part)
 
     with monkeypatch.context() as patch:
         patch.setattr(Warehouse, "_store", dying)

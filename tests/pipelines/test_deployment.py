@@ -7,6 +7,7 @@ from pathlib import Path
 import dagster as dg
 import polars as pl
 import pytest
+from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 
 from calibrant import tables
 from calibrant.config.project import load_project
@@ -73,6 +74,22 @@ def test_two_projects_merge_with_a_teams_own_assets_and_io_manager(project, inst
     assert stored == {"metrics": {"logs": 60, "more": 50}, "answered": 70}
     # "Materialize all" neither trained nor hedged.
     written = Warehouse(Path("two/warehouse")).current("logs")
+    assert set(written) == {step.name for step in all_steps() if step.job == "calibrate"}
+
+
+def test_a_backfill_of_everything_builds_metrics_and_trains_nothing(project, instance):
+    """The daemon splits such a backfill into runs. This one has the optional assets alone."""
+    make_project(".", logs=embedded(60))
+    definitions = definitions_for(".")
+    instance.add_dynamic_partitions("experiments", ["logs"])
+    everything = keys_of(definitions)
+    instance.add_backfill(
+        PartitionBackfill("all", BulkActionStatus.REQUESTED, False, {}, 0.0, asset_selection=everything)
+    )
+    optional = [dg.AssetKey(step.name) for step in all_steps() if step.job != "calibrate"]
+    for keys in ([key for key in everything if key not in optional], optional):
+        assert materialize(definitions, instance, keys, partition_key="logs", tags={"dagster/backfill": "all"}).success
+    written = Warehouse(Path("warehouse")).current("logs")
     assert set(written) == {step.name for step in all_steps() if step.job == "calibrate"}
 
 

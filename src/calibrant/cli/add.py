@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from calibrant._internal.urls import is_url
 from calibrant.cli.display import print_result
 from calibrant.cli.flags import read_pair, read_settings
 from calibrant.cli.preview import print_preview
@@ -17,7 +18,6 @@ from calibrant.datasets.forgotten import read_forgotten
 from calibrant.datasets.memory import Memory
 from calibrant.datasets.reading import read_dataset, read_layout
 from calibrant.datasets.rejections import Rejections
-from calibrant.datasets.sources import HUB_PREFIX
 from calibrant.errors import CalibrantError, suggest
 from calibrant.operations.scaffolding import SCAFFOLD, editing_config, make_project
 from calibrant.steps.experiments import list_experiments
@@ -40,7 +40,7 @@ def describe_entry(root: Path, columns: Sequence[str], settings: Sequence[str], 
 
 def from_project(root: Path, file: str) -> str:
     """Make a path relative to the project if it lies within it, so that the project can be moved."""
-    if file.startswith(HUB_PREFIX):
+    if is_url(file):
         return file
     path = Path(os.path.abspath(Path(file).expanduser()))  # noqa: PTH100  # a link such as latest.csv stays one
     return str(path.relative_to(root) if path.is_relative_to(root) else path)

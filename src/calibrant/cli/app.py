@@ -60,7 +60,9 @@ def init(folder: Annotated[Path | None, Argument(metavar="[DIR]")] = None) -> No
 
 @app.command()
 def add(
-    files: Annotated[list[str], Argument(metavar="FILE", help="A file, a glob in quotes, or an hf:// path.")],
+    files: Annotated[
+        list[str], Argument(metavar="FILE", help="A file, a glob in quotes, or a URL such as s3:// or hf://.")
+    ],
     name: Annotated[str, Option(help="What to call the dataset.")],
     form: Annotated[str | None, Option("--format", help="A benchmark or log format, such as mmlu.")] = None,
     labels: Labels = None,

@@ -8,6 +8,7 @@ from calibrant.cli.launching import lazy_launch
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError
 from calibrant.operations.choose_champion import choose_champion, tables_to_follow
+from calibrant.operations.publish import publish
 from calibrant.store import calibrator_registry
 from calibrant.store.warehouse import Warehouse
 
@@ -25,11 +26,13 @@ def rollback(project: Project, name: str, version: int | None) -> None:
 
 def _update_other_tables(project: Project, name: str, message: str, rebuild: Sequence[tables.Table]) -> None:
     print_result(f"{name}: {message}")
+    publish(project, [name])  # at once, since services wait for it
     try:
         with lazy_launch(project) as launch:
             launch(name, rebuild, only=tables_to_follow())
     except CalibrantError as error:
         print_status(f"Services get it now. The other tables follow at the next run that succeeds: {error}")
+    publish(project, [name])
     write = Warehouse(project.warehouse_path).current(name).get(tables.CALIBRATORS.name)
     if write and write.note and not write.note.endswith(message):
         print_result(write.note)

@@ -27,7 +27,7 @@ def prune(project: Project, keep: int, dry_run: bool, to_delete: Sequence[str]) 
         for name in stored:
             if name in to_delete:
                 if not dry_run:
-                    remove_results(warehouse, name)
+                    remove_results(project, name)
                 print_result(f"{verb} {name} and its history.")
             elif configured.may_have(name):
                 versions = old_versions(warehouse, name, keep)

@@ -25,7 +25,7 @@ def remove(project: Project, name: str) -> None:
             elif name in configured.experiments:
                 _remove_model(document["datasets"], configured.experiments[name], configured)
         for experiment in to_remove:
-            remove_results(warehouse, experiment)
+            remove_results(project, experiment)
     print_result(
         f"Removed {name} and its results. Its data files are untouched, and its replies stay until `calibrant prune`."
     )

@@ -3,19 +3,22 @@
 The docstring under each field becomes its line in the configuration reference, so it must fit on one line.
 """
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from calibrant._internal.urls import is_url
 from calibrant.config.calibration import Calibration, Decisions, Nightly, Recency, Sampling
 from calibrant.config.datasets import UNANSWERABLE, Dataset, Judge, JudgeKind, Kind, Score, Task
 from calibrant.config.doubt import Doubt
 from calibrant.config.hedging import Hedging, Strategy
 from calibrant.config.models import Budget, Model, Ray
-from calibrant.config.section import Section
+from calibrant.config.section import Location, Section
 
 __all__ = [
     "UNANSWERABLE", "Budget", "Calibration", "Dataset", "Decisions", "Doubt", "Hedging", "Judge", "JudgeKind",
     "Kind", "Model", "Ray", "Recency", "Sampling", "Score", "Section", "Settings", "Strategy", "Task",
 ]  # fmt: skip
+
+DEFAULT_WAREHOUSE = "warehouse"
 
 
 class Settings(Section):
@@ -55,6 +58,17 @@ class Settings(Section):
     """A run stops when more than this share of its model calls have failed."""
     seed: int = Field(0, ge=0, lt=2**32)
     """The random seed for the cross-validation folds, the tree models and the bootstrap."""
+    warehouse: str = Field(DEFAULT_WAREHOUSE, min_length=1)
+    """The folder for the tables, calibrators and cache, relative to the project. It may be on a shared volume."""
+    publish: Location | None = Field(None, min_length=1)
+    """A [URL](storage.md#publishing) or a folder to which each run copies its tables and its champion."""
+
+    @field_validator("warehouse")
+    @classmethod
+    def _check_is_folder(cls, warehouse: str) -> str:
+        if is_url(warehouse):
+            raise ValueError("it must be a folder, since runs lock and rename its files. For a URL, set publish.")
+        return warehouse
 
     def resolve_model(self, model: Model | str) -> Model:
         """Return the model for a setting that holds either a name from `models` or a model written out in place."""

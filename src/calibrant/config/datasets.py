@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from calibrant.config.calibration import Decisions, Recency
 from calibrant.config.models import Model
-from calibrant.config.section import Label, Section
+from calibrant.config.section import Label, Location, Section
 
 Kind = Literal["short_answer", "multiple_choice", "true_false", "ordinal", "classification", "answer_set"]
 JudgeKind = Literal["match", "exact", "f1", "option", "number", "ordinal", "set", "unanswerable", "nli", "llm"]
@@ -154,11 +154,11 @@ class Score(Section):
 class Dataset(Section):
     """An entry of `datasets`."""
 
-    path: str
-    """A file or glob, relative to the project or as `hf://datasets/OWNER/NAME/FILE`. A `format` allows a folder."""
+    path: Location
+    """A file or glob, relative to the project or at a [URL](storage.md) such as `s3://`. A `format` allows a folder."""
     format: str | None = None  # checked by `datasets.formats.find_reader`, which this layer may not import
     """The name of a format, such as `mmlu` or `openai_batch`, if the files are not plain tables."""
-    labels: str | list[str] | None = None
+    labels: Location | list[Location] | None = None
     """Files or globs of labels that arrive later, with the columns `id`, and `correct` or `gold`."""
     label_columns: dict[str, str | None] = {}
     """Like `columns`, for the files of labels alone, where their headers differ from the logs'."""

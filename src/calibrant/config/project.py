@@ -13,7 +13,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.error import YAMLError
 
-from calibrant.config import Model, Settings
+from calibrant._internal.urls import is_url
+from calibrant.config import DEFAULT_WAREHOUSE, Model, Settings
 from calibrant.errors import CalibrantError, first_line, suggest
 
 CONFIG = "calibrant.yaml"
@@ -32,7 +33,17 @@ class Project:
 
     @property
     def warehouse_path(self) -> Path:
-        return self.root / "warehouse"
+        return _from_root(self.root, self.settings.warehouse)
+
+    @property
+    def publish_url(self) -> str | None:
+        target = self.settings.publish
+        if not target or is_url(target):
+            return target
+        folder = _from_root(self.root, target)
+        if folder == self.warehouse_path:
+            raise CalibrantError(f"{CONFIG}, publish: that is the warehouse itself. Name another folder.")
+        return str(folder)
 
     def with_settings(self, sections: Mapping[str, Mapping[str, Any]]) -> "Project":
         """Return the project with some settings overridden, as in `{"doubt": {"epochs": 1}}`. Nothing is saved."""
@@ -41,6 +52,23 @@ class Project:
         document = read_config(self.root / CONFIG)
         changed = {name: {**(document.get(name) or {}), **keys} for name, keys in sections.items()}
         return Project(self.root, validate({**document, **changed}))
+
+
+def find_warehouse(root: Path) -> Path:
+    """Return a project's warehouse. No other setting is checked, so that a mistake in one cannot stop a service."""
+    if not (root / CONFIG).is_file():
+        return root / DEFAULT_WAREHOUSE
+    try:
+        document = read_config(root / CONFIG)
+    except CalibrantError:
+        line = re.search(r"(?m)^warehouse:.*", (root / CONFIG).read_text(errors="replace"))
+        document = parse_yaml(line[0] if line else "")
+    setting = document.get("warehouse") if isinstance(document, dict) else None
+    return _from_root(root, str(setting or DEFAULT_WAREHOUSE))
+
+
+def _from_root(root: Path, folder: str) -> Path:
+    return Path(os.path.normpath(root / Path(folder).expanduser()))
 
 
 def project_root() -> Path:

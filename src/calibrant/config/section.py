@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
+from calibrant._internal.urls import without_credentials
 from calibrant.errors import suggest
 
 ENV_VAR_NAME = r"^[A-Za-z_][A-Za-z0-9_]*$"
@@ -15,12 +16,14 @@ def _scalar_to_text(value: object) -> object:
 
 # YAML reads `1` and `true` as a number and a boolean, but a label is always text.
 Label = Annotated[str, BeforeValidator(_scalar_to_text)]
+# A path or a URL.
+Location = Annotated[str, AfterValidator(without_credentials)]
 
 
 class Section(BaseModel):
     """A section of calibrant.yaml. It is immutable, and an unknown key is an error that suggests the nearest one."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, hide_input_in_errors=True)
 
     @model_validator(mode="before")
     @classmethod

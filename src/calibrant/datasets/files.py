@@ -12,6 +12,7 @@ import polars as pl
 from calibrant.datasets.lines import read_lines
 from calibrant.datasets.records import Records, document_records, line_records, read_json, read_json_lines
 from calibrant.datasets.rejections import STRICT, Rejections
+from calibrant.datasets.remote import RemoteFile
 from calibrant.datasets.sheet import MAX_CELL_CHARS, ROW, Sheet
 from calibrant.datasets.spreadsheets import read_delimited, read_xlsx
 from calibrant.errors import CalibrantError, first_line
@@ -39,23 +40,27 @@ PARSERS: dict[str, Parser] = {
 }
 
 
-def file_extension(path: Path) -> str:
+def file_extension(path: Path | RemoteFile) -> str:
     """Return the extension in lower case, ignoring a final `.gz`: that of `Logs.CSV.gz` is `.csv`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager
-def open_file(path: Path, name: str) -> Iterator[IO[bytes]]:
+def open_file(path: Path | RemoteFile, name: str) -> Iterator[IO[bytes]]:
     """Open a file for reading bytes, unzipping a `.gz`. A failure to read within the block names the file."""
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            yield cast(IO[bytes], file)
+        with path.open("rb") as file:
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if path.suffix.lower() == ".gz" else file
     except (EOFError, OSError, zlib.error, pl.exceptions.PolarsError) as error:
         raise CalibrantError(f"{name} cannot be read: {first_line(error)}. Save or fetch it again.") from error
 
 
 def read_sheet(
-    path: Path, name: str, expected: Collection[str], limit: int | None = None, rejections: Rejections = STRICT
+    path: Path | RemoteFile,
+    name: str,
+    expected: Collection[str],
+    limit: int | None = None,
+    rejections: Rejections = STRICT,
 ) -> Sheet:
     """Read up to `limit` rows of a file, and drop the empty ones.
 
@@ -86,7 +91,9 @@ def read_sheet(
     return Sheet(name, rejections.drop_from(rows) if too_long else rows)
 
 
-def read_records(path: Path, name: str, expected: Collection[str], rejections: Rejections = STRICT) -> Records:
+def read_records(
+    path: Path | RemoteFile, name: str, expected: Collection[str], rejections: Rejections = STRICT
+) -> Records:
     """Yield each row of a file as its number and a dict. Unlike in a sheet, nested JSON stays as dicts and lists."""
     parser = PARSERS.get(file_extension(path))
     if parser is read_json:

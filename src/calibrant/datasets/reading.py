@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import polars as pl
@@ -19,6 +19,7 @@ from calibrant.datasets.memory import Memory
 from calibrant.datasets.merging import ReusedIdsError, keep_latest_versions, refuse_reused_ids, separate_repeats
 from calibrant.datasets.probabilities import align_probabilities
 from calibrant.datasets.rejections import STRICT, Rejections
+from calibrant.datasets.remote import RemoteFile
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError, Sheet, refuse_rows
 from calibrant.datasets.sources import NoFilesError, Source, find_companion, find_files
 from calibrant.datasets.tasks import assign_tasks
@@ -185,7 +186,16 @@ def with_row_number_ids(rows: pl.DataFrame) -> pl.DataFrame:
 
 def read_layout(root: Path, dataset: Dataset) -> Layout:
     """Return which fields the dataset supplies, without reading all of it."""
-    return find_reader(dataset.format).layout(data_files(root, dataset), dataset)
+    sources = data_files(root, dataset)
+    if isinstance(sources[0].path, RemoteFile):
+        return _remote_layout(tuple(sources), dataset.model_dump_json(exclude_defaults=True))
+    return find_reader(dataset.format).layout(sources, dataset)
+
+
+@lru_cache(maxsize=64)  # Dagster's sensor asks every few seconds, and would fetch a file each time
+def _remote_layout(sources: tuple[Source, ...], dataset_json: str) -> Layout:
+    dataset = Dataset.model_validate_json(dataset_json)
+    return find_reader(dataset.format).layout(sources, dataset)
 
 
 def data_files(root: Path, dataset: Dataset) -> list[Source]:

@@ -11,7 +11,7 @@ from typing import TypeVar
 import polars as pl
 
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError, row_error
-from calibrant.errors import CalibrantError
+from calibrant.errors import CalibrantError, StorageError
 from calibrant.tables import INTEGER, TEXT
 
 Result = TypeVar("Result")
@@ -41,7 +41,7 @@ class Rejections:
         try:
             yield
         except CalibrantError as error:
-            if self._max_share is None:
+            if self._max_share is None or isinstance(error, StorageError):
                 raise
             self.files.setdefault(file, str(error))
 

@@ -1,4 +1,4 @@
-"""Finding the files that a path or glob names, on this machine or on the Hugging Face hub."""
+"""Finding the files that a path or glob names, on this machine, at a URL or on the Hugging Face hub."""
 
 import glob
 import re
@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from calibrant._internal.hashing import digest_file
+from calibrant._internal.urls import is_url
+from calibrant.datasets.remote import RemoteFile, glob_remote, is_remote_folder
 from calibrant.errors import CalibrantError, first_line
 
 HUB_PREFIX = "hf://"
@@ -21,12 +23,12 @@ class NoFilesError(CalibrantError):
 class Source(NamedTuple):
     """A file to read."""
 
-    path: Path  # where it is on this machine
+    path: Path | RemoteFile
     name: str  # what messages and lineage call it: its path from the project, or its address
 
     def fingerprint(self) -> str:
         """Return a hash that changes when the file does."""
-        return digest_file(self.path)
+        return self.path.version if isinstance(self.path, RemoteFile) else digest_file(self.path)
 
 
 def find_files(root: Path, pattern: str, in_folder: Sequence[str] = ()) -> list[Source]:
@@ -34,6 +36,8 @@ def find_files(root: Path, pattern: str, in_folder: Sequence[str] = ()) -> list[
 
     If the path is a folder, the globs of `in_folder` are tried in turn, and the first that matches anything is used.
     """
+    if is_url(pattern) and not pattern.startswith(HUB_PREFIX):
+        return _find_remote(pattern, in_folder)
     if pattern.startswith(HUB_PREFIX):
         root, name_prefix, local_pattern = _download(pattern)
         searched_from = ""
@@ -46,7 +50,7 @@ def find_files(root: Path, pattern: str, in_folder: Sequence[str] = ()) -> list[
     wanted = pattern
     if path.is_dir():
         if not in_folder:
-            raise CalibrantError(f"{pattern} is a folder. Name its files, as in '{pattern.rstrip('/')}/*.csv'.")
+            raise _folder_error(pattern)
         files = _first_glob_that_matches(path, in_folder)
         wanted = f"{pattern.rstrip('/')}/{in_folder[0]}"
     elif path.is_file():
@@ -60,12 +64,34 @@ def find_files(root: Path, pattern: str, in_folder: Sequence[str] = ()) -> list[
 
 def find_companion(source: Source, patterns: Sequence[str]) -> Source | None:
     """Return the first file that one of the globs matches, relative to the source's folder, or None."""
+    if isinstance(source.path, RemoteFile):
+        folder_url = source.name.rpartition("/")[0]
+        return next(iter(_as_sources(glob_remote(folder_url, patterns))), None) if patterns else None
     folder = source.path.parent
     files = _first_glob_that_matches(folder, patterns)
     if not files:
         return None
     folder_name = source.name.removesuffix(source.path.name)
     return Source(files[0], folder_name + str(files[0].relative_to(folder)))
+
+
+def _find_remote(url: str, in_folder: Sequence[str]) -> list[Source]:
+    is_folder = is_remote_folder(url)
+    if is_folder and not in_folder:
+        raise _folder_error(url)
+    if sources := _as_sources(glob_remote(url, in_folder if is_folder else ())):
+        return sources
+    wanted = f"{url.rstrip('/')}/{in_folder[0]}" if is_folder else url
+    raise NoFilesError(f"No file matches {wanted}. Check the URL.")
+
+
+def _as_sources(files: list[RemoteFile]) -> list[Source]:
+    sources = [Source(file, file.url) for file in files if not file.name.startswith(EXCEL_LOCK_PREFIX)]
+    return sorted(sources, key=lambda source: natural_order(source.name))
+
+
+def _folder_error(folder: str) -> CalibrantError:
+    return CalibrantError(f"{folder} is a folder. Name its files, as in '{folder.rstrip('/')}/*.csv'.")
 
 
 def _first_glob_that_matches(folder: Path, patterns: Sequence[str]) -> list[Path]:

@@ -22,6 +22,7 @@ from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError, suggest
 from calibrant.operations.cache_usage import rehearse_stored
 from calibrant.operations.prune import lock_idle, remove_drafts
+from calibrant.operations.publish import publish
 from calibrant.operations.reporting import REPORT, refresh_report
 from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.steps.rehearsal import RehearsalPool
@@ -62,6 +63,7 @@ def forget(project: Project, dataset_name: str, ids: Sequence[str]) -> Erasure:
     if (warehouse.root / REPORT).exists():
         (warehouse.root / REPORT).unlink()
         refresh_report(project)
+    publish(project, [experiment.name for experiment in experiments])
     return erasure
 
 

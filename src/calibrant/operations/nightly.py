@@ -7,6 +7,7 @@ from pathlib import Path
 from calibrant.config.project import Project, load_project
 from calibrant.errors import CalibrantError
 from calibrant.operations.alerts import Alerts, announce, announce_broken_config, has_untold_alarms
+from calibrant.operations.publish import awaits_publishing
 from calibrant.operations.reporting import REPORT, refresh_report
 from calibrant.operations.update import Launch, OnSuccess, record_failure, update
 from calibrant.scoring.registry import find_methods
@@ -59,6 +60,8 @@ def due_experiments(project: Project) -> list[str]:
 def _is_due(experiment: Experiment) -> bool:
     try:
         warehouse = Warehouse(experiment.project.warehouse_path)
-        return bool(stale_tables(experiment, warehouse)) or has_untold_alarms(warehouse, experiment.name)
+        if stale_tables(experiment, warehouse) or has_untold_alarms(warehouse, experiment.name):
+            return True
+        return awaits_publishing(experiment.project, experiment.name)
     except CalibrantError:
         return True

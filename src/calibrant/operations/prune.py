@@ -9,7 +9,9 @@ import polars as pl
 from filelock import Timeout
 
 from calibrant._internal.files import DRAFT_PREFIX
+from calibrant.config.project import Project
 from calibrant.errors import CalibrantError
+from calibrant.operations.publish import withdraw
 from calibrant.steps.saved_versions import delete_unlisted_folders
 from calibrant.store.calibrator_registry import KEPT, STATUS, VERSION, amend
 from calibrant.store.warehouse import Warehouse
@@ -29,8 +31,10 @@ def lock_idle(warehouse: Warehouse, experiments: Iterable[str]) -> ExitStack:
         return locks.pop_all()
 
 
-def remove_results(warehouse: Warehouse, experiment: str) -> None:
+def remove_results(project: Project, experiment: str) -> None:
     """Delete an experiment's results, under its lock. Lineage goes last, so an interrupted removal can be redone."""
+    withdraw(project, experiment)
+    warehouse = Warehouse(project.warehouse_path)
     for table in TABLES.values():
         if table is not LINEAGE and not table.shared:
             for path in warehouse.parts(table, experiment).values():

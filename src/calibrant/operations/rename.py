@@ -12,6 +12,7 @@ from calibrant.datasets.forgotten import forgotten_path
 from calibrant.errors import CalibrantError, suggest
 from calibrant.operations.alerts import copy_reported_alarms
 from calibrant.operations.prune import lock_idle, remove_results
+from calibrant.operations.publish import publish
 from calibrant.operations.scaffolding import editing_config
 from calibrant.store.warehouse import Warehouse
 
@@ -43,8 +44,9 @@ def rename_dataset(project: Project, old: str, new: str) -> dict[str, str]:
                 shutil.copyfile(forgotten_path(project.root, old), forgotten_path(project.root, new))
             for source, target in moves.items():
                 _copy_results(warehouse, source, target)
+        publish(project, moves.values())
         for source in moves:
-            remove_results(warehouse, source)
+            remove_results(project, source)
         forgotten_path(project.root, old).unlink(missing_ok=True)
     return moves
 

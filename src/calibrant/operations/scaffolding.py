@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock
 
 from calibrant._internal.files import atomic_write
-from calibrant.config.project import CONFIG, format_yaml, read_config
+from calibrant.config.project import CONFIG, find_warehouse, format_yaml, read_config
 from calibrant.errors import CalibrantError
 
 SCAFFOLD = Path(__file__).parent / "scaffold"
@@ -48,7 +48,8 @@ def dagster_file(root: Path, name: str) -> Path:
 @contextmanager
 def editing_config(root: Path) -> Iterator[Any]:
     """Give calibrant.yaml as a document to edit. It is saved, with its comments, if the block succeeds."""
-    with FileLock(root / "warehouse" / "locks" / "_config.lock"), atomic_write((root / CONFIG).resolve()) as draft:
+    lock = FileLock(find_warehouse(root) / "locks" / "_config.lock")
+    with lock, atomic_write((root / CONFIG).resolve()) as draft:
         document = read_config(root / CONFIG)
         yield document
         draft.write_text(format_yaml(document), encoding="utf-8")

@@ -6,8 +6,10 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from calibrant import tables
+from calibrant.config import DEFAULT_WAREHOUSE
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError, first_line
+from calibrant.operations.publish import publish
 from calibrant.operations.repair import repair_tables
 from calibrant.steps.experiments import Experiment, ExperimentList
 from calibrant.steps.freshness import stale_tables
@@ -38,6 +40,7 @@ def update(
 ) -> dict[str, str]:
     """Run each experiment that is stale, and return the cause of each failure by experiment."""
     warehouse = Warehouse(project.warehouse_path)
+    _warn_of_results_left_behind(project, warehouse)
     failures = dict(chosen.problems)
     for experiment in chosen.experiments.values():
         with record_failure(failures, experiment.name):
@@ -70,9 +73,21 @@ def update(
             if is_due:
                 logger.info("%s: running", experiment.name)
                 launch(experiment.name, rebuild)
+            else:  # a run publishes by itself
+                publish(project, [experiment.name])
             if on_success:
                 on_success(experiment, is_due or experiment.name in answered)
     return failures
+
+
+def _warn_of_results_left_behind(project: Project, warehouse: Warehouse) -> None:
+    default = project.root / DEFAULT_WAREHOUSE
+    if not warehouse.experiments() and Warehouse(default).experiments():
+        logger.warning(
+            "%s is empty, so all is built and paid for anew. To keep the results in %s, stop and move them there.",
+            warehouse.root,
+            default,
+        )
 
 
 def _needs_second_local_model(experiment: Experiment) -> bool:

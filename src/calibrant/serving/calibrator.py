@@ -1,6 +1,7 @@
 """The public `Calibrator` and `load`, for use in a service. Nothing here loads Dagster or Ray."""
 
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,18 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel
 
+from calibrant._internal.urls import is_url
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.champion import find_champion
-from calibrant.calibration.saved import MANIFEST, restore
+from calibrant.calibration.saved import ARRAYS, MANIFEST, restore
 from calibrant.config import Hedging
+from calibrant.config.project import find_warehouse
 from calibrant.datasets.reading import read_new_rows
 from calibrant.datasets.records import records_to_frame
 from calibrant.datasets.sheet import Sheet
 from calibrant.errors import CalibrantError, suggest
 from calibrant.serving.predictor import NewRows, Predictor
+from calibrant.store.publishing import Publication
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import CALIBRATORS, HEDGE_LEXICON
 
@@ -80,14 +84,40 @@ class Calibrator:
 
 
 def load(project: str | os.PathLike[str], experiment: str | None = None) -> Calibrator:
-    """Load an experiment's champion from a project's folder. Without an experiment, load a saved version's folder."""
+    """Load an experiment's champion, from a project's folder, its warehouse, or the URL that it publishes to.
+
+    Without an experiment, load a saved version from its own folder or URL.
+    """
+    if is_url(os.fspath(project)):
+        return _download(Publication(os.fspath(project)), experiment)
     folder = Path(project).expanduser()
     if experiment is not None:
-        warehouse = Warehouse(folder / "warehouse")
+        is_warehouse = (folder / "tables" / CALIBRATORS.name).is_dir()
+        warehouse = Warehouse(folder if is_warehouse else find_warehouse(folder))
         return Calibrator(require_champion(warehouse, experiment), warehouse.read(HEDGE_LEXICON, experiment))
     if not (folder / MANIFEST).is_file():
         raise CalibrantError(f"{folder} is not a saved calibrator. For a project, name the experiment too.")
     return Calibrator(restore(CalibratorVersion, folder))
+
+
+def _download(publication: Publication, experiment: str | None) -> Calibrator:
+    with tempfile.TemporaryDirectory() as scratch:
+        copy, folder = Warehouse(Path(scratch)), "."
+        if experiment is not None:
+            paths = [copy.path(table, experiment) for table in (CALIBRATORS, HEDGE_LEXICON)]
+            publication.download([path.relative_to(copy.root).as_posix() for path in paths], copy.root)
+            champions = copy.read(CALIBRATORS, experiment).filter(status="champion")
+            if champions.is_empty():
+                raise CalibrantError(
+                    f"{publication.url} has no calibrator for {experiment!r}. "
+                    "Check the name, and that a run has fitted and published one."
+                )
+            folder = champions["path"][0]
+        publication.download([(Path(folder) / name).as_posix() for name in (MANIFEST, ARRAYS)], copy.root)
+        if not (copy.root / folder / MANIFEST).is_file():
+            remedy = "Load it again." if experiment else "For a project's URL, name the experiment too."
+            raise CalibrantError(f"{publication.url} has no saved calibrator. {remedy}")
+        return Calibrator(restore(CalibratorVersion, copy.root / folder), copy.read(HEDGE_LEXICON, experiment or ""))
 
 
 def require_champion(warehouse: Warehouse, experiment: str) -> CalibratorVersion:

@@ -81,6 +81,11 @@ def query(warehouse: Warehouse, sql: str) -> pl.DataFrame:
             raise CalibrantError(f"{cause}\n`calibrant sql` alone lists the tables and views.") from error
 
 
+def published_views(warehouse: Warehouse, url: str) -> str:
+    """Return the SQL that creates the catalog's views over the copy of the warehouse at a URL."""
+    return _view_definitions(warehouse, url=url) + ";\n"
+
+
 def _is_database(path: Path) -> bool:
     if not path.exists() or path.stat().st_size < MIN_DATABASE_BYTES:
         return False
@@ -145,9 +150,11 @@ def _folder_following_file(home: str) -> tuple[str, str]:
     return folder, f"CASE WHEN {folder} != {home} AND {catalogs} > 1 THEN error('{problem}') ELSE true END"
 
 
-def _view_definitions(warehouse: Warehouse, experiment: str | None = None, follow_file: bool = False) -> str:
+def _view_definitions(
+    warehouse: Warehouse, experiment: str | None = None, follow_file: bool = False, url: str | None = None
+) -> str:
     """Return the SQL that creates a view over each table's files, and then the views of `calibrant.sql`."""
-    folder, guard = _sql_string(glob.escape(f"{warehouse.root}/")), "true"
+    folder, guard = _sql_string(glob.escape(f"{url or warehouse.root}/")), "true"
     if follow_file:
         folder, guard = _folder_following_file(folder)
     statements = []

@@ -1,0 +1,124 @@
+"""Large tables are stored in parts, and a night builds only what is new. Here a part has 50 examples."""
+
+import json
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from calibrant import tables
+from calibrant.calibration.calibrator import ProbabilityModel
+from calibrant.store.warehouse import Warehouse
+from support.data import CHECKOUT, embedded, write
+
+COMPARED = [*(table for table in tables.TABLES.values() if table.in_parts), tables.METRICS, tables.ACCURACY]
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr("calibrant.store.warehouse.PART_SIZE", 50)
+
+
+@pytest.fixture
+def grown(project):
+    write("days/0.csv", embedded(120).write_csv())
+    project.configure(datasets={"logs": {"path": "days/*.csv"}})
+    project.ok("run")
+    return project
+
+
+def unlabelled(rows, seed):
+    return embedded(rows, seed).drop("correct")
+
+
+def contents(without=()):
+    warehouse = Warehouse(Path("warehouse"))
+    return {table.name: warehouse.read(table, "logs").drop(without, strict=False) for table in COMPARED}
+
+
+def assert_equals_a_rebuild(project, without=()):
+    before = contents(without)
+    shutil.rmtree("warehouse")
+    project.ok("run")
+    for name, frame in contents(without).items():
+        assert_frame_equal(before[name], frame)
+
+
+def test_a_night_scores_the_new_rows_and_writes_their_parts_alone(grown, monkeypatch):
+    scored, apply = [], ProbabilityModel.apply
+    monkeypatch.setattr(ProbabilityModel, "apply", lambda self, rows: scored.append(len(rows)) or apply(self, rows))
+    before = {path: path.stat().st_mtime_ns for path in Path("warehouse/tables/confidences").glob("logs*")}
+    unlabelled(40, seed=1).write_csv("days/1.csv")
+    grown.ok("run")
+    after = {path: path.stat().st_mtime_ns for path in Path("warehouse/tables/confidences").glob("logs*")}
+    assert sorted(path.stem for path in after if after[path] != before.get(path)) == ["logs@2", "logs@3"]
+    assert sum(scored) == 3 * 40  # on arrival, and for `confidences` by our calibrator and the published one
+    assert grown.value("SELECT count(*) FROM confidences") == 160
+    assert_equals_a_rebuild(grown)
+
+
+def test_rows_that_change_or_go_leave_the_tables_of_a_rebuild(grown):
+    for day in (1, 2):
+        unlabelled(60, seed=day).write_csv(f"days/{day}.csv")
+    grown.ok("run")
+    changed = pl.when(pl.int_range(60) < 5).then(0.5).otherwise("score_stated")
+    unlabelled(60, seed=2).with_columns(score_stated=changed).write_csv("days/2.csv")
+    Path("days/1.csv").unlink()
+    grown.ok("run")
+    assert_equals_a_rebuild(grown)
+
+
+def test_new_labels_reach_every_part(grown):
+    embedded(100, seed=1).write_csv("days/1.csv")
+    grown.ok("run")
+    assert grown.column("SELECT DISTINCT version FROM confidences") == [2]
+    assert_equals_a_rebuild(grown, without=["version", "first_probability"])
+
+
+@pytest.mark.parametrize("lost", ["memos", "tables/confidences/logs@1.parquet", "tables/examples/logs@1.parquet"])
+def test_what_is_damaged_is_built_again(grown, lost):
+    before, path = contents(), Path("warehouse", lost)
+    for file in path.rglob("*.parquet") if path.is_dir() else [path]:
+        file.write_bytes(b"damaged")
+    unlabelled(1, seed=1).write_csv("days/1.csv")
+    grown.ok("run")
+    for name in ("examples", "confidences"):
+        assert_frame_equal(contents()[name].filter(pl.col("example_id") != "10000"), before[name])
+
+
+def test_parts_follow_forget_rename_and_remove(grown):
+    grown.ok("forget", "logs", "00110")
+    assert not any(b"0x110" in path.read_bytes() for path in Path("warehouse").rglob("*") if path.is_file())
+    grown.ok("run")
+    grown.ok("rename", "logs", "chat")
+    assert grown.written_by("run") == set()
+    assert grown.sql("SELECT experiment, count(*) AS n FROM confidences GROUP BY 1") == [
+        {"experiment": "chat", "n": 119}
+    ]
+    grown.ok("remove", "chat")
+    assert {path.stem for path in Path("warehouse").rglob("*.parquet")} == {"_schema"}
+
+
+@pytest.mark.parametrize("table", ["examples", "embeddings", "confidences"])
+def test_a_released_warehouse_grows_into_parts_though_the_run_is_killed(project, monkeypatch, table):
+    shutil.copytree(CHECKOUT / "tests/released/format_1", project.root, dirs_exist_ok=True)
+    rows = pl.read_csv("logs.csv", infer_schema=False)
+    more = rows.with_columns(pl.col("id", "question") + " again", correct=None)
+    pl.concat([rows, more]).write_csv("logs.csv")
+    before, store = project.sql("SELECT example_id, probability FROM confidences"), Warehouse._store
+
+    def dying(self, which, experiment, frame, part=0):
+        if (which.name, part) == (table, 2):
+            raise OSError("No space left on device")
+        return store(self, which, experiment, frame, part)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Warehouse, "_store", dying)
+        project.fails("run")
+    assert json.loads(Path("warehouse/format.json").read_text()) == {"format": 2}
+    project.ok("run")
+    after = project.sql("SELECT example_id, probability FROM confidences WHERE example_id NOT LIKE '% again'")
+    assert after == [*map(pytest.approx, before)]
+    assert project.value("SELECT count(DISTINCT example_id) FROM confidences") == 2 * rows.height

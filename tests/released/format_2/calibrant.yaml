@@ -1,0 +1,2 @@
+datasets:
+  logs: {path: logs.csv}
