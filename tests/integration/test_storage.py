@@ -100,7 +100,7 @@ def test_logs_and_labels_are_read_from_a_bucket_and_only_new_files_are_fetched(p
 
 
 def test_a_benchmark_is_found_in_a_folder_with_its_companion(project, s3, bucket):
-    fact = '{{"sub_label": "{}", "obj_label": "{}", "predicate_id": "P36"}}\n'
+    fact = '{{"sub_label": "{0}", "obj_label": "{1}", "predicate_id": "P36", "uuid": "{0}"}}\n'
     s3.pipe(f"{bucket}/TREx/P36.jsonl", (fact.format("France", "Paris") + fact.format("Peru", "Lima")).encode())
     s3.pipe(
         f"{bucket}/relations.jsonl",

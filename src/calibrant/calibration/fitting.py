@@ -67,7 +67,7 @@ def fit_blend(
         (signal, nested) for signal, nested in fitted_signals if isinstance(signal, Neighborhoods)
     )
     nearest_similarity = out_of_fold(neighbor_columns, folds)[:, NEAREST_SIMILARITY]
-    reference = Reference.of(rows, max(neighborhoods.sizes))
+    reference = Reference.of(rows, max(neighborhoods.sizes)).indexed()
     signals = [fitted.signal for fitted in fitted_signals]
     model = ProbabilityModel.of(reference, signals, data.features, blend, nearest_similarity, grader)
     model = model.model_copy(update={"systems": current_systems(rows.frame), "system_scalings": system_scalings})

@@ -108,7 +108,7 @@ def _fit_neighborhoods(rows: Rows, folds: Folds) -> FittedSignal:
     n_groups = rows.frame["group_id"].n_unique()
     max_size = max(n_groups / MAX_NEIGHBORHOOD_DIVISOR, NEIGHBORHOOD_SIZES[0])
     signal = Neighborhoods(name="similar questions", sizes=[size for size in NEIGHBORHOOD_SIZES if size <= max_size])
-    reference = Reference.of(rows, 2 * max(signal.sizes), groups=folds)
+    reference = Reference.of(rows, 2 * max(signal.sizes), groups=folds).indexed()
     neighbors = reference.search(rows.vectors, folds, exact=False)
     neighbor_folds = reference.groups.astype(np.int8)[neighbors.indices]
     nested = [signal.of(rows, neighbors, allowed=neighbor_folds != fold) for fold in range(folds.max() + 1)]

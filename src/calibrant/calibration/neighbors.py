@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from calibrant._internal.hashing import integer_hashes
+from calibrant.calibration.neighbor_index import NeighborIndex
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.saved import Array, Saved
 from calibrant.tables import NEIGHBOR_FEATURES
@@ -20,6 +21,10 @@ MAX_ROWS_PER_BATCH = 256
 EXTRA_CANDIDATES = 8  # shortlisted beyond k, in case double precision ranks them differently
 FLOAT32_TOLERANCE = 1e-6  # by which a similarity computed in single precision may be off
 EXCLUDED = -2.0  # the similarity given to a question's own group, which is below any cosine
+MIN_INDEXED = 20_000  # questions. A smaller reference set is searched in full
+INDEX_MARGIN = 1.25  # times the neighbours that are needed, since some of those found are in the question's own group
+
+Found = tuple[NDArray[np.int32], NDArray[np.float32]]  # the indices and the similarities of `Neighbors`
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Reference(Saved):
     labels: Array  # the share of each question's answers that were right
     vectors: Array
     k: int
+    index: NeighborIndex | None = None
 
     @classmethod
     def of(cls, rows: Rows, k: int, groups: NDArray[Any] | None = None) -> "Reference":
@@ -75,6 +81,12 @@ class Reference(Saved):
             k=int(min(k, max_k)),
         )
 
+    def indexed(self) -> "Reference":
+        """Return the reference set with an approximate index, if it is large enough to need one."""
+        if len(self.ids) < MIN_INDEXED:
+            return self
+        return self.model_copy(update={"index": NeighborIndex.of(self.vectors)})
+
     def fingerprint(self) -> str:
         content = hashlib.sha256(json.dumps([self.ids, self.k]).encode())
         for array in (self.groups, self.labels, self.vectors):
@@ -89,6 +101,35 @@ class Reference(Saved):
         The last bits of a matrix product depend on the size of the batch. With `exact`, the nearest candidates are
         computed again in double precision, so that a row's result does not depend on the other rows.
         """
+        if self.index:
+            indices, similarities = self._search_index(self.index, vectors, groups, exact)
+        else:
+            indices, similarities = self._search_all(vectors, groups, exact)
+        return Neighbors(indices, self.labels[indices], similarities)
+
+    def _search_index(
+        self, index: NeighborIndex, vectors: NDArray[np.float32], groups: NDArray[Any], exact: bool
+    ) -> Found:
+        indices = np.empty((len(groups), self.k), np.int32)
+        similarities = np.empty((len(groups), self.k), np.float32)
+        largest_share = np.unique_counts(self.groups).counts.max() / len(self.ids)
+        count = int(INDEX_MARGIN * self.k / (1 - largest_share)) + EXTRA_CANDIDATES
+        for start in range(0, len(groups), MAX_ROWS_PER_BATCH):
+            batch = slice(start, start + MAX_ROWS_PER_BATCH)
+            scores, shortlist = index.search(self.vectors, vectors[batch], count)
+            if exact:
+                scores = self._similarities(vectors[batch], shortlist)
+            scores[(shortlist < 0) | (self.groups[shortlist] == groups[batch, None])] = EXCLUDED
+            order = np.lexsort((shortlist, -scores))[:, : self.k]
+            indices[batch] = np.take_along_axis(shortlist, order, axis=1)
+            similarities[batch] = np.take_along_axis(scores, order, axis=1)
+        has_too_few = similarities[:, -1] == EXCLUDED
+        indices[has_too_few], similarities[has_too_few] = self._search_all(
+            vectors[has_too_few], groups[has_too_few], exact
+        )
+        return indices, similarities
+
+    def _search_all(self, vectors: NDArray[np.float32], groups: NDArray[Any], exact: bool) -> Found:
         n_rows = len(groups)
         indices = np.empty((n_rows, self.k), np.int32)
         similarities = np.empty((n_rows, self.k), np.float32)
@@ -107,8 +148,7 @@ class Reference(Saved):
             shortlist = np.sort(np.argpartition(approximate, -shortlist_size)[:, -shortlist_size:])
             scores = np.take_along_axis(approximate, shortlist, axis=1)
             if exact:
-                precise = np.einsum("rd,rkd->rk", vectors[batch], self.vectors[shortlist], dtype=float)
-                scores = np.where(scores == EXCLUDED, scores, precise.astype(np.float32))
+                scores = np.where(scores == EXCLUDED, scores, self._similarities(vectors[batch], shortlist))
             order = np.argsort(-scores, stable=True)[:, : self.k]
             indices[batch] = np.take_along_axis(shortlist, order, axis=1)
             similarities[batch] = np.take_along_axis(scores, order, axis=1)
@@ -121,7 +161,11 @@ class Reference(Saved):
                     row = start + row_in_batch
                     contenders = np.flatnonzero(is_contender[row_in_batch])
                     indices[row], similarities[row] = self._rank(vectors[row], contenders)
-        return Neighbors(indices, self.labels[indices], similarities)
+        return indices, similarities
+
+    def _similarities(self, vectors: NDArray[np.float32], shortlist: NDArray[Any]) -> NDArray[np.float32]:
+        """Return each vector's similarity to the questions of its shortlist, computed in double precision."""
+        return np.asarray(np.einsum("rd,rkd->rk", vectors, self.vectors[shortlist], dtype=float), np.float32)
 
     def _rank(self, vector: NDArray[np.float32], candidates: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.float32]]:
         """Return the indices and exact similarities of the `k` nearest candidates. Ties go to the lower index."""

@@ -61,7 +61,7 @@ def fit_published(training: Rows, settings: Calibration, seed: int) -> CrossVali
     """Fit the published recipe, and return it with a held-out prediction for every training row."""
     group_rank = uniform(training.frame["group_id"], "reference").rank("dense")
     is_reference = (group_rank % 2 == 1).to_numpy()
-    reference = Reference.of(training.where(is_reference), settings.neighbors)
+    reference = Reference.of(training.where(is_reference), settings.neighbors).indexed()
     is_fitted = ~is_reference & sample(training, 2 * MAX_ROWS)
     rows = training.where(is_fitted)
 

@@ -3,6 +3,8 @@
 The work is in the module named after the subcommand, which is imported only when it runs, to keep start-up quick.
 """
 
+import atexit
+import gc
 import sys
 from enum import StrEnum
 from importlib.metadata import version
@@ -16,6 +18,8 @@ from calibrant.cli.display import print_result, print_status, show_library_logs
 from calibrant.cli.flags import read_settings, with_budget
 from calibrant.config.project import load_project, project_root
 from calibrant.errors import CalibrantError
+
+ALLOCATIONS_PER_COLLECTION = 20_000
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -269,6 +273,9 @@ def daemon() -> None:
 
 
 def main() -> None:
+    # PyTorch and Dagster make millions of lasting objects as they load. Scanning those costs seconds, then and at exit.
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     show_library_logs()
     try:
         app()

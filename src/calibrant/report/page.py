@@ -11,6 +11,7 @@ import jinja2
 import vl_convert
 
 from calibrant import tables
+from calibrant._internal.files import atomic_write
 from calibrant.report import accuracy, hedges, history, quality
 from calibrant.report.charts import vega_lite_spec
 from calibrant.report.comparison import ExperimentSummary, comparison_section, summarise_experiment
@@ -70,7 +71,7 @@ def render(warehouse: Warehouse, title: str, states: Mapping[str, str], fingerpr
         chapters=chapters,
         comparison=comparison_section([chapter.summary for chapter in chapters]),
         lexicon=hedges.lexicon_section(warehouse.read(tables.HEDGE_LEXICON, SHARED)),
-        vega_script=_vega_script(),
+        vega_script=_vega_script(warehouse),
     )
 
 
@@ -106,7 +107,16 @@ def _format_cell(value: object) -> str:
     return str(value)
 
 
-@cache  # bundling takes seconds
-def _vega_script() -> str:
+def _vega_script(warehouse: Warehouse) -> str:
     """Return Vega, Vega-Lite and Vega-Embed as one script, which defines the global function `vegaEmbed`."""
+    path = warehouse.memos(SHARED) / f"vega-{version('vl-convert-python')}.js"
+    if not path.exists():
+        with atomic_write(path) as draft:
+            draft.write_text(_bundle_vega(), encoding="utf-8")
+    return path.read_text(encoding="utf-8")
+
+
+@cache
+def _bundle_vega() -> str:
+    """This takes seconds."""
     return vl_convert.javascript_bundle("Object.assign(window, {vegaEmbed});")

@@ -1,6 +1,6 @@
 """The steps from scores and similar questions to a fitted calibrator."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -113,7 +113,8 @@ def _find_reference(context: StepContext) -> str:
     rows, recency = labelled_rows(context), context.experiment.recency
     context.note = timestamps_note(rows, recency)
     training = usable_rows(rows, context.scan(tables.ARRIVALS).filter(HELD).collect(), recency).training
-    context.shared = reference = Reference.of(training, context.settings.calibration.neighbors)
+    reference = Reference.of(training, context.settings.calibration.neighbors)
+    context.shared = cache(reference.indexed)  # called only if some row needs its neighbours
     return reference.fingerprint()
 
 
@@ -131,7 +132,7 @@ def build_neighbor_features(
     arrivals: pl.LazyFrame,
 ) -> pl.DataFrame:
     """This table is for users. The calibrator searches for neighbours again within each fold, or labels would leak."""
-    return describe_neighbors(Rows.from_tables(examples, answers, embeddings), context.shared)
+    return describe_neighbors(Rows.from_tables(examples, answers, embeddings), context.shared())
 
 
 def _calibrator_settings(experiment: Experiment) -> dict[str, Any]:
