@@ -1,12 +1,14 @@
 """Refitting on many rows with the embeddings cached, and answering one row.
 
-Usage: python benchmarks/scale.py FILE PROJECT [COPIES]
+Usage: python benchmarks/scale.py FILE PROJECT [--copies N] [--baseline COMMAND]
 FILE has recorded answers, and all its rows are made training rows. PROJECT is made, and keeps the embeddings. For the
-large fit, the file is repeated COPIES times, by default 10, with new questions and jittered embeddings.
+large fit, the file is repeated N times, with new questions, jittered embeddings, and labels drawn from the small fit's
+probabilities, so that a copy does not give its neighbours' labels away.
+--baseline is the `calibrant` of another release, to time on the large fit.
 """
 
+import argparse
 import shutil
-import sys
 import time
 from pathlib import Path
 from statistics import median
@@ -20,14 +22,7 @@ from calibrant.calibration.rows import as_matrix
 from calibrant.config import Settings
 from calibrant.engines.encoder import Encoder
 from calibrant.store.warehouse import Warehouse
-from measuring import in_process, run_project
-
-ALL_PAIRS = """
-import polars as pl
-from sklearn.neighbors import NearestNeighbors
-vectors = pl.read_parquet({path!r}, columns=["embedding"])["embedding"].to_numpy()
-NearestNeighbors(n_neighbors=20, algorithm="brute").fit(vectors).kneighbors()
-"""
+from measuring import CALIBRANT, cost, fetch, run_project, write_project
 
 
 def milliseconds(work, inputs) -> str:
@@ -40,34 +35,54 @@ def milliseconds(work, inputs) -> str:
 
 
 def multiply(rows: pl.DataFrame, project: Path, copies: int) -> Path:
-    stored = Warehouse(project / "warehouse").read(tables.EMBEDDINGS, "whole")
-    vectors = as_matrix(rows.join(stored, left_on="id", right_on="example_id", maintain_order="left")["vector"])
-    random, path = np.random.default_rng(0), project / "many.parquet"
+    warehouse = Warehouse(project / "warehouse")
+    stored = warehouse.read(tables.EMBEDDINGS, "whole").join(warehouse.read(tables.CONFIDENCES, "whole"), "example_id")
+    stored = rows.select(example_id="id").join(stored, "example_id", maintain_order="left")
+    vectors, chances = as_matrix(stored["vector"]), stored["probability"].fill_null(0).to_numpy()
+    random, path = np.random.default_rng(0), project / f"{copies}.parquet"
     pl.concat(
         rows.with_columns(
             pl.col("id", "question") + f" {copy}",
             embedding=vectors + 0.02 * random.standard_normal(vectors.shape, np.float32),
+            correct=random.random(rows.height) < chances,
         )
         for copy in range(copies)
     ).write_parquet(path)
     return path
 
 
+def large_fit(path: Path, command: str, title: str) -> float:
+    folder = path.with_name("many")
+    shutil.rmtree(folder, ignore_errors=True)
+    write_project(folder, datasets={"many": {"path": path}})
+    spent = cost([command, "run"], folder)
+    auroc = fetch(folder, "SELECT cv_metrics['auroc'] FROM calibrators").item()
+    print(f"{title}: {spent}, out-of-fold AUROC {auroc:.4f}", flush=True)
+    return spent.seconds
+
+
 if __name__ == "__main__":
-    rows = pl.read_parquet(sys.argv[1]).with_columns(split=pl.lit("train"))
-    project, copies = Path(sys.argv[2]).resolve(), int(sys.argv[3]) if sys.argv[3:] else 10
+    parser = argparse.ArgumentParser()
+    parser.add_argument("file")
+    parser.add_argument("project", type=lambda name: Path(name).resolve())
+    parser.add_argument("--copies", type=int, default=10)
+    parser.add_argument("--baseline")
+    arguments = parser.parse_args()
+    rows, project = pl.read_parquet(arguments.file).with_columns(split=pl.lit("train")), arguments.project
     project.mkdir(parents=True, exist_ok=True)
     whole = {"whole": {"path": "whole.parquet"}}
     rows.write_parquet(project / "whole.parquet")
     if not (project / "warehouse/cache.sqlite").exists():
         run_project(project, datasets=whole)
     shutil.rmtree(project / "warehouse/tables", ignore_errors=True)
-    shutil.rmtree(project / "many", ignore_errors=True)
-    print(f"{rows.height:,} rows, every table rebuilt: {run_project(project, datasets=whole)}", flush=True)
+    small = run_project(project, datasets=whole)
+    print(f"{rows.height:,} rows, every table rebuilt: {small}", flush=True)
     calibrator, drawn = calibrant.load(project, "whole"), rows.sample(200, seed=0)
     print(f"One row: {milliseconds(calibrator.predict, drawn.to_dicts())}")
     print(f"Its embedding alone: {milliseconds(Encoder(Settings().encoder).encode, drawn['question'])}", flush=True)
-    if copies:
-        path = multiply(rows, project, copies)
-        print(f"{copies * rows.height:,} rows: {run_project(project / 'many', datasets={'many': {'path': path}})}")
-        print(f"One search of them by scikit-learn: {in_process(ALL_PAIRS.format(path=str(path)))}")
+    if arguments.copies:
+        path = multiply(rows, project, arguments.copies)
+        seconds = large_fit(path, CALIBRANT, f"{arguments.copies * rows.height:,} rows")
+        print(f"That is {seconds / small.seconds:.1f} times as long.", flush=True)
+        if arguments.baseline:
+            print(f"The baseline takes {large_fit(path, arguments.baseline, 'Baseline') / seconds:.1f} times as long.")

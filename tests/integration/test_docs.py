@@ -51,7 +51,8 @@ def test_links_lead_somewhere():
 def test_the_settings_shown_are_valid():
     models = {name: {"model": name} for name in ("llama", "qwen", "gemma")}
     for text in blocks("yaml"):
-        if "storage" not in (shown := parse_yaml(text)):  # that one is Dagster's
+        shown = parse_yaml(text)
+        if shown.keys().isdisjoint({"storage", "resources"}):  # those are Dagster's
             assert validate({"models": models, **shown}).model_fields_set >= set(shown)
 
 
