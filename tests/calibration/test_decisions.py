@@ -31,8 +31,9 @@ def test_without_a_threshold_the_missing_labels_are_about_right():
 
 def test_a_certificate_counts_each_group_once_and_thins_by_weight():
     count, groups = 3000, np.arange(3000) // 3
-    rows = make_rows(np.ones(count, bool), np.ones(count), groups=groups, audited=groups < 10)
+    rows = make_rows(np.ones(count, bool), np.ones(count), groups=groups)
     assert np.bincount(groups[independent_rows(rows, False)]).tolist() == [1] * 1000
+    rows = make_rows(np.ones(count, bool), np.ones(count), groups=groups, audited=groups < 10)
     assert groups[independent_rows(rows, True)].tolist() == list(range(10))
     weighted = make_rows(np.ones(count, bool), np.ones(count), weight=np.where(groups < 500, 4.0, 1.0))
     assert independent_rows(weighted, False).reshape(2, -1).mean(1) == pytest.approx([1, 0.25], abs=0.04)

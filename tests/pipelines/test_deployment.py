@@ -146,7 +146,10 @@ def test_steps_in_their_own_processes_share_one_budget(project, instance, server
     instance.add_dynamic_partitions("p_experiments", ["sums__m"])
     config = {"resources": {"p_calibrant": {"config": {"budget": {"calls": 14}}}}}
     tags = {"dagster/partition": "sums__m"}
-    with dg.execute_job(dg.reconstructable(in_several_processes), instance, run_config=config, tags=tags) as result:
+    job = dg.build_reconstructable_job(
+        Path(__file__).stem, in_several_processes.__name__, reconstructor_working_directory=str(Path(__file__).parent)
+    )
+    with dg.execute_job(job, instance, run_config=config, tags=tags) as result:
         (failure,) = result.get_step_failure_events()
         assert len({event.pid for event in result.get_step_success_events()} - {os.getpid()}) == 2
     assert "The budget (calls: 14) is used up" in failure.step_failure_data.user_failure_data.description

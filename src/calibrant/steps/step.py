@@ -98,7 +98,7 @@ class Step:
         inputs: list[pl.DataFrame | pl.LazyFrame] = []
         annotations = inspect.get_annotations(self.build)
         for table in self.inputs:
-            if annotations[table.name] is pl.LazyFrame:
+            if annotations.get(table.name) is pl.LazyFrame:
                 inputs.append(context.scan(table))
             else:
                 inputs.append(context.unstored[table.name] if table.name in context.unstored else context.stored(table))

@@ -11,7 +11,6 @@ from typing import Any
 
 from calibrant._internal.hashing import digest_file
 from calibrant._internal.urls import open_url, reaching
-from calibrant.store.catalog import published_views
 from calibrant.store.warehouse import PLACEHOLDER, SHARED, Warehouse
 from calibrant.tables import CALIBRATORS, TABLES
 
@@ -36,6 +35,8 @@ class Publication:
 
         The caller holds the experiment's lock.
         """
+        from calibrant.store.catalog import published_views  # a service only downloads, and needs no DuckDB
+
         with reaching(self.url):
             with warehouse.lock(SHARED):
                 self._mirror(warehouse, SHARED)
