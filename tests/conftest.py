@@ -12,6 +12,7 @@ from calibrant.engines import pacing
 from calibrant.engines.model_pool import ModelPool
 from support.data import CHECKOUT, recorded, write
 from support.doubles import WordEncoder
+from support.launching import DirectLauncher
 from support.projects import Folder
 from support.server import Server, running
 
@@ -32,11 +33,18 @@ def real_history():
 
 
 @pytest.fixture
+def through_dagster():
+    """For a test whose commands are to run in Dagster, with its history in memory."""
+
+
+@pytest.fixture
 def project(real_project, monkeypatch, request):
-    """With a quick stand-in for the encoder, and Dagster's history in memory and without plots."""
+    """With a quick stand-in for the encoder, and unless the test asks otherwise, for Dagster."""
     if "real_history" not in request.fixturenames:
         monkeypatch.setattr("calibrant.pipelines.launching._instance", lambda _: dg.DagsterInstance.ephemeral())
         monkeypatch.setattr("calibrant.report.pictures.main_plots", lambda *_: {})
+        if "through_dagster" not in request.fixturenames:
+            monkeypatch.setattr("calibrant.pipelines.launching.Launcher", DirectLauncher)
     monkeypatch.setattr("calibrant.engines.encoder._load", lambda name: WordEncoder())
     return real_project
 

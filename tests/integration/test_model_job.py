@@ -15,6 +15,8 @@ from support.data import CHECKOUT, doublings, write
 from support.doubles import doubler
 from support.server import Refuse, last_turn
 
+pytestmark = pytest.mark.usefixtures("through_dagster")
+
 
 @pytest.fixture
 def configure(project, server):

@@ -13,6 +13,8 @@ from calibrant.scoring.doubt import doubt_request
 from calibrant.scoring.registry import BUILT_IN
 from support.data import TINY_MODEL, write
 
+pytestmark = pytest.mark.usefixtures("through_dagster")
+
 VLLM = {"engine": "vllm", "dtype": "float32", "options": {"enforce_eager": True}}
 needs_vllm = pytest.mark.skipif(not find_spec("vllm"), reason="vllm is not installed")
 

@@ -10,6 +10,8 @@ import pytest
 from calibrant.steps.graph import steps_of
 from support.data import CHECKOUT, recorded, shared
 
+pytestmark = pytest.mark.usefixtures("through_dagster")
+
 EVERY_TABLE = {step.name for step in steps_of("calibrate")}
 
 

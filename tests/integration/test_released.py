@@ -11,6 +11,8 @@ import pytest
 from calibrant.config.project import parse_yaml
 from support.data import CHECKOUT
 
+pytestmark = pytest.mark.usefixtures("through_dagster")
+
 
 def statuses(project):
     return project.column("SELECT status FROM calibrators ORDER BY version")

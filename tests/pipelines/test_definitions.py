@@ -10,6 +10,8 @@ from calibrant.pipelines import definitions_for
 from calibrant.pipelines.definitions import defs
 from support.data import CHECKOUT, recorded
 
+pytestmark = pytest.mark.usefixtures("through_dagster")
+
 
 def tick(definitions, instance, cursor=None):
     sensor = definitions.resolve_sensor_def("register_experiments")

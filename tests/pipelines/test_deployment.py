@@ -16,7 +16,7 @@ from calibrant.resources.pools import GPU_POOL, Slots, pools_of
 from calibrant.steps.experiments import list_experiments
 from calibrant.steps.graph import all_steps
 from calibrant.store.warehouse import Warehouse
-from support.data import doublings, embedded, write
+from support.data import CHECKOUT, doublings, embedded, write
 
 
 def make_project(folder, **datasets):
@@ -147,7 +147,7 @@ def test_steps_in_their_own_processes_share_one_budget(project, instance, server
     config = {"resources": {"p_calibrant": {"config": {"budget": {"calls": 14}}}}}
     tags = {"dagster/partition": "sums__m"}
     job = dg.build_reconstructable_job(
-        Path(__file__).stem, in_several_processes.__name__, reconstructor_working_directory=str(Path(__file__).parent)
+        "pipelines.test_deployment", "in_several_processes", reconstructor_working_directory=str(CHECKOUT / "tests")
     )
     with dg.execute_job(job, instance, run_config=config, tags=tags) as result:
         (failure,) = result.get_step_failure_events()

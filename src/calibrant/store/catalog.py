@@ -5,6 +5,7 @@ user's SQL client cannot block a run.
 """
 
 import glob
+import re
 from collections import ChainMap, Counter
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ CATALOG = "calibrant.duckdb"
 MIN_DATABASE_BYTES = 2**18  # one block
 # The query that lists the tables and views.
 CONTENTS = "SELECT view_name AS name, comment AS description FROM duckdb_views WHERE NOT internal ORDER BY name"
+ASKS_ABOUT_VIEWS = re.compile(r"(?i)duckdb_|information_schema|pg_|describe|show|pragma")
 
 
 def publish_catalog(warehouse: Warehouse) -> None:
@@ -71,7 +73,8 @@ def query(warehouse: Warehouse, sql: str) -> pl.DataFrame:
     """Run a user's SQL, and return its result. A statement that has no result gives an empty frame."""
     publish_catalog(warehouse)
     with connect(warehouse) as database:
-        _add_comments(database)
+        if ASKS_ABOUT_VIEWS.search(sql):  # adding the comments takes longer than most queries
+            _add_comments(database)
         try:
             result = database.sql(sql)
             return pl.DataFrame() if result is None else _to_polars(result)
