@@ -44,11 +44,12 @@ def request_night(root: Path, names: Names, tick: dg.ScheduleEvaluationContext) 
 
 
 def night_sensors(root: Path, names: Names, calibrate_job: Any, report_job: Any) -> list[dg.SensorDefinition]:
-    def tell(context: dg.RunStatusSensorContext) -> dg.RunRequest | dg.SkipReason:
+    def tell(context: dg.RunStatusSensorContext) -> dg.RunRequest | None:
         """Posts a scheduled run's alarms or failure to the webhook, and closes the night after its last run."""
+        # A SkipReason would end the tick, and leave the other runs that have ended waiting for the next.
         run, instance = context.dagster_run, context.instance
         if run.tags.get(SCHEDULE_TAG) != names.of("nightly_schedule") or NIGHT_TAG not in run.tags:
-            return dg.SkipReason("The run is not one of the schedule's.")
+            return None
         experiment, night = run.tags[PARTITION_TAG], run.tags[NIGHT_TAG]
         alerts = announce(load_for_night(root), [experiment], _failures(instance, [run]))
         instance.add_run_tags(run.run_id, {RESULT_TAG: _result(alerts)})
@@ -57,10 +58,9 @@ def night_sensors(root: Path, names: Names, calibrate_job: Any, report_job: Any)
         if "webhook" in alerts.failures:  # the night's report tries again
             context.log.error(alerts.failures["webhook"])
         runs = _runs_of_night(instance, names.of(CALIBRATE), night)
-        if len({other.tags[PARTITION_TAG] for other in runs if other.is_finished}) < int(run.tags[NIGHT_SIZE_TAG]):
-            return dg.SkipReason("Other runs of the night are still going.")
-        if _runs_of_night(instance, report_job.name, night):
-            return dg.SkipReason("The night has its report.")
+        told = {other.tags[PARTITION_TAG] for other in runs if RESULT_TAG in other.tags}
+        if len(told) < int(run.tags[NIGHT_SIZE_TAG]) or _runs_of_night(instance, report_job.name, night):
+            return None
         return dg.RunRequest(night, tags={NIGHT_TAG: night})
 
     return [

@@ -58,9 +58,9 @@ def test_each_stale_experiment_gets_a_run_and_the_last_closes_the_night(hooked, 
     assert len({request.tags["calibrant/night"] for request in requests}) == 1
 
     lost = daemon.run("calibrate", requests[0])
-    assert isinstance(daemon.sense(lost), dg.SkipReason)
-    assert "No file matches lost.csv" in server.bodies[0]["failures"]["lost"]
     logs = daemon.run("calibrate", requests[1])
+    assert daemon.sense(lost) is None  # both have ended, but people have not heard of the second
+    assert "No file matches lost.csv" in server.bodies[0]["failures"]["lost"]
     closing = daemon.run("night_report", daemon.sense(logs))
     assert "score_stated" in str(server.bodies[1]["alarms"]["logs"])
     assert len(server.bodies) == 2
