@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
+import dagster as dg
 import duckdb
 import fsspec
 import polars as pl
@@ -145,6 +146,8 @@ def test_labels_that_cannot_be_listed_are_not_taken_for_none(project, s3, monkey
 )
 def test_credentials_in_a_url_are_refused_and_never_repeated(project, url):
     assert "hunter" not in project.fails("add", url, "--name", "logs")
+    project.configure(datasets={"logs": {"path": "logs.csv", "labels": ["labels.csv", url]}})
+    assert "the URL holds a password" in project.fails("run")
     project.configure(publish=url)
     assert "publish: the URL holds a password" in project.fails("run")
     with pytest.raises(CalibrantError, match="the URL holds a password") as refusal:
@@ -189,7 +192,7 @@ def test_services_and_duckdb_read_what_is_published(publishing, s3, bucket):
     s3.pipe(f"{url}/tables/examples/theirs.parquet", b"not ours")
     project.ok("remove", "chat")
     assert [path for path in s3.find(url) if "/_" not in path] == [
-        f"{url[5:]}/tables/examples/theirs.parquet", f"{url[5:]}/views.sql",
+        f"{url[5:]}/format.json", f"{url[5:]}/tables/examples/theirs.parquet", f"{url[5:]}/views.sql",
     ]  # fmt: skip
 
 
@@ -219,7 +222,10 @@ def test_a_folder_is_published_to_by_a_run_in_dagster(project, instance):
     embedded(100).write_csv("logs.csv")
     project.configure(datasets={"logs": {"path": "logs.csv"}}, publish="served")
     instance.add_dynamic_partitions("experiments", ["logs"])
-    definitions_for(".").resolve_job_def("calibrate").execute_in_process(instance=instance, partition_key="logs")
+    definitions = definitions_for(".")
+    definitions.resolve_job_def("calibrate").execute_in_process(instance=instance, partition_key="logs")
+    shared = [dg.AssetKey("hedge_ratings"), dg.AssetKey("hedge_lexicon")]  # a run of these alone has no experiment
+    definitions.resolve_implicit_global_asset_job_def().execute_in_process(instance=instance, asset_selection=shared)
     assert calibrant.load("served", "logs").version == 1
     for path in Path("warehouse/tables").glob("*/*"):
         assert Path("served", *path.parts[1:]).read_bytes() == path.read_bytes()

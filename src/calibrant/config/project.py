@@ -135,7 +135,8 @@ def validate(document: Any) -> Settings:
 
 def _describe_first_problem(error: ValidationError) -> str:
     """Return pydantic's first complaint as one line, such as `calibrant.yaml, models.small: unknown key ...`."""
-    problem = error.errors()[0]
+    # A union has a complaint for each of its members, of which ours says the most.
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "value_error")
     # For a union, pydantic puts the member's type in the path, as in `function-after[...]`. The user never wrote that.
     key = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
     location = f"{CONFIG}, {key}" if key else CONFIG

@@ -21,7 +21,7 @@ from calibrant.datasets.sheet import Sheet
 from calibrant.errors import CalibrantError, suggest
 from calibrant.serving.predictor import NewRows, Predictor
 from calibrant.store.publishing import Publication
-from calibrant.store.warehouse import Warehouse
+from calibrant.store.warehouse import FORMAT_FILE, Warehouse
 from calibrant.tables import CALIBRATORS, HEDGE_LEXICON
 
 
@@ -102,6 +102,7 @@ def load(project: str | os.PathLike[str], experiment: str | None = None) -> Cali
 
 def _download(publication: Publication, experiment: str | None) -> Calibrator:
     with tempfile.TemporaryDirectory() as scratch:
+        publication.download([FORMAT_FILE], Path(scratch))
         copy, folder = Warehouse(Path(scratch)), "."
         if experiment is not None:
             paths = [copy.path(table, experiment) for table in (CALIBRATORS, HEDGE_LEXICON)]

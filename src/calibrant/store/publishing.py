@@ -5,13 +5,13 @@ names it, goes last. So a reader finds the old champion or the new one, wherever
 """
 
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from calibrant._internal.hashing import digest_file
 from calibrant._internal.urls import open_url, reaching
-from calibrant.store.warehouse import PLACEHOLDER, SHARED, Warehouse
+from calibrant.store.warehouse import FORMAT_FILE, PLACEHOLDER, SHARED, Warehouse
 from calibrant.tables import CALIBRATORS, TABLES
 
 VIEWS = "views.sql"
@@ -38,7 +38,7 @@ class Publication:
         from calibrant.store.catalog import published_views  # a service only downloads, and needs no DuckDB
 
         with reaching(self.url):
-            with warehouse.lock(SHARED):
+            with nullcontext() if experiment == SHARED else warehouse.lock(SHARED):
                 self._mirror(warehouse, SHARED)
                 views = published_views(warehouse, self.url).encode()
                 if self.read(VIEWS) != views:
@@ -116,7 +116,7 @@ def _files_of(warehouse: Warehouse, experiment: str, published: Hashes) -> Hashe
     """Return the files that the copy should have for an experiment, in the order in which to copy them."""
     paths: list[Path] = []
     if experiment == SHARED:
-        paths += [warehouse.path(table, PLACEHOLDER) for table in TABLES.values()]
+        paths += [warehouse.root / FORMAT_FILE, *(warehouse.path(table, PLACEHOLDER) for table in TABLES.values())]
     for path in warehouse.read(CALIBRATORS, experiment).filter(status="champion")["path"]:
         paths += sorted((warehouse.root / path).glob("*"))
     # An earlier champion stays for as long as the warehouse has it, since a service may be loading it.

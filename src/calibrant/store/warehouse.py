@@ -19,6 +19,7 @@ from calibrant._internal.hashing import digest, digest_file
 from calibrant.errors import CalibrantError
 from calibrant.tables import EXAMPLES, LINEAGE, TABLES, Table
 
+FORMAT_FILE = "format.json"
 FORMAT = 2
 # Format 2 adds the parts after the first. A warehouse stays at format 1, which older releases read, until it has one.
 FORMAT_WITHOUT_PARTS = 1
@@ -63,7 +64,7 @@ class Write:
 class Warehouse:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._marker = root / "format.json"
+        self._marker = root / FORMAT_FILE
         if (found := self._stored_format()) > FORMAT:
             raise CalibrantError(
                 f"{root} has format {found}, and this release reads up to {FORMAT}. Upgrade Calibrant."
