@@ -32,7 +32,7 @@ def build_accuracy_table(rows: pl.DataFrame, score_columns: Sequence[str]) -> pl
         return {"basis": basis, **_estimate(part, coefficient, doubt)}
 
     overall_doubt = why_not_random(rows, pl.col("in_sample"), compared)
-    lines = [line(rows, overall_doubt)]
+    lines = [{"basis": basis, **_estimate(rows, coefficient, overall_doubt)}]
     for name, in_slice in slices_of(rows):
         if name and name != "audited=true":
             lines.append({"slice": name, **line(rows.filter(in_slice), overall_doubt)})

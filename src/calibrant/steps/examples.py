@@ -82,13 +82,13 @@ def _side_tables(context: StepContext) -> SideTables:
     checks=[checks.labels_have_rows, checks.reviewers_agree],
     keeps_history=True,
 )
-def build_late_labels(context: StepContext, examples: pl.DataFrame) -> pl.DataFrame:
+def build_late_labels(context: StepContext, examples: pl.LazyFrame) -> pl.DataFrame:
     """This comes after `examples`, which is built with the last run's version of this table."""
     return _side_tables(context).late_labels
 
 
 @step(tables.REJECTED_ROWS, settings=_reading_settings, code_version=CODE_VERSION, checks=[checks.rows_taken_in])
-def build_rejected_rows(context: StepContext, examples: pl.DataFrame) -> pl.DataFrame:
+def build_rejected_rows(context: StepContext, examples: pl.LazyFrame) -> pl.DataFrame:
     rejected = _side_tables(context).rejected_rows
     # A row that was set aside before keeps its time, so that it rings the alarm only once.
     earlier = context.stored(tables.REJECTED_ROWS).select("file", "row", "found_at")
