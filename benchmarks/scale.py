@@ -37,8 +37,10 @@ def milliseconds(work, inputs) -> str:
 def multiply(rows: pl.DataFrame, project: Path, copies: int) -> Path:
     warehouse = Warehouse(project / "warehouse")
     stored = warehouse.read(tables.EMBEDDINGS, "whole").join(warehouse.read(tables.CONFIDENCES, "whole"), "example_id")
+    # A blank answer has no probability. Releases differ in whether they fit on it, so it is left out.
+    rows = rows.join(stored.drop_nulls("probability"), left_on="id", right_on="example_id", how="semi")
     stored = rows.select(example_id="id").join(stored, "example_id", maintain_order="left")
-    vectors, chances = as_matrix(stored["vector"]), stored["probability"].fill_null(0).to_numpy()
+    vectors, chances = as_matrix(stored["vector"]), stored["probability"].to_numpy()
     random, path = np.random.default_rng(0), project / f"{copies}.parquet"
     pl.concat(
         rows.with_columns(
@@ -82,7 +84,7 @@ if __name__ == "__main__":
     print(f"Its embedding alone: {milliseconds(Encoder(Settings().encoder).encode, drawn['question'])}", flush=True)
     if arguments.copies:
         path = multiply(rows, project, arguments.copies)
-        seconds = large_fit(path, CALIBRANT, f"{arguments.copies * rows.height:,} rows")
+        seconds = large_fit(path, CALIBRANT, f"{pl.read_parquet(path, columns=[0]).height:,} rows")
         print(f"That is {seconds / small.seconds:.1f} times as long.", flush=True)
         if arguments.baseline:
             print(f"The baseline takes {large_fit(path, arguments.baseline, 'Baseline') / seconds:.1f} times as long.")

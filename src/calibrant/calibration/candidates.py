@@ -15,6 +15,7 @@ from calibrant.calibration.rows import Mask
 from calibrant.calibration.signals import LOG, LOGIT, MISSING, RANK
 
 MIN_LABELS_FOR_TREES = 400
+LARGE_FIT = 20_000  # rows. Beyond it, boosting takes fewer and longer steps, and each tree of a forest sees a sample
 MIN_STD = 0.01  # so that standardising does not blow up a nearly constant column into noise
 ISOTONIC_RANGE = (0.01, 0.99)
 
@@ -97,9 +98,10 @@ def fit_logistic(data: TrainingSet, columns: Sequence[int] | None = None, invers
 def fit_boosted_trees(data: TrainingSet) -> Trees:
     """Fit gradient-boosted trees, whose number and depth grow with the number of rows."""
     n_rows = len(data.correct)
+    is_large = n_rows > LARGE_FIT
     boosting = HistGradientBoostingClassifier(
-        learning_rate=0.04,
-        max_iter=int(np.clip(n_rows // 30, 120, 400)),
+        learning_rate=0.12 if is_large else 0.04,
+        max_iter=130 if is_large else int(np.clip(n_rows // 30, 120, 400)),
         max_depth=3 if n_rows < 4000 else 4,
         l2_regularization=5,
         max_features=0.3,
@@ -115,10 +117,13 @@ def fit_boosted_trees(data: TrainingSet) -> Trees:
 
 
 def _fit_extra_trees(data: TrainingSet) -> Trees:
-    leaf_size = max(8, len(data.correct) // 1000)
+    n_rows = len(data.correct)
+    leaf_size = max(8, min(n_rows, LARGE_FIT) // 1000)
     forest = ExtraTreesClassifier(
         n_estimators=100, min_samples_leaf=leaf_size, max_features=0.4, n_jobs=-1, random_state=data.seed
     )
+    if n_rows > LARGE_FIT:
+        forest.set_params(bootstrap=True, max_samples=LARGE_FIT)
     return Trees.from_forest(forest.fit(data.features, data.correct, data.weights))
 
 

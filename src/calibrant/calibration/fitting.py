@@ -21,7 +21,7 @@ from calibrant.calibration.candidates import (
 )
 from calibrant.calibration.classifiers import Blend, Classifier, Floats, log_losses, sigmoid
 from calibrant.calibration.folds import FittedSignal, Folds, out_of_fold
-from calibrant.calibration.learning import fit_signals
+from calibrant.calibration.learning import fit_signals, neighborhood_sizes
 from calibrant.calibration.neighbors import Reference
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.signals import NEAREST_SIMILARITY, Neighborhoods
@@ -39,7 +39,8 @@ def fit_blend(
 
     `trained` has the trained confidence methods, which join the other signals.
     """
-    fitted_signals = [*fit_signals(rows, folds), *trained.values()]
+    reference = Reference.of(rows, max(neighborhood_sizes(rows))).indexed()
+    fitted_signals = [*fit_signals(rows, folds, reference), *trained.values()]
     design = DesignMatrix.from_signals(fitted_signals, rows, folds, seed)
     data = design.training_set
     candidates = choose_candidates(data)
@@ -63,11 +64,8 @@ def fit_blend(
     classifiers = {name: fit_candidate((candidates | baselines)[name], data) for name in final.weights}
     blend = Blend(classifiers=classifiers, weights=final.weights, intercept=final.intercept)
     grader, partly_right = _fit_grader(design, rows)
-    neighborhoods, neighbor_columns = next(
-        (signal, nested) for signal, nested in fitted_signals if isinstance(signal, Neighborhoods)
-    )
+    neighbor_columns = next(nested for signal, nested in fitted_signals if isinstance(signal, Neighborhoods))
     nearest_similarity = out_of_fold(neighbor_columns, folds)[:, NEAREST_SIMILARITY]
-    reference = Reference.of(rows, max(neighborhoods.sizes)).indexed()
     signals = [fitted.signal for fitted in fitted_signals]
     model = ProbabilityModel.of(reference, signals, data.features, blend, nearest_similarity, grader)
     model = model.model_copy(update={"systems": current_systems(rows.frame), "system_scalings": system_scalings})

@@ -24,8 +24,8 @@ MAX_LABELS_FOR_INTERACTIONS = 5  # with more, each label is chosen too rarely to
 MIN_NUMERIC_SHARE = 0.9  # of a feature's filled cells. Below it, the feature is a category
 
 
-def fit_signals(rows: Rows, folds: Folds) -> Iterator[FittedSignal]:
-    """Yield every signal that these rows have the inputs for."""
+def fit_signals(rows: Rows, folds: Folds, reference: Reference) -> Iterator[FittedSignal]:
+    """Yield every signal that these rows have the inputs for. `reference` is that of these rows."""
     scores = [SCORE_PREFIX + method for method in rows.methods]
     numeric_features = [name for name in rows.features if _is_numeric(rows, name)]
     categorical_features = [name for name in rows.features if name not in numeric_features]
@@ -42,7 +42,7 @@ def fit_signals(rows: Rows, folds: Folds) -> Iterator[FittedSignal]:
         yield FittedSignal(signal, same_for_all_folds(signal.of(rows), folds))
 
     # The rest are learnt from the labels, and so are cross-fitted.
-    yield _fit_neighborhoods(rows, folds)
+    yield _fit_neighborhoods(rows, folds, reference)
     yield fit_linear_probe(rows, folds, "the question's topic", text=None, embedding=True)
     # Each text probe is given by its name, the field that it reads, and how that is split into terms.
     probes: list[tuple[str, str, Tokenization]] = [(f"the {field}'s words", field, "words") for field in text_fields]
@@ -99,18 +99,21 @@ def fit_linear_probe(
     return FittedSignal(probe, cross_fit(fit_predict, folds))
 
 
-def _fit_neighborhoods(rows: Rows, folds: Folds) -> FittedSignal:
+def neighborhood_sizes(rows: Rows) -> list[int]:
+    max_size = max(rows.frame["group_id"].n_unique() / MAX_NEIGHBORHOOD_DIVISOR, NEIGHBORHOOD_SIZES[0])
+    return [size for size in NEIGHBORHOOD_SIZES if size <= max_size]
+
+
+def _fit_neighborhoods(rows: Rows, folds: Folds, reference: Reference) -> FittedSignal:
     """Cross-fit the nearest-neighbour signal with a single search.
 
     The search skips each row's own fold and returns twice the neighbours that are needed, so that enough remain when
     those in any second fold are removed.
     """
-    n_groups = rows.frame["group_id"].n_unique()
-    max_size = max(n_groups / MAX_NEIGHBORHOOD_DIVISOR, NEIGHBORHOOD_SIZES[0])
-    signal = Neighborhoods(name="similar questions", sizes=[size for size in NEIGHBORHOOD_SIZES if size <= max_size])
-    reference = Reference.of(rows, 2 * max(signal.sizes), groups=folds).indexed()
-    neighbors = reference.search(rows.vectors, folds, exact=False)
-    neighbor_folds = reference.groups.astype(np.int8)[neighbors.indices]
+    signal = Neighborhoods(name="similar questions", sizes=neighborhood_sizes(rows))
+    by_fold = Reference.of(rows, 2 * max(signal.sizes), groups=folds).model_copy(update={"index": reference.index})
+    neighbors = by_fold.search(rows.vectors, folds, exact=False)
+    neighbor_folds = by_fold.groups.astype(np.int8)[neighbors.indices]
     nested = [signal.of(rows, neighbors, allowed=neighbor_folds != fold) for fold in range(folds.max() + 1)]
     return FittedSignal(signal, np.stack(nested))
 

@@ -13,9 +13,9 @@ from pydantic import PrivateAttr
 from calibrant.calibration.saved import Array, Saved
 
 CELLS_PER_ROOT = 4  # times the square root of the number of vectors
-CELLS_SEARCHED = 48
-KMEANS_ROUNDS = 8
-KMEANS_SAMPLE = 40  # vectors for each cell
+CELLS_SEARCHED = 24
+KMEANS_ROUNDS = 5
+KMEANS_SAMPLE = 25  # vectors for each cell
 
 
 class NeighborIndex(Saved):
