@@ -10,6 +10,7 @@ from calibrant.calibration.classifiers import Trees, logit, sigmoid
 from calibrant.calibration.fitting import fit_blend
 from calibrant.calibration.folds import assign_folds, out_of_fold
 from calibrant.calibration.learning import fit_signals
+from calibrant.calibration.neighbors import Reference
 from calibrant.calibration.published import fit_published
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.saved import restore, save
@@ -70,7 +71,9 @@ def test_a_folds_labels_reach_nothing_that_is_tried_on_it(random):
 
     def nested(each):
         trained = fit_baselines(["probe", "apricot", "p_true_scaled"], each, folds, 0)
-        return np.concat([fitted.nested for fitted in (*fit_signals(each, folds), *trained.values())], axis=2)
+        return np.concat(
+            [fitted.nested for fitted in (*fit_signals(each, folds, Reference.of(each, 5)), *trained.values())], axis=2
+        )
 
     before, after = nested(rows), nested(flipped)
     assert np.array_equal(before[0], after[0])

@@ -9,6 +9,7 @@ import pytest
 import calibrant
 from calibrant.calibration.folds import assign_folds
 from calibrant.calibration.learning import fit_signals
+from calibrant.calibration.neighbors import Reference
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.saved import MANIFEST, restore, save
 from calibrant.calibration.signals import MISSING, VALUE, NumericSignal
@@ -65,7 +66,7 @@ def test_a_new_row_may_have_a_separator_that_no_training_row_had():
 
 def test_a_column_of_large_numbers_is_not_taken_for_a_category():
     rows = rows_with([f"{1_000_000 + 1000 * n:,}" for n in range(40)])
-    signals = {signal.name: signal for signal, _ in fit_signals(rows, assign_folds(rows, 3, 0))}
+    signals = {signal.name: signal for signal, _ in fit_signals(rows, assign_folds(rows, 3, 0), Reference.of(rows, 5))}
     assert isinstance(signals["feature_size"], NumericSignal)
 
 
