@@ -63,6 +63,6 @@ class NeighborIndex(Saved):
             quantizer, n_dimensions, n_cells, faiss.ScalarQuantizer.QT_8bit, faiss.METRIC_INNER_PRODUCT, False
         )
         searcher.train(vectors)  # this finds only each dimension's range, since the cells are given
-        add_preassigned(searcher, vectors, self.cells)
+        add_preassigned(searcher, vectors, self.cells)  # type: ignore[no-untyped-call]
         searcher.nprobe = min(CELLS_SEARCHED, n_cells)
         return searcher
