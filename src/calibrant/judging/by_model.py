@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
@@ -74,13 +75,17 @@ def _says_correct(match: re.Match[str]) -> bool | None:
     return not is_correct if negation else is_correct
 
 
-def _request(row: dict[str, Any]) -> Request:
-    """Return the request that asks the judge about one answer, which it is shown within a JSON record."""
+def judged_record(row: Mapping[str, Any], **shown: Any) -> str:
+    """Return the JSON record in which a judge sees an answer: after its question, and whatever else is `shown`."""
     record = {name: row[name] for name in ("context", "question") if row[name]}
     if row["labels"] and row["options"]:
         record["options"] = dict(zip(row["labels"], row["options"], strict=False))
-    record |= {"accepted_answers": row["gold"], "answer": row["answer"]}
-    prompt = PROMPT.format(record=json.dumps(record, ensure_ascii=False, indent=1))
+    return json.dumps({**record, **shown, "answer": row["answer"]}, ensure_ascii=False, indent=1)
+
+
+def _request(row: dict[str, Any]) -> Request:
+    """Return the request that asks the judge about one answer."""
+    prompt = PROMPT.format(record=judged_record(row, accepted_answers=row["gold"]))
     return Request((("user", prompt),), max_tokens=16, pattern="(CORRECT|INCORRECT)")
 
 

@@ -1,12 +1,11 @@
 """An LLM judge's verdict on answers that have no gold. It may be wrong, so it is a score and never a label."""
 
-import json
 import math
 
 import polars as pl
 
 from calibrant.engines.protocol import Ask, Reply, Request
-from calibrant.judging.by_model import read_verdict
+from calibrant.judging.by_model import judged_record, read_verdict
 from calibrant.scoring.method import Method, ScoreOrReason
 from calibrant.scoring.prompts import Row
 from calibrant.scoring.scores import to_score_rows
@@ -39,11 +38,7 @@ def grade_answers(answers: pl.DataFrame, rubric: str | None, ask: Ask) -> pl.Dat
 
 
 def _request(row: Row, rubric: str) -> Request:
-    record = {name: row[name] for name in ("context", "question") if row[name]}
-    if row["labels"] and row["options"]:
-        record["options"] = dict(zip(row["labels"], row["options"], strict=False))
-    record["answer"] = row["answer"]
-    prompt = PROMPT.format(rubric=rubric, record=json.dumps(record, ensure_ascii=False, indent=1))
+    prompt = PROMPT.format(rubric=rubric, record=judged_record(row))
     return Request((("user", prompt),), 16, logprobs=True, alternatives=True, pattern="(CORRECT|INCORRECT)")
 
 

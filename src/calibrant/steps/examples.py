@@ -31,10 +31,14 @@ class SideTables(NamedTuple):
 
 
 def _reading_settings(experiment: Experiment) -> dict[str, Any]:
+    files = all_files(experiment.project.root, experiment.dataset)
+    return {"files": file_hashes(files), **_parsing_settings(experiment)}
+
+
+def _parsing_settings(experiment: Experiment) -> dict[str, Any]:
     project, dataset = experiment.project, experiment.dataset
     rubric = dataset.task.rubric or {}
     settings = {
-        "files": file_hashes(all_files(project.root, dataset)),
         **dataset.model_dump(mode="json", exclude={"path", "task", *READ_BY_LATER_STEPS}, exclude_defaults=True),
         "task": non_defaults(dataset.task, "kind", "instruction", "labels"),
         "rubric": [list(entry) for entry in rubric.items()],  # a list, because its order matters
@@ -51,7 +55,7 @@ def _reading_settings(experiment: Experiment) -> dict[str, Any]:
 @step(tables.EXAMPLES, settings=_reading_settings, code_version=CODE_VERSION, checks=[checks.groups_keep_to_one_split])
 def build_examples(context: StepContext) -> pl.DataFrame:
     experiment = context.experiment
-    parsing = {name: value for name, value in _reading_settings(experiment).items() if name != "files"}
+    parsing = _parsing_settings(experiment)
     parsed = ParsedFiles(context.warehouse.memos(experiment.name) / "files", digest([parsing, CODE_VERSION]))
     memory = Memory(
         context.warehouse.scan(tables.EXAMPLES, experiment.name),

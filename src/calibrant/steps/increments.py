@@ -14,6 +14,7 @@ import polars as pl
 
 from calibrant._internal.files import atomic_write
 from calibrant._internal.hashing import digest, digest_file
+from calibrant.steps.loading import is_among
 from calibrant.steps.step import TOGETHER, Step, StepContext
 from calibrant.store.warehouse import UNREADABLE, Recipe
 from calibrant.tables import EXAMPLES
@@ -79,14 +80,14 @@ class Increment:
         built = table.empty()
         if len(due):
             given = {
-                source.name: pl.concat(inputs[part][source.name] for part in parts).filter(_is_among(due))
+                source.name: pl.concat(inputs[part][source.name] for part in parts).filter(is_among(due))
                 for source in self._inputs
             }
             context = replace(self._context, unstored=given)
             built = table.conform(self._step.run(context))
             self._context.note = context.note
         for part in parts:
-            rows = kept[part][1].vstack(built.filter(_is_among(hashes[part]["example_id"])))
+            rows = kept[part][1].vstack(built.filter(is_among(hashes[part]["example_id"])))
             self._warehouse.store_part(table, self._experiment, part, rows)
             self._memo(part).write(hashes[part], self._basis(part))
 
@@ -103,7 +104,7 @@ class Increment:
             return hashes.clear(), self._step.table.empty()
         stored = self._warehouse.read_part(self._step.table, self._experiment, part)
         unchanged = hashes.join(memo.hashes(), on=["example_id", "hash"], how="semi")
-        return unchanged, stored.filter(_is_among(unchanged["example_id"]))
+        return unchanged, stored.filter(is_among(unchanged["example_id"]))
 
     def _basis(self, part: int) -> dict[str, Any]:
         paths = [self._warehouse.path(table, self._experiment, part) for table in (self._step.table, *self._inputs)]
@@ -123,7 +124,3 @@ def _hash_examples(inputs: dict[str, pl.DataFrame]) -> pl.DataFrame:
     ]
     hashes = pl.concat([pl.DataFrame(schema=MEMO_SCHEMA), *row_hashes])
     return hashes.group_by("example_id").agg(pl.col("hash").bitwise_xor())
-
-
-def _is_among(ids: pl.Series) -> pl.Expr:
-    return pl.col("example_id").is_in(ids.implode())

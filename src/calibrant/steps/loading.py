@@ -24,8 +24,12 @@ TRAFFIC_COLUMNS = (
 Loaded = TypeVar("Loaded")
 
 
+def is_among(ids: pl.Series) -> pl.Expr:
+    return pl.col("example_id").is_in(ids.implode())
+
+
 def of_examples(table: pl.LazyFrame, ids: pl.Series) -> pl.DataFrame:
-    return table.filter(pl.col("example_id").is_in(ids.implode())).collect()
+    return table.filter(is_among(ids)).collect()
 
 
 def first_example(context: StepContext) -> pl.DataFrame:

@@ -7,6 +7,7 @@ from calibrant.calibration.systems import current_systems
 from calibrant.config import Recency
 from calibrant.datasets.identity import assign_holdout
 from calibrant.datasets.layout import SCORE_PREFIX
+from calibrant.metrics.accuracy import REMEDY
 from calibrant.metrics.sampling import why_not_random
 from calibrant.monitoring.recency import within_window
 from calibrant.steps.experiments import Experiment
@@ -34,4 +35,4 @@ def why_labels_cannot_certify(rows: Rows, recency: Recency, holdout_only: bool) 
     elif holdout_only:
         frame = frame.filter(certifies | ~LABELLED)  # the training labels may have been chosen in any way
     problem = why_not_random(frame, certifies, [SCORE_PREFIX + method for method in rows.methods])
-    return f"{problem}. Label rows of review_queue, whose audited rows are drawn at random" if problem else None
+    return f"{problem}. {REMEDY}" if problem else None

@@ -58,7 +58,6 @@ class Refit:
         held_earlier = arrivals.filter(HELD, pl.col("held_since") < self._night)
         usable = usable_rows(self._rows, held_earlier, self._experiment.recency)
         self._training, self._holdout = favour_current_systems(usable.training, usable.holdout)
-        self._holdout_only = certifies_on_holdout_only(self._experiment, context.scan(EXAMPLES))
         self._history = context.stored(CALIBRATORS)
         self._champion = find_champion(context.warehouse, self._history, missing_ok=True)
 
@@ -256,6 +255,10 @@ class Refit:
             people_only=settings.hedging.people_only,
             holdout_only=self._holdout_only,
         )
+
+    @cached_property
+    def _holdout_only(self) -> bool:
+        return certifies_on_holdout_only(self._experiment, self._context.scan(EXAMPLES))
 
     @cached_property
     def _why_stale(self) -> str | None:
