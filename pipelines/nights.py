@@ -52,9 +52,10 @@ def night_sensors(root: Path, names: Names, calibrate_job: Any, report_job: Any)
             return None
         experiment, night = run.tags[PARTITION_TAG], run.tags[NIGHT_TAG]
         alerts = announce(load_for_night(root), [experiment], _failures(instance, [run]))
-        instance.add_run_tags(run.run_id, {RESULT_TAG: _result(alerts)})
         for alarm in alerts.alarms.get(experiment, []):
             instance.report_engine_event(ALARM + alarm, run)
+        # Last, since another sensor may close the night as soon as it sees this tag.
+        instance.add_run_tags(run.run_id, {RESULT_TAG: _result(alerts)})
         if "webhook" in alerts.failures:  # the night's report tries again
             context.log.error(alerts.failures["webhook"])
         runs = _runs_of_night(instance, names.of(CALIBRATE), night)
