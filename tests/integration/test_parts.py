@@ -89,7 +89,13 @@ def test_what_is_damaged_is_built_again(grown, lost):
 
 
 def test_parts_follow_forget_rename_and_remove(grown):
+    def files_with_the_row():
+        frames = map(pl.read_parquet, Path("warehouse").rglob("*.parquet"))
+        return sum("00110" in frame["example_id"] for frame in frames if "example_id" in frame)
+
+    assert files_with_the_row()
     grown.ok("forget", "logs", "00110")
+    assert not files_with_the_row()
     assert not any(b"0x110" in path.read_bytes() for path in Path("warehouse").rglob("*") if path.is_file())
     grown.ok("run")
     grown.ok("rename", "logs", "chat")

@@ -83,6 +83,12 @@ def test_an_alarm_from_a_daytime_run_is_told_at_night(hooked, instance, server):
     assert not daemon.tick().run_requests
 
 
+@pytest.mark.parametrize("job", ["nightly", "night_report"])
+def test_the_nights_jobs_pickle_no_result(project, instance, job):
+    project.configure()
+    assert definitions_for(project.root).resolve_job_def(job).resource_defs["io_manager"] is dg.mem_io_manager
+
+
 def test_the_job_nightly_runs_a_whole_night_and_links_to_its_runs(hooked, instance):
     recorded(100, seed=1).write_csv("days/1.csv")
     daemon = Daemon(hooked.root, instance)
