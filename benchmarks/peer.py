@@ -2,7 +2,7 @@
 
     pip install uqlm==0.6.7 'pyarrow<21' langchain-openai
 
-Usage: PEER_PYTHON benchmarks/peer.py sampling|ensemble|generating INPUT.parquet OUTPUT.json
+Usage: PEER_PYTHON benchmarks/peer.py sampling|long_text|ensemble|generating INPUT.parquet OUTPUT.json
 """
 
 import asyncio
@@ -17,6 +17,7 @@ from langchain_openai import ChatOpenAI
 from openai import APIError
 from uqlm import BlackBoxUQ
 from uqlm.calibration import ScoreCalibrator
+from uqlm.longform.luq.unit_response import UnitResponseScorer
 from uqlm.nli.nli import NLI
 from uqlm.utils.results import UQResult
 from uqlm.utils.tuner import Tuner
@@ -32,6 +33,19 @@ def sampling(rows: pd.DataFrame) -> dict[str, object]:
     start = time.perf_counter()
     result = scorer.score(list(rows["answer"]), [*map(list, rows["samples"])], show_progress_bars=False)
     return {"seconds": time.perf_counter() - start, **{name: [*map(float, result.data[name])] for name in SCORERS}}
+
+
+def long_text(rows: pd.DataFrame) -> dict[str, object]:
+    """Its long-text scorer (LUQ), which reads each sentence against each whole sample."""
+    predict = NLI.predict_batch
+    NLI.predict_batch = lambda self, pairs: predict(self, pairs)[:, [0, 2, 1]]
+    scorer = UnitResponseScorer(nli_model_name="cross-encoder/nli-deberta-v3-xsmall")
+    start = time.perf_counter()
+    result = scorer.evaluate(
+        [[claim["text"] for claim in claims] for claims in rows["claims"]], [*map(list, rows["samples"])]
+    )
+    scores = {name: [float(score) for own in lists for score in own] for name, lists in result.to_dict().items()}
+    return {"seconds": time.perf_counter() - start, **scores}
 
 
 def ensemble(rows: pd.DataFrame) -> dict[str, object]:
@@ -61,5 +75,5 @@ def generating(rows: pd.DataFrame) -> dict[str, object]:
 
 if __name__ == "__main__":
     job, source, output = sys.argv[1:]
-    jobs = {work.__name__: work for work in (sampling, ensemble, generating)}
+    jobs = {work.__name__: work for work in (sampling, long_text, ensemble, generating)}
     Path(output).write_text(json.dumps(jobs[job](pd.read_parquet(source))))

@@ -11,7 +11,7 @@ from calibrant.datasets.reading import read_dataset
 from calibrant.engines import pacing
 from calibrant.engines.model_pool import ModelPool
 from support.data import CHECKOUT, recorded, write
-from support.doubles import WordEncoder
+from support.doubles import WordEncoder, WordNli
 from support.launching import DirectLauncher
 from support.projects import Folder
 from support.server import Server, running
@@ -39,13 +39,14 @@ def through_dagster():
 
 @pytest.fixture
 def project(real_project, monkeypatch, request):
-    """With a quick stand-in for the encoder, and unless the test asks otherwise, for Dagster."""
+    """With quick stand-ins for the encoder and the NLI model, and unless the test asks otherwise, for Dagster."""
     if "real_history" not in request.fixturenames:
         monkeypatch.setattr("calibrant.pipelines.launching._instance", lambda _: dg.DagsterInstance.ephemeral())
         monkeypatch.setattr("calibrant.report.pictures.main_plots", lambda *_: {})
         if "through_dagster" not in request.fixturenames:
             monkeypatch.setattr("calibrant.pipelines.launching.Launcher", DirectLauncher)
     monkeypatch.setattr("calibrant.engines.encoder._load", lambda name: WordEncoder())
+    monkeypatch.setattr("calibrant.engines.nli._load", lambda name: WordNli())
     return real_project
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import calibrant
 from calibrant.engines.protocol import Reply
-from calibrant.scoring.grading import _score
+from calibrant.scoring.grading import read_grade
 from support.data import recorded
 from support.server import last_turn
 
@@ -55,4 +55,4 @@ def test_a_judge_without_gold_scores_every_row_and_is_measured_against_people(pr
 )
 def test_the_score_is_the_judges_probability_where_there_is_one(text, first_tokens, score):
     alternatives = first_tokens and [[{"token": token, "logprob": math.log(p)} for token, p in first_tokens.items()]]
-    assert _score(Reply(text, alternatives=alternatives))[0] == pytest.approx(score)
+    assert read_grade(Reply(text, alternatives=alternatives))[0] == pytest.approx(score)

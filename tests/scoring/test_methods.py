@@ -2,6 +2,7 @@
 
 import json
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import expm, logm
 
-from calibrant.config import Dataset, Judge, Model, Sampling, Task
+from calibrant.config import Dataset, Judge, Model, Sampling, Settings, Task
+from calibrant.engines.nli import NliModel, _CrossEncoder, say_expected_time
 from calibrant.engines.protocol import Reply
 from calibrant.judging.extraction import extract_answers
 from calibrant.judging.judges import JudgeRunner, judge_answers
@@ -156,7 +158,7 @@ def test_the_sampling_family_shares_each_distinct_pair():
     expected = [1 / 3, (1 + 0.9 + 0) / 3, -0.562335, -2, -walk.clip(0).sum(), 9.2 / 16 - 1]
     expected += [-np.linalg.norm(places - places.mean(0)), np.trace(kernel @ logm(kernel)).real]
     assert found == pytest.approx(expected, abs=1e-5)
-    assert len(nli_model.pairs) == len(set(nli_model.pairs)) == 6
+    assert len(nli_model.pairs) == len(set(nli_model.pairs)) == 4  # "Paris city" stands to Rome as Paris does
     assert ("Q? Paris", "Q? Rome") in nli_model.pairs
 
 
@@ -223,3 +225,18 @@ def test_any_json_reply_gives_a_score_or_a_reason(document):
     task = {"kind": "classification", "labels": ["0", "1"], "recorded_answer": "0"}
     for row in scores(["mcs", "top_2", "stated_cot"], lambda request: json.dumps(document), **task).values():
         assert bool(row["reason"]) if row["score"] is None else 0 <= row["score"] <= 1
+
+
+def test_a_long_nli_step_says_its_time_and_the_remedy(caplog, monkeypatch):
+    clock = iter([0, 3.2])  # for the 32 pairs that are timed
+    monkeypatch.setattr("calibrant.engines.nli.time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    say_expected_time(FirstWordNli(), [("Q? a", "Q? b")] * 3300, "Set methods.")
+    assert "about 6 min for 3,300 pairs of texts. Set methods." in caplog.text
+
+
+def test_the_converted_nli_model_agrees_with_pytorch():
+    premise = "The museum, which opened in 1911, is closed on Mondays."
+    pairs = [(premise, claim) for claim in ("It opened in 1911.", "It is open every day.", "Entry is free.")]
+    converted = NliModel(Settings().nli).relate(pairs)
+    assert converted.argmax(axis=1).tolist() == [0, 2, 1]
+    assert converted == pytest.approx(_CrossEncoder(Settings().nli).relate(pairs), abs=0.05)

@@ -5,7 +5,9 @@ from calibrant.steps.checks.metrics import calibration_helps
 
 
 def test_the_target_is_checked_on_the_champion_and_not_the_latest_version():
-    thresholds = pl.LazyFrame({"version": [1, 2], "in_use": True, "reason": ["it takes more labels", None]})
+    thresholds = pl.LazyFrame(
+        {"version": [1, 2], "slice": None, "in_use": True, "reason": ["it takes more labels", None]}
+    )
 
     def finding(*statuses):
         return target_certified(thresholds, pl.LazyFrame({"version": [1, 2], "status": statuses}))

@@ -56,3 +56,51 @@ def flipped(frame):
 
 def doublings(rows=80):
     return pl.DataFrame({"question": [f"What is twice {n}?" for n in range(rows)], "gold": range(0, 2 * rows, 2)})
+
+
+def grounded(rows=80, seed=0):
+    """Answers of three sentences about a shop. A wrong sentence has a price or a town that the context does not."""
+    random = np.random.default_rng(seed)
+    records = []
+    for n in range(rows):
+        shop, price, town = f"Shop{'abcdefghij'[n % 10]}{'klmnopqrst'[n // 10 % 10]}", 100 + n, ["Leeds", "York"][n % 2]
+        right = random.random(3) > 0.2
+        sentences = [
+            f"{shop} sells lamps." if right[0] else f"{shop} repairs antique violins.",
+            f"A lamp costs {price if right[1] else price + 500} pounds.",
+            f"The shop is in {town if right[2] else 'Naples'}.",
+        ]
+        answer = " ".join(sentences)
+        wrong = [sentence for sentence, is_right in zip(sentences, right, strict=True) if not is_right]
+        records.append(
+            {
+                "id": f"{seed}-{n}",
+                "question": f"What about {shop}?",
+                "context": f"{shop} sells lamps. It opened in {1900 + seed}. "
+                f"A lamp costs {price} pounds. The shop is in {town}.",
+                "answer": answer,
+                "correct": not wrong,
+                "claims": [{"text": text, "correct": text not in wrong} for text in sentences],
+                "spans": [{"start": answer.index(text) + 2, "end": answer.index(text) + len(text)} for text in wrong],
+            }
+        )
+    return pl.DataFrame(records)
+
+
+def invoices(rows=120, seed=0):
+    """The vendor is always right. A total is sometimes not the one in the text, and a date is sometimes left out."""
+    random = np.random.default_rng(seed)
+    records = []
+    for n in range(rows):
+        gold = {"vendor": {"name": f"Acme {n} Ltd"}, "total": 1200.5 + n, "date": "2026-03-14"}
+        answer = {"total": f"${gold['total']:,.2f}", "date": "14 March 2026", "vendor": {"name": f"ACME {n} Ltd."}}
+        fault = random.choice(["none", "total", "date"], p=[0.6, 0.3, 0.1])
+        if fault == "total":
+            answer["total"] = 77 + n / 100
+        if fault == "date":
+            del answer["date"]
+        context = f"Invoice from Acme {n} Ltd, dated March 14, 2026. Total due: {gold['total']:,.2f} USD."
+        records.append(
+            ("Extract the invoice.", context, f"```json\n{json.dumps(answer)}\n```", json.dumps(gold), fault)
+        )
+    return pl.DataFrame(records, schema=["question", "context", "answer", "gold", "fault"], orient="row")

@@ -28,6 +28,18 @@ def doubler(body, index):
     return {"text": str(2 * number + errs * (1 + index)), "logprob": -1.5 if errs else -0.1}
 
 
+class WordNli:
+    """A premise entails a text as far as it has its words, and contradicts one that it lacks only the "not" of."""
+
+    def relate(self, pairs):
+        results = []
+        for pair in pairs:
+            premise, hypothesis = (set(re.findall(r"\w+", text.lower())) for text in pair)
+            share = len(premise & hypothesis) / len(hypothesis)
+            results.append([0, 0, 1] if hypothesis - premise == {"not"} else [share, 1 - share, 0])
+        return np.array(results).reshape(-1, 3)
+
+
 class FirstWordNli:
     """Answers mean the same if they open with the same word. It keeps the pairs that it was given."""
 

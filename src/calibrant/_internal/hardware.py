@@ -1,5 +1,16 @@
 """Detect what this machine's processors support."""
 
+import shutil
+
+
+def has_gpu() -> bool:
+    """Whether PyTorch can use a GPU. Where no driver's tool is installed, it is not even imported."""
+    if not (shutil.which("nvidia-smi") or shutil.which("rocm-smi")):
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
 
 def has_bfloat16(device: str) -> bool:
     """Whether the device has native bfloat16, which is twice as fast where it is native and far slower where not."""

@@ -55,6 +55,10 @@ class DesignMatrix:
         training_set = replace(self.training_set.where(rows), features=out_of_fold(nested, folds))
         return replace(self, nested=nested, folds=folds, training_set=training_set)
 
+    def without(self, signals: Sequence[str]) -> "DesignMatrix":
+        is_left_out = np.isin(self.column_signals, signals)
+        return self.subset(np.ones(len(self.folds), bool), ~is_left_out) if is_left_out.any() else self
+
     def cross_validate(self, candidate: Candidate, used: Mask | bool = True) -> Floats:
         """Return each row's out-of-fold logit, from the candidate fitted on the `used` rows of the other folds."""
         logits = np.empty(len(self.folds))

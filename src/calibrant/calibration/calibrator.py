@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from calibrant.calibration.classifiers import Blend, Classifier, Floats, sigmoid
+from calibrant.calibration.claim_rows import claim_rows, has_claims, with_claim_scores
+from calibrant.calibration.classifiers import Blend, Classifier, Floats, logit, sigmoid
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.neighbors import Neighbors, Reference, group_codes
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.saved import Array, Saved
 from calibrant.calibration.signals import Signal, Trained
-from calibrant.config import Decisions
+from calibrant.config import KINDS_WITH_CLAIMS, Decisions
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
 
@@ -34,6 +35,8 @@ class ProbabilityModel(Saved):
     systems: list[str] = Field(default_factory=list)  # those of the newest training rows, the commonest first
     # Where several systems wrote the training rows, the slope and intercept that each applies to the blend's logit.
     system_scalings: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    claims: "ProbabilityModel | None" = None  # gives each claim its probability, which some of the signals then read
+    ceilings: dict[str, float] = Field(default_factory=dict)  # the highest probability of a row with 0 in that column
 
     @classmethod
     def of(
@@ -57,6 +60,16 @@ class ProbabilityModel(Saved):
             familiar_from=familiar_from,
         )
 
+    def with_claims(self, claims: "ProbabilityModel") -> "ProbabilityModel":
+        return self.model_copy(update={"claims": claims})
+
+    def with_claim_scores(self, rows: Rows) -> Rows:
+        """Return the rows with the scores that come from their claims' probabilities, if they have claims."""
+        if not (self.claims and has_claims(rows)):
+            return rows
+        claims = claim_rows(rows)
+        return with_claim_scores(rows, claims, self.claims.apply(claims)["probability"].to_numpy())
+
     def read(self, rows: Rows) -> tuple[Floats, list[str], Neighbors]:
         """Return the rows' features, the name of each column's signal, and the rows' neighbours."""
         neighbors = self.reference.search(rows.vectors, group_codes(rows))
@@ -69,7 +82,7 @@ class ProbabilityModel(Saved):
         """Return the `PREDICTED` columns for each row."""
         if not len(rows):
             return pl.DataFrame(schema=PREDICTED)
-        features, _, neighbors = self.read(rows)
+        features, _, neighbors = self.read(self.with_claim_scores(rows))
         partly = sigmoid(self.grader.logits(features)) if self.grader else None
         # A question of the reference set is not its own neighbour, but it is familiar.
         nearest = np.where(np.isin(group_codes(rows), self.reference.groups), 1, neighbors.similarities[:, 0])
@@ -77,13 +90,15 @@ class ProbabilityModel(Saved):
             nearest = np.where(self._system_of(rows).is_in([*self.systems, *self.system_scalings]), nearest, -np.inf)
         return self.describe(sigmoid(self.logits(features, rows)), partly, nearest)
 
-    def logits(self, features: Floats, rows: Rows) -> Floats:
-        """Return the blend's logits, each scaled for the system that wrote its row."""
+    def logits(self, features: Floats, rows: Rows, ignored_ceiling: str | None = None) -> Floats:
+        """Return the blend's logits, each scaled for the system that wrote its row, and held under any ceiling."""
         logits = self.blend.logits(features)
-        if not self.system_scalings:
-            return logits
-        slopes, intercepts = np.array([self.system_scalings.get(name, (1, 0)) for name in self._system_of(rows)]).T
-        return np.asarray(slopes * logits + intercepts)
+        if self.system_scalings:
+            slopes, intercepts = np.array([self.system_scalings.get(name, (1, 0)) for name in self._system_of(rows)]).T
+            logits = slopes * logits + intercepts
+        for name in self.ceilings.keys() - {ignored_ceiling}:
+            logits = np.where(rows.number(name) == 0, logits.clip(max=logit(np.array(self.ceilings[name]))), logits)
+        return logits
 
     def _system_of(self, rows: Rows) -> pl.Series:
         """A row that names no system is taken to be from the current one."""
@@ -116,6 +131,7 @@ class Certificate(Saved):
     observed_error: float | None = None
     labels_missing: int | None = None
     reason: str | None = None
+    slice: str | None = None
 
 
 class Ablation(Saved):
@@ -154,6 +170,13 @@ class TrainingRecord(Saved):
         keys = rows.frame.select(ANSWER_KEY).with_columns(rows.signatures)
         return keys.join(record, on=list(known), how="left", maintain_order="left")
 
+    def held_out_probabilities(self, rows: Rows, model: ProbabilityModel) -> Floats:
+        """Return each row's out-of-fold probability or, if it was not fitted on, the model's."""
+        probabilities = self.look_up(rows)["probability"].to_numpy().copy()
+        unseen = np.isnan(probabilities)
+        probabilities[unseen] = model.apply(rows.where(unseen))["probability"].to_numpy()
+        return probabilities
+
     def has_labels(self, rows: Rows) -> Mask:
         """Return, for each row, whether it was fitted on unchanged and with its present label."""
         return (self.look_up(rows)["fitted_on"] == rows.frame["correct"]).fill_null(False).to_numpy()
@@ -174,12 +197,30 @@ class CalibratorVersion(Saved):
     void_reason: str | None = None
     ablations: list[Ablation]
     training_record: TrainingRecord = Field(alias="past")
+    claim_record: TrainingRecord | None = None  # as `training_record`, for `probability_model.claims`
+    claim_certificates: list[Certificate] = Field(default_factory=list)
+
+    @property
+    def least_format(self) -> int:
+        return 2 if self.inputs.dataset.task.kind in KINDS_WITH_CLAIMS or self.claim_record else 1
+
+    @property
+    def of_claims(self) -> "CalibratorVersion | None":
+        """This version as a calibrator whose rows are claims, if it was fitted on any."""
+        if not (self.probability_model.claims and self.claim_record):
+            return None
+        parts = {
+            "probability_model": self.probability_model.claims,
+            "training_record": self.claim_record,
+            "certificates": self.claim_certificates,
+        }
+        return self.model_copy(update=parts)
 
     @property
     def certificates_in_force(self) -> list[Certificate]:
         if not self.void_reason:
             return self.certificates
-        kept = {"target_error", "confidence", "n"}
+        kept = {"target_error", "confidence", "n", "slice"}
         return [
             Certificate(**certificate.model_dump(include=kept), reason=self.void_reason)
             for certificate in self.certificates
@@ -192,10 +233,7 @@ class CalibratorVersion(Saved):
 
     def held_out_probabilities(self, rows: Rows) -> Floats:
         """Return each row's probability from a fit that did not see its label."""
-        probabilities = self.training_record.look_up(rows)["probability"].to_numpy().copy()
-        unseen = np.isnan(probabilities)
-        probabilities[unseen] = self.probability_model.apply(rows.where(unseen))["probability"].to_numpy()
-        return probabilities
+        return self.training_record.held_out_probabilities(rows, self.probability_model)
 
     def missing_scores(self, rows: Rows) -> pl.Series:
         """Name, for each row, the scores that the calibrator reads and the row lacks."""
@@ -206,13 +244,17 @@ class CalibratorVersion(Saved):
         missing = [[method for method, values in scores.items() if np.isnan(values[row])] for row in range(len(rows))]
         return pl.Series("missing_scores", [", ".join(methods) or None for methods in missing], TEXT)
 
+    def is_covered_system(self) -> pl.Expr:
+        """A guarantee covers only the systems that wrote the newest training rows."""
+        systems = self.probability_model.systems
+        return pl.col("system").is_in(systems).fill_null(True) if systems else pl.lit(True)
+
     def decision(self) -> pl.Expr:
         """Decide by the certified threshold, or else by the lower expected cost. A refusal is always escalated."""
         settings, right = self.decisions, pl.col("probability")
         if self.certificates:
             sure = right >= pl.lit(self.certificates_in_force[0].threshold, NUMBER)
-            if systems := self.probability_model.systems:  # the guarantee covers no other
-                sure &= pl.col("system").is_in(systems).fill_null(True)
+            sure &= self.is_covered_system()
         else:
             partly = pl.col("probability_partly_right").fill_null(0)
             partly_cost = settings.wrong_cost if settings.partly_right_cost is None else settings.partly_right_cost

@@ -39,7 +39,8 @@ def without_rows(version: CalibratorVersion, ids: Collection[str]) -> Calibrator
     published = _without_neighbors(version.published, ids) if version.published else None
     return version.model_copy(
         update={
-            "training_record": _keep_rows(record, np.flatnonzero(is_kept)),
+            "training_record": _without_examples(record, ids),
+            "claim_record": _without_examples(version.claim_record, ids) if version.claim_record else None,
             "inputs": inputs,
             "probability_model": _without_neighbors(version.probability_model, ids),
             "published": published,
@@ -52,7 +53,8 @@ def _without_sample_text(inputs: Inputs) -> Inputs:
     return inputs.model_copy(update={"sample_embedding": ("", np.zeros_like(vector))})
 
 
-def _keep_rows(record: TrainingRecord, indices: np.ndarray) -> TrainingRecord:
+def _without_examples(record: TrainingRecord, ids: Collection[str]) -> TrainingRecord:
+    indices = np.flatnonzero([example_id not in ids for example_id in record.example_id])
     return TrainingRecord(
         example_id=[record.example_id[index] for index in indices],
         answer_index=record.answer_index[indices],
@@ -75,4 +77,5 @@ def _without_neighbors(model: ProbabilityModel, ids: Collection[str]) -> Probabi
         # A group's code is a hash of its question. Each blank gets one that no row has.
         "groups": np.where(is_erased, -2 - np.arange(len(is_erased)), reference.groups),
     }
-    return model.model_copy(update={"reference": reference.model_copy(update=blanked)})
+    claims = _without_neighbors(model.claims, ids) if model.claims else None
+    return model.model_copy(update={"reference": reference.model_copy(update=blanked), "claims": claims})

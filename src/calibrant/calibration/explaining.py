@@ -26,12 +26,12 @@ def explain(fitted: CalibratorVersion, rows: Rows) -> pl.DataFrame:
     keys = rows.frame.select(ANSWER_KEY)
     if not len(rows):
         return keys.hstack(pl.DataFrame(schema=REASONS))
-    signals = _strongest_signals(fitted.probability_model, rows)
+    signals = strongest_signals(fitted.probability_model, fitted.probability_model.with_claim_scores(rows))
     similar = _similar_questions(fitted, rows)
     return keys.hstack(pl.DataFrame({"signals": signals, "similar": similar}, REASONS))
 
 
-def _strongest_signals(model: ProbabilityModel, rows: Rows) -> list[list[dict[str, Any]]]:
+def strongest_signals(model: ProbabilityModel, rows: Rows) -> list[list[dict[str, Any]]]:
     """Return, for each row, the signals with the largest effects.
 
     A signal's effect is how much higher the probability is than it would be with that signal at its training mean.
@@ -41,7 +41,7 @@ def _strongest_signals(model: ProbabilityModel, rows: Rows) -> list[list[dict[st
     logits_at_mean = []
     for name in names:
         features_at_mean = np.where(np.equal(column_signals, name), model.typical, features)
-        logits_at_mean.append(model.logits(features_at_mean, rows))
+        logits_at_mean.append(model.logits(features_at_mean, rows, ignored_ceiling=name))
     effects = sigmoid(model.logits(features, rows)) - sigmoid(np.array(logits_at_mean))  # shape (n_signals, n_rows)
     values = [_display_values(rows, name) for name in names]
 

@@ -7,20 +7,22 @@ import polars as pl
 
 from calibrant.calibration.ablation import ablate
 from calibrant.calibration.baselines import fit_baselines
-from calibrant.calibration.calibrator import CalibratorVersion, CrossValidatedModel, TrainingRecord
+from calibrant.calibration.calibrator import CalibratorVersion, Certificate, CrossValidatedModel, TrainingRecord
+from calibrant.calibration.claim_filter import certify_filters
+from calibrant.calibration.claim_fitting import ClaimFit, fit_claims
+from calibrant.calibration.claim_rows import CLAIM_SCORES, claim_rows, has_claims, with_claim_scores
+from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.fitting import fit_blend
 from calibrant.calibration.folds import assign_folds, out_of_fold
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.published import fit_published
-from calibrant.calibration.rows import MIN_LABELS, Rows
+from calibrant.calibration.rows import Rows
 from calibrant.calibration.signals import Trained
-from calibrant.calibration.thresholds import certify_targets
+from calibrant.calibration.thresholds import certify_targets, independent_rows, may_certify
 from calibrant.config import Calibration, Decisions
 from calibrant.datasets.layout import SCORE_PREFIX
 
 SHOWN_CHARS = 300  # of each training question and answer, which `explain` shows as similar rows
-MIN_GROUPS = 10
-MIN_EFFECTIVE_ROWS = 5
 
 
 class FitPlan(NamedTuple):
@@ -35,56 +37,90 @@ class FitPlan(NamedTuple):
     holdout_only: bool  # whether thresholds are certified without the training rows
 
 
-def why_not_fittable(training: Rows) -> str | None:
-    """Say why no calibrator can be fitted on these rows, or return None if one can."""
-    if len(training) < MIN_LABELS:
-        return (
-            f"{len(training)} training answers have a label that can be used, and it takes {MIN_LABELS}. "
-            "Add rows with a correct or gold value, outside the test split."
-        )
-    if training.correct.min() == training.correct.max():
-        seen, lacking = ("right", "wrong") if training.correct[0] else ("wrong", "right")
-        return f"all {len(training)} labelled training answers are {seen}. Add some {lacking} ones."
-    if (groups := training.frame["group_id"].n_unique()) < MIN_GROUPS:
-        return f"the labels fall in {groups} groups, and it takes {MIN_GROUPS}. Label more distinct questions."
-    effective_rows = len(training) / (training.weights**2).mean()
-    if effective_rows < MIN_EFFECTIVE_ROWS:
-        heaviest = training.frame["example_id"][int(training.weights.argmax())]
-        return f"a few rows outweigh all the others. Check the weight and timestamp of {heaviest}."
-    return None
+class FitRows(NamedTuple):
+    """The rows of one fit."""
+
+    training: Rows
+    holdout: Rows
+    partly_labelled: Rows | None = None  # training answers that have no label, though some of their claims do
 
 
-def fit_version(
-    version: int, inputs: Inputs, training: Rows, holdout: Rows, plan: FitPlan
-) -> tuple[CalibratorVersion, CrossValidatedModel]:
-    """Return the version, and its cross-validation, which the promotion gate needs."""
+class VersionFit(NamedTuple):
+    """A version with its cross-validations, which the promotion gate needs."""
+
+    version: CalibratorVersion
+    answers: CrossValidatedModel
+    claims: ClaimFit | None
+
+
+def fit_version(version: int, inputs: Inputs, rows: FitRows, plan: FitPlan) -> VersionFit:
+    training, holdout = rows.training, rows.holdout
     folds = assign_folds(training, plan.calibration.folds, plan.seed)
     trained = fit_baselines(plan.trained_methods, training, folds, plan.seed)
+    claims = _fit_claims(rows, plan)
     fit = published = fit_published(training, plan.calibration, plan.seed)
     ablations = []
     if plan.calibration.recipe == "blend":
-        fit, design = fit_blend(training, folds, trained, plan.seed)
-        ablations = ablate(design, training, plan.costly_methods)
-    held_out = {column.name: column.to_numpy() for column in fit.out_of_fold}
-    held_out |= {SCORE_PREFIX + name: out_of_fold(method.nested, folds)[:, 0] for name, method in trained.items()}
+        scored = with_claim_scores(training, *_held_out_claims(claims, training)) if claims else training
+        fit, design = fit_blend(scored, folds, trained, plan.seed)
+        # The claims' probabilities would stand in for any method that is left out, and hide what it adds.
+        ablations = ablate(design.without(CLAIM_SCORES), training, plan.costly_methods)
+    is_published = fit is published
+    if claims:
+        fit = fit._replace(probability_model=fit.probability_model.with_claims(claims.fit.probability_model))
+    held_out = {SCORE_PREFIX + name: out_of_fold(method.nested, folds)[:, 0] for name, method in trained.items()}
     held_out["published_probability"] = published.out_of_fold["probability"].to_numpy()
-    shown = training.frame.select("example_id", pl.col("question", "answer").str.head(SHOWN_CHARS))
     fitted = CalibratorVersion(
         version=version,
         inputs=inputs,
         probability_model=fit.probability_model,
-        published=None if fit is published else published.probability_model,
+        published=None if is_published else published.probability_model,
         trained={name: cast(Trained, method.signal) for name, method in trained.items()},
         decisions=plan.decisions,
         people_only=plan.people_only,
         certificates=certify_targets(fit, training, holdout, plan.decisions, plan.holdout_only),
         ablations=ablations,
-        training_record=TrainingRecord(
-            **shown.to_dict(as_series=False),
-            answer_index=training.frame["answer_index"].to_numpy(),
-            correct=training.correct,
-            out_of_fold=held_out,
-            signature=training.signatures.to_numpy(),
-        ),
+        training_record=_record(training, fit, held_out, SHOWN_CHARS),
+        claim_record=_record(claims.rows, claims.fit) if claims else None,
+        claim_certificates=_certify_filters(claims, fit, rows, plan) if claims and plan.decisions.target_error else [],
     )
-    return fitted, fit
+    return VersionFit(fitted, fit, claims)
+
+
+def _record(
+    rows: Rows, fit: CrossValidatedModel, others: Mapping[str, Floats] | None = None, shown_chars: int = 0
+) -> TrainingRecord:
+    text = pl.when(shown_chars > 0).then(pl.col("question", "answer").str.head(shown_chars))
+    return TrainingRecord(
+        **rows.frame.select("example_id", text).to_dict(as_series=False),
+        answer_index=rows.frame["answer_index"].to_numpy(),
+        correct=rows.correct,
+        out_of_fold={**{column.name: column.to_numpy() for column in fit.out_of_fold}, **(others or {})},
+        signature=rows.signatures.to_numpy(),
+    )
+
+
+def _fit_claims(rows: FitRows, plan: FitPlan) -> ClaimFit | None:
+    answers = rows.training.followed_by(rows.partly_labelled) if rows.partly_labelled else rows.training
+    return fit_claims(claim_rows(answers), plan.calibration.folds, plan.seed) if has_claims(answers) else None
+
+
+def _held_out_claims(fitted: ClaimFit, answers: Rows) -> tuple[Rows, Floats]:
+    """Return the answers' claims, and the probability of each from a fit that did not see its label."""
+    claims = claim_rows(answers)
+    return claims, _record(fitted.rows, fitted.fit).held_out_probabilities(claims, fitted.fit.probability_model)
+
+
+def _certify_filters(fitted: ClaimFit, fit: CrossValidatedModel, rows: FitRows, plan: FitPlan) -> list[Certificate]:
+    """Certify the claims of the very answers that certify the answers' threshold."""
+
+    def claims_of(answers: Rows) -> pl.DataFrame:
+        claims, probabilities = _held_out_claims(fitted, answers)
+        return claims.frame.with_columns(probability=probabilities)
+
+    usable = rows.training.where(may_certify(rows.training, fit.probability_model))
+    candidates = rows.holdout if plan.holdout_only else usable.followed_by(rows.holdout)
+    audited_only = bool(rows.training.audited.any() or rows.holdout.audited.any())
+    certifying = claims_of(candidates.where(independent_rows(candidates, audited_only)))
+    planning = claims_of(usable) if plan.holdout_only else certifying
+    return certify_filters(planning, certifying, plan.decisions, len(usable) + len(rows.holdout))

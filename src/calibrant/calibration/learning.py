@@ -48,7 +48,10 @@ def fit_signals(rows: Rows, folds: Folds, reference: Reference) -> Iterator[Fitt
     probes: list[tuple[str, str, Tokenization]] = [(f"the {field}'s words", field, "words") for field in text_fields]
     if rows.frame.select(pl.col("labels").list.len().max() <= MAX_LABELS_FOR_INTERACTIONS).item():
         probes.append(("the question's words", "question", "words_by_label"))
-    for field in ["category", "task", *categorical_features]:
+    of_claims = "lacking_words" in rows.frame
+    if of_claims and rows.text("lacking_words").count():
+        probes.append(("the words that the context lacks", "lacking_words", "words"))
+    for field in ["category", "task", *categorical_features, *(["field"] if of_claims else [])]:
         if rows.text(field).n_unique() > 1:
             probes.append((field, field, "whole"))
     for name, field, tokenization in probes:

@@ -17,6 +17,8 @@ from calibrant.judging.extraction import canonical_labels
 from calibrant.tables import ANSWER_KEY, TEXT, VECTOR
 
 MIN_LABELS = 30  # that any fit needs
+MIN_GROUPS = 10
+MIN_EFFECTIVE_ROWS = 5
 MAX_GROUP_MULTIPLE = 3  # of the median group's size
 LABELLED = pl.col("correct").is_not_null()
 HELD = pl.col("held_since").is_not_null()  # in `arrivals`: the label is suspect, and is kept out of fits
@@ -33,6 +35,7 @@ SIGNATURE_COLUMNS = (
     "question", "context", "options", "category", "features", "answer",
     "recorded_reply", "recorded_samples", "recorded_scores", "recorded_completion", "recorded_probabilities",
 )  # fmt: skip
+CLAIM_COLUMNS = ("claim_index", "field", "text", "correct", "lacking_words", "signals")
 
 Mask = NDArray[np.bool_]
 
@@ -41,7 +44,7 @@ Mask = NDArray[np.bool_]
 class Rows:
     """Answers with everything that a calibrator may read about them, sorted by their key."""
 
-    frame: pl.DataFrame  # the columns of the answer and of its example, `hidden`, and each `score_<method>`
+    frame: pl.DataFrame  # the columns of the answer and of its example, `hidden`, each `score_<method>`, any `claims`
     vectors: NDArray[np.float32]  # the embedding of each row's question, of unit length
 
     @classmethod
@@ -52,6 +55,7 @@ class Rows:
         embeddings: pl.DataFrame,
         scores: pl.DataFrame | None = None,
         generations: pl.DataFrame | None = None,
+        claims: pl.DataFrame | None = None,
     ) -> "Rows":
         """Join the tables into one row for each answer. Calls that gave no answer are left out."""
         frame = with_scores(answers.drop("signature", strict=False), scores)
@@ -62,6 +66,10 @@ class Rows:
             frame = frame.with_columns(hidden=pl.lit(None, VECTOR))
         for other in (examples.drop("recorded_embedding"), embeddings):
             frame = frame.join(other, on="example_id", maintain_order="left")
+        if claims is not None and claims.height:
+            # A field that the answer lacks is known only from the gold, so nothing may read it.
+            stated = claims.drop_nulls("text").group_by("example_id").agg(claims=pl.struct(CLAIM_COLUMNS))
+            frame = frame.join(stated, on="example_id", how="left", maintain_order="left")
         frame = frame.drop_nulls("answer")
         vectors = as_matrix(frame.drop_in_place("vector"))
         # Embeddings that came with the user's file may not be normalised.
@@ -74,6 +82,10 @@ class Rows:
         """Return the rows that a Polars condition or a boolean mask selects."""
         mask = self.frame.select(wanted).to_series().to_numpy() if isinstance(wanted, pl.Expr) else wanted
         return self if mask.all() else Rows(self.frame.filter(mask), self.vectors[mask])
+
+    def followed_by(self, others: "Rows") -> "Rows":
+        frame = pl.concat([self.frame, others.frame], how="vertical_relaxed")
+        return Rows(frame, np.concat([self.vectors, others.vectors]))
 
     @property
     def correct(self) -> Mask:
@@ -109,10 +121,13 @@ class Rows:
         return self.frame["audited"].fill_null(False).to_numpy()
 
     @property
+    def score_columns(self) -> list[str]:
+        return [name for name in self.frame.columns if name.startswith(SCORE_PREFIX)]
+
+    @property
     def methods(self) -> list[str]:
         """The methods that have scored any of these rows."""
-        columns = (column for column in self.frame if column.name.startswith(SCORE_PREFIX))
-        return [column.name.removeprefix(SCORE_PREFIX) for column in columns if column.count()]
+        return [name.removeprefix(SCORE_PREFIX) for name in self.score_columns if self.frame[name].count()]
 
     @property
     def features(self) -> list[str]:
@@ -163,6 +178,28 @@ class Rows:
         for part in inputs.iter_slices():
             digest.update(part.write_ndjson().encode())
         return digest.hexdigest()
+
+
+def why_not_fittable(training: Rows) -> str | None:
+    """Say why no calibrator can be fitted on these rows, or return None if one can."""
+    if len(training) < MIN_LABELS:
+        return (
+            f"{len(training)} training answers have a label that can be used, and it takes {MIN_LABELS}. "
+            "Add rows with a correct or gold value, outside the test split."
+        )
+    # Long answers may all have a mistake somewhere, and still have claims to learn from.
+    claim_labels = training.frame["claims"].explode().struct.field("correct") if "claims" in training.frame else None
+    has_both_by_claim = claim_labels is not None and claim_labels.drop_nulls().n_unique() > 1
+    if training.correct.min() == training.correct.max() and not has_both_by_claim:
+        seen, lacking = ("right", "wrong") if training.correct[0] else ("wrong", "right")
+        return f"all {len(training)} labelled training answers are {seen}. Add some {lacking} ones."
+    if (groups := training.frame["group_id"].n_unique()) < MIN_GROUPS:
+        return f"the labels fall in {groups} groups, and it takes {MIN_GROUPS}. Label more distinct questions."
+    effective_rows = len(training) / (training.weights**2).mean()
+    if effective_rows < MIN_EFFECTIVE_ROWS:
+        heaviest = training.frame["example_id"][int(training.weights.argmax())]
+        return f"a few rows outweigh all the others. Check the weight and timestamp of {heaviest}."
+    return None
 
 
 def with_scores(answers: pl.DataFrame, scores: pl.DataFrame | None) -> pl.DataFrame:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, Ser
 
 from calibrant.errors import CalibrantError, first_line
 
-FORMAT = 1
+FORMAT = 2  # adds the calibrator of claims
 MANIFEST, ARRAYS = "calibrator.json", "arrays.npz"
 
 
@@ -36,13 +36,18 @@ class Saved(BaseModel):
     # An alias is the name that a field has in released files.
     model_config = ConfigDict(frozen=True, populate_by_name=True, serialize_by_alias=True)
 
+    @property
+    def least_format(self) -> int:
+        """The oldest format that can hold it. It is saved as that, so that older releases can still read it."""
+        return 1
+
 
 Part = TypeVar("Part", bound=Saved)
 
 
 def save(part: Saved, folder: Path) -> None:
     arrays: dict[str, Any] = {}
-    manifest = {"format": FORMAT, **part.model_dump(mode="json", context=arrays)}
+    manifest = {"format": part.least_format, **part.model_dump(mode="json", context=arrays)}
     folder.mkdir()
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
     np.savez(folder / ARRAYS, allow_pickle=False, **arrays)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.stats import binom, norm
 
 from calibrant._internal.hashing import uniform
-from calibrant.calibration.calibrator import Certificate, CrossValidatedModel
+from calibrant.calibration.calibrator import Certificate, CrossValidatedModel, ProbabilityModel
 from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.config import Decisions
@@ -26,11 +26,25 @@ ALWAYS_ESCALATED = -1.0  # the probability given to a row that no threshold may 
 
 
 class Outcomes(NamedTuple):
-    """The predicted probability, the label and the sample weight of some rows."""
+    """The predicted probability, the label and the sample weight of some rows.
+
+    The last two are for claims, of which several make one answer: whether accepting a row adds an answer to those
+    that are given, and the predicted chance that it adds one to those that are wrong.
+    """
 
     probabilities: Floats
     correct: NDArray[Any]
     weights: Floats
+    adds_answer: Floats | None = None
+    adds_error: Floats | None = None
+
+    @property
+    def answers(self) -> Floats:
+        return np.ones(len(self.probabilities)) if self.adds_answer is None else self.adds_answer
+
+    @property
+    def predicted_errors(self) -> Floats:
+        return 1 - self.probabilities.clip(min=0) if self.adds_error is None else self.adds_error
 
     @classmethod
     def from_rows(cls, rows: Rows, probabilities: Floats, used: Mask) -> "Outcomes":
@@ -42,7 +56,7 @@ class Outcomes(NamedTuple):
 
     def as_predicted(self) -> "Outcomes":
         """Return the rows with their probabilities in place of their labels, to plan tests without seeing a label."""
-        return Outcomes(self.probabilities, self.probabilities.clip(min=0), np.ones(len(self.probabilities)))
+        return self._replace(correct=1 - self.predicted_errors, weights=np.ones(len(self.probabilities)))
 
     def sum_accepted(self, thresholds: Floats, values: Floats) -> Floats:
         """Return, for each threshold, the sum of `values` over the rows whose probability reaches it."""
@@ -65,26 +79,26 @@ def certify_targets(
     audited_only = bool(training.audited.any() or holdout.audited.any())
     out_of_fold = fit.out_of_fold["probability"].to_numpy()
     holdout_probabilities = fit.probability_model.apply(holdout)["probability"].to_numpy()
-    is_current = training.frame["system"].is_in(fit.probability_model.systems).fill_null(True).to_numpy()
-    is_usable = is_current if fit.probability_model.systems else np.ones(len(training), bool)
-    if training.audited.any():
-        is_usable = is_usable & training.audited
+    is_usable = may_certify(training, fit.probability_model)
 
     if holdout_only:
         planning = Outcomes.from_rows(training, out_of_fold, is_usable)
         certifying = Outcomes.from_rows(holdout, holdout_probabilities, independent_rows(holdout, audited_only))
     else:
-        usable = training.where(is_usable)
-        both = Rows(
-            pl.concat([usable.frame, holdout.frame], how="vertical_relaxed"),
-            np.concat([usable.vectors, holdout.vectors]),
-        )
+        both = training.where(is_usable).followed_by(holdout)
         probabilities = np.concat([out_of_fold[is_usable], holdout_probabilities])
         certifying = Outcomes.from_rows(both, probabilities, independent_rows(both, audited_only))
         planning = certifying.as_predicted()
     n_labels = int(is_usable.sum() + (holdout.audited.sum() if audited_only else len(holdout)))
     targets = dict.fromkeys([decisions.target_error, *USUAL_TARGETS])
     return [certify(planning, certifying, target, decisions.confidence, n_labels) for target in targets]
+
+
+def may_certify(training: Rows, model: ProbabilityModel) -> Mask:
+    """Return a mask of the training rows that are from the current systems and, if any are audited, of those."""
+    is_current = training.frame["system"].is_in(model.systems).fill_null(True).to_numpy()
+    is_usable = is_current if model.systems else np.ones(len(training), bool)
+    return is_usable & training.audited if training.audited.any() else is_usable
 
 
 def independent_rows(holdout: Rows, audited_only: bool) -> Mask:
@@ -115,7 +129,7 @@ def certify(planning: Outcomes, holdout: Outcomes, target: float, confidence: fl
     at the threshold that is most likely to pass, loosen it step by step, and stop at the first failure. `labels` is
     the total number of labels that gave this holdout, and is used to estimate how many more are needed.
     """
-    n_holdout = len(holdout.correct)
+    n_holdout = int(holdout.answers.sum())
     thresholds, coverage, risk = _candidate_thresholds(planning)
     # Even with no error at all, a test on n rows only passes if (1 - target) ** n <= 1 - confidence.
     min_accepted = np.log1p(-confidence) / np.log1p(-target)
@@ -125,7 +139,7 @@ def certify(planning: Outcomes, holdout: Outcomes, target: float, confidence: fl
     start = int(np.argmax(expected_margin)) if can_pass.any() else len(thresholds)
     tested = thresholds[start:]
 
-    n_accepted = holdout.sum_accepted(tested, np.ones(n_holdout))
+    n_accepted = holdout.sum_accepted(tested, holdout.answers)
     n_wrong = holdout.sum_accepted(tested, (~holdout.correct).astype(float))
     p_values = binom.cdf(n_wrong, n_accepted, target)
     n_passed = int(np.cumprod(p_values <= 1 - confidence).sum())  # the tests before the first failure
@@ -139,7 +153,7 @@ def certify(planning: Outcomes, holdout: Outcomes, target: float, confidence: fl
         )
 
     # Nothing was certified, so the holdout's labels may now be used to say what is missing.
-    if n_holdout >= len(planning.correct):
+    if n_holdout >= planning.answers.sum():
         _, coverage, risk = _candidate_thresholds(holdout)
     rows_needed = _holdout_rows_needed(coverage, risk, target, confidence)
     if rows_needed is None and n_holdout < MIN_ACCEPTED_ROWS:
@@ -162,9 +176,9 @@ def _candidate_thresholds(training: Outcomes) -> tuple[Floats, Floats, Floats]:
     indices = np.linspace(min(MIN_ACCEPTED_ROWS, n_rows) - 1, n_rows - 1, N_THRESHOLDS).astype(int)
     thresholds = np.unique(descending[indices])[::-1] if n_rows else descending
     # Average the observed errors, which are noisy, with the predicted ones, which may be miscalibrated.
-    errors = 1 - (training.correct + training.probabilities) / 2
-    accepted_weight = training.sum_accepted(thresholds, training.weights)
-    coverage = accepted_weight / training.weights.sum()
+    errors = (1 - training.correct + training.predicted_errors) / 2
+    accepted_weight = training.sum_accepted(thresholds, training.weights * training.answers)
+    coverage = accepted_weight / (training.weights * training.answers).sum()
     risk = training.sum_accepted(thresholds, training.weights * errors) / accepted_weight
     return thresholds, coverage, risk
 

@@ -16,6 +16,7 @@ DEMO_ENDING = """\
 What this demo cannot show: a model of 360M parameters knows when it is unsure only through its token
 probabilities. Its stated confidence and its reflections (mcs_r) are close to noise, and twelve reviews
 are too few to rank methods or fit a calibrator. Those rows show the methods at work, not their worth.
+So do the briefings, whose mistakes were planted, and are far easier to find than a real model's.
 
 Open the report: {page}
 
@@ -23,6 +24,7 @@ Next:
   cd {folder}
   {calibrant} sql "SELECT label, probability, reflection FROM label_scores LIMIT 5"
   {calibrant} sql "SELECT answer, correct, probability, decision FROM confidences NATURAL JOIN answers LIMIT 9"
+  {calibrant} sql "SELECT text, probability, evidence FROM claims ORDER BY probability LIMIT 5"
   {calibrant} add YOUR_FILE.csv --name mine
   {calibrant} ui"""
 

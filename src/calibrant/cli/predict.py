@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from calibrant._internal.files import atomic_write
+from calibrant.claims.signals import ClaimModels
 from calibrant.cli.display import print_status
 from calibrant.cli.output import find_writer
 from calibrant.config import Dataset, Model
@@ -42,7 +43,11 @@ def predict(
         predictor = Predictor(champion, model_pool.cache)
         judge = inputs.dataset.judge.model if SCORE_PREFIX + JUDGE_METHOD.name in inputs.all_fields else None
         ask_judge = model_pool.client(_judge_model(project, judge)).ask if judge else None
-        results = predictor.predict(new, ask, reasons, ask_judge)
+        roles = (inputs.dataset.claims.splitter, inputs.dataset.claims.judge)
+        claim_models = ClaimModels(
+            *(model_pool.client(_judge_model(project, model)).ask if model else None for model in roles)
+        )
+        results = predictor.predict(new, ask, reasons, ask_judge, claim_models)
         added = list(predictor.results(reasons))
         if hedge:
             from calibrant.hedging.rewriting import HEDGED_SCHEMA, hedge_predictions
@@ -82,7 +87,7 @@ def _read_format(file: Path, fitted_on: Dataset, form: str) -> tuple[pl.DataFram
 
 def _judge_model(project: Project, judge: Model | str) -> Model:
     if isinstance(judge, str) and judge not in project.settings.models:
-        raise CalibrantError(f"The calibrator was fitted with the judge {judge}, which is no longer under models.")
+        raise CalibrantError(f"The calibrator was fitted with the model {judge}, which is no longer under models.")
     return project.settings.resolve_model(judge)
 
 

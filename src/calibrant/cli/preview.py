@@ -6,14 +6,18 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from calibrant.claims.sentences import split_sentences
 from calibrant.cli.display import print_result, shorten
 from calibrant.config import Dataset
 from calibrant.datasets.layout import Layout
+from calibrant.datasets.memory import IS_LABELLED
 from calibrant.datasets.reading import Reading
 from calibrant.datasets.sheet import plain
+from calibrant.judging.final_answer import read_final_answer
 from calibrant.steps.checks.examples import describe_rejections, labels_have_rows, reviewers_agree
 
 SAMPLE_ROWS, WIDTH = 2, 100
+ANSWERS_LOOKED_AT, MIN_LONG_CHARS = 200, 100
 SYSTEM_HEADERS = {
     "model", "model_name", "model_id", "model_version", "llm", "engine", "deployment", "prompt_version", "version",
 }  # fmt: skip
@@ -57,10 +61,21 @@ def print_preview(dataset: Dataset, layout: Layout, reading: Reading, rejected: 
 
 def _suggestions(dataset: Dataset, layout: Layout, examples: pl.DataFrame) -> Iterator[str]:
     """Yield advice on columns that may mean something other than what they were read as."""
-    has_labels = dataset.labels or examples["recorded_correct"].count() or examples["gold"].count()
+    has_labels = dataset.labels or examples.select(IS_LABELLED.any()).item()
     if "answer" in layout.fields and not has_labels:
         header = layout.fields["answer"].strip()
         yield f"{header} is read as a model's answers. If it holds the right answers, pass --column gold={header}."
+    for field, column in (("claims", "recorded_claims"), ("spans", "recorded_spans")):
+        if field in layout.fields and not examples[column].count():
+            yield f"{layout.fields[field].strip()} is not used: it holds no lists, or the task is of another kind."
+    answers = examples.filter(kind="short_answer")["recorded_answer"].drop_nulls().head(ANSWERS_LOOKED_AT)
+    finals = (read_final_answer(answer).text or "" for answer in answers)
+    long_count = sum(len(text) >= MIN_LONG_CHARS and len(split_sentences(text)) > 1 for text in finals)
+    if not dataset.task.kind and long_count * 2 > len(answers):
+        yield (
+            "Most answers have several sentences, and each will be scored as a whole. To give every sentence a "
+            "probability and its evidence, pass --set task=long_answer."
+        )
     likely_systems = [header.strip() for header in layout.ignored if plain(header) in SYSTEM_HEADERS]
     if layout.has_answers and likely_systems and "system" not in layout.fields:
         yield (
@@ -75,6 +90,10 @@ def _balance(examples: pl.DataFrame) -> str:
         .then(pl.lit("right"))
         .when(~pl.col("recorded_correct"))
         .then(pl.lit("wrong"))
+        .when(pl.col("claim_labels").is_not_null())
+        .then(pl.lit("labelled by claim"))
+        .when(pl.col("recorded_spans").is_not_null())
+        .then(pl.lit("labelled by span"))
         .when(pl.col("gold").is_null())
         .then(pl.lit("unlabelled"))
         .when(pl.col("labels").is_null())

@@ -14,6 +14,7 @@ from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.steps.headlines import (
     conclude,
     describe_accuracy,
+    describe_claims,
     describe_held_labels,
     describe_split,
     metric_row,
@@ -22,7 +23,7 @@ from calibrant.steps.headlines import (
     percent_range,
     reported_split,
 )
-from calibrant.steps.status import Remarks, describe_threshold, freshness, remarks
+from calibrant.steps.status import Remarks, describe_filter, describe_threshold, freshness, remarks
 from calibrant.store.warehouse import Warehouse
 
 KEY = (
@@ -69,10 +70,12 @@ def print_results(name: str, state: str, warehouse: Warehouse, with_unavailable:
     accuracy = overall_accuracy(warehouse.read(tables.ACCURACY, name))
     if accuracy and accuracy["labels"]:
         print_result(describe_accuracy(accuracy), "yellow" if accuracy["reason"] else None)
-    metrics = warehouse.read(tables.METRICS, name).filter(pl.col("slice").is_null(), pl.col("n") > 0)
+    all_metrics = warehouse.read(tables.METRICS, name)
+    metrics = all_metrics.filter(pl.col("slice").is_null(), pl.col("n") > 0)
     if metrics.height:
         out.print(_figures(metrics))
-        for line in (KEY, describe_split(metrics), describe_held_labels(warehouse.scan(tables.ARRIVALS, name))):
+        held = describe_held_labels(warehouse.scan(tables.ARRIVALS, name))
+        for line in (describe_claims(all_metrics), KEY, describe_split(metrics), held):
             if line:
                 print_result(line)
     print_remarks(remarks(name, warehouse, tables.TABLES.values(), quiet=[] if with_unavailable else [tables.SCORES]))
@@ -97,9 +100,9 @@ def _print_champion(name: str, warehouse: Warehouse) -> None:
         f"{champion['labelled_rows']:,} labelled answers at {champion['fitted_at']:%Y-%m-%d %H:%M} UTC.{pinned}"
     )
     thresholds = warehouse.read(tables.THRESHOLDS, name).filter("in_use", version=champion["version"])
-    if thresholds.height:
-        threshold = thresholds.row(0, named=True)
-        print_result(describe_threshold(threshold), "yellow" if threshold["reason"] else None)
+    for threshold in thresholds.iter_rows(named=True):
+        describe = describe_filter if threshold["slice"] else describe_threshold
+        print_result(describe(threshold), "yellow" if threshold["reason"] else None)
 
 
 def _figures(metrics: pl.DataFrame) -> Table:

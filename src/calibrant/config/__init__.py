@@ -7,15 +7,26 @@ from pydantic import Field, field_validator
 
 from calibrant._internal.urls import is_url
 from calibrant.config.calibration import Calibration, Decisions, Nightly, Recency, Sampling
-from calibrant.config.datasets import UNANSWERABLE, Dataset, Judge, JudgeKind, Kind, Score, Task
+from calibrant.config.datasets import (
+    KINDS_WITH_CLAIMS,
+    UNANSWERABLE,
+    Claims,
+    Dataset,
+    Judge,
+    JudgeKind,
+    Kind,
+    Score,
+    Task,
+)
 from calibrant.config.doubt import Doubt
 from calibrant.config.hedging import Hedging, Strategy
 from calibrant.config.models import Budget, Model, Ray
 from calibrant.config.section import Location, Section
 
 __all__ = [
-    "UNANSWERABLE", "Budget", "Calibration", "Dataset", "Decisions", "Doubt", "Hedging", "Judge", "JudgeKind",
-    "Kind", "Model", "Ray", "Recency", "Sampling", "Score", "Section", "Settings", "Strategy", "Task",
+    "KINDS_WITH_CLAIMS", "UNANSWERABLE", "Budget", "Calibration", "Claims", "Dataset", "Decisions", "Doubt", "Hedging",
+    "Judge", "JudgeKind", "Kind", "Model", "Ray", "Recency", "Sampling", "Score", "Section", "Settings", "Strategy",
+    "Task",
 ]  # fmt: skip
 
 DEFAULT_WAREHOUSE = "warehouse"

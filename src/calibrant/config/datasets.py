@@ -9,8 +9,13 @@ from calibrant.config.calibration import Decisions, Recency
 from calibrant.config.models import Model
 from calibrant.config.section import Label, Location, Section
 
-Kind = Literal["short_answer", "multiple_choice", "true_false", "ordinal", "classification", "answer_set"]
-JudgeKind = Literal["match", "exact", "f1", "option", "number", "ordinal", "set", "unanswerable", "nli", "llm"]
+Kind = Literal[
+    "short_answer", "multiple_choice", "true_false", "ordinal", "classification", "answer_set", "long_answer", "record"
+]
+JudgeKind = Literal[
+    "match", "exact", "f1", "option", "number", "ordinal", "set", "fields", "unanswerable", "nli", "llm"
+]
+KINDS_WITH_CLAIMS = ("long_answer", "record")
 UNANSWERABLE = "unanswerable"  # the gold of a question that has no answer
 
 
@@ -39,7 +44,7 @@ class Task(Section):
     examples: list[SolvedExample] = []
     """Solved questions that are shown to the model before each real one."""
     max_tokens: PositiveInt | None = None
-    """The most tokens that an answer may have. By default 64, or 256 for `answer_set`."""
+    """An answer's most tokens. By default 64; 256 for `answer_set`; 512 for `long_answer` and `record`."""
 
     @property
     def declared_labels(self) -> list[str]:
@@ -75,9 +80,9 @@ class Judge(Section):
     threshold: float = Field(0.5, ge=0, lt=1)
     """For `f1`, the word overlap that a right answer must exceed. For `nli`, the probability of entailment."""
     tolerance: float = Field(0, ge=0, allow_inf_nan=False)
-    """For `number`, how far a right answer may be from the gold. For `ordinal`, how many steps."""
+    """For `number` and `fields`, how far a right number may be from the gold. For `ordinal`, how many steps."""
     relative_tolerance: float = Field(0, ge=0, allow_inf_nan=False)
-    """For `number`, how far a right answer may be from the gold, as a share of the gold."""
+    """For `number` and `fields`, how far a right number may be from the gold, as a share of the gold."""
     model: Model | str | None = None
     """For `llm`, the judging model: a name from `models`, or a model written out here that is used only to judge."""
     rubric: str | None = Field(None, exclude_if=lambda rubric: rubric is None)
@@ -115,11 +120,22 @@ class Judge(Section):
             raise ValueError("a rubric goes with kind: llm. For an ordinal scale, set task.rubric.")
         if self.second and self.second == self.kind:
             raise ValueError("the second judge is the same as the first. Remove second.")
-        if self.tolerance and self.kind not in ("number", "ordinal"):
-            raise ValueError("a tolerance goes with kind: number, or in steps with kind: ordinal.")
-        if self.relative_tolerance and self.kind != "number":
-            raise ValueError("a relative_tolerance goes with kind: number.")
+        if self.tolerance and self.kind not in ("number", "fields", "ordinal"):
+            raise ValueError("a tolerance goes with kind: number or fields, or in steps with kind: ordinal.")
+        if self.relative_tolerance and self.kind not in ("number", "fields"):
+            raise ValueError("a relative_tolerance goes with kind: number or fields.")
         return self
+
+
+class Claims(Section):
+    """A dataset's `claims`: how long answers are split into claims, and what is asked about each."""
+
+    splitter: Model | str | None = None
+    """A model that splits each sentence into atomic claims. By default, a sentence is one claim."""
+    judge: Model | str | None = None
+    """A model that gives its verdict on each claim or field, as the signal `judge`."""
+    nli_samples: PositiveInt = 3
+    """How many of an answer's samples the NLI model reads, for `sample_support_nli`."""
 
 
 class Score(Section):
@@ -186,6 +202,8 @@ class Dataset(Section):
     """What the model is asked to do."""
     judge: Judge = Judge()
     """How answers are judged. Where a row has a value for `correct`, that is used instead."""
+    claims: Claims = Field(Claims(), exclude_if=lambda claims: claims == Claims())
+    """How long answers and records are read [claim by claim](claims.md)."""
     models: list[str] | None = None
     """The models that answer it, by default all. For recorded answers, the one model that gave them, if any."""
     methods: list[str] | None = None

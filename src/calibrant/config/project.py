@@ -163,6 +163,8 @@ def _check_model_references(settings: Settings) -> None:
     for name, dataset in settings.datasets.items():
         references += [(f"datasets.{name}.models", model) for model in dataset.models or []]
         references.append((f"datasets.{name}.judge.model", dataset.judge.model))
+        references.append((f"datasets.{name}.claims.splitter", dataset.claims.splitter))
+        references.append((f"datasets.{name}.claims.judge", dataset.claims.judge))
     for key, model in references:
         if isinstance(model, str) and model not in settings.models:
             raise CalibrantError(f"{CONFIG}, {key}: there is no model {model!r}. {suggest(model, settings.models)}")

@@ -7,14 +7,17 @@ from typing import NamedTuple
 
 import polars as pl
 
-from calibrant.config import Dataset, Score
+from calibrant.config import KINDS_WITH_CLAIMS, Dataset, Score, Task
 from calibrant.datasets import probabilities
 from calibrant.datasets.cells import CELL, Cells, empty_lists_to_null
 from calibrant.datasets.chats import read_completions, read_context, read_question
+from calibrant.datasets.claim_columns import holds_lists, read_claims, read_spans
 from calibrant.datasets.layout import FEATURE_PREFIX, LABEL_FIELDS, Layout
 from calibrant.datasets.sheet import FILE, ROW, Sheet, refuse_rows
+from calibrant.datasets.tasks import CELLS_TO_TELL_KIND
 from calibrant.datasets.times import read_times
 from calibrant.errors import CalibrantError
+from calibrant.judging.records import is_gold_record, is_record
 from calibrant.tables import EXAMPLES
 
 # The fields that are read as plain text, and the column that each fills.
@@ -91,7 +94,12 @@ def read_labels(sheet: Sheet, layout: Layout, dataset: Dataset, has_options: boo
     cells = {field: Cells(sheet.rows, header) for field, header in layout.fields.items() if field in LABEL_FIELDS}
     columns = {}
     if "gold" in cells:
-        columns["gold"] = _read_gold(cells["gold"], dataset, has_options)
+        if not has_options and _holds_records(cells["gold"], sheet, layout, dataset.task):
+            columns["gold"] = _read_gold_records(cells["gold"])
+        else:
+            columns["gold"] = _read_gold(cells["gold"], dataset, has_options)
+    if dataset.task.kind in (None, *KINDS_WITH_CLAIMS):
+        columns |= _read_claim_fields(cells, sheet, layout, dataset.task)
     if "correct" in cells:
         columns["recorded_correct"] = cells["correct"].boolean()
     if "grade" in cells:
@@ -105,6 +113,36 @@ def read_labels(sheet: Sheet, layout: Layout, dataset: Dataset, has_options: boo
         columns["weight"] = cells["weight"].weight()
     if "audited" in cells:
         columns["audited"] = cells["audited"].boolean()
+    return columns
+
+
+def _holds_records(gold: Cells, sheet: Sheet, layout: Layout, task: Task) -> bool:
+    """Whether the golds are records. Beside answers in plain text, an object's values are the accepted answers."""
+    if task.kind:
+        return task.kind == "record"
+    if not isinstance(gold.raw.dtype, pl.Struct | pl.String | pl.Map):
+        return False
+    text = gold.text().drop_nulls()
+    if text.str.starts_with("{").sum() * 2 <= len(text) or not any(map(is_gold_record, text.head(CELLS_TO_TELL_KIND))):
+        return False
+    return "answer" not in layout.fields or Cells(sheet.rows, layout.fields["answer"]).text().str.contains(r"\{").any()
+
+
+def _read_gold_records(cells: Cells) -> pl.Series:
+    """Return each gold whole, as a list of one."""
+    text = cells.text().set(cells.lowercase_rows()["cell"].is_null(), None)
+    is_broken = text.is_in([cell for cell in text.drop_nulls().unique() if not is_record(cell)])
+    refuse_rows(cells.rows, is_broken, f"{cells.header} is {{}}, which is not a JSON object. Mend or empty it.", CELL)
+    return pl.select(pl.when(text.is_not_null()).then(pl.concat_list(text))).to_series()
+
+
+def _read_claim_fields(cells: dict[str, Cells], sheet: Sheet, layout: Layout, task: Task) -> dict[str, pl.Series]:
+    columns: dict[str, pl.Series] = {}
+    if "claims" in cells and (task.kind or holds_lists(cells["claims"])):
+        columns |= read_claims(cells["claims"])
+    if "spans" in cells and (task.kind or holds_lists(cells["spans"])):
+        answers = Cells(sheet.rows, layout.fields["answer"]) if "answer" in layout.fields else None
+        columns["recorded_spans"] = read_spans(cells["spans"], answers)
     return columns
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from rapidfuzz.fuzz import ratio
 
 from calibrant._internal.hashing import digest_texts, uniform
+from calibrant.config import KINDS_WITH_CLAIMS
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError
 
 ID = pl.col("example_id")
@@ -22,6 +23,10 @@ HAS_OWN_ID = "__has_own_id"
 MIN_EDIT_SIMILARITY = 90  # of 100
 MIN_QUOTED_CHARS = 50
 MAX_COMPARED_CHARS = 200  # from the end, because long questions often start with the same template
+MAX_QUESTIONS_PER_DOCUMENT = 20
+QUESTION_AND_CONTEXT = pl.concat_str(
+    pl.col("question").str.strip_chars_end("?.! "), "context", separator=FIELD_SEPARATOR, ignore_nulls=True
+)
 
 
 def assign_ids(rows: pl.DataFrame, per_file: bool) -> pl.DataFrame:
@@ -80,11 +85,27 @@ def assign_groups(rows: pl.DataFrame) -> pl.DataFrame:
     """Give each row without a group a hash of its question and context, ignoring case, spacing and a final ? . or !"""
     if not rows["group_id"].has_nulls():
         return rows
-    question = pl.col("question").str.strip_chars_end("?.! ")
-    text = pl.concat_str(question, "context", separator=FIELD_SEPARATOR, ignore_nulls=True)
+    return rows.with_columns(pl.col("group_id").fill_null(_group_hashes(rows, QUESTION_AND_CONTEXT)))
+
+
+def group_by_context(rows: pl.DataFrame) -> pl.DataFrame:
+    """Put the long answers or records about one context in one group, unless the user gave them groups.
+
+    A context with very many questions is a manual or a system prompt, which tomorrow's rows will have too.
+    """
+    has_claims = pl.col("kind").is_in(KINDS_WITH_CLAIMS) & pl.col("context").is_not_null()
+    if not rows.select(has_claims.any()).item():
+        return rows
+    rows = rows.with_columns(by_context=_group_hashes(rows, pl.col("context")))
+    is_ours = pl.col("group_id") == _group_hashes(rows, QUESTION_AND_CONTEXT)
+    is_document = pl.col("question").n_unique().over("by_context") <= MAX_QUESTIONS_PER_DOCUMENT
+    group = pl.when(has_claims & is_ours & is_document).then("by_context").otherwise("group_id")
+    return rows.with_columns(group_id=group).drop("by_context")
+
+
+def _group_hashes(rows: pl.DataFrame, text: pl.Expr) -> pl.Series:
     normalised = text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
-    hashes = digest_texts(rows.select(normalised).to_series())
-    return rows.with_columns(pl.col("group_id").fill_null(hashes))
+    return digest_texts(rows.select(normalised).to_series().fill_null(""))
 
 
 def assign_splits(rows: pl.DataFrame, test_share: float) -> pl.DataFrame:

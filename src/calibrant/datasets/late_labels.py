@@ -24,6 +24,7 @@ LOG_HEADERS = ("file", "log")  # with `ids: per_file`, the column that says whic
 # The columns of `examples` that a label fills, and their names in `late_labels`.
 LABEL_COLUMNS = {
     "recorded_correct": "correct", "recorded_grade": "grade", "gold": "gold", "weight": "weight", "audited": "audited",
+    "claim_labels": "claims", "recorded_spans": "spans",
 }  # fmt: skip
 SCHEMA = {
     FILE: TEXT,
@@ -62,7 +63,8 @@ def match_labels(labels: pl.DataFrame, rows: pl.DataFrame, dataset: Dataset, con
     """
     if not rows["recorded_answer"].count():
         problem = "correct labels an answer, but the dataset has none. For a model's answers, give gold."
-        refuse_rows(labels, pl.col("recorded_correct").is_not_null(), problem)
+        is_about_answer = pl.col("recorded_correct", "claim_labels", "recorded_spans").is_not_null()
+        refuse_rows(labels, pl.any_horizontal(is_about_answer), problem)
     wanted = labels["id"].implode()
     rows = rows.filter(pl.col("example_id").is_in(wanted) | pl.col(LOCAL_ID).is_in(wanted))
     rows = rows.select(
@@ -145,6 +147,14 @@ def _read_label_file(source: Source, dataset: Dataset, has_options: bool, reject
     }
     if log_headers := [header for header in layout.ignored if plain(header) in LOG_HEADERS]:
         text_headers["log"] = log_headers[0]
+    others = {plain(header): header for header in layout.ignored}
+    has_row_per_claim = "claim_index" in others
+    if has_row_per_claim:
+        if "text" not in others or "correct" not in layout.fields:
+            raise CalibrantError(
+                f"{sheet.name} labels claims, so it needs their text and correct. {describe_headers(layout)}"
+            )
+        text_headers |= {name: others[name] for name in ("field", "text") if name in others}
 
     def convert(rows: pl.DataFrame) -> pl.DataFrame:
         columns = {name: Cells(rows, header).text() for name, header in text_headers.items()}
@@ -153,14 +163,29 @@ def _read_label_file(source: Source, dataset: Dataset, has_options: bool, reject
             columns["question"], _context = read_question(Cells(rows, layout.fields["question"]))
         labels = pl.DataFrame(columns).hstack(rows.select(FILE, ROW))
         refuse_rows(labels, pl.col("id").is_null(), "the id is empty. Fill it in or remove the row.")
-        return _conform(labels)
+        return labels
 
-    return rejections.convert(source.name, sheet.rows, convert)
+    labels = rejections.convert(source.name, sheet.rows, convert)
+    return _conform(_gather_claims(labels) if has_row_per_claim and labels.height else labels)
+
+
+def _gather_claims(labels: pl.DataFrame) -> pl.DataFrame:
+    """Turn a row for each claim, as the table `claims` has them, into one for each answer and reviewer."""
+    field = pl.col("field") if "field" in labels else pl.lit(None, TEXT)
+    key = [name for name in ("id", "reviewer", "log") if name in labels]
+    return (
+        labels.drop_nulls("recorded_correct")
+        .group_by(key, maintain_order=True)
+        .agg(
+            pl.exclude(*key, "field", "text", "recorded_correct", "recorded_grade", "claim_labels").first(),
+            claim_labels=pl.struct(field=field, text="text", correct="recorded_correct"),
+        )
+    )
 
 
 def _remember_questions(labels: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
     """Give a file's labels the `question_hash` that they had in the last run, unless the file was written anew."""
-    content = ["id", "recorded_correct", "gold"]
+    content = ["id", "recorded_correct", "gold", "claim_labels", "recorded_spans"]
     unchanged = earlier.join(labels, on=content, how="semi", nulls_equal=True)
     if unchanged.height < MIN_UNCHANGED_SHARE * earlier.height:
         return labels

@@ -24,9 +24,10 @@ QUESTION_FIELDS = (
     "reviewer",
 )
 ANSWER_FIELDS = ("answer", "completion", "correct", "grade", "reply", "samples", "probabilities")
-FIELDS = (*QUESTION_FIELDS, *ANSWER_FIELDS)
+CLAIM_FIELDS = ("claims", "spans")
+FIELDS = (*QUESTION_FIELDS, *ANSWER_FIELDS, *CLAIM_FIELDS)
 NAMED_ONLY_FIELDS = ("system",)  # read only if `columns` names them, since a column `system` is often a system prompt
-CORRECTNESS_FIELDS = ("correct", "gold", "grade")  # any one of these can tell whether an answer is right
+CORRECTNESS_FIELDS = ("correct", "gold", "grade", *CLAIM_FIELDS)  # any one of these can tell whether an answer is right
 LABEL_FIELDS = (*CORRECTNESS_FIELDS, "weight", "audited", "reviewer")  # these may come in a separate file of labels
 SCORE_PREFIX = "score_"
 FEATURE_PREFIX = "feature_"

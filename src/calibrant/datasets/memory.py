@@ -12,7 +12,7 @@ from calibrant.datasets.parsed import ParsedFiles
 from calibrant.datasets.sheet import FILE, ROW
 from calibrant.tables import EXAMPLES, LATE_LABELS
 
-IS_LABELLED = pl.col("recorded_correct").is_not_null() | pl.col("gold").is_not_null()
+IS_LABELLED = pl.any_horizontal(pl.col("recorded_correct", "gold", "claim_labels", "recorded_spans").is_not_null())
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def keep_latest_versions(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(
         verdict.struct.field(*VERDICT_COLUMNS),
         pl.col("gold").forward_fill().over(same_question),
-        pl.col("weight", "audited").forward_fill().over(same_answer),
+        pl.col("weight", "audited", "claim_labels", "recorded_spans").forward_fill().over(same_answer),
         label_file=label_file.fill_null(pl.col("label_file")),
     )
     return rows.unique("example_id", keep="last", maintain_order=True)

@@ -12,7 +12,7 @@ from calibrant.config import Dataset
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.forgotten import without_forgotten
 from calibrant.datasets.formats import find_reader
-from calibrant.datasets.identity import assign_groups, assign_ids, assign_splits, limit_rows
+from calibrant.datasets.identity import assign_groups, assign_ids, assign_splits, group_by_context, limit_rows
 from calibrant.datasets.late_labels import match_labels, read_label_files, to_late_labels
 from calibrant.datasets.layout import LABEL_FIELDS, Layout, check_named_columns, find_layout, require_question
 from calibrant.datasets.memory import Memory
@@ -29,7 +29,7 @@ from calibrant.errors import CalibrantError
 from calibrant.tables import EXAMPLES
 
 UNKNOWN_SYSTEM = "(not recorded)"
-FIELDS_UNUSED_BY_PREDICTION = ("id", "split", "timestamp", *LABEL_FIELDS)
+FIELDS_UNUSED_BY_PREDICTION = {"id", "split", "timestamp", *LABEL_FIELDS} - {"claims"}
 ROW_NUMBER_DIGITS = 10  # ids are text, so row numbers are padded with zeros to sort in order
 
 
@@ -175,7 +175,7 @@ def read_new_rows(sheet: Sheet, dataset: Dataset) -> tuple[pl.DataFrame, list[st
     rows = read_fields(sheet, layout, dataset)
     rows = _assign_tasks_and_groups(rows, dataset)
     _check_rows_agree(rows)
-    return with_row_number_ids(rows), layout.supplied
+    return with_row_number_ids(rows.drop("claim_labels")), layout.supplied
 
 
 def with_row_number_ids(rows: pl.DataFrame) -> pl.DataFrame:
@@ -231,7 +231,7 @@ def _assign_tasks_and_groups(rows: pl.DataFrame, dataset: Dataset) -> pl.DataFra
     """Fill in each row's task and labels, put its recorded probabilities under those labels, and give it a group."""
     rows = assign_tasks(rows, dataset.task)
     rows = align_probabilities(rows)
-    return assign_groups(rows)
+    return group_by_context(assign_groups(rows))
 
 
 def _check_rows_agree(rows: pl.DataFrame) -> None:

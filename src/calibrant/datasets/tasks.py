@@ -6,6 +6,8 @@ import polars as pl
 
 from calibrant.config import Task
 from calibrant.datasets.sheet import refuse_rows
+from calibrant.judging.final_answer import read_final_answer
+from calibrant.judging.records import is_record
 from calibrant.tables import TEXT, TEXTS
 
 KIND = pl.col("kind")
@@ -15,6 +17,9 @@ OPTIONS = pl.col("options")
 TRUE_FALSE_LABELS = {"true": "True", "yes": "True", "1": "True", "false": "False", "no": "False", "0": "False"}
 DECORATED_LETTER = r"^\(?([a-z])[).]$"  # captures b in "(b)", "b)" and "b."
 INTEGER_AS_DECIMAL = r"^(-?\d+)[.,]0$"  # captures 3 in "3.0" and "3,0"
+CELLS_TO_TELL_KIND = 200
+MIN_RECORD_SHARE = 0.8  # of the answers, for a dataset without gold to be one of records
+RECORD_INSTRUCTION = "Reply with one JSON object alone."
 
 
 def assign_tasks(rows: pl.DataFrame, task: Task) -> pl.DataFrame:
@@ -22,6 +27,9 @@ def assign_tasks(rows: pl.DataFrame, task: Task) -> pl.DataFrame:
     rows = rows.with_columns(
         kind=KIND.fill_null(_default_kind(rows, task)),
         instruction=pl.coalesce(pl.lit(task.instruction, TEXT), "instruction"),
+    )
+    rows = rows.with_columns(
+        pl.col("instruction").fill_null(pl.when(KIND == "record").then(pl.lit(RECORD_INSTRUCTION)))
     )
     option_count = OPTIONS.list.len()
     has_valid_count = option_count.fill_null(0).is_between(2, len(ascii_uppercase))
@@ -47,8 +55,25 @@ def _default_kind(rows: pl.DataFrame, task: Task) -> pl.Expr:
         return pl.lit("ordinal")
     if task.labels:
         return pl.lit("classification")
-    without_options = "true_false" if _is_true_false(rows) else "short_answer"
+    if _are_records(rows):
+        without_options = "record"
+    elif any(rows[column].count() for column in ("recorded_claims", "claim_labels", "recorded_spans")):
+        without_options = "long_answer"
+    else:
+        without_options = "true_false" if _is_true_false(rows) else "short_answer"
     return pl.when(OPTIONS.is_not_null()).then(pl.lit("multiple_choice")).otherwise(pl.lit(without_options))
+
+
+def _are_records(rows: pl.DataFrame) -> bool:
+    """Return whether the golds are objects or, without any, the answers are objects that mark no one answer."""
+    golds = rows["gold"].drop_nulls().head(CELLS_TO_TELL_KIND).list.first()
+    if len(golds):
+        return all(map(is_record, golds))
+    answers = rows["recorded_answer"].drop_nulls()
+    if answers.str.contains("{", literal=True).sum() < max(MIN_RECORD_SHARE * len(answers), 1):
+        return False
+    finals = [read_final_answer(answer).text or "" for answer in answers.head(CELLS_TO_TELL_KIND)]
+    return sum(map(is_record, finals)) >= MIN_RECORD_SHARE * len(finals)
 
 
 def _is_true_false(rows: pl.DataFrame) -> bool:

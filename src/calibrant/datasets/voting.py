@@ -9,6 +9,7 @@ from calibrant.datasets.identity import ID
 from calibrant.datasets.sheet import FILE, ROW
 
 OWN_LABEL = -1  # the order of a label in the row's own file, which comes before every file of labels
+VOTED_COLUMNS = ("gold", "claim_labels", "recorded_spans", "recorded_correct")
 
 
 def apply_labels(rows: pl.DataFrame, labels: pl.DataFrame, trust: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -19,7 +20,9 @@ def apply_labels(rows: pl.DataFrame, labels: pl.DataFrame, trust: Sequence[str])
     labels = labels.with_columns(order=pl.col(FILE).rle_id().cast(pl.Int64))
     matched = labels.drop_nulls("example_id")
     outcomes = []
-    for column in ("gold", "recorded_correct"):
+    for column in VOTED_COLUMNS:
+        if column != "gold" and not matched[column].count():
+            continue
         votes = _count_votes(rows, matched, column, trust)
         outcomes.append(votes.filter(pl.col("order") != OWN_LABEL).select(FILE, ROW, "status"))
         rows = _apply_votes(rows, votes, column)
@@ -29,7 +32,7 @@ def apply_labels(rows: pl.DataFrame, labels: pl.DataFrame, trust: Sequence[str])
 
     statuses = pl.concat(outcomes).unique([FILE, ROW], keep="last")
     labels = labels.join(statuses, on=[FILE, ROW], how="left", maintain_order="left")
-    is_empty = pl.col("gold").is_null() & pl.col("recorded_correct").is_null()
+    is_empty = pl.all_horizontal(pl.col(VOTED_COLUMNS).is_null())
     status = (
         pl.when(is_empty)
         .then(pl.lit("empty"))
@@ -58,8 +61,7 @@ def _count_votes(rows: pl.DataFrame, labels: pl.DataFrame, column: str, trust: S
     is_in_last_file = pl.col("order") == pl.col("order").max().over(ID)
     is_reviewers_last = (pl.col("order") >= last_anonymous_file) & pl.struct(ID, "reviewer").is_last_distinct()
     is_current = pl.when(is_anonymous).then(is_in_last_file).otherwise(is_reviewers_last)
-    value = pl.col(column).list.join("\n") if column == "gold" else pl.col(column)
-    counted = trusted.filter(is_current).with_columns(value=value)
+    counted = trusted.filter(is_current).with_columns(value=pl.struct(column).struct.json_encode())
     counted = counted.with_columns(count=pl.len().over(ID, "value"))
     leading = counted.filter(pl.col("count") == pl.col("count").max().over(ID))
     is_tied = pl.col("value").n_unique().over(ID) > 1

@@ -1,19 +1,25 @@
 """Natural language inference (NLI): the probability that one text entails or contradicts another."""
 
-from collections.abc import Sequence
+import logging
+import time
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from calibrant._internal.hardware import has_bfloat16
+from calibrant._internal.hardware import has_bfloat16, has_gpu
+from calibrant.engines.onnx_network import OnnxNetwork, load_converted
 from calibrant.engines.vectors import VectorModel
 from calibrant.errors import CalibrantError, first_line
+
+logger = logging.getLogger(__name__)
 
 RELATIONS = ("entailment", "neutral", "contradiction")
 TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 16 * 1024}  # a larger batch would not fit in a CPU's caches
 MAX_PAIR_TOKENS = 512
+MIN_PAIRS_TO_FORECAST, TIMED_PAIRS = 1000, 32
 
 Pair = tuple[str, str]  # premise and hypothesis
 
@@ -24,7 +30,7 @@ class NliModel(VectorModel[Pair]):
     KIND = "nli"
     TITLE = "Comparing answers"
     UNIT = "pairs"
-    PER_COMMIT = 4096
+    PER_COMMIT = 512
 
     def relate(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
         """Return the probabilities of the `RELATIONS`, of shape (n_pairs, 3). Each distinct pair is computed once."""
@@ -36,8 +42,33 @@ class NliModel(VectorModel[Pair]):
         return np.asarray(_load(self.name).relate(items))
 
 
+def say_expected_time(model: NliModel, pairs: Sequence[Pair], remedy: str, count: int | None = None) -> None:
+    """Time a few of the pairs, and tell the user if all of them, or `count` like them, will take over a minute."""
+    count = len(pairs) if count is None else count
+    if count < MIN_PAIRS_TO_FORECAST or not pairs:
+        return
+    first, *timed = pairs[:: max(len(pairs) // TIMED_PAIRS, 1)]
+    model.relate([first])  # so that loading the model is not timed
+    start = time.perf_counter()
+    model.relate(timed)
+    minutes = (time.perf_counter() - start) / max(len(timed), 1) * count / 60
+    if minutes >= 1:
+        logger.warning("The NLI model needs about %.0f min for %s pairs of texts. %s", minutes, f"{count:,}", remedy)
+
+
+class _OnnxCrossEncoder:
+    """A sequence classifier whose labels are the `RELATIONS`, converted to run on a CPU."""
+
+    def __init__(self, network: OnnxNetwork) -> None:
+        self._network = network
+        self._relation_ids = _relation_ids(network.details["labels"])
+
+    def relate(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
+        return self._network.run(pairs)[:, self._relation_ids]
+
+
 class _CrossEncoder:
-    """A loaded Hugging Face sequence classifier whose labels are the `RELATIONS`."""
+    """The same in PyTorch, for a GPU, or for a model that cannot be converted."""
 
     def __init__(self, name: str) -> None:
         import torch
@@ -49,11 +80,7 @@ class _CrossEncoder:
         self._network = transformers.AutoModelForSequenceClassification.from_pretrained(
             name, dtype="bfloat16" if has_bfloat16(self._device) else "float32"
         ).to(self._device)
-        # Models differ in the order of their labels.
-        label_ids = {label.lower(): label_id for label_id, label in self._network.config.id2label.items()}
-        if set(label_ids) != set(RELATIONS):
-            raise ValueError(f"its labels are {', '.join(label_ids)}, and not {', '.join(RELATIONS)}")
-        self._relation_ids = [label_ids[relation] for relation in RELATIONS]
+        self._relation_ids = _relation_ids(self._network.config.id2label)
 
     def relate(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
         """Return the probabilities of the `RELATIONS` for each pair. Pairs of similar length are batched together."""
@@ -76,11 +103,20 @@ class _CrossEncoder:
         return probabilities
 
 
+def _relation_ids(labels: Mapping[Any, str]) -> list[int]:
+    """Return the position of each of the `RELATIONS` among a model's labels. Models differ in their order."""
+    label_ids = {label.lower(): int(label_id) for label_id, label in labels.items()}
+    if set(label_ids) != set(RELATIONS):
+        raise ValueError(f"its labels are {', '.join(label_ids)}, and not {', '.join(RELATIONS)}")
+    return [label_ids[relation] for relation in RELATIONS]
+
+
 @lru_cache(maxsize=1)
 def _load(name: str) -> Any:
     """Load the model, and keep it for the life of the process."""
     try:
-        return _CrossEncoder(name)
+        converted = None if has_gpu() else load_converted("nli", name)
+        return _OnnxCrossEncoder(converted) if converted else _CrossEncoder(name)
     except (OSError, ValueError) as error:
         raise CalibrantError(
             f"Cannot load the NLI model {name}: {first_line(error)}\nCheck nli in calibrant.yaml."

@@ -52,6 +52,11 @@ def _convert_choice(choice: Json) -> Json:
         if answers:
             message = message | {"content": answers[-1]}
             logprobs = None
+        else:
+            # They are the answer only if the task is to fill in a record. Several calls make one record of them all.
+            arguments = list(map(_tool_arguments, calls))
+            content = arguments[0] if len(calls) == 1 else '{"calls": [' + ", ".join(arguments) + "]}"
+            message = message | {"content": content}
         if finish_reason not in ("length", "max_tokens"):
             finish_reason = "stop" if answers else "tool_calls"
     if choice.get("error"):

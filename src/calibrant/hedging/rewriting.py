@@ -22,6 +22,7 @@ from calibrant.hedging.phrases import HedgeFinder, as_assertion, hedge_answer
 from calibrant.hedging.prompts import render_chat
 from calibrant.hedging.readers import Reader
 from calibrant.hedging.retrieval import retrieve
+from calibrant.hedging.sentences import doubtful_sentences, hedge_sentence, replace_sentences
 from calibrant.scoring.prompts import TEMPLATE_COLUMNS, Messages, Row, question_chat
 from calibrant.tables import ANSWER_KEY, TEXT, TEXTS
 
@@ -32,6 +33,12 @@ PROMPT_COLUMNS = (*TEMPLATE_COLUMNS, "original", "hedges", "alpha", "beta")
 READ_MEAN = pl.col("read_alpha") / (pl.col("read_alpha") + pl.col("read_beta"))
 MEAN_GAP = READ_MEAN - MEAN  # how much surer a text sounds than its target
 NO_PROBLEM = pl.col("reason").is_null()
+# Long answers are worded by their claims, where those have probabilities.
+IS_LONG = (
+    (pl.col("kind") == "long_answer")
+    & pl.col("claims").list.eval(pl.element().struct.field("probability").is_not_null()).list.any().fill_null(False)
+    & (pl.col("status") == "ok")
+)
 HEDGED_SCHEMA = {"hedged": TEXT, "hedged_by": TEXT}  # the columns that `hedge_predictions` adds
 
 
@@ -52,12 +59,45 @@ class Rewriter:
     def rewrite(self, answers: pl.DataFrame, strategy: Strategy) -> pl.DataFrame:
         """Return the rows of `rewrites` for one strategy.
 
-        `answers` must be joined with their examples, and have the target confidence as `alpha` and `beta`.
+        `answers` must be joined with their examples, and have the target confidence as `alpha` and `beta`. A long
+        answer that has `claims` is worded by theirs.
         """
+        if "claims" not in answers or not answers.select(IS_LONG.any()).item():
+            return self._rewrite_whole(answers, strategy)
+        by_sentence = self._rewrite_by_sentence(answers.filter(IS_LONG), strategy)
+        others = self._rewrite_whole(answers.filter(~IS_LONG), strategy)
+        return pl.concat([by_sentence, others], how="diagonal_relaxed").sort(ANSWER_KEY)
+
+    def _rewrite_by_sentence(self, answers: pl.DataFrame, strategy: Strategy) -> pl.DataFrame:
+        """Rewrite each doubtful sentence as if it were an answer, and put it back in its place."""
+        sentences = doubtful_sentences(answers).join(answers.drop("claims", "probability", strict=False), on=ANSWER_KEY)
+        sentences = sentences.with_columns(
+            **beta_from_mean(pl.col("probability")),
+            answer=pl.col("answer").str.slice(pl.col("start"), pl.col("end") - pl.col("start")),
+        )
+        # A fresh answer to the question cannot stand in for one sentence.
+        rewritten = self._rewrite_whole(sentences, "direct" if strategy == "hedged_qa" else strategy)
+        rewritten = rewritten.drop_nulls("rewritten").sort(*ANSWER_KEY, "start")
+        parts = rewritten.group_by(ANSWER_KEY).agg(
+            pl.col("attempts").max(), parts=pl.struct("start", "end", text="rewritten"), path=pl.lit("by_sentence")
+        )
+        rows = answers.join(parts, on=ANSWER_KEY, how="left")
+        texts = [replace_sentences(answer, parts or []) for answer, parts in rows.select("answer", "parts").iter_rows()]
+        return rows.rename({"alpha": "target_alpha", "beta": "target_beta"}).with_columns(
+            pl.col("attempts").fill_null(0),
+            pl.col("path").fill_null("unchanged"),
+            original="answer",
+            rewritten=pl.Series(texts, dtype=TEXT),
+            strategy=pl.lit(strategy),
+        )
+
+    def _rewrite_whole(self, answers: pl.DataFrame, strategy: Strategy) -> pl.DataFrame:
         has_answer = (pl.col("answer").str.strip_chars() != "") & (pl.col("status") == "ok")
         reason = (
             pl.when(~has_answer.fill_null(False))
             .then(pl.lit("there is no answer to word"))
+            .when(pl.col("kind") == "record")
+            .then(pl.lit("a record is not worded"))
             .when(pl.col("alpha").is_null())
             .then(pl.lit("there is no confidence to word"))
         )
@@ -118,7 +158,8 @@ class Rewriter:
         )
 
     def _rewrite_by_template(self, rows: pl.DataFrame) -> pl.DataFrame:
-        texts = [hedge_answer(frame, answer) for frame, answer in rows.select("frame", "original").iter_rows()]
+        hedge = hedge_sentence if "start" in rows else hedge_answer
+        texts = [hedge(frame, answer) for frame, answer in rows.select("frame", "original").iter_rows()]
         return self._read_back(rows.with_columns(text=pl.Series(texts, dtype=TEXT), path=pl.lit("template")))
 
     def _ask_editor(self, rows: pl.DataFrame, template: str) -> pl.DataFrame:

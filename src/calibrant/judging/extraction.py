@@ -6,14 +6,20 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from calibrant.judging.final_answer import BLANK, FinalAnswer, read_final_answer
+from calibrant.config import KINDS_WITH_CLAIMS
+from calibrant.engines.reasoning import reasoning_length
+from calibrant.judging.final_answer import BLANK, CUT_OFF, DECLINED, UNFINISHED, FinalAnswer, read_final_answer
 from calibrant.judging.labels import find_label, read_label
 from calibrant.judging.markers import BULLETED
+from calibrant.judging.records import find_record
+from calibrant.judging.refusals import is_refusal
 from calibrant.judging.text import first_json, normalise
-from calibrant.judging.wrapping import Span, unwrap
+from calibrant.judging.wrapping import Span, trim, unwrap
 from calibrant.tables import ANSWER_KEY, ANSWERS, TEXT
 
 NO_LABEL = "the reply names no one label"
+NO_RECORD = "the reply is not one valid JSON object"
+MAX_REFUSAL_CHARS = 300  # a longer reply that opens with a refusal goes on to make claims
 Row = Mapping[str, Any]  # it must have an example's `kind`, `labels` and `options`
 
 
@@ -49,9 +55,13 @@ def read_reply(
     example: Row, text: str | None, status: str = "ok", reason: str | None = None, *, is_recorded: bool = False
 ) -> ParsedReply:
     """Return the answers in a reply to the example's question. `status` and `reason` are those of the model call."""
+    if example["kind"] == "record" and status == "tool_call":
+        status = "ok"
     if status not in ("ok", "truncated"):
         return ParsedReply([], status, reason)
     reply = text or ""
+    if example["kind"] in KINDS_WITH_CLAIMS:
+        return _read_whole(reply, example["kind"] == "record", cut_off=status == "truncated")
     is_list = example["kind"] == "answer_set"
     if status == "truncated" and is_list:
         # Only the last line of a list was cut, so it is dropped and any lines before it count.
@@ -99,6 +109,22 @@ def canonical_labels(rows: pl.DataFrame, column: str) -> pl.Series:
     return as_text.zip_with(rows["labels"].is_null(), as_labels)
 
 
+def _read_whole(reply: str, is_record: bool, cut_off: bool) -> ParsedReply:
+    """Return all that follows a reply's reasoning, or the record in it. No part of it is picked out as the answer."""
+    start = reasoning_length(reply)
+    if start is None or cut_off:
+        return ParsedReply([], "truncated", UNFINISHED if start is None else CUT_OFF)
+    span = trim(reply, Span(start, len(reply)))
+    text = span.of(reply)
+    if not text:
+        return ParsedReply([], "unreadable", BLANK)
+    if is_record and (record := find_record(text)):
+        return ParsedReply([record.span.of(text)], span=Span(*(span.start + place for place in record.span)))
+    if len(text) <= MAX_REFUSAL_CHARS and is_refusal(text):
+        return ParsedReply([text], "refused", DECLINED, span)
+    return ParsedReply([text], "unreadable", NO_RECORD, span) if is_record else ParsedReply([text], span=span)
+
+
 def _read_labelled(example: Row, reply: str, final: FinalAnswer, is_recorded: bool) -> ParsedReply:
     """Return the one of the example's labels that the reply's final answer names."""
     text = final.text or ""
@@ -121,7 +147,7 @@ def _read_recorded(row: Row, whole: bool) -> ParsedReply:
     has_recorded_call = row["status"] is not None and row["prompt"] is None
     is_the_reply = has_recorded_call and cell == (row["text"] or "")
     status, reason = (row["status"], row["reason"]) if is_the_reply else ("ok", None)
-    example = {**row, "kind": "short_answer"} if whole else row
+    example = {**row, "kind": "short_answer"} if whole and row["kind"] == "answer_set" else row
     parsed = read_reply(example, cell, status, reason, is_recorded=True)
     if row["labels"] and parsed.status == "ok" and parsed.span == (0, len(cell)):
         return parsed._replace(answers=[cell])  # a bare label keeps the user's spelling

@@ -24,12 +24,15 @@ RULE_JUDGES: dict[str, Callable[[pl.DataFrame, Judge], pl.DataFrame]] = {
     "ordinal": rules.ordinal,
     "number": rules.number,
     "set": rules.answer_set,
+    "fields": rules.by_fields,
     "unanswerable": rules.unanswerable,
 }
 # The judge that a row's task implies. It is null for an open question.
 JUDGE_FOR_TASK = (
     pl.when(KIND == "answer_set")
     .then(pl.lit("set"))
+    .when(KIND == "record")
+    .then(pl.lit("fields"))
     .when(KIND == "ordinal")
     .then(pl.lit("ordinal"))
     .when(pl.col("labels").is_not_null())

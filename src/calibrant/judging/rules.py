@@ -36,6 +36,22 @@ def verdicts(correct: pl.Series | Sequence[bool | None], unclear: str | None = N
     return pl.DataFrame({"correct": pl.Series(correct, dtype=FLAG)}).with_columns(unclear=pl.lit(unclear, TEXT))
 
 
+def by_fields(rows: pl.DataFrame, settings: Judge) -> pl.DataFrame:
+    """Judge a record right if every field is, and none is missing or extra."""
+    from calibrant.judging.field_verdicts import AMBIGUOUS, judge_record
+
+    results: list[tuple[bool | None, str | None]] = []
+    for answer, gold in rows.select("answer", "gold").iter_rows():
+        fields = judge_record(answer, gold, settings)
+        if fields is None:
+            results.append((None, "the answer or the gold is not a JSON object"))
+        elif any(field.correct is False for field in fields):
+            results.append((False, None))
+        else:
+            results.append((True, None) if all(field.correct for field in fields) else (None, AMBIGUOUS))
+    return pl.DataFrame(results, schema={"correct": FLAG, "unclear": TEXT}, orient="row")
+
+
 def by_match(rows: pl.DataFrame, _settings: Judge) -> pl.DataFrame:
     """Judge whether each answer gives an accepted one, in whatever words surround it."""
     from calibrant.judging.matching import match  # imported late, since serving judges nothing and need not load it

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from calibrant import tables
@@ -14,6 +16,7 @@ from calibrant.tables import ANSWER_KEY
 # The columns of `confidences` that are measured as if they were methods, by the method name that each gets.
 CALIBRATOR_COLUMNS = {"calibrated": "probability", "published": "published_probability"}
 MAX_SLICES_PER_COLUMN = 50  # a column with more values is sliced by its commonest ones
+ALL_CLAIMS_SLICE, FIELD_SLICE = "claims", "field="  # the slices whose rows are claims, and not answers
 
 
 def build_metrics_table(
@@ -42,7 +45,7 @@ def build_metrics_table(
     slices = list(slices_of(example_columns))
     version = confidences["version"].first()
     all_scores = _all_scores(answers, scores, confidences, betas)
-    rows = []
+    rows: list[dict[str, Any]] = []
     for (method,), method_scores in all_scores.partition_by("method", as_dict=True).items():
         is_probability = method_scores["is_probability"][0]
         labelled = method_scores.drop_nulls(["score", "correct"]).join(example_columns, on="example_id")
@@ -51,10 +54,38 @@ def build_metrics_table(
             if slice_name and subset.is_empty():  # an empty split still gets its rows, with a reason
                 continue
             key = {"version": version, "method": method, "split": split, "slice": slice_name, "n": subset.height}
-            for metric, result in _measure_subset(subset, is_probability, seed).items():
-                higher_is_better = metric in METRICS and METRICS[metric].higher_is_better
-                rows.append({**key, **result._asdict(), "metric": metric, "higher_is_better": higher_is_better})
+            rows += _metric_rows(key, _measure_subset(subset, is_probability, seed))
     return pl.DataFrame(rows, schema=tables.METRICS.schema)
+
+
+def measure_claims(claims: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """Return the rows of `metrics` for all claims together, and for each field by its name.
+
+    `claims` are labelled rows of `claims`, with their `group_id` and `weight`, and the name as their `field`.
+    """
+    claims = claims.with_columns(score="probability", group=pl.col("group_id").rank("dense"), alpha=None)
+    commonest = claims["field"].drop_nulls().value_counts().sort("count", "field", descending=True)
+    slices = {ALL_CLAIMS_SLICE: pl.lit(True)}
+    slices |= {FIELD_SLICE + name: pl.col("field") == name for name in commonest["field"].head(MAX_SLICES_PER_COLUMN)}
+    rows: list[dict[str, Any]] = []
+    for split, (name, in_slice) in product(("train", "test"), slices.items()):
+        subset = claims.filter(in_slice, split=split)
+        scored = subset.drop_nulls("score")
+        if scored.is_empty():
+            continue
+        results = _measure_subset(scored, True, seed)
+        if commonest.height:  # a field that is missing has no probability, so the other figures leave it out
+            missing_share = np.average(subset["text"].is_null(), weights=subset["weight"])
+            results["missing_share"] = MetricResult(float(missing_share))
+        key = {"version": scored["version"][0], "method": "calibrated", "split": split, "slice": name}
+        rows += _metric_rows({**key, "n": scored.height}, results)
+    return pl.DataFrame(rows, schema=tables.METRICS.schema)
+
+
+def _metric_rows(key: dict[str, Any], results: dict[str, MetricResult]) -> Iterator[dict[str, Any]]:
+    for metric, result in results.items():
+        higher_is_better = metric in METRICS and METRICS[metric].higher_is_better
+        yield {**key, **result._asdict(), "metric": metric, "higher_is_better": higher_is_better}
 
 
 def _all_scores(

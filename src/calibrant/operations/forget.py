@@ -164,7 +164,8 @@ def _erase_training_jobs(warehouse: Warehouse, experiment: Experiment, ids: Coll
 
 def _erase_from_versions(warehouse: Warehouse, experiment: Experiment, ids: Collection[str]) -> int:
     def erase(version: CalibratorVersion) -> CalibratorVersion | None:
-        return None if set(version.training_record.example_id).isdisjoint(ids) else without_rows(version, ids)
+        fitted_on = {*version.training_record.example_id, *(version.claim_record or version.training_record).example_id}
+        return None if fitted_on.isdisjoint(ids) else without_rows(version, ids)
 
     before = warehouse.read(tables.CALIBRATORS, experiment.name)
     after = rewrite_versions(warehouse, experiment.name, before, erase)

@@ -144,7 +144,9 @@ class Results:
     @cached_property
     def certificate(self) -> dict[str, Any] | None:
         """The row of `thresholds` for the calibrator in use, or None if no target error is set."""
-        rows = self.query("FROM thresholds WHERE in_use AND version = (SELECT max(version) FROM confidences)")
+        rows = self.query(
+            "FROM thresholds WHERE in_use AND slice IS NULL AND version = (SELECT max(version) FROM confidences)"
+        )
         return None if rows.is_empty() else rows.row(0, named=True)
 
     @cached_property

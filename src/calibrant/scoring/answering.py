@@ -12,14 +12,14 @@ from calibrant.scoring.prompts import Row, answer_chat
 
 # The defaults of `task.max_tokens`.
 ANSWER_TOKENS = 64
-ANSWER_SET_TOKENS = 256
+TOKENS_BY_KIND = {"answer_set": 256, "long_answer": 512, "record": 512}
 # Not what re.escape escapes: that includes spaces, which not every engine's regex dialect allows.
 REGEX_METACHARACTER = re.compile(r"[\\.^$*+?()\[\]{}|]")
 
 
 def _plan_answer(row: Row, task: Task, _sampling: Sampling) -> list[Request]:
     """Return the request for the greedy answer, with log-probabilities for the methods that read tokens."""
-    default_tokens = ANSWER_SET_TOKENS if row["kind"] == "answer_set" else ANSWER_TOKENS
+    default_tokens = TOKENS_BY_KIND.get(row["kind"], ANSWER_TOKENS)
     # The user's own prompt may ask for more than the label, so its reply is not held to the labels.
     pattern = _pattern_for_any_of(row["labels"]) if row["labels"] and not task.prompt else None
     example = {name: row[name] for name in ("kind", "labels", "options")}

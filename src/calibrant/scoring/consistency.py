@@ -3,7 +3,7 @@
 import polars as pl
 
 from calibrant.scoring.answering import SAMPLE
-from calibrant.scoring.method import Method, MethodInputs
+from calibrant.scoring.method import HAS_CLAIMS, Method, MethodInputs
 from calibrant.scoring.samples import MIN_SAMPLES, RECORDED_SAMPLES, TOO_FEW_SAMPLES, read_samples
 from calibrant.tables import ANSWER_KEY
 
@@ -49,6 +49,8 @@ METHODS = [
         calls=(SAMPLE,),
         read=_self_consistency,
         source=RECORDED_SAMPLES,
+        applies_to=~HAS_CLAIMS,
+        needs="short answers",
     ),
     Method(
         "embedding_agreement",
@@ -57,5 +59,7 @@ METHODS = [
         read=_embedding_agreement,
         is_probability=False,
         source=RECORDED_SAMPLES,
+        applies_to=~HAS_CLAIMS,
+        needs="short answers",
     ),
 ]

@@ -26,9 +26,10 @@ def grade_answers(answers: pl.DataFrame, rubric: str | None, ask: Ask) -> pl.Dat
     The judge is never shown a gold answer or a label, so its score means the same on every row.
     """
     graded = answers.drop_nulls("answer")
-    requests = [_request(row, rubric or DEFAULT_RUBRIC) for row in graded.iter_rows(named=True)]
+    requests = [grading_request(row, rubric or DEFAULT_RUBRIC) for row in graded.iter_rows(named=True)]
     outcomes = [
-        (*_score(reply), reply.prompt_tokens or 0, reply.completion_tokens or 0) for reply in ask(requests, "Grading")
+        (*read_grade(reply), reply.prompt_tokens or 0, reply.completion_tokens or 0)
+        for reply in ask(requests, "Grading")
     ]
     schema = {"score": NUMBER, "reason": TEXT, "prompt_tokens": INTEGER, "completion_tokens": INTEGER}
     results = graded.select(ANSWER_KEY).hstack(pl.DataFrame(outcomes, schema, orient="row"))
@@ -37,12 +38,12 @@ def grade_answers(answers: pl.DataFrame, rubric: str | None, ask: Ask) -> pl.Dat
     return scores.update(costs, on=ANSWER_KEY)
 
 
-def _request(row: Row, rubric: str) -> Request:
+def grading_request(row: Row, rubric: str) -> Request:
     prompt = PROMPT.format(rubric=rubric, record=judged_record(row))
     return Request((("user", prompt),), 16, logprobs=True, alternatives=True, pattern="(CORRECT|INCORRECT)")
 
 
-def _score(reply: Reply) -> ScoreOrReason:
+def read_grade(reply: Reply) -> ScoreOrReason:
     """Return the judge's probability of CORRECT where the server gives one, and otherwise 1 or 0."""
     if reply.text is None:
         return None, f"the judge's call failed: {reply.reason}"

@@ -6,18 +6,24 @@ The NLI model is slow, so it is run only on the pairs of texts that some method 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from calibrant.scoring.method import MethodInputs
+from calibrant.engines.nli import say_expected_time
+from calibrant.scoring.method import HAS_CLAIMS, MethodInputs
 from calibrant.scoring.prompts import Row
 from calibrant.scoring.samples import MIN_SAMPLES, TOO_FEW_SAMPLES, read_samples
 from calibrant.tables import ANSWER_KEY
 
 ENTAILMENT, NEUTRAL, CONTRADICTION = range(3)  # the order of the NLI model's three probabilities
 ONE_HOT = np.eye(3)  # by relation, the probabilities of a pair that certainly has it
+HAS_ONE_SHORT_ANSWER = (pl.col("kind") != "answer_set") & ~HAS_CLAIMS
+QUICKER_METHODS = (
+    "To shorten that, set the dataset's methods to [self_consistency, semantic_entropy], or to self_consistency alone."
+)
 MAX_SAMPLES = 100  # the number of pairs grows with the square of this
 TOO_MANY_SAMPLES = f"there are more than the limit of {MAX_SAMPLES} samples"
 
@@ -89,7 +95,7 @@ class Meanings:
         self._nli_model = inputs.nli_model
         rows = (
             inputs.cached(read_samples)
-            .filter(pl.col("kind") != "answer_set")
+            .filter(HAS_ONE_SHORT_ANSWER)
             .group_by(ANSWER_KEY, maintain_order=True)
             .agg(
                 pl.col("question", "answer", "canonical_answer", "labels").first(),
@@ -106,14 +112,33 @@ class Meanings:
         self.unscored = rows.select(*ANSWER_KEY, reason=reason).drop_nulls("reason")
         self.rows = rows.filter(reason.is_null())
         self.sample_sets = [SampleSet.from_row(row) for row in self.rows.iter_rows(named=True)]
+        # The methods between them read about half of all pairs.
+        count = sum(int(np.isnan(each.relations[..., ENTAILMENT]).sum()) for each in self.sample_sets) // 2
+        firsts = [(each.texts[0], each.texts[1]) for each in self.sample_sets if np.isnan(each.relations[0, 1:2]).any()]
+        say_expected_time(self._nli_model, firsts, QUICKER_METHODS, count)
 
     def classify_all_pairs(self) -> None:
-        """Fill in the relations between all texts of each set."""
+        """Fill in the relations between all texts of each set, while reading few of the pairs.
+
+        A contradiction is taken to hold both ways. Otherwise two texts are related as the first texts of their
+        meanings are. The pairs with the answer are always read, so no score depends on which others are asked for.
+        """
+        self.classify_pairs_with_answer()
+        firsts = {sample_set: np.unique(clusters) for sample_set, clusters in self.clusters.items()}
+        pairs = [(sample_set, *pair) for sample_set, texts in firsts.items() for pair in combinations(texts, 2)]
+        contradictions = {pair for pair in pairs if pair[0].relations[pair[1:]].argmax() == CONTRADICTION}
         self._classify(
-            (sample_set, premise, hypothesis)
-            for sample_set in self.sample_sets
-            for premise, hypothesis in np.ndindex(sample_set.relations.shape[:2])
+            (sample_set, other, one)
+            for sample_set, one, other in pairs
+            if (sample_set, one, other) not in contradictions
         )
+        for sample_set, one, other in contradictions:
+            if np.isnan(sample_set.relations[other, one, ENTAILMENT]):
+                sample_set.relations[other, one] = sample_set.relations[one, other]
+        for sample_set, clusters in self.clusters.items():
+            first_of_text = clusters[np.unique(sample_set.text_indices, return_index=True)[1]]
+            by_meaning = sample_set.relations[np.ix_(first_of_text, first_of_text)]
+            sample_set.relations = np.where(np.isnan(sample_set.relations), by_meaning, sample_set.relations)
 
     def classify_pairs_with_answer(self) -> None:
         """Fill in the relations, in both directions, between each set's answer and its other texts."""

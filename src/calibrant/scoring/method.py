@@ -6,14 +6,15 @@ from typing import Any, TypeVar, cast
 
 import polars as pl
 
-from calibrant.config import Sampling, Task
+from calibrant.config import KINDS_WITH_CLAIMS, Sampling, Task
 from calibrant.engines.encoder import Encoder
 from calibrant.engines.nli import NliModel
 from calibrant.engines.protocol import Request
 from calibrant.scoring.prompts import Row
-from calibrant.tables import ANSWER_KEY, NUMBER, TEXT
+from calibrant.tables import ANSWER_KEY, CLAIM_SIGNALS, NUMBER, TEXT
 
 COST_COLUMNS = ("calls", "prompt_tokens", "completion_tokens")
+HAS_CLAIMS = pl.col("kind").is_in(KINDS_WITH_CLAIMS)
 Result = TypeVar("Result")
 
 
@@ -37,6 +38,7 @@ class MethodInputs:
     label_scores: pl.DataFrame
     encoder: Encoder
     nli_model: NliModel
+    claims: pl.DataFrame = field(default_factory=CLAIM_SIGNALS.empty)
     _cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def replies(self, call: Call) -> pl.DataFrame:

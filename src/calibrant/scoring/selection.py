@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from calibrant.config import Model
-from calibrant.scoring.method import Method
+from calibrant.scoring import by_claim
+from calibrant.scoring.method import HAS_CLAIMS, Method
 from calibrant.scoring.registry import known_methods
 from calibrant.scoring.trained import HIDDEN_STATE
 
@@ -45,6 +46,7 @@ def select_methods(examples: pl.DataFrame | pl.LazyFrame, names: Sequence[str], 
     facts = examples.lazy().select(
         *(method.applies_to.any().alias(f"{method.name} applies") for method in methods),
         *(method.source.is_present.any().alias(f"{method.name} has source") for method in methods if method.source),
+        has_claims=HAS_CLAIMS.any(),
         recorded=pl.col("recorded_scores").map.keys().explode().drop_nulls().unique().sort().implode(),
     )
     found = facts.collect().row(0, named=True)
@@ -54,6 +56,8 @@ def select_methods(examples: pl.DataFrame | pl.LazyFrame, names: Sequence[str], 
             continue
         has_source = found.get(f"{method.name} has source", False)
         applies = found[f"{method.name} applies"]
+        if method.name in by_claim.NAMES and not found["has_claims"]:
+            continue  # a dataset of short answers need not hear about them
         if requirement := (_missing_requirement(method, has_source, model, selection) if applies else method.needs):
             selection.unavailable[method.name] = requirement
             continue

@@ -11,7 +11,7 @@ import polars as pl
 
 from calibrant.scoring import spectra
 from calibrant.scoring.answering import SAMPLE
-from calibrant.scoring.meanings import CONTRADICTION, ENTAILMENT, Meanings
+from calibrant.scoring.meanings import CONTRADICTION, ENTAILMENT, HAS_ONE_SHORT_ANSWER, Meanings
 from calibrant.scoring.method import Method, MethodInputs, ScoreOrReason, Source, score_frame
 from calibrant.scoring.samples import MIN_SAMPLES, RECORDED_SAMPLES
 from calibrant.scoring.tokens import WITH_LOGPROBS
@@ -99,8 +99,8 @@ def _method(name: str, description: str, formula: Formula, source: Source = RECO
         read=partial(_read, formula),
         is_probability=False,
         source=source,
-        applies_to=pl.col("kind") != "answer_set",
-        needs="questions with one answer",
+        applies_to=HAS_ONE_SHORT_ANSWER,
+        needs="questions with one short answer",
     )
 
 

@@ -1,13 +1,18 @@
 """Take new rows through the same steps as a calibrator's training rows, and apply the calibrator."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.calibration.claim_predictions import predict_claims
 from calibrant.calibration.explaining import REASONS, explain
 from calibrant.calibration.rows import Rows, embed
+from calibrant.claims.filtering import filter_answer
+from calibrant.claims.signals import ClaimModels, read_claims
+from calibrant.config import KINDS_WITH_CLAIMS
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.engines.encoder import Encoder
 from calibrant.engines.nli import NliModel
@@ -21,10 +26,11 @@ from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.registry import known_methods
 from calibrant.scoring.scores import score_answers
 from calibrant.scoring.selection import Selection, select_methods
-from calibrant.tables import ANSWER_KEY, CONFIDENCES, VECTOR
+from calibrant.tables import ANSWER_KEY, CLAIM_SIGNALS, CLAIMS, CONFIDENCES, TEXT, VECTOR
 
 RESULT_COLUMNS = ("probability", "decision", "unfamiliar", "missing_scores")
 GRADED_COLUMNS = ("probability_partly_right", "probability_wrong")
+CLAIM_COLUMNS = ("claim_index", "field", "text", "start", "end", "probability", "decision", "evidence")
 
 
 class NewRows(NamedTuple):
@@ -41,10 +47,20 @@ class Predictor:
     def results(self, reasons: bool) -> dict[str, Any]:
         """Return the schema of the columns of `predict` that are meant for the user."""
         names = [*RESULT_COLUMNS, *(GRADED_COLUMNS if self._fitted.probability_model.grader else ())]
-        return {name: CONFIDENCES.schema[name] for name in names} | (REASONS if reasons else {})
+        schema: dict[str, Any] = {name: CONFIDENCES.schema[name] for name in names}
+        if self._has_claims:
+            claim = {name: CLAIMS.schema[name] for name in CLAIM_COLUMNS}
+            signals = {"signals": REASONS["signals"]} if reasons else {}
+            schema |= {"claims": pl.List(pl.Struct(claim | signals)), "filtered": TEXT}
+        return schema | (REASONS if reasons else {})
 
     def predict(
-        self, new: NewRows, ask: Ask | None = None, reasons: bool = False, ask_judge: Ask | None = None
+        self,
+        new: NewRows,
+        ask: Ask | None = None,
+        reasons: bool = False,
+        ask_judge: Ask | None = None,
+        claim_models: ClaimModels | None = None,
     ) -> pl.DataFrame:
         """Return, for each answer to the rows, its `row`, the `answer`, and the results.
 
@@ -73,15 +89,49 @@ class Predictor:
         label_scores = read_label_scores(examples, generations)
         answered = answers.join(examples, on="example_id")
         method_inputs = MethodInputs(answered, generations, label_scores, self._encoder, nli_model)
-        scores = score_answers(method_inputs, selection, inputs.dataset, judge_runner=None)
+        claims = self._read_claims(new, method_inputs, selection, claim_models or ClaimModels())
+        scores = score_answers(replace(method_inputs, claims=claims), selection, inputs.dataset, judge_runner=None)
         if ask_judge and is_to_grade:
             scores = scores.vstack(grade_answers(answered, inputs.dataset.judge.rubric, ask_judge))
-        rows = Rows.from_tables(examples, answers, embed(examples, self._encoder.encode), scores, generations)
+        rows = Rows.from_tables(examples, answers, embed(examples, self._encoder.encode), scores, generations, claims)
         results = answers.join(fitted.predict(rows), on=ANSWER_KEY, how="left")
         if reasons:
             results = results.join(explain(fitted, rows), on=ANSWER_KEY, how="left")
+        if self._has_claims:
+            results = self._with_claims(results, rows, claims, reasons)
         results = results.join(examples.select("example_id", "system"), on="example_id").sort(ANSWER_KEY)
         return results.with_columns(fitted.decision(), row=pl.col("example_id").cast(pl.Int64)).drop("system")
+
+    @property
+    def _has_claims(self) -> bool:
+        return self._fitted.inputs.dataset.task.kind in KINDS_WITH_CLAIMS
+
+    def _read_claims(
+        self, new: NewRows, inputs: MethodInputs, selection: Selection, models: ClaimModels
+    ) -> pl.DataFrame:
+        """Return the rows of `claim_signals`. What a language model gave in training must be given, or asked for."""
+        dataset = self._fitted.inputs.dataset
+        if not self._has_claims:
+            return CLAIM_SIGNALS.empty()
+        given = new.examples["recorded_claims"]
+        remedy = "or use `calibrant predict`, which asks that model."
+        if dataset.claims.splitter and dataset.task.kind == "long_answer" and not models.splitter and given.has_nulls():
+            raise CalibrantError(f"{new.name} lacks claims, which a model made in training. Give them, {remedy}")
+        has_verdicts = given.explode().struct.field("scores").map.get(JUDGE_METHOD.name).count() > 0
+        if dataset.claims.judge and not (models.judge or has_verdicts):
+            raise CalibrantError(f"{new.name} lacks a model's verdict on each claim. Give each a score_judge, {remedy}")
+        methods = [method.name for method in (*selection.from_columns, *selection.from_model)]
+        return read_claims(inputs, methods, dataset, models)
+
+    def _with_claims(self, results: pl.DataFrame, rows: Rows, claims: pl.DataFrame, reasons: bool) -> pl.DataFrame:
+        """Add each answer's `claims`, and as `filtered` what remains of it without those that are escalated."""
+        predicted = predict_claims(self._fitted, rows, claims, are_new=True, reasons=reasons)
+        by_answer = predicted.group_by("example_id").agg(
+            claims=pl.struct(*CLAIM_COLUMNS, *(["signals"] if reasons else []))
+        )
+        results = results.join(by_answer, on="example_id", how="left")
+        filtered = [filter_answer(answer, own or []) for answer, own in results.select("answer", "claims").iter_rows()]
+        return results.with_columns(filtered=pl.Series(filtered, dtype=TEXT))
 
     def _missing(self, new: NewRows, selection: Selection, can_answer: bool) -> list[str]:
         """Return the required columns that the rows lack. A score's column is not needed if it can be computed."""

@@ -6,6 +6,7 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.calibration.rows import signatures_of
+from calibrant.claims.labels import label_answers
 from calibrant.config import Model
 from calibrant.judging.extraction import extract_answers
 from calibrant.judging.judges import JudgeRunner, changed_labels, judge_answers
@@ -62,7 +63,7 @@ def _judge_models(experiment: Experiment) -> list[CalledModel]:
 )
 def build_answers(context: StepContext, examples: pl.DataFrame, generations: pl.DataFrame) -> pl.DataFrame:
     judge = JudgeRunner.from_pool(context.experiment.judge, context.model_pool)
-    answers = judge_answers(extract_answers(examples, generations), examples, judge)
+    answers = label_answers(judge_answers(extract_answers(examples, generations), examples, judge), examples)
     if _is_judged_anew(context):
         context.note = changed_labels(context.stored(tables.ANSWERS), answers)
     return answers.with_columns(signatures_of(answers.join(examples, on="example_id", maintain_order="left")))
@@ -105,7 +106,7 @@ def _shared_by_scores(context: StepContext) -> Any:
 @step(
     tables.SCORES,
     settings=_scoring_settings,
-    code_version=3,
+    code_version=4,
     checks=[checks.scores_present],
     calls=_scoring_models,
     by_example=_shared_by_scores,
@@ -116,6 +117,7 @@ def build_scores(
     generations: pl.DataFrame,
     answers: pl.DataFrame,
     label_scores: pl.DataFrame,
+    claim_signals: pl.DataFrame,
 ) -> pl.DataFrame:
     experiment, model_pool = context.experiment, context.model_pool
     inputs = MethodInputs(
@@ -124,6 +126,7 @@ def build_scores(
         label_scores,
         model_pool.encoder(context.settings.encoder),
         model_pool.nli_model(context.settings.nli),
+        claim_signals,
     )
     judge = JudgeRunner.from_pool(experiment.judge, model_pool)
     scores = score_answers(inputs, selection(context), experiment.dataset, judge)

@@ -45,6 +45,7 @@ def build_arrivals(
     answers: pl.LazyFrame,
     scores: pl.LazyFrame,
     embeddings: pl.LazyFrame,
+    claim_signals: pl.LazyFrame,
 ) -> pl.DataFrame:
     from calibrant.monitoring.arrivals import last_night, record_arrivals, set_apart_settled, summary  # SciPy
 
@@ -158,6 +159,7 @@ def build_calibrators(
     answers: pl.LazyFrame,
     scores: pl.LazyFrame,
     embeddings: pl.LazyFrame,
+    claim_signals: pl.LazyFrame,
     arrivals: pl.DataFrame,
 ) -> pl.DataFrame:
     from calibrant.steps.promotion import Refit  # scikit-learn takes seconds to import

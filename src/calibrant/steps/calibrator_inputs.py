@@ -8,12 +8,13 @@ from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.rows import EMBEDDED_TEXT, Rows
 from calibrant.config import Task
 from calibrant.scoring.answering import ANSWER
+from calibrant.scoring.by_claim import HAS_SOURCE
 from calibrant.scoring.prompts import template_text
 from calibrant.scoring.registry import BUILT_IN, known_methods
 from calibrant.scoring.selection import Selection
 from calibrant.steps.experiments import Experiment
 
-KINDS_TOLD_BY_GOLD = ("true_false", "answer_set", "short_answer")
+KINDS_TOLD_BY_GOLD = ("true_false", "answer_set", "short_answer", "long_answer", "record")
 
 
 def describe_inputs(experiment: Experiment, selection: Selection, training: Rows, own_embeddings: bool) -> Inputs:
@@ -53,6 +54,7 @@ def _required_fields(training: Rows, own_embeddings: bool, recipe: str) -> list[
         "embedding": own_embeddings,
         "completion": has_completions,
         "answer": not has_completions,
+        "claims": frame["recorded_claims"].explode().struct.field("scores").count() > 0,
         "reply": is_blend and not has_completions and frame["recorded_reply"].count() > 0,
     }
     return [field for field in is_read if is_read[field]]
@@ -62,7 +64,7 @@ def _score_sources(selection: Selection, training: Rows) -> dict[str, str]:
     """Return, for each score that the calibrator reads, the field of a new row that it comes from."""
     sources = {method.name: method.source.field for method in selection.from_columns if method.source}
     if training.frame["recorded_completion"].count():
-        sources = dict.fromkeys(sources, "completion")
+        sources = {name: field if field == HAS_SOURCE.field else "completion" for name, field in sources.items()}
     methods = training.methods
     if training.frame["hidden"].count():
         methods.append("probe")

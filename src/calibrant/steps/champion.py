@@ -19,7 +19,7 @@ from calibrant.steps.loading import first_example, of_examples
 from calibrant.steps.step import StepContext, step
 
 
-def _find_champion(context: StepContext) -> str | None:
+def share_champion(context: StepContext) -> str | None:
     """Share the champion, and return its folder, whose content never changes.
 
     If it cannot be applied to today's rows, there is none, and the step's note says why.
@@ -34,7 +34,7 @@ def _find_champion(context: StepContext) -> str | None:
 
 
 def _find_champion_with_trained_methods(context: StepContext) -> str | None:
-    folder = _find_champion(context)
+    folder = share_champion(context)
     return folder if folder and context.shared.trained else None
 
 
@@ -60,7 +60,7 @@ def build_trained_scores(
     )
 
 
-@step(tables.CONFIDENCES, checks=[probabilities_valid], by_example=_find_champion)
+@step(tables.CONFIDENCES, checks=[probabilities_valid], by_example=share_champion)
 def build_confidences(
     context: StepContext,
     examples: pl.DataFrame,
@@ -68,13 +68,15 @@ def build_confidences(
     answers: pl.DataFrame,
     scores: pl.DataFrame,
     embeddings: pl.DataFrame,
+    claim_signals: pl.DataFrame,
     calibrators: pl.LazyFrame,
     arrivals: pl.LazyFrame,
 ) -> pl.DataFrame:
     champion: CalibratorVersion | None = context.shared
     if not champion:
         return tables.CONFIDENCES.empty()
-    rows, ids = Rows.from_tables(examples, answers, embeddings, scores, generations), examples["example_id"]
+    rows = Rows.from_tables(examples, answers, embeddings, scores, generations, claim_signals)
+    ids = examples["example_id"]
     firsts = first_probabilities(of_examples(arrivals, ids), of_examples(context.scan(tables.CONFIDENCES), ids))
     return compute_confidences(champion, rows, examples, answers, firsts)
 
@@ -85,12 +87,14 @@ def build_thresholds(context: StepContext, calibrators: pl.DataFrame) -> pl.Data
     champion = find_champion(context.warehouse, calibrators)
     if not champion:
         return earlier
+    certificates = champion.certificates_in_force
+    filters = champion.of_claims.certificates_in_force if champion.of_claims else []
     rows = [
-        {**dict(certificate), "version": champion.version, "in_use": index == 0}
-        for index, certificate in enumerate(champion.certificates_in_force)
+        {**dict(each), "version": champion.version, "in_use": each.target_error == certificates[0].target_error}
+        for each in (*certificates, *filters)
     ]
     if rows and rows[0]["threshold"] is None:
-        rows[0]["lost_at"] = _time_of_loss(earlier.filter("in_use"), champion.version)
+        rows[0]["lost_at"] = _time_of_loss(earlier.filter("in_use", pl.col("slice").is_null()), champion.version)
     return earlier.remove(version=champion.version).vstack(pl.DataFrame(rows, tables.THRESHOLDS.schema))
 
 

@@ -7,7 +7,7 @@ from calibrant.calibration.rows import MIN_LABELS, Rows
 from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
 
 ESSENTIAL_FIELDS = ("question", "answer", "embedding")  # no calibrator can do without these, if it reads them
-FIELD_COLUMNS = {name: f"recorded_{name}" for name in ("reply", "samples", "completion", "probabilities")}
+FIELD_COLUMNS = {name: f"recorded_{name}" for name in ("reply", "samples", "completion", "probabilities", "claims")}
 HELD_FOR_INPUTS = "it needs new inputs"
 
 

@@ -19,8 +19,8 @@ from calibrant.steps.recipes import file_hashes, non_defaults
 from calibrant.steps.step import StepContext, step
 
 # Later steps read these settings of a dataset. Any other setting, even one added later, rebuilds `examples`.
-READ_BY_LATER_STEPS = {"judge", "models", "methods", "decisions", "recency", "adapter", "platt_from"}
-CODE_VERSION = 5
+READ_BY_LATER_STEPS = {"judge", "claims", "models", "methods", "decisions", "recency", "adapter", "platt_from"}
+CODE_VERSION = 6
 
 
 class SideTables(NamedTuple):

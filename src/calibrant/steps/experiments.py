@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from calibrant.config import Dataset, Decisions, Judge, Model, Recency
+from calibrant.config import Claims, Dataset, Decisions, Judge, Model, Recency
 from calibrant.config.project import CONFIG, Project
 from calibrant.datasets.formats import find_reader
 from calibrant.datasets.reading import read_layout
@@ -43,6 +43,13 @@ class Experiment:
         return judge.model_copy(update={"kind": kind, "model": model})
 
     @property
+    def claims(self) -> Claims:
+        """The dataset's `claims`, with its models written out."""
+        claims, resolve = self.dataset.claims, self.project.settings.resolve_model
+        models = {"splitter": claims.splitter, "judge": claims.judge}
+        return claims.model_copy(update={role: resolve(model) for role, model in models.items() if model})
+
+    @property
     def method_names(self) -> list[str]:
         """The methods to use. With recorded answers, every untrained method that the columns allow is on by default."""
         if self.dataset.methods is not None:
@@ -69,7 +76,12 @@ class Experiment:
         return bool(self.judge.rubric or not examples.select(pl.col("gold").count()).collect().item())
 
     def select_methods(self, examples: pl.LazyFrame) -> Selection:
-        return select_methods(examples, self.method_names, self.model)
+        names = self.method_names
+        if self.model and self.dataset.methods is None:
+            # For long answers and records, these come unasked: they make no call that the named methods would not.
+            sampled = ["sample_support", "sample_support_nli"] if "self_consistency" in names else []
+            names = [*names, "grounding", "grounding_nli", "claim_tokens", *sampled]
+        return select_methods(examples, names, self.model)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from calibrant.calibration.inputs import Inputs
 from calibrant.config import Decisions
 from calibrant.scoring.prompts import template_text
 from calibrant.steps.experiments import Experiment
-from calibrant.steps.recipes import generation_settings, judge_settings, method_versions, non_defaults
+from calibrant.steps.recipes import claim_settings, generation_settings, judge_settings, method_versions, non_defaults
 
 SERVING_DECISIONS = {"wrong_cost", "partly_right_cost", "escalation_cost", "escalate_if_missing"}
 
@@ -32,6 +32,7 @@ def fit_settings(experiment: Experiment) -> dict[str, Any]:
         "model": generation.get("model"),
         "prompts": generation.get("prompts"),
         **(judge_settings(experiment) if experiment.judge.kind == "llm" else {}),  # its verdict may be a score
+        **claim_settings(experiment),
         **non_defaults(settings, "seed", "encoder", "nli"),
         **non_defaults(dataset, "columns", "scores", "list_separator", "task"),
     }

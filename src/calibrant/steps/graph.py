@@ -1,7 +1,7 @@
 """The graph of steps: the order in which they are built, and which depend on which."""
 
 # Importing a stage declares its steps.
-from calibrant.steps import answers, calibration, champion, examples, hedging, metrics, training  # noqa: F401
+from calibrant.steps import answers, calibration, champion, claims, examples, hedging, metrics, training  # noqa: F401
 from calibrant.steps.step import CALIBRATE, STEPS, Step
 from calibrant.tables import TABLES, Table
 

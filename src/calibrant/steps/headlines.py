@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from calibrant.metrics.summary import ALL_CLAIMS_SLICE
+
 NO_VALUE = "–"
 MIN_RELIABLE_ANSWERS = 100
 MAX_GOOD_ECE = 0.1  # a confidence is not called well calibrated while its ECE may be larger
@@ -42,7 +44,8 @@ def reported_split(metrics: pl.DataFrame) -> str:
 
     The calibrator's figures on training rows come from fits that left each row out, so they are fair too.
     """
-    counts = {split: max(metrics.filter(split=split)["n"], default=0) for split in ("test", "train")}
+    of_answers = metrics.filter(pl.col("slice").is_null())
+    counts = {split: max(of_answers.filter(split=split)["n"], default=0) for split in ("test", "train")}
     return "train" if counts["test"] < min(MIN_RELIABLE_ANSWERS, counts["train"]) else "test"
 
 
@@ -50,7 +53,7 @@ def describe_split(metrics: pl.DataFrame) -> str | None:
     """Say why the figures are from training rows, if they are."""
     if reported_split(metrics) == "test":
         return None
-    count = max(metrics.filter(split="test")["n"], default=0)
+    count = max(metrics.filter(pl.col("slice").is_null(), split="test")["n"], default=0)
     few = f"Only {count:,} test rows have a label" if count else "No test row has a label"
     return f"{few}, so the figures are from training rows, each scored by a fit that left it out."
 
@@ -92,6 +95,20 @@ def describe_accuracy(row: dict[str, Any]) -> str:
         f"{percent_range(row['low'], row['high'])}), from {row['random_labels']:,} labels among {row['rows']:,} "
         f"answers. {BASES[row['basis']]} About {more:,} more random labels would halve the interval."
     )
+
+
+def describe_claims(metrics: pl.DataFrame) -> str | None:
+    """Describe how well the probabilities of claims or fields do, if any have labels."""
+    split = reported_split(metrics)
+    rows = {row["metric"]: row for row in metrics.filter(slice=ALL_CLAIMS_SLICE, split=split).iter_rows(named=True)}
+    if not rows:
+        return None
+    accuracy, auroc, ece = (
+        f"{percent(row['value'])} ({percent_range(row['low'], row['high']) or 'no interval'})"
+        for row in (rows["accuracy"], rows["auroc"], rows["ece"])
+    )
+    unit = "fields" if "missing_share" in rows else "claims"
+    return f"Of {rows['ece']['n']:,} {split} {unit}, {accuracy} are right. Their AUROC is {auroc}, and their ECE {ece}."
 
 
 def describe_held_labels(arrivals: pl.LazyFrame) -> str | None:

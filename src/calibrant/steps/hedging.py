@@ -135,6 +135,8 @@ def build_rewrites(
     answers: pl.DataFrame,
     betas: pl.DataFrame,
     hedge_lexicon: pl.DataFrame,
+    claims: pl.DataFrame,
 ) -> pl.DataFrame:
-    rows = answers.join(examples, on="example_id")
+    by_answer = claims.group_by("example_id").agg(claims=pl.struct("start", "end", "probability"))
+    rows = answers.join(examples, on="example_id").join(by_answer, on="example_id", how="left")
     return _hedger(context).rewrite(rows, betas, hedge_lexicon, context.experiment.dataset.task)

@@ -15,7 +15,7 @@ import polars as pl
 from calibrant._internal.files import atomic_write
 from calibrant._internal.hashing import digest, digest_file
 from calibrant.steps.loading import is_among
-from calibrant.steps.step import TOGETHER, Step, StepContext
+from calibrant.steps.step import NO_ROWS, TOGETHER, Step, StepContext
 from calibrant.store.warehouse import UNREADABLE, Recipe
 from calibrant.tables import EXAMPLES
 
@@ -52,16 +52,17 @@ class Increment:
         self._inputs = [table for table in step.inputs if table.in_parts]
         shared = step.by_example(context)
         self._together = shared is TOGETHER
+        self._is_empty = shared is NO_ROWS
         self._from_scratch = from_scratch or self._together
         # Polars' hashes may change between its releases.
-        self._shared = digest([None if self._together else shared, recipe.settings, pl.__version__])
+        self._shared = digest([None if self._together or self._is_empty else shared, recipe.settings, pl.__version__])
 
     def store(self) -> None:
         """Bring every part of the table up to date. Each is stored as soon as it is built."""
-        parts = sorted({0, *self._warehouse.parts(EXAMPLES, self._experiment)})
+        parts = [] if self._is_empty else sorted({0, *self._warehouse.parts(EXAMPLES, self._experiment)})
         for batch in self._batches(parts):
             self._store_batch(batch)
-        for part in self._warehouse.parts(self._step.table, self._experiment).keys() - set(parts):
+        for part in {0, *self._warehouse.parts(self._step.table, self._experiment)} - set(parts):
             self._warehouse.store_part(self._step.table, self._experiment, part, self._step.table.empty())
             self._memo(part).path.unlink(missing_ok=True)
 

@@ -12,10 +12,18 @@ from numpy.typing import NDArray
 
 from calibrant import tables
 from calibrant.calibration.rows import LABELLED, Rows, as_matrix, with_scores
+from calibrant.scoring.method import HAS_CLAIMS
 from calibrant.scoring.selection import Selection
 from calibrant.steps.step import StepContext
 
-ROW_TABLES = (tables.EXAMPLES, tables.ANSWERS, tables.EMBEDDINGS, tables.SCORES, tables.GENERATIONS)
+ROW_TABLES = (
+    tables.EXAMPLES,
+    tables.ANSWERS,
+    tables.EMBEDDINGS,
+    tables.SCORES,
+    tables.GENERATIONS,
+    tables.CLAIM_SIGNALS,
+)
 TRAFFIC_COLUMNS = (
     "example_id", "group_id", "split", "task", "category", "kept", "features", "system", "timestamp", "file",
     "weight", "audited",
@@ -37,6 +45,11 @@ def first_example(context: StepContext) -> pl.DataFrame:
     return context.scan(tables.EXAMPLES).head(1).collect()
 
 
+def has_claims(context: StepContext) -> bool:
+    """Whether the examples are of a kind whose answers are split into claims."""
+    return _kept(context, [tables.EXAMPLES], _has_claims)
+
+
 def selection(context: StepContext) -> Selection:
     """Return the experiment's methods. They follow from all its examples, whichever ones a step is working on."""
     return _kept(context, [tables.EXAMPLES], _select_methods)
@@ -49,7 +62,8 @@ def labelled_rows(context: StepContext) -> Rows:
 
 def labelled_ids(context: StepContext) -> pl.Series:
     answers = context.scan(tables.ANSWERS)
-    ids = answers.filter(LABELLED).select("example_id").collect().to_series()
+    labelled = [table.filter(LABELLED).select("example_id") for table in (answers, context.scan(tables.CLAIM_SIGNALS))]
+    ids = pl.concat(labelled).unique(maintain_order=True).collect().to_series()
     return ids if len(ids) else answers.drop_nulls("answer").head(1).collect()["example_id"]
 
 
@@ -67,6 +81,10 @@ def load_vectors(context: StepContext, ids: pl.Series) -> NDArray[np.float32]:
 def traffic(context: StepContext) -> Rows:
     """Return every answer with its label, its scores and `TRAFFIC_COLUMNS`, but with no text and no vector."""
     return _kept(context, [tables.EXAMPLES, tables.ANSWERS, tables.SCORES], _load_traffic)
+
+
+def _has_claims(context: StepContext) -> bool:
+    return bool(context.scan_all(tables.EXAMPLES).select(HAS_CLAIMS.any()).collect().item())
 
 
 def _select_methods(context: StepContext) -> Selection:

@@ -3,11 +3,12 @@
 import polars as pl
 
 from calibrant import tables
+from calibrant.calibration.claim_rows import FIELD_NAME, labelled_claims
 from calibrant.calibration.rows import HELD, LABELLED
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.accuracy import build_accuracy_table
 from calibrant.metrics.audit import complete_audit
-from calibrant.metrics.summary import build_metrics_table
+from calibrant.metrics.summary import build_metrics_table, measure_claims
 from calibrant.steps.checks import metrics as checks
 from calibrant.steps.loading import labelled_ids, of_examples, traffic
 from calibrant.steps.step import StepContext, step
@@ -28,6 +29,7 @@ def build_metrics(
     trained_scores: pl.LazyFrame,
     doubt_scores: pl.LazyFrame,
     confidences: pl.LazyFrame,
+    claims: pl.LazyFrame,
     betas: pl.DataFrame,
     rewrites: pl.DataFrame,
     accuracy: pl.LazyFrame,
@@ -37,7 +39,7 @@ def build_metrics(
     predicted = scores.drop_nulls("prediction_correct").select("example_id").collect().to_series()
     ids = pl.concat([labelled_ids(context), predicted]).unique()
     measured = of_examples(answers, ids).sort(ANSWER_KEY)
-    return build_metrics_table(
+    of_answers = build_metrics_table(
         examples=of_examples(examples, ids),
         answers=measured,
         confidences=of_examples(confidences, ids).sort(ANSWER_KEY),
@@ -45,6 +47,17 @@ def build_metrics(
         betas=_betas_to_measure(betas, rewrites, measured),
         seed=context.settings.seed,
     )
+    if (measured_claims := of_examples(claims, ids)).is_empty():
+        return of_answers
+    parents = of_examples(examples.select("example_id", "group_id", "weight"), ids).join(
+        measured.select("example_id", answer_correct="correct"), on="example_id"
+    )
+    measured_claims = (
+        measured_claims.join(parents, on="example_id").with_columns(field=FIELD_NAME).sort(tables.CLAIM_KEY)
+    )
+    by_split = [labelled_claims(rows) for rows in measured_claims.partition_by("split")]
+    of_claims = measure_claims(pl.concat(by_split), context.settings.seed)
+    return of_answers.vstack(of_claims).unique(tables.METRICS.key, keep="last")
 
 
 @step(tables.ACCURACY, checks=[checks.labels_are_random])

@@ -10,16 +10,18 @@ import polars as pl
 from calibrant._internal.hashing import digest
 from calibrant.calibration.calibrator import CalibratorVersion, CrossValidatedModel
 from calibrant.calibration.champion import find_champion
+from calibrant.calibration.claim_fitting import FROM_ANSWERS
+from calibrant.calibration.claim_rows import has_claims
 from calibrant.calibration.erasing import without_text
-from calibrant.calibration.fit_version import FitPlan, fit_version, why_not_fittable
+from calibrant.calibration.fit_version import FitPlan, FitRows, VersionFit, fit_version
 from calibrant.calibration.inputs import Inputs
-from calibrant.calibration.rows import HELD, TRAINING, Mask, Rows
+from calibrant.calibration.rows import HELD, LABELLED, TRAINING, Mask, Rows, why_not_fittable
 from calibrant.calibration.systems import describe_systems, favour_current_systems
 from calibrant.metrics.audit import complete_audit
 from calibrant.metrics.formulas import values
 from calibrant.monitoring.arrivals import last_night
-from calibrant.monitoring.gate import compare
-from calibrant.monitoring.recency import has_key_in, usable_rows
+from calibrant.monitoring.gate import Comparison, compare
+from calibrant.monitoring.recency import has_key_in, usable_rows, within_window
 from calibrant.monitoring.rejudging import rejudged_share
 from calibrant.steps.calibrator_inputs import costly_methods, describe_inputs
 from calibrant.steps.contract import HELD_FOR_INPUTS, inputs_that_break_contract, keep_contract
@@ -67,9 +69,24 @@ class Refit:
         if not self._context.settings.calibration.store_text and "store_text" in self._context.changed:
             self._history = remove_text(warehouse, self._experiment.name, self._history)
         history, outcome = self._challenge()
-        notes = [note for note in (outcome, describe_systems(traffic(self._context), self._training)) if note]
+        systems = describe_systems(traffic(self._context), self._training)
+        notes = [note for note in (outcome, systems, self._describe_claim_labels(history)) if note]
         history = apply_serving_settings(warehouse, self._experiment, history)
         return self._check_premises(history), "\n".join(notes) or None
+
+    def _describe_claim_labels(self, history: pl.DataFrame) -> str | None:
+        """Say so if the champion's claims have no probabilities, or have some that no label can check."""
+        champion = find_champion(self._context.warehouse, history, missing_ok=True) if has_claims(self._rows) else None
+        if not champion:
+            return None
+        if not (model := champion.probability_model.claims):
+            return "Claims have no probabilities, since too few have a label. A gold answer labels none of them."
+        if FROM_ANSWERS in model.blend.weights:
+            return (
+                "The claims' probabilities are inferred from the labels of whole answers. They rank claims, but their "
+                "level cannot be checked until wrong answers have `spans`, or labels by claim."
+            )
+        return None
 
     def _check_premises(self, history: pl.DataFrame) -> pl.DataFrame:
         """Void the champion's certificate if the labels are no sample of today's traffic, or restore it if they are.
@@ -107,10 +124,12 @@ class Refit:
             return self._history, waits + stays
 
         version = max(self._history["version"], default=0) + 1
-        challenger, fit = fit_version(version, self._challenger_inputs(), self._training, self._holdout, self._plan())
+        rows = FitRows(self._training, self._holdout, self._partly_labelled)
+        fit = fit_version(version, self._challenger_inputs(), rows, self._plan())
+        challenger = fit.version
         if not self._context.settings.calibration.store_text:
             challenger = without_text(challenger)
-        record = self._save(challenger, fit) | self._gate(fit)
+        record = self._save(challenger, fit.answers) | self._gate(fit)
         superseded = (STATUS == "held") & (pl.col("suspect_labels") == 0)
         history = amend(self._history, superseded, f"superseded by version {version}", status="rejected")
         if record["status"] == "champion":
@@ -155,7 +174,7 @@ class Refit:
             return 0
         return max(self._context.settings.nightly.min_new_labels - changed, 0)
 
-    def _gate(self, fit: CrossValidatedModel) -> Record:
+    def _gate(self, fit: VersionFit) -> Record:
         """Return the challenger's status, the reason for it, and how its loss compares with the champion's."""
         takes_over = self._why_takes_over()
         record: Record = {"status": "champion", "reason": takes_over}
@@ -170,19 +189,36 @@ class Refit:
             return record | {"status": "held", "reason": f"{record['reason']}, but the champion is pinned"}
         return record
 
-    def _compare_with(self, champion: CalibratorVersion, fit: CrossValidatedModel) -> Record:
+    def _compare_with(self, champion: CalibratorVersion, fit: VersionFit) -> Record:
         settings = self._context.settings
         compared = self._is_new_label
         if compared.sum() < settings.nightly.min_new_labels:  # rows were removed or reweighted, and few are new
             compared = np.ones(len(self._training), bool)
-        probabilities = fit.out_of_fold["probability"].to_numpy()
+        probabilities = fit.answers.out_of_fold["probability"].to_numpy()
         comparison = compare(champion, probabilities, self._training, compared, settings.seed)
-        if comparison.is_worse(settings.nightly.tolerance):
+        by_claim = self._compare_claims(champion, fit, compared)
+        if any(each.is_worse(settings.nightly.tolerance) for each in (comparison, by_claim) if each):
             status, verdict = "rejected", "worse"
         else:
             status, verdict = "champion", "no worse"
         reason = f"{verdict} than version {champion.version}, with {comparison}"
+        if by_claim:
+            reason += f", and by claim {by_claim}"
         return {**comparison._asdict(), "status": status, "reason": reason}
+
+    def _compare_claims(self, champion: CalibratorVersion, fit: VersionFit, compared: Mask) -> Comparison | None:
+        """Compare the two on the claims of the `compared` answers, if claims have labels of their own."""
+        if not (champion.of_claims and fit.claims) or FROM_ANSWERS in fit.claims.fit.probability_model.blend.weights:
+            return None
+        claims, probabilities = fit.claims.rows, fit.claims.fit.out_of_fold["probability"].to_numpy()
+        used = (
+            claims.frame["example_id"].is_in(self._training.frame["example_id"].filter(compared).implode()).to_numpy()
+        )
+        return (
+            compare(champion.of_claims, probabilities, claims, used, self._context.settings.seed)
+            if used.any()
+            else None
+        )
 
     def _why_takes_over(self) -> str | None:
         """Say why the challenger replaces the champion without being compared with it, if it does."""
@@ -287,7 +323,16 @@ class Refit:
 
     @cached_property
     def _row_fingerprints(self) -> list[str]:
-        return [self._training.fingerprint(), self._holdout.fingerprint()]
+        partly_labelled = [self._partly_labelled.fingerprint()] if self._partly_labelled else []
+        return [self._training.fingerprint(), self._holdout.fingerprint(), *partly_labelled]
+
+    @cached_property
+    def _partly_labelled(self) -> Rows | None:
+        """The recent training answers that have no label. Only those with a labelled claim have been loaded."""
+        if not has_claims(self._rows):
+            return None
+        recent = within_window(self._rows, self._experiment.recency)["example_id"].implode()
+        return self._rows.where(~LABELLED & (pl.col("split") == "train") & pl.col("example_id").is_in(recent))
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from calibrant import tables
 from calibrant.calibration.champion import find_champion
 from calibrant.errors import CalibrantError
+from calibrant.metrics.summary import ALL_CLAIMS_SLICE, FIELD_SLICE
 from calibrant.steps.checks.calibration import has_champion, target_certified
 from calibrant.steps.checks.metrics import labels_are_random
 from calibrant.steps.experiments import Experiment
@@ -34,6 +35,21 @@ def describe_threshold(threshold: dict[str, Any]) -> str:
     return (
         f"Answering from a probability of {threshold['threshold']:.1%} covers {threshold['coverage']:.0%} of "
         f"questions, {target}. That promise is for this version, on traffic like its {threshold['n']:,} labelled rows."
+    )
+
+
+def describe_filter(threshold: dict[str, Any]) -> str:
+    """Describe a row of `thresholds` that is about claims, or about one field."""
+    kept = (
+        "claims"
+        if threshold["slice"] == ALL_CLAIMS_SLICE
+        else f"values of {threshold['slice'].removeprefix(FIELD_SLICE)}"
+    )
+    if threshold["reason"]:
+        return f"No {kept} are kept, since no filter can be certified: {threshold['reason']}."
+    return (
+        f"Keeping {kept} from a probability of {threshold['threshold']:.1%} keeps {threshold['coverage']:.0%} of them, "
+        f"and what remains of an answer is {describe_target(threshold)}."
     )
 
 

@@ -19,7 +19,7 @@ from calibrant.tables import TABLES, Table
 
 # The jobs. Every run does `calibrate`. The other two add their own steps to it, and run only on request.
 CALIBRATE, TRAIN, HEDGE = "calibrate", "train", "hedge"
-TOGETHER = object()  # see `by_example` in `step`
+TOGETHER, NO_ROWS = object(), object()  # see `by_example` in `step`
 
 
 class AdaptedModel(NamedTuple):
@@ -144,7 +144,8 @@ def step(
         keeps_history: Whether the table holds a record that cannot be rebuilt from the inputs alone.
         by_example: Set it if each example's rows follow from its own rows in the inputs that are `in_parts`. The
             function then gets only the examples that are new or changed. This returns, as JSON values, whatever
-            else every row depends on, or TOGETHER if this time they cannot be built apart.
+            else every row depends on, or TOGETHER if this time they cannot be built apart, or NO_ROWS if the
+            table is known to be empty.
     """
 
     def declare(build: Build) -> Build:

@@ -21,6 +21,10 @@ from calibrant.tables.table import (
     Table,
 )
 
+GIVEN_CLAIMS = pl.List(pl.Struct({"text": TEXT, "scores": pl.Map(TEXT, NUMBER)}))
+CLAIM_LABELS = pl.List(pl.Struct({"field": TEXT, "text": TEXT, "correct": FLAG}))
+SPANS = pl.List(pl.Struct({"start": INTEGER, "end": INTEGER, "text": TEXT}))
+
 EXAMPLES = Table(
     "examples",
     "One row per question under one task, with whatever its file recorded about it.",
@@ -59,6 +63,9 @@ EXAMPLES = Table(
         Column("recorded_completion", TEXT, "The file's `completion`, or a batch's result, as JSON."),
         Column("recorded_probabilities", pl.Map(TEXT, NUMBER), "The file's probability for each label."),
         Column("recorded_embedding", VECTOR, "The file's `embedding`."),
+        Column("recorded_claims", GIVEN_CLAIMS, "The file's `claims`: the text and the scores of each."),
+        Column("claim_labels", CLAIM_LABELS, "The labels of its claims, from that column or from a file of labels."),
+        Column("recorded_spans", SPANS, "The file's `spans`: the wrong parts of `recorded_answer`."),
     ),
     in_parts=True,
 )
@@ -99,6 +106,8 @@ LATE_LABELS = Table(
         Column("weight", NUMBER, "The file's `weight`."),
         Column("audited", FLAG, "The file's `audited`."),
         Column("question_hash", TEXT, "A hash of the question that it first landed on. It lands on no other."),
+        Column("claims", CLAIM_LABELS, "The file's labels of this answer's claims."),
+        Column("spans", SPANS, "The file's `spans`."),
     ),
 )
 

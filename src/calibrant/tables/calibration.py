@@ -169,8 +169,8 @@ CONFIDENCES = Table(
 
 THRESHOLDS = Table(
     "thresholds",
-    "One row per version and target error, if a target is set: the lowest probability that is certified to meet it.",
-    key=("version", "target_error"),
+    "One row per version, slice and target error, if one is set: the lowest probability that is certified to meet it.",
+    key=("version", "slice", "target_error"),
     own_columns=(
         Column("version", INTEGER, "The calibrator.", True),
         Column("target_error", NUMBER, "The largest share of automatic answers that may be wrong.", True),
@@ -185,6 +185,12 @@ THRESHOLDS = Table(
         Column("labels_missing", INTEGER, "About how many more labels would certify one, if more would."),
         Column("reason", TEXT, "Why there is no threshold."),
         Column("lost_at", TIME, "When the champion's threshold was lost, so that every answer came to be escalated."),
+        Column(
+            "slice",
+            TEXT,
+            "Null for whole answers. `claims` for the [filter](claims.md#the-filter), or such as `field=total`: "
+            "`coverage` is then the share of claims kept, and `observed_error` is of the remaining answers.",
+        ),
     ),
 )
 

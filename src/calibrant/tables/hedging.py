@@ -71,7 +71,11 @@ REWRITES = Table(
         Column("original", TEXT, "The answer."),
         Column("rewritten", TEXT, "The final text. It gives the same answer."),
         Column("hedges", TEXTS, "The hedges retrieved from the lexicon, closest to the target first."),
-        Column("path", TEXT, "Who wrote it: `editor`, `retry`, `template`, or for a failed baseline `unchanged`."),
+        Column(
+            "path",
+            TEXT,
+            "Who wrote it: `editor`, `retry` or `template`; `by_sentence` for a long answer; or `unchanged`.",
+        ),
         Column("attempts", INTEGER, "How many times the editor was asked.", True),
         Column("reason", TEXT, "What was wrong with the editor's last text, or why there is no text."),
         Column("signal", TEXT, "Where the target comes from.", True),

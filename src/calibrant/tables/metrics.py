@@ -17,7 +17,9 @@ METRICS = Table(
             True,
         ),
         SPLIT,
-        Column("slice", TEXT, "Null for all rows, else such as `category=law`."),
+        Column(
+            "slice", TEXT, "Null for all rows, else such as `category=law`. `claims` and `field=total` count claims."
+        ),
         Column("metric", TEXT, "Such as `auroc`, `auprc`, `ece` or `brier`.", True),
         Column("value", NUMBER, "The figure."),
         Column("low", NUMBER, "The lower end of its interval, by a bootstrap over groups."),

@@ -23,5 +23,9 @@ datasets:
       instruction: How satisfied is the writer of this review?
       rubric: {1: angry, 2: disappointed, 3: mixed, 4: pleased, 5: delighted}
 
+  # Recorded answers about a briefing, scored sentence by sentence. Templates wrote them, and planted the mistakes.
+  briefings:
+    path: briefings.csv
+
 # Small, so that two cores finish in minutes.
 sampling: {samples: 5, feedback_chars: 40}

@@ -115,7 +115,8 @@ def describe_input_holds(calibrators: pl.DataFrame) -> list[str]:
 def target_certified(thresholds: pl.LazyFrame, calibrators: pl.LazyFrame) -> Finding:
     """If a target error is set, the champion has a certified threshold for it."""
     champion = calibrators.filter(status="champion")
-    failed = thresholds.filter("in_use").drop_nulls("reason").join(champion, on="version", how="semi").collect()
+    in_use = thresholds.filter("in_use", pl.col("slice").is_null())
+    failed = in_use.drop_nulls("reason").join(champion, on="version", how="semi").collect()
     return f"No threshold is certified: {failed['reason'][0]}." if failed.height else None
 
 

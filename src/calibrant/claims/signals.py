@@ -1,0 +1,231 @@
+"""Builds the table `claim_signals`: each answer's claims, with their labels and every signal whose inputs exist."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+from math import exp
+from statistics import fmean
+from typing import NamedTuple
+
+import polars as pl
+
+from calibrant.claims.field_signals import FieldSource, describe_fields, ground_fields
+from calibrant.claims.finding import Claim, find_claims
+from calibrant.claims.labels import label_claims
+from calibrant.claims.overlap import conflict_signals, lacking_words, overlap_signals
+from calibrant.claims.sentences import without_line_mark
+from calibrant.claims.sources import Evidence, Source
+from calibrant.claims.words import Words
+from calibrant.config import Claims, Dataset
+from calibrant.engines.model_pool import ModelPool
+from calibrant.engines.nli import Pair, say_expected_time
+from calibrant.engines.protocol import Ask
+from calibrant.engines.token_text import token_indices_of_span
+from calibrant.judging.records import field_name, read_fields
+from calibrant.scoring.answering import ANSWER
+from calibrant.scoring.by_claim import SOURCE_TEXT
+from calibrant.scoring.grading import JUDGE_METHOD, grading_request, read_grade
+from calibrant.scoring.method import HAS_CLAIMS, MethodInputs
+from calibrant.scoring.prompts import Row
+from calibrant.scoring.samples import read_samples
+from calibrant.tables import CLAIM_SIGNALS
+
+MAX_SAMPLES = 100
+# Of `overlap_signals`, those that are also taken for each sample.
+SAMPLE_SIGNALS = ("words_found", "pairs_found", "numbers_lacking", "names_lacking", "words_in_one_passage")
+MAX_JUDGED_CONTEXT_CHARS = 4000  # of a longer context, the judge is shown only the claim's evidence
+CLAIM_RUBRIC = "The answer is one part of a longer reply. It is correct if it is true, and any context supports it."
+NLI_REMEDY = "To go without it, set the dataset's methods to [grounding, sample_support]."
+
+
+class ClaimModels(NamedTuple):
+    """The language models that the setting `claims` names."""
+
+    splitter: Ask | None = None
+    judge: Ask | None = None
+
+    @classmethod
+    def from_pool(cls, settings: Claims, model_pool: ModelPool) -> "ClaimModels":
+        models = (settings.splitter, settings.judge)
+        return cls(
+            *(model_pool.client(model_pool.settings.resolve_model(model)).ask if model else None for model in models)
+        )
+
+
+@dataclass
+class _Question:
+    """What is to be put to the NLI model about a claim, and the prefix of the signals that it gives."""
+
+    claim: Claim
+    prefix: str
+    pairs: list[Pair | None]  # None where a source has no word of the claim
+    evidence: Evidence | None = None  # if the source is the context
+
+
+def read_claims(inputs: MethodInputs, methods: Collection[str], dataset: Dataset, models: ClaimModels) -> pl.DataFrame:
+    """Return the rows of `claim_signals`, with the signals of the named methods."""
+    answers = inputs.answers.filter(HAS_CLAIMS, pl.col("answer").is_not_null())
+    if answers.is_empty():
+        return CLAIM_SIGNALS.empty()
+    # Sorted so that each source is indexed once, and only one index is in memory.
+    answers = answers.with_columns(source=SOURCE_TEXT).sort("source", "example_id")
+    claims = find_claims(answers, models.splitter)
+    samples = _samples(inputs) if {"sample_support", "sample_support_nli"} & {*methods} else {}
+    replies = _replies(inputs) if "claim_tokens" in methods else {}
+    index = lru_cache(maxsize=1)(FieldSource)
+    questions: list[_Question] = []
+    for row, own in zip(answers.iter_rows(named=True), claims, strict=True):
+        source = index(row["source"]) if row["source"] else None
+        own_samples = samples.get(row["example_id"], [])[:MAX_SAMPLES]
+        if row["kind"] == "record":
+            describe_fields(own)
+            if source and "grounding" in methods:
+                ground_fields(own, row["question"] if row["context"] else "", source)
+            _compare_fields(own, own_samples, dataset)
+        else:
+            questions += _read_sentences(own, source, own_samples, methods, dataset.claims.nli_samples)
+        if row["example_id"] in replies:
+            _read_tokens(own, row["answer"], replies[row["example_id"]])
+    _ask_nli(questions, inputs)
+    if models.judge:
+        _ask_judge(answers, claims, models.judge)
+    for row, own in zip(answers.iter_rows(named=True), claims, strict=True):
+        own += label_claims(row, own, dataset.judge)
+    return _to_frame(answers["example_id"], claims)
+
+
+def _read_sentences(
+    claims: Sequence[Claim], source: Source | None, samples: Sequence[str], methods: Collection[str], nli_samples: int
+) -> Iterator[_Question]:
+    """Set the claims' free signals and their evidence, and yield what to ask the NLI model."""
+    sample_sources = [Source(sample) for sample in samples]
+    for position, claim in enumerate(claims):
+        text = without_line_mark(claim.text or "")
+        words = Words(text)
+        claim.signals |= {"position": position / len(claims), "claim_count": len(claims)}
+        if source:
+            evidence = source.evidence(words)
+            claim.evidence = evidence.text if evidence else None
+            if "grounding" in methods:
+                claim.signals |= overlap_signals(words, source, evidence) | conflict_signals(words, evidence, None)
+                claim.lacking_words = lacking_words(words, source)
+            if "grounding_nli" in methods:
+                yield _Question(claim, "", [(evidence.text, text) if evidence else None], evidence)
+        in_samples = [sample.evidence(words) for sample in sample_sources]
+        if samples and "sample_support" in methods:
+            overlaps = [overlap_signals(words, *found) for found in zip(sample_sources, in_samples, strict=True)]
+            claim.signals |= {f"samples_{name}": fmean(each[name] for each in overlaps) for name in SAMPLE_SIGNALS}
+        if samples and "sample_support_nli" in methods:
+            yield _Question(claim, "samples_", [found and (found.text, text) for found in in_samples[:nli_samples]])
+    # Mistakes come in runs, so the rest of the answer tells something about each claim.
+    for name in ("words_found", "samples_words_found"):
+        if values := [claim.signals[name] for claim in claims if name in claim.signals]:
+            mean = fmean(values)
+            for claim, before in zip(claims, [values[0], *values], strict=False):
+                claim.signals |= {f"{name}_in_answer": mean, f"{name}_before": before}
+
+
+def _compare_fields(fields: Sequence[Claim], samples: Sequence[str], dataset: Dataset) -> None:
+    """Set the share of the samples that give each field the same value. In a list, any item may have it."""
+    if not samples:
+        return
+    from calibrant.judging.field_verdicts import same_value
+
+    by_sample = []
+    for sample in samples:
+        values = defaultdict(list)
+        for each in read_fields(sample):
+            values[each.name].append(each.value)
+        by_sample.append(values)
+    for own in fields:
+        name = field_name(own.path or "")
+        own.signals["samples_words_found"] = fmean(
+            bool(values) and any(same_value(own.value, other, dataset.judge) for other in values.get(name, [None]))
+            for values in by_sample
+        )
+
+
+def _read_tokens(claims: Sequence[Claim], answer: str, reply: Row) -> None:
+    """Set the mean and the least probability of the tokens that spell each claim."""
+    text, tokens = reply["text"], reply["tokens"]
+    shift = text.rfind(answer)
+    # Where the tokens spell the reply exactly, as they nearly always do, they need not be aligned for each claim.
+    ends = list(accumulate(map(len, tokens))) if "".join(tokens) == text else None
+    for claim in claims:
+        if shift < 0 or not claim.span:
+            continue
+        start, end = shift + claim.span.start, shift + claim.span.end
+        if ends:
+            positions: Sequence[int] = range(bisect_right(ends, start), bisect_left(ends, end) + 1)
+        else:
+            positions = token_indices_of_span((start, end), text, tokens)
+        logprobs = [reply["logprobs"][position] for position in positions]
+        if logprobs and None not in logprobs:
+            claim.signals |= {"tokens_mean": exp(min(fmean(logprobs), 0)), "tokens_least": exp(min(*logprobs, 0))}
+
+
+def _ask_nli(questions: Sequence[_Question], inputs: MethodInputs) -> None:
+    """Set the mean probabilities that the evidence entails each claim, and that it does not contradict it."""
+    pairs = [pair for question in questions for pair in question.pairs if pair]
+    if pairs:
+        say_expected_time(inputs.nli_model, pairs, NLI_REMEDY)
+    results = iter(inputs.nli_model.relate(pairs).tolist() if pairs else [])
+    for question in questions:
+        entailment, _, contradiction = zip(
+            *(next(results) if pair else (0, 1, 0) for pair in question.pairs), strict=True
+        )
+        question.claim.signals[f"{question.prefix}entailed"] = fmean(entailment)
+        question.claim.signals[f"{question.prefix}not_contradicted"] = 1 - fmean(contradiction)
+        if not question.prefix:
+            words = Words(without_line_mark(question.claim.text or ""))
+            question.claim.signals |= conflict_signals(words, question.evidence, contradiction[0])
+
+
+def _ask_judge(answers: pl.DataFrame, claims: Sequence[Sequence[Claim]], ask: Ask) -> None:
+    """Set a language model's probability that each claim is right, unless the claim came with one."""
+    judged, requests = [], []
+    for row, own in zip(answers.iter_rows(named=True), claims, strict=True):
+        is_short = len(row["context"] or "") <= MAX_JUDGED_CONTEXT_CHARS
+        for claim in own:
+            if JUDGE_METHOD.name not in claim.signals:
+                text = f"{claim.path}: {claim.text}" if claim.path else claim.text
+                shown = {**row, "answer": text, "context": row["context"] if is_short else claim.evidence}
+                judged.append(claim)
+                requests.append(grading_request(shown, CLAIM_RUBRIC))
+    for claim, reply in zip(judged, ask(requests, "Judging claims"), strict=True):
+        score, reason = read_grade(reply)
+        if score is None:
+            claim.reason = reason
+        else:
+            claim.signals[JUDGE_METHOD.name] = score
+
+
+def _samples(inputs: MethodInputs) -> dict[str, list[str]]:
+    rows = inputs.cached(read_samples).filter(HAS_CLAIMS)
+    return dict(rows.group_by("example_id").agg("sample_answer").iter_rows())
+
+
+def _replies(inputs: MethodInputs) -> dict[str, Row]:
+    rows = inputs.generations.filter(purpose=ANSWER.purpose).select("example_id", "text", "tokens", "logprobs")
+    return {row["example_id"]: row for row in rows.drop_nulls().iter_rows(named=True)}
+
+
+def _to_frame(ids: pl.Series, claims: Sequence[Sequence[Claim]]) -> pl.DataFrame:
+    rows = [
+        {
+            **vars(claim),
+            "example_id": example_id,
+            "claim_index": index,
+            "field": claim.path,
+            "start": claim.span.start if claim.span else None,
+            "end": claim.span.end if claim.span else None,
+            "signals": {name: float(value) for name, value in sorted(claim.signals.items())},
+        }
+        for example_id, own in zip(ids, claims, strict=True)
+        for index, claim in enumerate(own)
+    ]
+    columns = {name: [row[name] for row in rows] for name in CLAIM_SIGNALS.schema}
+    return pl.DataFrame(columns, CLAIM_SIGNALS.schema).sort(CLAIM_SIGNALS.key)

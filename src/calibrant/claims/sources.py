@@ -1,0 +1,127 @@
+"""A source is a text that claims are checked against: a context, or a sample. It is indexed once for them all."""
+
+import json
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain
+from typing import Any, NamedTuple
+
+from calibrant.claims.sentences import split_sentences
+from calibrant.claims.words import Words
+
+MAX_PASSAGE_CHARS = 400  # a longer sentence is cut into pieces
+MAX_EVIDENCE_CHARS = 500
+MAX_EVIDENCE_PASSAGES = 5
+MIN_GAIN = 0.1  # the share of a claim's weight that a further passage must cover, to join the evidence
+# So many passages are looked at for each word. That keeps the time for a claim apart from the length of the source.
+MAX_PASSAGES_PER_WORD = 50
+PIECE = re.compile(rf"\S.{{0,{MAX_PASSAGE_CHARS}}}(?!\S)|\S{{1,{MAX_PASSAGE_CHARS}}}", re.DOTALL)
+WORD_BREAK_IN_KEY = re.compile(r"[_\-.]+|(?<=[a-z])(?=[A-Z][a-z])")
+TEXT_KEYS = {
+    "text",
+    "content",
+    "page content",
+    "passage",
+    "body",
+    "chunk",
+    "snippet",
+}  # they add nothing to their value
+MAX_KEYS_SHOWN = 2
+
+
+class Evidence(NamedTuple):
+    text: str  # the passages, in the source's order
+    best: Words  # the one that covers the most of the claim
+    covered: frozenset[str]  # the claim's tokens that any of them has
+
+
+class Source:
+    """The passages of a text, a JSON list of passages, or any other JSON, with an index from word to passage."""
+
+    def __init__(self, text: str) -> None:
+        self.passages = list(dict.fromkeys(_passages(text)))
+        self.words = [Words(passage) for passage in self.passages]
+        self.places: dict[str, list[int]] = defaultdict(list)
+        for index, words in enumerate(self.words):
+            for token in words.written:
+                self.places[token].append(index)
+        self.places = dict(self.places)
+
+    @cached_property
+    def pairs(self) -> set[tuple[str, ...]]:
+        return set(chain.from_iterable(words.pairs for words in self.words))
+
+    @cached_property
+    def triples(self) -> set[tuple[str, ...]]:
+        return set(chain.from_iterable(words.triples for words in self.words))
+
+    def weight(self, token: str) -> float:
+        """Return how much a token tells passages apart: its inverse document frequency."""
+        return math.log(1 + len(self.passages) / len(self.places.get(token, [0])))
+
+    def gains(self, weights: dict[str, float]) -> Counter[int]:
+        """Return, by passage, the total weight of those of the tokens that it has."""
+        gains: Counter[int] = Counter()
+        for token, weight in weights.items():
+            gains.update(dict.fromkeys(self.places[token][:MAX_PASSAGES_PER_WORD], weight))
+        return gains
+
+    def evidence(self, claim: Words) -> Evidence | None:
+        """Return the few passages that together cover the most of the claim, or None if none shares a word with it."""
+        weights = {token: self.weight(token) for token in claim.written if token in self.places}
+        least_gain = MIN_GAIN * sum(weights.values())
+        chosen: list[int] = []
+        covered: set[str] = set()
+        room = MAX_EVIDENCE_CHARS
+        while len(chosen) < MAX_EVIDENCE_PASSAGES and (
+            uncovered := [token for token in weights if token not in covered]
+        ):
+            gains = self.gains({token: weights[token] for token in uncovered})
+            # Of passages that cover as much, the shortest is taken.
+            index = max(gains, key=lambda index: (round(gains[index], 6), -len(self.passages[index]), -index))
+            if chosen and (gains[index] < least_gain or len(self.passages[index]) > room):
+                break
+            chosen.append(index)
+            covered.update(token for token in uncovered if token in self.words[index].written)
+            room -= len(self.passages[index])
+        if not chosen:
+            return None
+        text = " ".join(self.passages[index] for index in sorted(chosen))
+        return Evidence(text, self.words[chosen[0]], frozenset(covered))
+
+
+def _passages(text: str) -> Iterator[str]:
+    """Yield the passages of a source. A chat's earlier turns may follow a context's JSON, so any rest is read too."""
+    if text.startswith(("[", "{")):
+        try:
+            document, end = json.JSONDecoder(strict=False, parse_int=str, parse_float=str).raw_decode(text)
+            if not text[end:].split("\n")[0].strip():  # so not a text that opens with "[1]"
+                return iter([*_in_words(document, ()), *_sentences(text[end:])])
+        except (RecursionError, ValueError):
+            pass
+    return _sentences(text)
+
+
+def _sentences(text: str) -> Iterator[str]:
+    for span in split_sentences(text):
+        yield from PIECE.findall(span.of(text))
+
+
+def _in_words(value: Any, keys: tuple[str, ...]) -> Iterator[str]:
+    """Yield JSON as passages such as "Outdoor seating: no.". A null says nothing, and so supports nothing."""
+    if isinstance(value, dict):
+        for key, child in value.items():
+            yield from _in_words(child, (*keys, WORD_BREAK_IN_KEY.sub(" ", key).lower()))
+    elif isinstance(value, list):
+        for child in value:
+            yield from _in_words(child, keys)
+    elif value is not None:
+        written = ("yes" if value else "no") if isinstance(value, bool) else str(value)
+        sentences = list(_sentences(written))
+        if len(sentences) == 1 and keys and keys[-1] not in TEXT_KEYS:
+            yield f"{' '.join(keys[-MAX_KEYS_SHOWN:]).capitalize()}: {sentences[0].removesuffix('.')}."
+        else:
+            yield from sentences

@@ -1,0 +1,101 @@
+"""Convert an NLI model or an encoder to ONNX, and keep the result only if it agrees with the original.
+
+Usage: python -m calibrant.engines.onnx_export nli|encoder NAME FOLDER
+A folder that is left without a network says that the model must stay with PyTorch.
+"""
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from onnxruntime.quantization import quantize_dynamic
+from tokenizers import Tokenizer
+
+from calibrant._internal.files import atomic_write
+from calibrant.engines.nli import MAX_PAIR_TOKENS
+from calibrant.engines.onnx_network import DETAILS, NETWORK, TOKENIZER, OnnxNetwork
+
+INT8_NETWORK = "int8.onnx"
+FLOAT_TOLERANCE = 1e-4  # the largest difference in any output
+INT8_TOLERANCE = 0.03  # the mean difference in a pair's probabilities. Eight bits ruin some models
+TRIAL_TEXTS = [
+    "The bridge opened in 1932.",
+    "The bridge was never opened.",
+    "Traffic first crossed the bridge in the early thirties, after eight years of work.",
+    "Wer hat die Brücke gebaut? 这座桥很长。",
+    "The ferry, which had carried workers across the harbour, was sold when the bridge opened. " * 40,
+]
+TRIAL_PAIRS = [(premise, hypothesis) for premise in TRIAL_TEXTS for hypothesis in TRIAL_TEXTS[:3]]
+
+
+class _Traceable(torch.nn.Module):
+    """A network that takes its inputs by position, and gives one tensor."""
+
+    def __init__(self, network: Any, names: Sequence[str], call: Callable[[dict[str, Any]], torch.Tensor]) -> None:
+        super().__init__()
+        self.network, self._names, self._call = network, names, call
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        return self._call(dict(zip(self._names, inputs, strict=True)))
+
+
+def export_nli(name: str, folder: Path) -> None:
+    """Write a network that gives the probability of each label, in eight bits if that changes them little."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(name, dtype="float32").eval()
+
+    def probabilities(inputs: Any) -> Any:
+        return network(**inputs).logits.softmax(1)
+
+    (folder / DETAILS).write_text(json.dumps({"labels": network.config.id2label}), encoding="utf-8")
+    with torch.no_grad():
+        trials = [
+            tokenizer(*pair, truncation=True, max_length=MAX_PAIR_TOKENS, return_tensors="pt") for pair in TRIAL_PAIRS
+        ]
+        expected = torch.cat([probabilities(inputs) for inputs in trials]).numpy()
+    if not _convert(network, probabilities, tokenizer, MAX_PAIR_TOKENS, TRIAL_PAIRS, expected, folder):
+        return
+    # Without `reduce_range`, the sums can overflow on a processor that has no VNNI.
+    quantize_dynamic(folder / NETWORK, folder / INT8_NETWORK, ["MatMul"], per_channel=True, reduce_range=True)
+    if abs(OnnxNetwork(folder, INT8_NETWORK).run(TRIAL_PAIRS) - expected).max(axis=1).mean() <= INT8_TOLERANCE:
+        (folder / INT8_NETWORK).replace(folder / NETWORK)
+    (folder / INT8_NETWORK).unlink(missing_ok=True)
+
+
+def _convert(
+    network: Any, call: Callable[[Any], Any], tokenizer: Any, max_tokens: int, trials: Any, expected: Any, folder: Path
+) -> bool:
+    """Write the network and its tokenizer. Return whether they give what is `expected`, and if not, remove them."""
+    example = tokenizer(TRIAL_TEXTS[:3], padding=True, return_tensors="pt")
+    names = list(example)
+    with suppress(Exception):  # an architecture may fail to convert in any way
+        plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        plain.no_padding()
+        plain.enable_truncation(max_tokens)
+        plain.save(str(folder / TOKENIZER))
+        torch.onnx.export(
+            _Traceable(network, names, call).eval(),
+            tuple(example.values()),
+            folder / NETWORK,
+            input_names=names,
+            dynamic_axes={name: {0: "texts", 1: "tokens"} for name in names},
+            dynamo=False,
+        )
+        if np.allclose(OnnxNetwork(folder).run(trials), expected, rtol=0, atol=FLOAT_TOLERANCE):
+            return True
+    for file in folder.iterdir():
+        file.unlink()
+    return False
+
+
+if __name__ == "__main__":
+    kind, model_name, target = sys.argv[1:]
+    with atomic_write(Path(target)) as draft:
+        draft.mkdir()
+        {"nli": export_nli}[kind](model_name, draft)
