@@ -16,8 +16,12 @@ from calibrant.errors import CalibrantError, suggest
 from calibrant.operations.repair import repair_tables
 from calibrant.resources.liveness import mark_alive
 from calibrant.resources.names import BACKFILL_TAG, NIGHT_TAG, PARTITION_TAG, REBUILD_TAG, SETTINGS_TAG
-from calibrant.resources.pools import Slots
+from calibrant.resources.pools import Slots, pools_of
+from calibrant.steps.building import Builder
 from calibrant.steps.experiments import Experiment, list_experiments
+from calibrant.steps.graph import all_steps
+from calibrant.steps.links import build_linked
+from calibrant.steps.step import Step
 from calibrant.store.catalog import publish_catalog
 from calibrant.store.warehouse import SHARED, DamagedFileError, Warehouse
 from calibrant.tables import TABLES
@@ -61,11 +65,12 @@ class ProjectResource(dg.ConfigurableResource[Any]):
     def open(self, context: dg.AssetExecutionContext) -> OpenExperiment:
         """Return the run's experiment. The first call locks it, until this process has done its part of the run."""
         if self._open is None:
-            self._open = self._cleanup.enter_context(self._opened(context.run, context.instance))
+            self._open = self._cleanup.enter_context(self._opened(context))
         return self._open
 
     @contextmanager
-    def _opened(self, run: dg.DagsterRun, instance: dg.DagsterInstance) -> Iterator[OpenExperiment]:
+    def _opened(self, context: dg.AssetExecutionContext) -> Iterator[OpenExperiment]:
+        run, instance = context.run, context.instance
         rebuild = {*self.rebuild, *run.tags.get(REBUILD_TAG, "").split()}
         for name in rebuild - TABLES.keys():
             raise CalibrantError(f"There is no table {name!r} to rebuild. {suggest(name, TABLES)}")
@@ -80,12 +85,38 @@ class ProjectResource(dg.ConfigurableResource[Any]):
             publish_catalog(warehouse)
         with ExitStack() as stack:
             stack.enter_context(mark_alive(warehouse.root, run.run_id))
+            if PARTITION_TAG in run.tags:
+                self._build_linked(context, experiment, warehouse)
             # A second run of this experiment waits here, and then finds the tables fresh.
             stack.enter_context(warehouse.lock(experiment.name))
             # The slots are given back last, when the models have left the GPU.
             slots = stack.enter_context(closing(Slots(instance, run.run_id, warehouse)))
             model_pool = self.model_pool or stack.enter_context(closing(ModelPool(project, _budget_name(run))))
             yield OpenExperiment(experiment, warehouse, model_pool, slots, rebuild)
+
+    def _build_linked(self, context: dg.AssetExecutionContext, experiment: Experiment, warehouse: Warehouse) -> None:
+        """Build what the run reads of other experiments. An asset's dependencies cannot vary by partition."""
+        selected = {key.path[-1] for key in context.job_def.asset_layer.executable_asset_keys}
+        steps = [step for step in all_steps() if step.name in selected and step.linked_tables(experiment)]
+        if not steps:
+            return
+        run = context.run
+
+        def build(builder: Builder, step: Step) -> None:
+            # The slots are given back at once, since this run is yet to wait for other locks.
+            with closing(Slots(context.instance, run.run_id, warehouse)) as slots:
+                with slots.holding(pools_of(step, builder.experiment), context.log.info):
+                    builder.build(step)
+                if not self.model_pool:
+                    builder.model_pool.engine_manager.release()
+            key = dg.AssetKey([*context.asset_key.path[:-1], step.name])
+            context.log_event(dg.AssetMaterialization(key, partition=builder.experiment.name))
+
+        with ExitStack() as stack:
+            model_pool = self.model_pool or stack.enter_context(
+                closing(ModelPool(experiment.project, _budget_name(run)))
+            )
+            build_linked(Builder(experiment, warehouse, model_pool, run.run_id), steps, build)
 
     def _load(self, run: dg.DagsterRun) -> Project:
         changes = json.loads(run.tags.get(SETTINGS_TAG, "{}"))

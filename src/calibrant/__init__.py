@@ -1,4 +1,4 @@
-"""Know how far to trust each answer of your LLM. These four names are the whole public API."""
+"""Know how far to trust each answer of your LLM. These names are the whole public API."""
 
 import os
 from importlib import import_module
@@ -9,8 +9,9 @@ from calibrant.errors import CalibrantError
 if TYPE_CHECKING:
     from calibrant.scoring.custom import CustomMethod
     from calibrant.serving.calibrator import Calibrator, load
+    from calibrant.serving.cascade import Cascade
 
-__all__ = ["CalibrantError", "Calibrator", "CustomMethod", "load"]
+__all__ = ["CalibrantError", "Calibrator", "Cascade", "CustomMethod", "load"]
 
 # Downloading a model is all that the Hugging Face libraries may do. They read these as they are imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

@@ -104,3 +104,22 @@ def invoices(rows=120, seed=0):
             ("Extract the invoice.", context, f"```json\n{json.dumps(answer)}\n```", json.dumps(gold), fault)
         )
     return pl.DataFrame(records, schema=["question", "context", "answer", "gold", "fault"], orient="row")
+
+
+def paired(rows=400, seed=0):
+    """A small and a large model on the same questions. Each is unsure when wrong, and they never err alike."""
+    random = np.random.default_rng(seed)
+    frames = {}
+    for offset, (name, accuracy, cost) in enumerate([("small", 0.7, 1.0), ("large", 0.9, 10.0)], 1):
+        correct = random.random(rows) < accuracy
+        frames[name] = pl.DataFrame(
+            {
+                "id": [f"{name}{seed}-{n:03}" for n in range(rows)],
+                "question": [f"Which number is {seed}x{n}?" for n in range(rows)],
+                "answer": (np.arange(rows) + 1000 + offset * ~correct).astype(str),
+                "correct": correct,
+                "score_stated": (1 / (1 + np.exp(-random.normal(1.3 * correct)))).round(3),
+                "cost": cost,
+            }
+        )
+    return frames

@@ -5,6 +5,7 @@ from calibrant.pipelines.launching import Launcher
 from calibrant.steps.building import Builder
 from calibrant.steps.experiments import list_experiments
 from calibrant.steps.graph import steps_of
+from calibrant.steps.links import build_linked
 from calibrant.steps.step import CALIBRATE
 from calibrant.store.warehouse import Warehouse
 
@@ -22,8 +23,10 @@ class DirectLauncher:
         warehouse = Warehouse(self._project.warehouse_path)
         builder = Builder(list_experiments(self._project).find(experiment), warehouse, self._model_pool, "direct")
         repair_tables(builder.experiment, warehouse)
+        steps = [step for step in steps_of(job) if not only or step.table in only]
+        build_linked(builder, steps)
         with warehouse.lock(experiment):
-            for step in (step for step in steps_of(job) if not only or step.table in only):
+            for step in steps:
                 if step.table in rebuild or not builder.is_fresh(step):
                     builder.build(step, from_scratch=step.table in rebuild)
                 for check in step.checks:

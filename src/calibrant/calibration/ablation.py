@@ -9,7 +9,7 @@ from calibrant.calibration.calibrator import Ablation
 from calibrant.calibration.candidates import MIN_LABELS_FOR_TREES, Candidate, fit_boosted_trees, fit_logistic
 from calibrant.calibration.classifiers import Floats, log_losses, sigmoid
 from calibrant.calibration.folds import sample
-from calibrant.calibration.rows import Rows
+from calibrant.calibration.rows import Mask, Rows
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.formulas import values
 
@@ -27,9 +27,6 @@ def ablate(design: DesignMatrix, rows: Rows, costly: Mapping[str, Sequence[str]]
     if not costly:
         return []
     used = sample(rows, MAX_ROWS)
-    correct = rows.correct[used]
-    weights = rows.fit_weights[used] / rows.fit_weights[used].sum()
-    groups = rows.frame["group_id"].filter(used).rank("dense").to_numpy()
     candidates: list[Candidate] = [fit_logistic]
     if used.sum() >= MIN_LABELS_FOR_TREES:
         candidates.append(fit_boosted_trees)
@@ -40,24 +37,32 @@ def ablate(design: DesignMatrix, rows: Rows, costly: Mapping[str, Sequence[str]]
         return np.asarray(np.mean([ablated.cross_validate(candidate) for candidate in candidates], axis=0))
 
     logits_by_name = {name: logits_without(methods) for name, methods in {FULL_MODEL: [], **costly}.items()}
-    full_model_losses = log_losses(logits_by_name[FULL_MODEL], correct)
-    ablations = []
-    for name, logits in logits_by_name.items():
-        losses = log_losses(logits, correct)
-        changes = losses - full_model_losses
-        mean_change = float(weights @ changes)
-        # The standard error is clustered by group, because the rows of a group are not independent.
-        group_residuals = np.bincount(groups, weights * (changes - mean_change))
-        margin = Z_95 * float(np.linalg.norm(group_residuals))
-        ablations.append(
-            Ablation(
-                left_out=name,
-                methods=list(costly.get(name, [])),
-                auroc=values(sigmoid(logits), correct).get("auroc"),
-                log_loss=float(weights @ losses),
-                loss_change=mean_change,
-                loss_change_low=mean_change - margin,
-                loss_change_high=mean_change + margin,
-            )
-        )
-    return ablations
+    return [
+        compare_losses(name, costly.get(name, []), logits, logits_by_name[FULL_MODEL], rows, used)
+        for name, logits in logits_by_name.items()
+    ]
+
+
+def compare_losses(
+    left_out: str, methods: Sequence[str], logits: Floats, full_logits: Floats, rows: Rows, used: Mask | None = None
+) -> Ablation:
+    """Compare the out-of-fold logits without something with those of the full model, on all rows or the `used` ones."""
+    used = np.ones(len(rows), bool) if used is None else used
+    correct = rows.correct[used]
+    weights = rows.fit_weights[used] / rows.fit_weights[used].sum()
+    groups = rows.frame["group_id"].filter(used).rank("dense").to_numpy()
+    losses = log_losses(logits, correct)
+    changes = losses - log_losses(full_logits, correct)
+    mean_change = float(weights @ changes)
+    # The standard error is clustered by group, because the rows of a group are not independent.
+    group_residuals = np.bincount(groups, weights * (changes - mean_change))
+    margin = Z_95 * float(np.linalg.norm(group_residuals))
+    return Ablation(
+        left_out=left_out,
+        methods=list(methods),
+        auroc=values(sigmoid(logits), correct).get("auroc"),
+        log_loss=float(weights @ losses),
+        loss_change=mean_change,
+        loss_change_low=mean_change - margin,
+        loss_change_high=mean_change + margin,
+    )

@@ -100,6 +100,15 @@ def fit_blend_weights(logits: Mapping[str, Floats], data: TrainingSet, used: Mas
     return blend
 
 
+def cross_validate_blend(logits: Mapping[str, Floats], data: TrainingSet, folds: Folds, audited: Mask) -> Floats:
+    """Blend the candidates' out-of-fold logits, with weights in which a row's own fold has had no say."""
+    blended = np.empty(len(folds))
+    for fold in np.unique(folds):
+        held_out = folds == fold
+        blended[held_out] = fit_blend_weights(logits, data, ~held_out, audited).combine(logits)[held_out]
+    return blended
+
+
 def _minimize_log_loss(logits: Mapping[str, Floats], data: TrainingSet, used: Mask) -> BlendWeights:
     """Fit a logistic regression on the logits, with non-negative weights and a penalty towards an even blend."""
     n_candidates = len(logits)

@@ -11,14 +11,17 @@ from calibrant.calibration.claim_rows import claim_rows, has_claims, with_claim_
 from calibrant.calibration.classifiers import Blend, Classifier, Floats, logit, sigmoid
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.neighbors import Neighbors, Reference, group_codes
+from calibrant.calibration.opinion_model import OpinionModel, has_opinions, with_opinions
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.saved import Array, Saved
 from calibrant.calibration.signals import Signal, Trained
 from calibrant.config import KINDS_WITH_CLAIMS, Decisions
 from calibrant.datasets.layout import SCORE_PREFIX
+from calibrant.metrics.summary import WITHOUT_OPINIONS_SLICE
 from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
 
 UNFAMILIAR_SHARE = 0.01
+ALONE = "probability_alone"  # a further column of the predictions, if the model reads second opinions
 PREDICTED = {"probability": NUMBER, "probability_partly_right": NUMBER, "probability_wrong": NUMBER, "unfamiliar": FLAG}
 
 
@@ -37,6 +40,7 @@ class ProbabilityModel(Saved):
     system_scalings: dict[str, tuple[float, float]] = Field(default_factory=dict)
     claims: "ProbabilityModel | None" = None  # gives each claim its probability, which some of the signals then read
     ceilings: dict[str, float] = Field(default_factory=dict)  # the highest probability of a row with 0 in that column
+    opinions: list[OpinionModel] = Field(default_factory=list)  # those that read the most come first
 
     @classmethod
     def of(
@@ -81,16 +85,27 @@ class ProbabilityModel(Saved):
     def apply(self, rows: Rows) -> pl.DataFrame:
         """Return the `PREDICTED` columns for each row."""
         if not len(rows):
-            return pl.DataFrame(schema=PREDICTED)
-        features, _, neighbors = self.read(self.with_claim_scores(rows))
+            return pl.DataFrame(schema=PREDICTED | ({ALONE: NUMBER} if self.opinions else {}))
+        rows = self.with_claim_scores(rows)
+        features, _, neighbors = self.read(rows)
         partly = sigmoid(self.grader.logits(features)) if self.grader else None
         # A question of the reference set is not its own neighbour, but it is familiar.
         nearest = np.where(np.isin(group_codes(rows), self.reference.groups), 1, neighbors.similarities[:, 0])
         if self.systems:
             nearest = np.where(self._system_of(rows).is_in([*self.systems, *self.system_scalings]), nearest, -np.inf)
-        return self.describe(sigmoid(self.logits(features, rows)), partly, nearest)
+        alone = self._logits_alone(features, rows)
+        predicted = self.describe(sigmoid(with_opinions(self.opinions, rows, alone)), partly, nearest)
+        return predicted.hstack([pl.Series(ALONE, sigmoid(alone))]) if self.opinions else predicted
 
-    def logits(self, features: Floats, rows: Rows, ignored_ceiling: str | None = None) -> Floats:
+    @property
+    def opinion_names(self) -> list[str]:
+        return sorted({name for model in self.opinions for name in model.names})
+
+    def logits(self, features: Floats, rows: Rows, ignored: str | None = None) -> Floats:
+        """Return the final logits. `ignored` names a ceiling or an opinion to go without."""
+        return with_opinions(self.opinions, rows, self._logits_alone(features, rows, ignored), ignored)
+
+    def _logits_alone(self, features: Floats, rows: Rows, ignored_ceiling: str | None = None) -> Floats:
         """Return the blend's logits, each scaled for the system that wrote its row, and held under any ceiling."""
         logits = self.blend.logits(features)
         if self.system_scalings:
@@ -202,7 +217,10 @@ class CalibratorVersion(Saved):
 
     @property
     def least_format(self) -> int:
-        return 2 if self.inputs.dataset.task.kind in KINDS_WITH_CLAIMS or self.claim_record else 1
+        dataset = self.inputs.dataset
+        reads_claims = dataset.task.kind in KINDS_WITH_CLAIMS or self.claim_record
+        reads_opinions = dataset.second_opinions or self.probability_model.opinions or self.decisions.opinion_cost
+        return 2 if reads_claims or reads_opinions else 1
 
     @property
     def of_claims(self) -> "CalibratorVersion | None":
@@ -227,9 +245,15 @@ class CalibratorVersion(Saved):
         ]
 
     def predict(self, rows: Rows) -> pl.DataFrame:
-        return (
-            rows.frame.select(ANSWER_KEY).hstack(self.probability_model.apply(rows)).hstack([self.missing_scores(rows)])
-        )
+        predicted = rows.frame.select(ANSWER_KEY).hstack(self.probability_model.apply(rows))
+        return predicted.hstack([self.missing_scores(rows), self.missing_opinions(rows)])
+
+    def missing_opinions(self, rows: Rows) -> pl.Series:
+        """Name, for each row, those that it lacks of the largest set of opinions that was fitted on."""
+        names = self.probability_model.opinions[0].names if self.probability_model.opinions else []
+        present = {name: has_opinions(rows, [name]) for name in names}
+        missing = [", ".join(name for name in names if not present[name][row]) or None for row in range(len(rows))]
+        return pl.Series("missing_opinions", missing, TEXT)
 
     def held_out_probabilities(self, rows: Rows) -> Floats:
         """Return each row's probability from a fit that did not see its label."""
@@ -254,6 +278,10 @@ class CalibratorVersion(Saved):
         settings, right = self.decisions, pl.col("probability")
         if self.certificates:
             sure = right >= pl.lit(self.certificates_in_force[0].threshold, NUMBER)
+            if self.probability_model.opinions:  # a row that lacks one has a guarantee of its own
+                own = next(each for each in self.certificates_in_force if each.slice == WITHOUT_OPINIONS_SLICE)
+                sure_alone = pl.col(ALONE) >= pl.lit(own.threshold, NUMBER)
+                sure = pl.when(pl.col("missing_opinions").is_null()).then(sure).otherwise(sure_alone)
             sure &= self.is_covered_system()
         else:
             partly = pl.col("probability_partly_right").fill_null(0)

@@ -5,7 +5,7 @@ Rows that it was trained on get their out-of-fold predictions, so that no row is
 
 import polars as pl
 
-from calibrant.calibration.calibrator import PREDICTED, CalibratorVersion
+from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.tables import ANSWER_KEY
@@ -23,8 +23,10 @@ def compute_confidences(
     predicted = unseen.frame.select(ANSWER_KEY).hstack(fitted.probability_model.apply(unseen))
     published = fitted.published.apply(unseen) if fitted.published else predicted
     predicted = predicted.with_columns(published_probability=published["probability"])
-    out_of_fold = out_of_fold.select(*ANSWER_KEY, *PREDICTED, "published_probability").cast(predicted.schema)
-    missing_scores = rows.frame.select(ANSWER_KEY).with_columns(fitted.missing_scores(rows))
+    out_of_fold = out_of_fold.select(predicted.columns).cast(predicted.schema)
+    missing_scores = rows.frame.select(ANSWER_KEY).with_columns(
+        fitted.missing_scores(rows), fitted.missing_opinions(rows)
+    )
     predictions = predicted.vstack(out_of_fold).join(missing_scores, on=ANSWER_KEY)
     return (
         answers.join(examples.select("example_id", "split", "system"), on="example_id")

@@ -8,7 +8,7 @@ import polars as pl
 from calibrant.calibration.calibrator import CalibratorVersion, ProbabilityModel
 from calibrant.calibration.classifiers import sigmoid
 from calibrant.calibration.rows import Rows
-from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
+from calibrant.datasets.layout import FEATURE_PREFIX, OPINION_PREFIX, SCORE_PREFIX
 from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
 
 MAX_SHOWN = 5  # signals, and similar questions
@@ -37,11 +37,11 @@ def strongest_signals(model: ProbabilityModel, rows: Rows) -> list[list[dict[str
     A signal's effect is how much higher the probability is than it would be with that signal at its training mean.
     """
     features, column_signals, _ = model.read(rows)
-    names = list(dict.fromkeys(column_signals))
+    names = [*dict.fromkeys(column_signals), *(OPINION_PREFIX + name for name in model.opinion_names)]
     logits_at_mean = []
     for name in names:
         features_at_mean = np.where(np.equal(column_signals, name), model.typical, features)
-        logits_at_mean.append(model.logits(features_at_mean, rows, ignored_ceiling=name))
+        logits_at_mean.append(model.logits(features_at_mean, rows, ignored=name))
     effects = sigmoid(model.logits(features, rows)) - sigmoid(np.array(logits_at_mean))  # shape (n_signals, n_rows)
     values = [_display_values(rows, name) for name in names]
 
@@ -90,6 +90,8 @@ def _display_values(rows: Rows, name: str) -> list[str | None]:
     """Return each row's value of a signal as text, or None for a signal that is not one of the row's own columns."""
     if name.startswith(SCORE_PREFIX):
         return [None if np.isnan(value) else f"{value:.4g}" for value in rows.number(name)]
+    if name.startswith(OPINION_PREFIX):
+        return rows.frame[f"{name}:answer"].to_list() if name in rows.frame else [None] * len(rows)
     if name.startswith(FEATURE_PREFIX) or name in rows.frame:
         return rows.text(name).to_list()
     return [None] * len(rows)

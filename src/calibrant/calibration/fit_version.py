@@ -7,7 +7,7 @@ import polars as pl
 
 from calibrant.calibration.ablation import ablate
 from calibrant.calibration.baselines import fit_baselines
-from calibrant.calibration.calibrator import CalibratorVersion, Certificate, CrossValidatedModel, TrainingRecord
+from calibrant.calibration.calibrator import ALONE, CalibratorVersion, Certificate, CrossValidatedModel, TrainingRecord
 from calibrant.calibration.claim_filter import certify_filters
 from calibrant.calibration.claim_fitting import ClaimFit, fit_claims
 from calibrant.calibration.claim_rows import CLAIM_SCORES, claim_rows, has_claims, with_claim_scores
@@ -15,12 +15,15 @@ from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.fitting import fit_blend
 from calibrant.calibration.folds import assign_folds, out_of_fold
 from calibrant.calibration.inputs import Inputs
+from calibrant.calibration.opinion_fitting import fit_opinions
+from calibrant.calibration.opinion_model import has_opinions
 from calibrant.calibration.published import fit_published
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.signals import Trained
 from calibrant.calibration.thresholds import certify_targets, independent_rows, may_certify
 from calibrant.config import Calibration, Decisions
 from calibrant.datasets.layout import SCORE_PREFIX
+from calibrant.metrics.summary import WITHOUT_OPINIONS_SLICE
 
 SHOWN_CHARS = 300  # of each training question and answer, which `explain` shows as similar rows
 
@@ -54,18 +57,21 @@ class VersionFit(NamedTuple):
 
 
 def fit_version(version: int, inputs: Inputs, rows: FitRows, plan: FitPlan) -> VersionFit:
-    training, holdout = rows.training, rows.holdout
+    training = rows.training
     folds = assign_folds(training, plan.calibration.folds, plan.seed)
     trained = fit_baselines(plan.trained_methods, training, folds, plan.seed)
     claims = _fit_claims(rows, plan)
     fit = published = fit_published(training, plan.calibration, plan.seed)
+    scored = with_claim_scores(training, *_held_out_claims(claims, training)) if claims else training
     ablations = []
     if plan.calibration.recipe == "blend":
-        scored = with_claim_scores(training, *_held_out_claims(claims, training)) if claims else training
         fit, design = fit_blend(scored, folds, trained, plan.seed)
         # The claims' probabilities would stand in for any method that is left out, and hide what it adds.
         ablations = ablate(design.without(CLAIM_SCORES), training, plan.costly_methods)
     is_published = fit is published
+    if rows.training.opinions and not is_published:
+        fit, opinion_ablations = fit_opinions(fit, scored, folds, plan.seed)
+        ablations += opinion_ablations
     if claims:
         fit = fit._replace(probability_model=fit.probability_model.with_claims(claims.fit.probability_model))
     held_out = {SCORE_PREFIX + name: out_of_fold(method.nested, folds)[:, 0] for name, method in trained.items()}
@@ -78,7 +84,7 @@ def fit_version(version: int, inputs: Inputs, rows: FitRows, plan: FitPlan) -> V
         trained={name: cast(Trained, method.signal) for name, method in trained.items()},
         decisions=plan.decisions,
         people_only=plan.people_only,
-        certificates=certify_targets(fit, training, holdout, plan.decisions, plan.holdout_only),
+        certificates=_certify(fit, rows, plan),
         ablations=ablations,
         training_record=_record(training, fit, held_out, SHOWN_CHARS),
         claim_record=_record(claims.rows, claims.fit) if claims else None,
@@ -98,6 +104,23 @@ def _record(
         out_of_fold={**{column.name: column.to_numpy() for column in fit.out_of_fold}, **(others or {})},
         signature=rows.signatures.to_numpy(),
     )
+
+
+def _certify(fit: CrossValidatedModel, rows: FitRows, plan: FitPlan) -> list[Certificate]:
+    """With second opinions, certify the rows that have them all, and then every row as it would be without any."""
+    model = fit.probability_model
+    if not model.opinions:
+        return certify_targets(fit, rows.training, rows.holdout, plan.decisions, plan.holdout_only)
+    in_training, in_holdout = (has_opinions(part, model.opinions[0].names) for part in (rows.training, rows.holdout))
+    informed = fit._replace(out_of_fold=fit.out_of_fold.filter(in_training))
+    alone = CrossValidatedModel(
+        model.model_copy(update={"opinions": []}), fit.out_of_fold.select(probability=ALONE), {}
+    )
+    with_all = certify_targets(
+        informed, rows.training.where(in_training), rows.holdout.where(in_holdout), plan.decisions, plan.holdout_only
+    )
+    without = certify_targets(alone, rows.training, rows.holdout, plan.decisions, plan.holdout_only)
+    return [*with_all, *(each.model_copy(update={"slice": WITHOUT_OPINIONS_SLICE}) for each in without)]
 
 
 def _fit_claims(rows: FitRows, plan: FitPlan) -> ClaimFit | None:

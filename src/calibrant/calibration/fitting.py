@@ -10,10 +10,9 @@ import numpy as np
 import polars as pl
 from scipy.stats import rankdata
 
-from calibrant.calibration.blending import DesignMatrix, fit_blend_weights
+from calibrant.calibration.blending import DesignMatrix, cross_validate_blend, fit_blend_weights
 from calibrant.calibration.calibrator import CrossValidatedModel, ProbabilityModel
 from calibrant.calibration.candidates import (
-    TrainingSet,
     choose_baselines,
     choose_candidates,
     fit_candidate,
@@ -46,14 +45,14 @@ def fit_blend(
     candidates = choose_candidates(data)
     baselines = choose_baselines(data)
     logits = {name: design.cross_validate(candidate) for name, candidate in (candidates | baselines).items()}
-    audited = rows.audited if rows.audited.sum() >= MIN_AUDITED else np.zeros(len(rows), bool)
+    audited = scaling_rows(rows)
 
     def mean_loss(out_of_fold_logits: Floats) -> float:
         return float(np.average(log_losses(out_of_fold_logits, rows.correct), weights=data.weights))
 
     # The blend serves only if it beats every simple baseline out of fold. Otherwise the best of those does.
     choices = [{name: logits[name] for name in names} for names in (candidates, *([name] for name in baselines))]
-    blended = [_cross_validate_blend(choice, data, folds, audited) for choice in choices]
+    blended = [cross_validate_blend(choice, data, folds, audited) for choice in choices]
     best = int(np.argmin([mean_loss(choice_logits) for choice_logits in blended]))
     candidate_logits, blend_logits = choices[best], blended[best]
     cv_losses = {name: mean_loss(values) for name, values in {**logits, "blend": blended[0]}.items()}
@@ -74,13 +73,9 @@ def fit_blend(
     return CrossValidatedModel(model, predictions, cv_losses, _suspect_signals(design)), design
 
 
-def _cross_validate_blend(logits: Mapping[str, Floats], data: TrainingSet, folds: Folds, audited: Mask) -> Floats:
-    """Blend the candidates' out-of-fold logits, with weights in which a row's own fold has had no say."""
-    blended = np.empty(len(folds))
-    for fold in np.unique(folds):
-        held_out = folds == fold
-        blended[held_out] = fit_blend_weights(logits, data, ~held_out, audited).combine(logits)[held_out]
-    return blended
+def scaling_rows(rows: Rows) -> Mask:
+    """Return the audited rows if there are enough to set the probabilities' scale and level, and otherwise none."""
+    return rows.audited if rows.audited.sum() >= MIN_AUDITED else np.zeros(len(rows), bool)
 
 
 def _suspect_signals(design: DesignMatrix) -> list[str]:

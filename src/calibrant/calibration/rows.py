@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from calibrant._internal.hashing import integer_hashes
 from calibrant.calibration.numerals import ThousandsMark, parse_numbers
-from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
+from calibrant.datasets.layout import FEATURE_PREFIX, OPINION_PREFIX, SCORE_PREFIX
 from calibrant.errors import CalibrantError
 from calibrant.judging.extraction import canonical_labels
+from calibrant.judging.text import normalise
 from calibrant.tables import ANSWER_KEY, TEXT, VECTOR
 
 MIN_LABELS = 30  # that any fit needs
@@ -28,7 +29,7 @@ HOLDOUT = LABELLED & (pl.col("split") == "holdout")
 EMBEDDED_TEXT = pl.concat_str("question", "context", separator="\n", ignore_nulls=True)
 COLUMNS_NOT_FITTED_ON = (
     "split", "timestamp", "kept", "gold", "judge", "reason", "file", "label_file",
-    "recorded_completion", "recorded_scores",
+    "recorded_completion", "recorded_scores", "recorded_opinions", "cost",
 )  # fmt: skip
 # The columns that identify an answer's content. Saved calibrators hold hashes of these, so the list must not change.
 SIGNATURE_COLUMNS = (
@@ -56,6 +57,7 @@ class Rows:
         scores: pl.DataFrame | None = None,
         generations: pl.DataFrame | None = None,
         claims: pl.DataFrame | None = None,
+        opinions: pl.DataFrame | None = None,
     ) -> "Rows":
         """Join the tables into one row for each answer. Calls that gave no answer are left out."""
         frame = with_scores(answers.drop("signature", strict=False), scores)
@@ -70,6 +72,12 @@ class Rows:
             # A field that the answer lacks is known only from the gold, so nothing may read it.
             stated = claims.drop_nulls("text").group_by("example_id").agg(claims=pl.struct(CLAIM_COLUMNS))
             frame = frame.join(stated, on="example_id", how="left", maintain_order="left")
+        for (name,), own in (
+            sorted(opinions.partition_by("opinion", as_dict=True).items()) if opinions is not None else ()
+        ):
+            frame = frame.join(
+                _opinion_columns(own, OPINION_PREFIX + name), on=ANSWER_KEY, how="left", maintain_order="left"
+            )
         frame = frame.drop_nulls("answer")
         vectors = as_matrix(frame.drop_in_place("vector"))
         # Embeddings that came with the user's file may not be normalised.
@@ -130,6 +138,12 @@ class Rows:
         return [name.removeprefix(SCORE_PREFIX) for name in self.score_columns if self.frame[name].count()]
 
     @property
+    def opinions(self) -> list[str]:
+        """The second opinions that any of these rows have. The column `opinion_<name>` holds the agreement."""
+        columns = (column for column in self.frame if column.name.startswith(OPINION_PREFIX) and ":" not in column.name)
+        return [column.name.removeprefix(OPINION_PREFIX) for column in columns if column.count()]
+
+    @property
     def features(self) -> list[str]:
         """The names of the user's own `feature_<name>` columns."""
         names = self.frame["features"].map.keys().explode().drop_nulls().unique().sort()
@@ -161,7 +175,7 @@ class Rows:
 
         A feature is stored as text, and `thousands_mark` tells `parse_numbers` how to read it.
         """
-        if name.startswith(SCORE_PREFIX):
+        if name.startswith((SCORE_PREFIX, OPINION_PREFIX)):
             return self.frame[name].to_numpy() if name in self.frame else np.full(len(self), np.nan)
         return parse_numbers(self.text(name), thousands_mark)
 
@@ -200,6 +214,17 @@ def why_not_fittable(training: Rows) -> str | None:
         heaviest = training.frame["example_id"][int(training.weights.argmax())]
         return f"a few rows outweigh all the others. Check the weight and timestamp of {heaviest}."
     return None
+
+
+def _opinion_columns(opinion: pl.DataFrame, name: str) -> pl.DataFrame:
+    methods = opinion["scores"].map.keys().explode().drop_nulls().unique().sort()
+    return opinion.select(
+        *ANSWER_KEY,
+        pl.col("agreement").alias(name),
+        pl.col("overlap").alias(f"{name}:overlap"),
+        normalise(pl.col("answer")).alias(f"{name}:answer"),
+        *(pl.col("scores").map.get(method).alias(f"{name}:{SCORE_PREFIX}{method}") for method in methods),
+    )
 
 
 def with_scores(answers: pl.DataFrame, scores: pl.DataFrame | None) -> pl.DataFrame:

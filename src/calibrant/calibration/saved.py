@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, Ser
 
 from calibrant.errors import CalibrantError, first_line
 
-FORMAT = 2  # adds the calibrator of claims
+FORMAT = 2  # adds claims and second opinions
 MANIFEST, ARRAYS = "calibrator.json", "arrays.npz"
 
 

@@ -15,7 +15,7 @@ from calibrant.calibration.numerals import ThousandsMark, detect_thousands_mark
 from calibrant.calibration.rows import Mask, Rows, as_matrix
 from calibrant.calibration.saved import Array, Saved
 from calibrant.calibration.terms import HashedTfidf
-from calibrant.datasets.layout import SCORE_PREFIX
+from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
 
 N_QUANTILES = 256
 VALUE, LOGIT, LOG, RANK, MISSING = range(5)  # the columns of a `NumericSignal`
@@ -44,7 +44,7 @@ class NumericSignal(BaseSignal):
     @classmethod
     def fit(cls, rows: Rows, name: str) -> "NumericSignal":
         """Learn the distribution of the column called `name` from the training rows."""
-        thousands_mark = None if name.startswith(SCORE_PREFIX) else detect_thousands_mark(rows.text(name))
+        thousands_mark = detect_thousands_mark(rows.text(name)) if name.startswith(FEATURE_PREFIX) else None
         values = np.sort(rows.number(name, thousands_mark))
         values = values[~np.isnan(values)]
         quantiles = np.unique(np.quantile(values, np.linspace(0, 1, N_QUANTILES), method="nearest"))

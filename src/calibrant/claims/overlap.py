@@ -1,6 +1,7 @@
 """The free signals of a claim: how much of its wording a source has. Higher means better supported."""
 
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Iterator, Sequence
+from statistics import fmean
 from typing import Any
 
 from calibrant.claims.sources import Evidence, Source
@@ -30,6 +31,22 @@ def overlap_signals(claim: Words, source: Source, evidence: Evidence | None) -> 
         "same_numbers": float(not (evidence and _has_other_number(claim, evidence))),
         "same_polarity": float(not (evidence and _has_other_polarity(claim, evidence.best))),
     }
+
+
+def sample_signals(claim: Words, question: Words, samples: Sequence[Source]) -> dict[str, float]:
+    """Return in what share of the samples the claim's words, and its names and numbers, turn up.
+
+    Every sample repeats the question's words, so those are left out.
+    """
+    shares = {
+        token: fmean(token in sample.places for sample in samples)
+        for token in claim.written
+        if token not in question.written
+    }
+    signals = {"samples_rarest_word": min(shares.values(), default=1)}
+    if facts := [shares[token] for token in (claim.names | claim.numbers) & shares.keys()]:
+        signals |= {"samples_rarest_fact": min(facts), "samples_facts_found": fmean(sorted(facts))}
+    return signals
 
 
 def conflict_signals(claim: Words, evidence: Evidence | None, contradiction: float | None) -> dict[str, float]:

@@ -15,7 +15,7 @@ import polars as pl
 from calibrant.claims.field_signals import FieldSource, describe_fields, ground_fields
 from calibrant.claims.finding import Claim, find_claims
 from calibrant.claims.labels import label_claims
-from calibrant.claims.overlap import conflict_signals, lacking_words, overlap_signals
+from calibrant.claims.overlap import conflict_signals, lacking_words, overlap_signals, sample_signals
 from calibrant.claims.sentences import without_line_mark
 from calibrant.claims.sources import Evidence, Source
 from calibrant.claims.words import Words
@@ -36,6 +36,11 @@ from calibrant.tables import CLAIM_SIGNALS
 MAX_SAMPLES = 100
 # Of `overlap_signals`, those that are also taken for each sample.
 SAMPLE_SIGNALS = ("words_found", "pairs_found", "numbers_lacking", "names_lacking", "words_in_one_passage")
+# Those whose mean over the answer is a signal of each of its sentences too.
+SHARED_SIGNALS = (
+    "words_found", "samples_words_found", "samples_rarest_word", "samples_facts_found", "samples_entailed",
+    "samples_not_contradicted",
+)  # fmt: skip
 MAX_JUDGED_CONTEXT_CHARS = 4000  # of a longer context, the judge is shown only the claim's evidence
 CLAIM_RUBRIC = "The answer is one part of a longer reply. It is correct if it is true, and any context supports it."
 NLI_REMEDY = "To go without it, set the dataset's methods to [grounding, sample_support]."
@@ -86,10 +91,12 @@ def read_claims(inputs: MethodInputs, methods: Collection[str], dataset: Dataset
                 ground_fields(own, row["question"] if row["context"] else "", source)
             _compare_fields(own, own_samples, dataset)
         else:
-            questions += _read_sentences(own, source, own_samples, methods, dataset.claims.nli_samples)
+            questions += _read_sentences(own, row["question"], source, own_samples, methods, dataset.claims.nli_samples)
         if row["example_id"] in replies:
             _read_tokens(own, row["answer"], replies[row["example_id"]])
     _ask_nli(questions, inputs)
+    for own in claims:
+        _add_surroundings(own)
     if models.judge:
         _ask_judge(answers, claims, models.judge)
     for row, own in zip(answers.iter_rows(named=True), claims, strict=True):
@@ -98,10 +105,16 @@ def read_claims(inputs: MethodInputs, methods: Collection[str], dataset: Dataset
 
 
 def _read_sentences(
-    claims: Sequence[Claim], source: Source | None, samples: Sequence[str], methods: Collection[str], nli_samples: int
+    claims: Sequence[Claim],
+    question: str,
+    source: Source | None,
+    samples: Sequence[str],
+    methods: Collection[str],
+    nli_samples: int,
 ) -> Iterator[_Question]:
     """Set the claims' free signals and their evidence, and yield what to ask the NLI model."""
     sample_sources = [Source(sample) for sample in samples]
+    asked = Words(question if samples else "")
     for position, claim in enumerate(claims):
         text = without_line_mark(claim.text or "")
         words = Words(text)
@@ -118,14 +131,23 @@ def _read_sentences(
         if samples and "sample_support" in methods:
             overlaps = [overlap_signals(words, *found) for found in zip(sample_sources, in_samples, strict=True)]
             claim.signals |= {f"samples_{name}": fmean(each[name] for each in overlaps) for name in SAMPLE_SIGNALS}
+            claim.signals |= sample_signals(words, asked, sample_sources)
         if samples and "sample_support_nli" in methods:
             yield _Question(claim, "samples_", [found and (found.text, text) for found in in_samples[:nli_samples]])
-    # Mistakes come in runs, so the rest of the answer tells something about each claim.
-    for name in ("words_found", "samples_words_found"):
-        if values := [claim.signals[name] for claim in claims if name in claim.signals]:
+
+
+def _add_surroundings(claims: Sequence[Claim]) -> None:
+    """Mistakes come in runs, so give each sentence the answer's mean support, and that of the sentence before."""
+    sentences = [claim for claim in claims if claim.path is None]
+    for name in SHARED_SIGNALS:
+        if values := [claim.signals[name] for claim in sentences if name in claim.signals]:
             mean = fmean(values)
-            for claim, before in zip(claims, [values[0], *values], strict=False):
-                claim.signals |= {f"{name}_in_answer": mean, f"{name}_before": before}
+            for claim in sentences:
+                claim.signals[f"{name}_in_answer"] = mean
+    for name in SHARED_SIGNALS[:2]:
+        for claim, before in zip(sentences, [*sentences[:1], *sentences], strict=False):
+            if name in before.signals:
+                claim.signals[f"{name}_before"] = before.signals[name]
 
 
 def _compare_fields(fields: Sequence[Claim], samples: Sequence[str], dataset: Dataset) -> None:

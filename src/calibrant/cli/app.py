@@ -242,7 +242,7 @@ def predict(
     explain: Annotated[bool, Option("--explain", help="Add each row's signals and similar questions.")] = False,
     hedge: Annotated[bool, Option("--hedge", help="Add each answer in words as sure as its probability.")] = False,
 ) -> None:
-    """Add the champion's probability and decision to new rows, in their order."""
+    """Add the champion's probability and decision to new rows, in their order, or run a cascade on them."""
     from calibrant.cli.predict import predict
 
     predict(load_project(), experiment, file, output, form, explain, hedge)

@@ -10,16 +10,18 @@ from calibrant.claims.signals import ClaimModels
 from calibrant.cli.display import print_status
 from calibrant.cli.output import find_writer
 from calibrant.config import Dataset, Model
+from calibrant.config.cascades import PERSON
 from calibrant.config.project import Project
 from calibrant.datasets.files import read_sheet
-from calibrant.datasets.layout import SCORE_PREFIX, expected_headers
+from calibrant.datasets.layout import FIELDS, SCORE_PREFIX, expected_headers
 from calibrant.datasets.reading import read_dataset, read_new_rows, with_row_number_ids
 from calibrant.engines.model_pool import ModelPool
+from calibrant.engines.protocol import Ask
 from calibrant.errors import CalibrantError
 from calibrant.scoring.grading import JUDGE_METHOD
-from calibrant.serving.calibrator import require_champion
+from calibrant.serving.calibrator import open_cascade, require_champion
 from calibrant.serving.predictor import NewRows, Predictor
-from calibrant.steps.experiments import list_experiments
+from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.store.warehouse import Warehouse
 
 
@@ -31,6 +33,24 @@ def predict(
         raise CalibrantError(f"There is no file {file}. Check the path.")
     if output.resolve() == file.resolve():
         raise CalibrantError(f"{output} is the input. Give --output another name.")
+    with closing(ModelPool(project)) as model_pool:
+        if name not in project.settings.cascades:
+            rows, version = _predict_experiment(project, model_pool, name, file, form, reasons, hedge)
+        elif form or reasons or hedge:
+            raise CalibrantError("--format, --explain and --hedge are for an experiment, and not for a cascade.")
+        else:
+            rows, version = _predict_cascade(project, model_pool, name, file)
+    with atomic_write(output) as draft:
+        write(rows, draft)
+    escalated, waiting = ((rows["decision"] == decision).sum() for decision in ("escalate", "ask"))
+    print_status(f"Wrote {rows.height:,} rows to {output} with version {version}: {escalated:,} to escalate.")
+    if waiting:
+        print_status(f"{waiting:,} wait for a stage that has no model here. Add its answers in a column of its name.")
+
+
+def _predict_experiment(
+    project: Project, model_pool: ModelPool, name: str, file: Path, form: str | None, reasons: bool, hedge: bool
+) -> tuple[pl.DataFrame, int]:
     champion = require_champion(Warehouse(project.warehouse_path), name)
     inputs = champion.inputs
     table, new = _read_format(file, inputs.dataset, form) if form else _read_table(file, inputs.dataset)
@@ -38,34 +58,59 @@ def predict(
         # New questions are seldom sorted yet, and a person is there to read this.
         print_status(f"{file} has no category, which the calibrator would use. It counts as unknown.")
         new = new._replace(fields=[*new.fields, "category"])
-    with closing(ModelPool(project)) as model_pool:
-        ask = model_pool.client(_model(project, name, inputs.model)).ask if inputs.model else None
-        predictor = Predictor(champion, model_pool.cache)
-        judge = inputs.dataset.judge.model if SCORE_PREFIX + JUDGE_METHOD.name in inputs.all_fields else None
-        ask_judge = model_pool.client(_judge_model(project, judge)).ask if judge else None
-        roles = (inputs.dataset.claims.splitter, inputs.dataset.claims.judge)
-        claim_models = ClaimModels(
-            *(model_pool.client(_judge_model(project, model)).ask if model else None for model in roles)
-        )
-        results = predictor.predict(new, ask, reasons, ask_judge, claim_models)
-        added = list(predictor.results(reasons))
-        if hedge:
-            from calibrant.hedging.rewriting import HEDGED_SCHEMA, hedge_predictions
-            from calibrant.steps.hedger import Hedger
 
-            hedger = Hedger(project, model_pool)
-            lexicon, _ = hedger.fit_lexicon(hedger.rate_hedges())
-            results = hedge_predictions(results, new.examples, hedger.rewriter(lexicon, inputs.dataset.task))
-            added += HEDGED_SCHEMA
-    if replaced := [header for header in table.columns if header in added]:
-        print_status(f"The output has new values for {' and '.join(replaced)}, in place of those in {file}.")
-    rows = table.drop(replaced)[results["row"]]
+    def ask_of(model: Model | str | None) -> Ask | None:
+        return model_pool.client(_configured_model(project, model)).ask if model else None
+
+    experiment = list_experiments(project).experiments.get(name)
+    opinion_models = {
+        opinion: (model, model_pool.client(model).ask)
+        for opinion in champion.probability_model.opinion_names
+        if experiment and (model := experiment.opinion_model(opinion))
+    }
+    predictor = Predictor(champion, model_pool.cache)
+    results = predictor.predict(
+        new,
+        ask_of(_model(experiment, inputs.model)),
+        reasons,
+        ask_of(inputs.dataset.judge.model if SCORE_PREFIX + JUDGE_METHOD.name in inputs.all_fields else None),
+        ClaimModels(ask_of(inputs.dataset.claims.splitter), ask_of(inputs.dataset.claims.judge)),
+        opinion_models,
+    )
+    added = list(predictor.results(reasons))
+    if hedge:
+        from calibrant.hedging.rewriting import HEDGED_SCHEMA, hedge_predictions
+        from calibrant.steps.hedger import Hedger
+
+        hedger = Hedger(project, model_pool)
+        lexicon, _ = hedger.fit_lexicon(hedger.rate_hedges())
+        results = hedge_predictions(results, new.examples, hedger.rewriter(lexicon, inputs.dataset.task))
+        added += HEDGED_SCHEMA
+    rows = table[results["row"]]
     if "answer" not in new.fields:
         rows = rows.with_columns(results["answer"].alias("model_answer" if "answer" in rows else "answer"))
-    with atomic_write(output) as draft:
-        write(rows.hstack(results.select(added)), draft)
-    escalated = results.select((pl.col("decision") == "escalate").sum()).item()
-    print_status(f"Wrote {rows.height:,} rows to {output} with version {champion.version}: {escalated:,} to escalate.")
+    return _beside(rows, results.select(added), file), champion.version
+
+
+def _predict_cascade(project: Project, model_pool: ModelPool, name: str, file: Path) -> tuple[pl.DataFrame, int]:
+    warehouse = Warehouse(project.warehouse_path)
+    if not (cascade := open_cascade(warehouse, name, model_pool.cache)):
+        raise CalibrantError(f"The cascade {name} is not fitted yet. `calibrant run {name}` fits it, or says why not.")
+    experiments = list_experiments(project).experiments
+    asks = {}
+    for stage in (stage for stage in cascade.stages if stage != PERSON):
+        if model := _model(experiments.get(stage), require_champion(warehouse, stage).inputs.model):
+            asks[stage] = model_pool.client(model).ask
+    sheet = read_sheet(file, str(file), FIELDS)
+    if sheet.rows.is_empty():
+        raise CalibrantError(f"{file} has a header but no rows.")
+    return _beside(sheet.rows.select(sheet.headers), cascade.run(sheet, asks), file), cascade.version
+
+
+def _beside(rows: pl.DataFrame, results: pl.DataFrame, file: Path) -> pl.DataFrame:
+    if replaced := [header for header in rows.columns if header in results]:
+        print_status(f"The output has new values for {' and '.join(replaced)}, in place of those in {file}.")
+    return rows.drop(replaced).hstack(results)
 
 
 def _read_table(file: Path, dataset: Dataset) -> tuple[pl.DataFrame, NewRows]:
@@ -85,14 +130,13 @@ def _read_format(file: Path, fitted_on: Dataset, form: str) -> tuple[pl.DataFram
     )
 
 
-def _judge_model(project: Project, judge: Model | str) -> Model:
-    if isinstance(judge, str) and judge not in project.settings.models:
-        raise CalibrantError(f"The calibrator was fitted with the model {judge}, which is no longer under models.")
-    return project.settings.resolve_model(judge)
+def _configured_model(project: Project, model: Model | str) -> Model:
+    if isinstance(model, str) and model not in project.settings.models:
+        raise CalibrantError(f"The calibrator was fitted with the model {model}, which is no longer under models.")
+    return project.settings.resolve_model(model)
 
 
-def _model(project: Project, name: str, fitted_on: Model) -> Model:
+def _model(experiment: Experiment | None, fitted_on: Model | None) -> Model | None:
     """Return the model that the champion was fitted on, with today's speed settings if it is still configured."""
-    experiment = list_experiments(project).experiments.get(name)
     current = experiment.model if experiment else None
-    return current if current and current.identity() == fitted_on.identity() else fitted_on
+    return current if current and fitted_on and current.identity() == fitted_on.identity() else fitted_on

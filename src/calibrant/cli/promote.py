@@ -7,21 +7,30 @@ from calibrant.cli.display import print_result, print_status
 from calibrant.cli.launching import lazy_launch
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError
-from calibrant.operations.choose_champion import choose_champion, tables_to_follow
+from calibrant.operations.choose_champion import Choice, choose_cascade, choose_champion, tables_to_follow
 from calibrant.operations.publish import publish
 from calibrant.store import calibrator_registry
 from calibrant.store.warehouse import Warehouse
 
 
 def promote(project: Project, name: str, version: int | None) -> None:
-    message = choose_champion(project, name, version, calibrator_registry.promote, "promote")
     # Rebuilding `arrivals` releases the held labels that the promoted version was fitted on.
-    _update_other_tables(project, name, message, rebuild=[tables.ARRIVALS])
+    _choose(project, name, version, calibrator_registry.promote, "promote", rebuild=[tables.ARRIVALS])
 
 
 def rollback(project: Project, name: str, version: int | None) -> None:
-    message = choose_champion(project, name, version, calibrator_registry.roll_back, "rollback")
-    _update_other_tables(project, name, message, rebuild=[])
+    _choose(project, name, version, calibrator_registry.roll_back, "rollback", rebuild=[])
+
+
+def _choose(
+    project: Project, name: str, version: int | None, choice: Choice, command: str, rebuild: Sequence[tables.Table]
+) -> None:
+    if name not in project.settings.cascades:
+        _update_other_tables(project, name, choose_champion(project, name, version, choice, command), rebuild)
+        return
+    message = choose_cascade(project, name, version, choice, command)
+    publish(project, project.settings.cascades[name].stages[:1])
+    print_result(f"{name}: {message} Services get it now, and the table cascades follows at the next run.")
 
 
 def _update_other_tables(project: Project, name: str, message: str, rebuild: Sequence[tables.Table]) -> None:

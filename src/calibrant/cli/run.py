@@ -10,6 +10,7 @@ from calibrant.engines.spending import format_cost
 from calibrant.operations.update import record_failure, update
 from calibrant.steps.estimate import Estimate, estimate
 from calibrant.steps.experiments import ExperimentList
+from calibrant.steps.links import linked_experiments
 
 
 def run(project: Project, chosen: ExperimentList, dry_run: bool = False, retry_failed: bool = False) -> None:
@@ -26,7 +27,11 @@ def run(project: Project, chosen: ExperimentList, dry_run: bool = False, retry_f
 def _print_estimates(chosen: ExperimentList, retry_failed: bool) -> None:
     failures = dict(chosen.problems)
     estimates: dict[str, Estimate] = {}
+    experiments = dict(chosen.experiments)
     for name, experiment in chosen.experiments.items():
+        with record_failure(failures, name):
+            experiments |= linked_experiments(experiment)
+    for name, experiment in experiments.items():
         with record_failure(failures, name):
             estimates[name] = estimate(experiment, retry_failed)
     total = sum(estimates.values(), Estimate())

@@ -14,8 +14,10 @@ from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.steps.headlines import (
     conclude,
     describe_accuracy,
+    describe_cascades,
     describe_claims,
     describe_held_labels,
+    describe_opinions,
     describe_split,
     metric_row,
     overall_accuracy,
@@ -23,7 +25,7 @@ from calibrant.steps.headlines import (
     percent_range,
     reported_split,
 )
-from calibrant.steps.status import Remarks, describe_filter, describe_threshold, freshness, remarks
+from calibrant.steps.status import Remarks, describe_threshold, freshness, remarks
 from calibrant.store.warehouse import Warehouse
 
 KEY = (
@@ -75,9 +77,11 @@ def print_results(name: str, state: str, warehouse: Warehouse, with_unavailable:
     if metrics.height:
         out.print(_figures(metrics))
         held = describe_held_labels(warehouse.scan(tables.ARRIVALS, name))
-        for line in (describe_claims(all_metrics), KEY, describe_split(metrics), held):
+        for line in (describe_opinions(all_metrics), describe_claims(all_metrics), KEY, describe_split(metrics), held):
             if line:
                 print_result(line)
+    for sentence in describe_cascades(warehouse.read(tables.CASCADES, name)):
+        print_result(sentence)
     print_remarks(remarks(name, warehouse, tables.TABLES.values(), quiet=[] if with_unavailable else [tables.SCORES]))
     print_result()
 
@@ -101,8 +105,7 @@ def _print_champion(name: str, warehouse: Warehouse) -> None:
     )
     thresholds = warehouse.read(tables.THRESHOLDS, name).filter("in_use", version=champion["version"])
     for threshold in thresholds.iter_rows(named=True):
-        describe = describe_filter if threshold["slice"] else describe_threshold
-        print_result(describe(threshold), "yellow" if threshold["reason"] else None)
+        print_result(describe_threshold(threshold), "yellow" if threshold["reason"] else None)
 
 
 def _figures(metrics: pl.DataFrame) -> Table:

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 
 from calibrant._internal.urls import is_url
 from calibrant.config.calibration import Calibration, Decisions, Nightly, Recency, Sampling
+from calibrant.config.cascades import Cascade
 from calibrant.config.datasets import (
     KINDS_WITH_CLAIMS,
     UNANSWERABLE,
@@ -39,6 +40,8 @@ class Settings(Section):
     """The models, by a name of your choice."""
     datasets: dict[str, Dataset] = {}
     """The datasets, by a name of your choice."""
+    cascades: dict[str, Cascade] = {}
+    """[Cascades](several_models.md#cascades) of experiments, by a name of your choice."""
     methods: list[str] = ["log_probability", "stated", "self_consistency"]
     """The confidence methods that score the answers which Calibrant asks a model for."""
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"

@@ -50,6 +50,8 @@ class Decisions(Section):
     """What a partly right answer costs, where labels have grades. By default it costs as much as a wrong one."""
     escalation_cost: float = Field(1, ge=0, allow_inf_nan=False)
     """What it costs to hand a question to a person, in the same unit."""
+    opinion_cost: float | None = Field(None, ge=0, allow_inf_nan=False, exclude_if=lambda cost: cost is None)
+    """What second opinions cost for one question, in the same unit. They are then asked for only where worth it."""
     escalate_if_missing: list[str] = []
     """Scores, such as `[stated]`, without which an answer is always escalated."""
 

@@ -208,6 +208,8 @@ class Dataset(Section):
     """The models that answer it, by default all. For recorded answers, the one model that gave them, if any."""
     methods: list[str] | None = None
     """The confidence methods for this dataset, in place of the project's."""
+    second_opinions: list[str] = Field([], exclude_if=lambda names: not names)
+    """Other experiments, or models, whose answers to the same questions are [read too](several_models.md)."""
     decisions: Decisions | None = None
     """When to answer automatically, in place of the project's `decisions`."""
     recency: Recency | None = None

@@ -146,9 +146,14 @@ def _describe_first_problem(error: ValidationError) -> str:
 
 
 def _check_names(settings: Settings) -> None:
-    """Raise if the name of a model or a dataset is not safe to use as a file name."""
-    for section, names in (("models", list(settings.models)), ("datasets", list(settings.datasets))):
-        for name in names:
+    """Raise if the name of a model, a dataset or a cascade is taken, or is not safe to use as a file name."""
+    for name in settings.cascades:
+        if any(f"{name}__".startswith(f"{dataset}__") for dataset in settings.datasets):
+            raise CalibrantError(
+                f"{CONFIG}, cascades: {name} is the name of a dataset or its experiment. Choose another."
+            )
+    for section in ("models", "datasets", "cascades"):
+        for name in getattr(settings, section):
             if not VALID_NAME.fullmatch(name):
                 raise CalibrantError(
                     f"{name!r} cannot name one of the {section}. Use up to 80 letters, digits, dots, "

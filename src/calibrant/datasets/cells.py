@@ -100,6 +100,14 @@ class Cells:
         refuse_rows(rows, CELL.is_not_null() & ~is_valid, problem, CELL)
         return rows.select(number).to_series()
 
+    def money(self) -> pl.Series:
+        """Return the cells as amounts, with or without a currency. Anything else is null, as few uses need a cost."""
+        amount = self.text().str.to_lowercase().str.extract(rf"^[$€£¥₹]?\s*({NUMERAL})\s*(?:[$€£¥₹]|[a-z]{{3}})?$")
+        number = amount.str.replace(",", ".").cast(pl.Float64)
+        return pl.select(
+            pl.when(number.is_finite() & (number >= 0) & ~amount.str.contains(AMBIGUOUS_COMMA)).then(number)
+        ).to_series()
+
     def split(self) -> pl.Series:
         """Return the cells as "train", "test" or "holdout"."""
         remedy = "Use train or test, or have the rows split afresh with --column split= (columns: {split: null})."

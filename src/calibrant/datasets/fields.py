@@ -12,13 +12,13 @@ from calibrant.datasets import probabilities
 from calibrant.datasets.cells import CELL, Cells, empty_lists_to_null
 from calibrant.datasets.chats import read_completions, read_context, read_question
 from calibrant.datasets.claim_columns import holds_lists, read_claims, read_spans
-from calibrant.datasets.layout import FEATURE_PREFIX, LABEL_FIELDS, Layout
+from calibrant.datasets.layout import FEATURE_PREFIX, LABEL_FIELDS, OPINION_PREFIX, SCORE_PREFIX, Layout
 from calibrant.datasets.sheet import FILE, ROW, Sheet, refuse_rows
 from calibrant.datasets.tasks import CELLS_TO_TELL_KIND
 from calibrant.datasets.times import read_times
 from calibrant.errors import CalibrantError
 from calibrant.judging.records import is_gold_record, is_record
-from calibrant.tables import EXAMPLES
+from calibrant.tables import EXAMPLES, NUMBER, TEXT
 
 # The fields that are read as plain text, and the column that each fills.
 TEXT_FIELDS = {
@@ -80,6 +80,10 @@ def read_fields(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.DataFrame:
         columns["features"] = _to_map(features)
     if "samples" in cells:
         columns["recorded_samples"] = _read_lists(cells["samples"], dataset.list_separator)
+    if "cost" in cells:
+        columns["cost"] = cells["cost"].money()
+    if opinions := _read_opinions(cells):
+        columns["recorded_opinions"] = pl.select(pl.concat_list(opinions)).to_series()
     if layout.scores:
         columns["recorded_scores"] = _to_map(_read_scores(sheet, layout, dataset))
 
@@ -162,6 +166,26 @@ def _read_features(cells: dict[str, Cells]) -> dict[str, pl.Series]:
         for field, column in cells.items()
         if field.startswith(FEATURE_PREFIX)
     }
+
+
+def _read_opinions(cells: dict[str, Cells]) -> list[pl.Expr]:
+    """Return each `opinion_<name>` column with its scores, which are in columns `opinion_<name>_score_<method>`."""
+    own = {
+        field.removeprefix(OPINION_PREFIX): column
+        for field, column in cells.items()
+        if field.startswith(OPINION_PREFIX)
+    }
+    opinions = []
+    for name in sorted(name for name in own if f"_{SCORE_PREFIX}" not in name):
+        prefix = f"{name}_{SCORE_PREFIX}"
+        scores = {
+            other.removeprefix(prefix): own[other].score(Score(scale="raw"))
+            for other in own
+            if other.startswith(prefix)
+        }
+        scores_column = _to_map(scores) if scores else pl.lit(None, pl.Map(TEXT, NUMBER))
+        opinions.append(pl.struct(opinion=pl.lit(name), answer=own[name].text(), scores=scores_column))
+    return opinions
 
 
 def _read_scores(sheet: Sheet, layout: Layout, dataset: Dataset) -> dict[str, pl.Series]:

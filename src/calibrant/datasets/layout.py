@@ -22,6 +22,7 @@ QUESTION_FIELDS = (
     "weight",
     "audited",
     "reviewer",
+    "cost",
 )
 ANSWER_FIELDS = ("answer", "completion", "correct", "grade", "reply", "samples", "probabilities")
 CLAIM_FIELDS = ("claims", "spans")
@@ -31,6 +32,7 @@ CORRECTNESS_FIELDS = ("correct", "gold", "grade", *CLAIM_FIELDS)  # any one of t
 LABEL_FIELDS = (*CORRECTNESS_FIELDS, "weight", "audited", "reviewer")  # these may come in a separate file of labels
 SCORE_PREFIX = "score_"
 FEATURE_PREFIX = "feature_"
+OPINION_PREFIX = "opinion_"
 MAX_HEADERS_LISTED = 30  # in an error message
 
 
@@ -150,7 +152,7 @@ def _how_to_name(field: str) -> str:
 
 
 def _is_field(name: str) -> bool:
-    return name in FIELDS or name.startswith((SCORE_PREFIX, FEATURE_PREFIX))
+    return name in FIELDS or name.startswith((SCORE_PREFIX, FEATURE_PREFIX, OPINION_PREFIX))
 
 
 def _match_fields(headers: Sequence[str], configured: dict[str, str | None], file: str) -> dict[str, str]:
@@ -161,7 +163,7 @@ def _match_fields(headers: Sequence[str], configured: dict[str, str | None], fil
     fields: dict[str, str] = {}
     for field, configured_header in configured.items():
         if not _is_field(field) and field not in NAMED_ONLY_FIELDS:
-            hint = suggest(field, [*FIELDS, *NAMED_ONLY_FIELDS, "score_<name>", "feature_<name>"])
+            hint = suggest(field, [*FIELDS, *NAMED_ONLY_FIELDS, "score_<name>", "feature_<name>", "opinion_<name>"])
             raise CalibrantError(f"{field!r} is not a field. {hint}")
         if configured_header and (header := _find_header(headers, configured_header, file)):
             fields[field] = header

@@ -29,7 +29,7 @@ from calibrant.errors import CalibrantError
 from calibrant.tables import EXAMPLES
 
 UNKNOWN_SYSTEM = "(not recorded)"
-FIELDS_UNUSED_BY_PREDICTION = {"id", "split", "timestamp", *LABEL_FIELDS} - {"claims"}
+FIELDS_UNUSED_BY_PREDICTION = {"id", "split", "timestamp", "cost", *LABEL_FIELDS} - {"claims"}
 ROW_NUMBER_DIGITS = 10  # ids are text, so row numbers are padded with zeros to sort in order
 
 

@@ -8,6 +8,7 @@ import json
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,7 @@ def export_nli(name: str, folder: Path) -> None:
             tokenizer(*pair, truncation=True, max_length=MAX_PAIR_TOKENS, return_tensors="pt") for pair in TRIAL_PAIRS
         ]
         expected = torch.cat([probabilities(inputs) for inputs in trials]).numpy()
+    _trim_relative_attention(network)
     if not _convert(network, probabilities, tokenizer, MAX_PAIR_TOKENS, TRIAL_PAIRS, expected, folder):
         return
     # Without `reduce_range`, the sums can overflow on a processor that has no VNNI.
@@ -68,12 +70,39 @@ def export_nli(name: str, folder: Path) -> None:
     (folder / INT8_NETWORK).unlink(missing_ok=True)
 
 
+def _trim_relative_attention(network: Any) -> None:
+    """Have a DeBERTa compare each token with the relative positions that occur in the text, and not with all 512.
+
+    On a short pair, the others take a quarter of the time. The result is checked like any conversion.
+    """
+    for layer in network.modules():
+        is_plain_v3 = getattr(layer, "share_att_key", False) and set(layer.pos_att_type) == {"c2p", "p2c"}
+        if is_plain_v3 and hasattr(layer, "disentangled_attention_bias"):
+            layer.disentangled_attention_bias = partial(_relative_attention, layer)
+
+
+def _relative_attention(layer: Any, queries: Any, keys: Any, distances: Any, embeddings: Any, scale: int) -> Any:
+    """Return the content-to-position and position-to-content scores of one text, of shape (heads, tokens, tokens)."""
+    span, heads, width = layer.pos_ebd_size, layer.num_attention_heads, layer.attention_head_size
+    places = (distances.reshape(distances.shape[-2:]) + span).clamp(0, 2 * span - 1)
+    first, last = places[0, -1], places[-1, 0]
+    index = (places - first).expand(heads, -1, -1)
+
+    def by_head(projection: Any) -> Any:
+        constant = projection(embeddings[: 2 * span]).view(-1, heads, width).permute(1, 2, 0) / (width * scale) ** 0.5
+        return constant[:, :, first : last + 1]
+
+    to_position = (queries @ by_head(layer.key_proj)).gather(2, index)
+    to_content = (keys @ by_head(layer.query_proj)).transpose(1, 2).gather(1, index)
+    return to_position + to_content
+
+
 def _convert(
     network: Any, call: Callable[[Any], Any], tokenizer: Any, max_tokens: int, trials: Any, expected: Any, folder: Path
 ) -> bool:
     """Write the network and its tokenizer. Return whether they give what is `expected`, and if not, remove them."""
-    example = tokenizer(TRIAL_TEXTS[:3], padding=True, return_tensors="pt")
-    names = list(example)
+    example = tokenizer(TRIAL_TEXTS[2], return_tensors="pt")
+    names = [name for name in example if name != "attention_mask"]  # a text runs alone, with no padding
     with suppress(Exception):  # an architecture may fail to convert in any way
         plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         plain.no_padding()
@@ -81,10 +110,10 @@ def _convert(
         plain.save(str(folder / TOKENIZER))
         torch.onnx.export(
             _Traceable(network, names, call).eval(),
-            tuple(example.values()),
+            tuple(example[name] for name in names),
             folder / NETWORK,
             input_names=names,
-            dynamic_axes={name: {0: "texts", 1: "tokens"} for name in names},
+            dynamic_axes={name: {1: "tokens"} for name in names},
             dynamo=False,
         )
         if np.allclose(OnnxNetwork(folder).run(trials), expected, rtol=0, atol=FLOAT_TOLERANCE):

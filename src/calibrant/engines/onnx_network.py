@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 Kind = Literal["nli", "encoder"]
 NETWORK, TOKENIZER, DETAILS = "network.onnx", "tokenizer.json", "details.json"
-EXPORT_VERSION = 1  # raise it when the conversion changes
+EXPORT_VERSION = 2  # raise it when the conversion changes
 
 
 class OnnxNetwork:
@@ -54,7 +54,7 @@ class OnnxNetwork:
 
     def _run_one(self, item: str | tuple[str, str]) -> NDArray[np.float32]:
         tokens = self._tokenizer.encode(item) if isinstance(item, str) else self._tokenizer.encode(*item)
-        inputs = {"input_ids": tokens.ids, "token_type_ids": tokens.type_ids, "attention_mask": tokens.attention_mask}
+        inputs = {"input_ids": tokens.ids, "token_type_ids": tokens.type_ids}
         (output,) = self._session.run(None, {name: np.array([inputs[name]], np.int64) for name in self._input_names})
         return np.asarray(output, np.float32)
 

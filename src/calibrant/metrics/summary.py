@@ -17,6 +17,7 @@ from calibrant.tables import ANSWER_KEY
 CALIBRATOR_COLUMNS = {"calibrated": "probability", "published": "published_probability"}
 MAX_SLICES_PER_COLUMN = 50  # a column with more values is sliced by its commonest ones
 ALL_CLAIMS_SLICE, FIELD_SLICE = "claims", "field="  # the slices whose rows are claims, and not answers
+WITHOUT_OPINIONS_SLICE = "without_opinions"  # all rows, as they would be with no second opinion
 
 
 def build_metrics_table(
@@ -49,8 +50,12 @@ def build_metrics_table(
     for (method,), method_scores in all_scores.partition_by("method", as_dict=True).items():
         is_probability = method_scores["is_probability"][0]
         labelled = method_scores.drop_nulls(["score", "correct"]).join(example_columns, on="example_id")
-        for split, (slice_name, in_slice) in product(("train", "test"), slices):
-            subset = labelled.filter(in_slice, split=split)
+        parts = [(slice_name, labelled.filter(in_slice)) for slice_name, in_slice in slices]
+        if method == "calibrated" and confidences["probability_alone"].count():
+            alone = confidences.select(*ANSWER_KEY, score="probability_alone")
+            parts.append((WITHOUT_OPINIONS_SLICE, labelled.update(alone, on=ANSWER_KEY)))
+        for split, (slice_name, part) in product(("train", "test"), parts):
+            subset = part.filter(split=split)
             if slice_name and subset.is_empty():  # an empty split still gets its rows, with a reason
                 continue
             key = {"version": version, "method": method, "split": split, "slice": slice_name, "n": subset.height}

@@ -33,6 +33,19 @@ def choose_champion(project: Project, name: str, version: int | None, choice: Ch
     return message
 
 
+def choose_cascade(project: Project, name: str, version: int | None, choice: Choice, command: str) -> str:
+    """As `choose_champion`, for a cascade's policy."""
+    warehouse, first_stage = Warehouse(project.warehouse_path), project.settings.cascades[name].stages[0]
+    with warehouse.lock(first_stage):
+        versions = warehouse.read(tables.CASCADE_VERSIONS, first_stage)
+        history, message = choice(
+            versions.filter(cascade_name=name).with_columns(pruned=False, suspect_labels=0), version
+        )
+        versions = versions.remove(cascade_name=name).vstack(history.select(versions.columns))
+        warehouse.amend(tables.CASCADE_VERSIONS, first_stage, versions, command, f"calibrant {command}: {message}")
+    return message
+
+
 def tables_to_follow() -> list[tables.Table]:
     """Return the tables to rebuild after a choice. They read no new file and call no model."""
-    return [step.table for step in downstream_of(tables.ARRIVALS) if not step.calls]
+    return [step.table for step in downstream_of(tables.ARRIVALS) if not (step.calls or step.links)]

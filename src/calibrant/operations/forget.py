@@ -59,11 +59,12 @@ def forget(project: Project, dataset_name: str, ids: Sequence[str]) -> Erasure:
             erasure.versions += _erase_from_versions(warehouse, experiment, erased)
             shutil.rmtree(warehouse.memos(experiment.name), ignore_errors=True)  # they hold the parsed logs
             _erase_from_tables(warehouse, experiment, erased)
+        readers = _erase_lent_opinions(warehouse, [experiment.name for experiment in experiments], erased)
         remove_drafts(warehouse, min_age_seconds=0)
     if (warehouse.root / REPORT).exists():
         (warehouse.root / REPORT).unlink()
         refresh_report(project)
-    publish(project, [experiment.name for experiment in experiments])
+    publish(project, [*(experiment.name for experiment in experiments), *readers])
     return erasure
 
 
@@ -174,6 +175,18 @@ def _erase_from_versions(warehouse: Warehouse, experiment: Experiment, ids: Coll
         warehouse.amend(tables.CALIBRATORS, experiment.name, after, "forget", f"A person erased {len(ids):,} rows.")
     delete_unlisted_folders(warehouse, experiment.name, after)
     return count
+
+
+def _erase_lent_opinions(warehouse: Warehouse, sources: Sequence[str], ids: Collection[str]) -> list[str]:
+    """Erase the rows' answers where other experiments hold them as second opinions, and return those experiments."""
+    is_erased = (pl.col("source").is_in(sources) & pl.col("source_id").is_in(list(ids))).fill_null(False)
+    readers = []
+    for name in warehouse.experiments():
+        opinions = warehouse.read(tables.OPINIONS, name)
+        if opinions.filter(is_erased).height:
+            warehouse.amend(tables.OPINIONS, name, opinions.filter(~is_erased), "forget", None)
+            readers.append(name)
+    return readers
 
 
 def _erase_from_tables(warehouse: Warehouse, experiment: Experiment, ids: Collection[str]) -> None:

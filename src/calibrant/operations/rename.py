@@ -59,6 +59,10 @@ def _rename_in_config(document: Any, old: str, new: str, experiments: dict[str, 
         for key in ("adapter", "platt_from"):
             if entry.get(key) in experiments:
                 entry[key] = experiments[entry[key]]
+        if entry.get("second_opinions"):
+            entry["second_opinions"] = [experiments.get(name, name) for name in entry["second_opinions"]]
+    for cascade in (document.get("cascades") or {}).values():
+        cascade["stages"] = [experiments.get(name, name) for name in cascade["stages"]]
     doubt = document.get("doubt") or {}
     if doubt.get("scheduled"):
         doubt["scheduled"] = [experiments.get(name, name) for name in doubt["scheduled"]]

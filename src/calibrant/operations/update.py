@@ -48,9 +48,11 @@ def update(
     if not failures.keys() & chosen.experiments.keys():  # or the catalog's error would repeat the experiment's
         with record_failure(failures, CATALOG):
             publish_catalog(warehouse)
-    # Sorted by model, so that each is loaded once.
+    # Those that read others go last. Otherwise they are sorted by model, so that each is loaded once.
     sound = [experiment for experiment in chosen.experiments.values() if experiment.name not in failures]
-    experiments = sorted(sound, key=lambda experiment: experiment.model_name or "")
+    experiments = sorted(
+        sound, key=lambda each: (bool(each.cascades), bool(each.dataset.second_opinions), each.model_name or "")
+    )
     # A failed call is not cached, so rebuilding its table tries it again.
     rebuild = [step.table for step in steps_of(CALIBRATE) if step.calls] if retry_failed else []
 

@@ -12,7 +12,7 @@ import vl_convert
 
 from calibrant import tables
 from calibrant._internal.files import atomic_write
-from calibrant.report import accuracy, claims, hedges, history, quality
+from calibrant.report import accuracy, cascades, claims, hedges, history, quality
 from calibrant.report.charts import vega_lite_spec
 from calibrant.report.comparison import ExperimentSummary, comparison_section, summarise_experiment
 from calibrant.report.parts import Section
@@ -25,6 +25,7 @@ from calibrant.store.warehouse import SHARED, Warehouse
 # The sections of each experiment, in the order of the page.
 SECTION_BUILDERS = (
     accuracy.accuracy_section,
+    cascades.cascades_section,
     claims.claims_section,
     quality.reliability_section,
     quality.risk_coverage_section,

@@ -93,6 +93,7 @@ class Results:
         self.name = name
         self.metrics = warehouse.read(tables.METRICS, name)
         self.accuracy = warehouse.read(tables.ACCURACY, name)
+        self.cascades = warehouse.read(tables.CASCADES, name)
         self.split = reported_split(self.metrics)
         self._database = connect(warehouse, name)
 

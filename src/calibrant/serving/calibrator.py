@@ -2,12 +2,12 @@
 
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from pydantic import BaseModel
 
 from calibrant._internal.urls import is_url
 from calibrant.calibration.calibrator import CalibratorVersion
@@ -15,14 +15,16 @@ from calibrant.calibration.champion import find_champion
 from calibrant.calibration.saved import ARRAYS, MANIFEST, restore
 from calibrant.config import Hedging
 from calibrant.config.project import find_warehouse
+from calibrant.datasets.layout import OPINION_PREFIX
 from calibrant.datasets.reading import read_new_rows
-from calibrant.datasets.records import records_to_frame
-from calibrant.datasets.sheet import Sheet
+from calibrant.engines.protocol import Cache
 from calibrant.errors import CalibrantError, suggest
+from calibrant.serving.cascade import Cascade
+from calibrant.serving.frames import as_sheet
 from calibrant.serving.predictor import NewRows, Predictor
 from calibrant.store.publishing import Publication
 from calibrant.store.warehouse import FORMAT_FILE, Warehouse
-from calibrant.tables import CALIBRATORS, HEDGE_LEXICON
+from calibrant.tables import CALIBRATORS, CASCADE_VERSIONS, HEDGE_LEXICON
 
 
 class Calibrator:
@@ -44,8 +46,9 @@ class Calibrator:
 
     @property
     def optional_inputs(self) -> list[str]:
-        """The columns that the calibrator reads if a row has them. They came after its first version."""
-        return list(self._fitted.inputs.optional)
+        """The columns that the calibrator reads if a row has them. They are later additions, and second opinions."""
+        opinions = [OPINION_PREFIX + name for name in self._fitted.probability_model.opinion_names]
+        return [*self._fitted.inputs.optional, *opinions]
 
     def predict(self, frame: Any) -> pl.DataFrame:
         """Return `probability`, `decision` and the flags for each row, in order. No language model is called.
@@ -78,15 +81,16 @@ class Calibrator:
         return self._predictor.predict(new, reasons=reasons).select(*schema) if new else pl.DataFrame(schema=schema)
 
     def _read(self, frame: Any) -> NewRows | None:
-        if (rows := _as_frame(frame)).is_empty():
+        if (sheet := as_sheet(frame)).rows.is_empty():
             return None
-        return NewRows("The frame", *read_new_rows(Sheet.of("The frame", rows), self._fitted.inputs.dataset))
+        return NewRows(sheet.name, *read_new_rows(sheet, self._fitted.inputs.dataset))
 
 
-def load(project: str | os.PathLike[str], experiment: str | None = None) -> Calibrator:
-    """Load an experiment's champion, from a project's folder, its warehouse, or the URL that it publishes to.
+def load(project: str | os.PathLike[str], experiment: str | None = None) -> Any:
+    """Load a champion from a project's folder, its warehouse, or the URL that it publishes to.
 
-    Without an experiment, load a saved version from its own folder or URL.
+    It is a `Calibrator` if `experiment` names an experiment, and a `Cascade` if it names a cascade. Without a name,
+    load a saved calibrator from its own folder or URL.
     """
     if is_url(os.fspath(project)):
         return _download(Publication(os.fspath(project)), experiment)
@@ -94,13 +98,15 @@ def load(project: str | os.PathLike[str], experiment: str | None = None) -> Cali
     if experiment is not None:
         is_warehouse = (folder / "tables" / CALIBRATORS.name).is_dir()
         warehouse = Warehouse(folder if is_warehouse else find_warehouse(folder))
+        if experiment not in warehouse.experiments() and (cascade := open_cascade(warehouse, experiment)):
+            return cascade
         return Calibrator(require_champion(warehouse, experiment), warehouse.read(HEDGE_LEXICON, experiment))
     if not (folder / MANIFEST).is_file():
         raise CalibrantError(f"{folder} is not a saved calibrator. For a project, name the experiment too.")
     return Calibrator(restore(CalibratorVersion, folder))
 
 
-def _download(publication: Publication, experiment: str | None) -> Calibrator:
+def _download(publication: Publication, experiment: str | None) -> Any:
     with tempfile.TemporaryDirectory() as scratch:
         publication.download([FORMAT_FILE], Path(scratch))
         copy, folder = Warehouse(Path(scratch)), "."
@@ -108,6 +114,8 @@ def _download(publication: Publication, experiment: str | None) -> Calibrator:
             paths = [copy.path(table, experiment) for table in (CALIBRATORS, HEDGE_LEXICON)]
             publication.download([path.relative_to(copy.root).as_posix() for path in paths], copy.root)
             champions = copy.read(CALIBRATORS, experiment).filter(status="champion")
+            if champions.is_empty() and (cascade := _download_cascade(publication, experiment, copy)):
+                return cascade
             if champions.is_empty():
                 raise CalibrantError(
                     f"{publication.url} has no calibrator for {experiment!r}. "
@@ -121,6 +129,15 @@ def _download(publication: Publication, experiment: str | None) -> Calibrator:
         return Calibrator(restore(CalibratorVersion, copy.root / folder), copy.read(HEDGE_LEXICON, experiment or ""))
 
 
+def _download_cascade(publication: Publication, name: str, copy: Warehouse) -> Cascade | None:
+    experiments = publication.experiments()
+    publication.download(
+        [copy.path(CASCADE_VERSIONS, each).relative_to(copy.root).as_posix() for each in experiments], copy.root
+    )
+    champion = _newest_champion([copy.read(CASCADE_VERSIONS, each) for each in experiments], name)
+    return Cascade(*champion, lambda stage: _download(publication, stage)._fitted) if champion else None
+
+
 def require_champion(warehouse: Warehouse, experiment: str) -> CalibratorVersion:
     known = warehouse.experiments()
     if experiment not in known:
@@ -132,20 +149,14 @@ def require_champion(warehouse: Warehouse, experiment: str) -> CalibratorVersion
     raise CalibrantError(f"{experiment} has no calibrator yet. {remedy}")
 
 
-def _as_frame(frame: Any) -> pl.DataFrame:
-    if isinstance(frame, Mapping) and isinstance(frame.get("question"), str):
-        frame = [frame]
-    if isinstance(frame, Sequence):
-        return records_to_frame(enumerate(map(_as_record, frame), 1), "The frame")
-    return frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame, nan_to_null=True, strict=False)
+def open_cascade(warehouse: Warehouse, name: str, cache: Cache | None = None) -> Cascade | None:
+    """Return a cascade's champion with those of its stages, or None if the warehouse has no such cascade."""
+    stored = [warehouse.read(CASCADE_VERSIONS, experiment) for experiment in warehouse.experiments()]
+    champion = _newest_champion(stored, name)
+    return Cascade(*champion, partial(require_champion, warehouse), cache) if champion else None
 
 
-def _as_record(row: Mapping[str, Any]) -> dict[str, Any]:
-    """Turn a row's values into JSON values. It may hold an OpenAI completion object, or NumPy values."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, BaseModel):
-            return value.model_dump()
-        return value.tolist() if hasattr(value, "tolist") else value
-
-    return {name: plain(value) for name, value in row.items()}
+def _newest_champion(cascade_versions: Sequence[pl.DataFrame], name: str) -> tuple[int, str] | None:
+    """A cascade whose first stage has changed has versions under both."""
+    champions = pl.concat([CASCADE_VERSIONS.empty(), *cascade_versions]).filter(cascade_name=name, status="champion")
+    return champions.sort("fitted_at").select("version", "saved_policy").row(-1) if champions.height else None

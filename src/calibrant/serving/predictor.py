@@ -1,24 +1,27 @@
 """Take new rows through the same steps as a calibrator's training rows, and apply the calibrator."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.calibration.calibrator import ALONE, CalibratorVersion
 from calibrant.calibration.claim_predictions import predict_claims
 from calibrant.calibration.explaining import REASONS, explain
+from calibrant.calibration.opinion_value import worth_asking
 from calibrant.calibration.rows import Rows, embed
 from calibrant.claims.filtering import filter_answer
 from calibrant.claims.signals import ClaimModels, read_claims
-from calibrant.config import KINDS_WITH_CLAIMS
-from calibrant.datasets.layout import SCORE_PREFIX
+from calibrant.config import KINDS_WITH_CLAIMS, Model
+from calibrant.datasets.layout import OPINION_PREFIX, SCORE_PREFIX
 from calibrant.engines.encoder import Encoder
 from calibrant.engines.nli import NliModel
 from calibrant.engines.protocol import Ask, Cache
 from calibrant.errors import CalibrantError
 from calibrant.judging.extraction import extract_answers
+from calibrant.opinions.gathering import ask_opinions, beside_answers, recorded_opinions
 from calibrant.scoring.generation import generate
 from calibrant.scoring.grading import JUDGE_METHOD, grade_answers
 from calibrant.scoring.label_scores import read_label_scores
@@ -26,7 +29,7 @@ from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.registry import known_methods
 from calibrant.scoring.scores import score_answers
 from calibrant.scoring.selection import Selection, select_methods
-from calibrant.tables import ANSWER_KEY, CLAIM_SIGNALS, CLAIMS, CONFIDENCES, TEXT, VECTOR
+from calibrant.tables import ANSWER_KEY, CLAIM_SIGNALS, CLAIMS, CONFIDENCES, FLAG, TEXT, VECTOR
 
 RESULT_COLUMNS = ("probability", "decision", "unfamiliar", "missing_scores")
 GRADED_COLUMNS = ("probability_partly_right", "probability_wrong")
@@ -48,6 +51,8 @@ class Predictor:
         """Return the schema of the columns of `predict` that are meant for the user."""
         names = [*RESULT_COLUMNS, *(GRADED_COLUMNS if self._fitted.probability_model.grader else ())]
         schema: dict[str, Any] = {name: CONFIDENCES.schema[name] for name in names}
+        if self._fitted.probability_model.opinions:
+            schema |= {"missing_opinions": TEXT, "ask_opinion": FLAG}
         if self._has_claims:
             claim = {name: CLAIMS.schema[name] for name in CLAIM_COLUMNS}
             signals = {"signals": REASONS["signals"]} if reasons else {}
@@ -61,11 +66,12 @@ class Predictor:
         reasons: bool = False,
         ask_judge: Ask | None = None,
         claim_models: ClaimModels | None = None,
+        opinion_models: Mapping[str, tuple[Model, Ask]] | None = None,
     ) -> pl.DataFrame:
         """Return, for each answer to the rows, its `row`, the `answer`, and the results.
 
         With `ask`, the model supplies the answers and the scores that the rows lack. With `ask_judge`, the
-        judge grades them.
+        judge grades them. The `opinion_models` are asked about the rows that lack their opinion, and are worth it.
         """
         fitted, inputs, examples = self._fitted, self._fitted.inputs, new.examples
         selection = select_methods(examples, list(inputs.methods), inputs.model if ask else None)
@@ -93,8 +99,14 @@ class Predictor:
         scores = score_answers(replace(method_inputs, claims=claims), selection, inputs.dataset, judge_runner=None)
         if ask_judge and is_to_grade:
             scores = scores.vstack(grade_answers(answered, inputs.dataset.judge.rubric, ask_judge))
-        rows = Rows.from_tables(examples, answers, embed(examples, self._encoder.encode), scores, generations, claims)
+        tables = (examples, answers, embed(examples, self._encoder.encode), scores, generations, claims)
+        rows = Rows.from_tables(*tables)
+        if fitted.probability_model.opinions:
+            rows = Rows.from_tables(*tables, self._gather_opinions(examples, rows, opinion_models or {}))
         results = answers.join(fitted.predict(rows), on=ANSWER_KEY, how="left")
+        if fitted.probability_model.opinions:
+            is_worth_it = worth_asking(fitted, results[ALONE]) & (results["status"] == "ok")
+            results = results.with_columns(ask_opinion=pl.col("missing_opinions").is_not_null() & is_worth_it)
         if reasons:
             results = results.join(explain(fitted, rows), on=ANSWER_KEY, how="left")
         if self._has_claims:
@@ -122,6 +134,26 @@ class Predictor:
             raise CalibrantError(f"{new.name} lacks a model's verdict on each claim. Give each a score_judge, {remedy}")
         methods = [method.name for method in (*selection.from_columns, *selection.from_model)]
         return read_claims(inputs, methods, dataset, models)
+
+    def _gather_opinions(
+        self, examples: pl.DataFrame, rows: Rows, models: Mapping[str, tuple[Model, Ask]]
+    ) -> pl.DataFrame:
+        """Return the rows of `opinions`: those that came with the examples, and those that are worth asking for."""
+        fitted, inputs = self._fitted, self._fitted.inputs
+        opinions, nli_model = recorded_opinions(examples), NliModel(inputs.nli, self._cache)
+        if models:
+            is_worth_it = worth_asking(fitted, fitted.probability_model.apply(rows)["probability"])
+            examples = examples.join(rows.frame.filter(is_worth_it), on="example_id", how="semi")
+        for name, (model, ask) in models.items():
+            prefix = f"{OPINION_PREFIX}{name}:{SCORE_PREFIX}"
+            read = {score.name for each in fitted.probability_model.opinions for score in each.scores}
+            methods = sorted(score.removeprefix(prefix) for score in read if score.startswith(prefix))
+            lacking = examples.join(opinions.filter(opinion=name), on="example_id", how="anti")
+            scorers = self._encoder, nli_model
+            opinions = opinions.vstack(
+                ask_opinions(lacking, name, model, ask, methods, inputs.dataset, inputs.sampling, scorers)
+            )
+        return beside_answers(opinions, rows.frame, inputs.dataset.judge, nli_model)
 
     def _with_claims(self, results: pl.DataFrame, rows: Rows, claims: pl.DataFrame, reasons: bool) -> pl.DataFrame:
         """Add each answer's `claims`, and as `filtered` what remains of it without those that are escalated."""

@@ -46,6 +46,7 @@ def build_arrivals(
     scores: pl.LazyFrame,
     embeddings: pl.LazyFrame,
     claim_signals: pl.LazyFrame,
+    opinions: pl.LazyFrame,
 ) -> pl.DataFrame:
     from calibrant.monitoring.arrivals import last_night, record_arrivals, set_apart_settled, summary  # SciPy
 
@@ -160,6 +161,7 @@ def build_calibrators(
     scores: pl.LazyFrame,
     embeddings: pl.LazyFrame,
     claim_signals: pl.LazyFrame,
+    opinions: pl.LazyFrame,
     arrivals: pl.DataFrame,
 ) -> pl.DataFrame:
     from calibrant.steps.promotion import Refit  # scikit-learn takes seconds to import

@@ -7,6 +7,7 @@ import polars as pl
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.rows import EMBEDDED_TEXT, Rows
 from calibrant.config import Task
+from calibrant.datasets.layout import OPINION_PREFIX
 from calibrant.scoring.answering import ANSWER
 from calibrant.scoring.by_claim import HAS_SOURCE
 from calibrant.scoring.prompts import template_text
@@ -103,3 +104,9 @@ def savings(generations: pl.LazyFrame) -> pl.DataFrame:
     tokens = pl.col("prompt_tokens").sum() + pl.col("completion_tokens").sum()
     purpose = pl.col("purpose").str.strip_suffix("_in_words")  # a fallback call counts with the call that it replaces
     return made.group_by(left_out=purpose).agg(calls_saved=pl.len() / questions, tokens_saved=tokens / questions)
+
+
+def opinion_savings(opinions: pl.LazyFrame) -> pl.DataFrame:
+    """Return what each second opinion costs for a question, as far as that is known."""
+    by_opinion = opinions.filter(answer_index=0).group_by(left_out=OPINION_PREFIX + pl.col("opinion"))
+    return by_opinion.agg(pl.col("calls", "tokens", "cost").mean().name.suffix("_saved")).collect()

@@ -11,7 +11,7 @@ from calibrant.calibration.confidences import compute_confidences, first_probabi
 from calibrant.calibration.rows import Rows
 from calibrant.scoring.registry import find_methods
 from calibrant.scoring.scores import to_score_rows
-from calibrant.steps.calibrator_inputs import savings
+from calibrant.steps.calibrator_inputs import opinion_savings, savings
 from calibrant.steps.checks import calibration as checks
 from calibrant.steps.checks.answers import probabilities_valid
 from calibrant.steps.fit_settings import why_unusable
@@ -69,13 +69,14 @@ def build_confidences(
     scores: pl.DataFrame,
     embeddings: pl.DataFrame,
     claim_signals: pl.DataFrame,
+    opinions: pl.DataFrame,
     calibrators: pl.LazyFrame,
     arrivals: pl.LazyFrame,
 ) -> pl.DataFrame:
     champion: CalibratorVersion | None = context.shared
     if not champion:
         return tables.CONFIDENCES.empty()
-    rows = Rows.from_tables(examples, answers, embeddings, scores, generations, claim_signals)
+    rows = Rows.from_tables(examples, answers, embeddings, scores, generations, claim_signals, opinions)
     ids = examples["example_id"]
     firsts = first_probabilities(of_examples(arrivals, ids), of_examples(context.scan(tables.CONFIDENCES), ids))
     return compute_confidences(champion, rows, examples, answers, firsts)
@@ -107,9 +108,12 @@ def _time_of_loss(earlier: pl.DataFrame, version: int) -> datetime | None:
 
 
 @step(tables.ABLATIONS, checks=[checks.calls_pay_off])
-def build_ablations(context: StepContext, generations: pl.LazyFrame, calibrators: pl.DataFrame) -> pl.DataFrame:
+def build_ablations(
+    context: StepContext, generations: pl.LazyFrame, opinions: pl.LazyFrame, calibrators: pl.DataFrame
+) -> pl.DataFrame:
     champion = find_champion(context.warehouse, calibrators)
     if not champion:
         return tables.ABLATIONS.empty()
     rows = [{**dict(ablation), "version": champion.version} for ablation in champion.ablations]
-    return pl.DataFrame(rows, tables.ABLATIONS.schema).update(savings(generations), on="left_out")
+    ablations = pl.DataFrame(rows, tables.ABLATIONS.schema).update(savings(generations), on="left_out")
+    return ablations.update(opinion_savings(opinions), on="left_out")

@@ -19,7 +19,9 @@ from calibrant.steps.recipes import file_hashes, non_defaults
 from calibrant.steps.step import StepContext, step
 
 # Later steps read these settings of a dataset. Any other setting, even one added later, rebuilds `examples`.
-READ_BY_LATER_STEPS = {"judge", "claims", "models", "methods", "decisions", "recency", "adapter", "platt_from"}
+READ_BY_LATER_STEPS = {
+    "judge", "claims", "models", "methods", "second_opinions", "decisions", "recency", "adapter", "platt_from",
+}  # fmt: skip
 CODE_VERSION = 6
 
 

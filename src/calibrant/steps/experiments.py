@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 import polars as pl
 
 from calibrant.config import Claims, Dataset, Decisions, Judge, Model, Recency
+from calibrant.config.cascades import Cascade
 from calibrant.config.project import CONFIG, Project
 from calibrant.datasets.formats import find_reader
 from calibrant.datasets.reading import read_layout
+from calibrant.datasets.sheet import plain
 from calibrant.errors import CalibrantError, suggest
 from calibrant.scoring.registry import BUILT_IN, find_methods
 from calibrant.scoring.selection import Selection, select_methods
@@ -69,6 +73,42 @@ class Experiment:
     def holdout_share(self) -> float:
         return self.decisions.holdout_share if self.decisions.target_error else 0
 
+    @property
+    def opinion_sources(self) -> dict[str, str | Model]:
+        """By the name of each second opinion, the experiment or the model that gives it."""
+        sources: dict[str, str | Model] = {}
+        for entry in self.dataset.second_opinions:
+            if entry in (self.name, self.model_name):  # a dataset's models may all be each other's opinions
+                continue
+            models, same_dataset = self.project.settings.models, f"{self.dataset_name}__{entry}"
+            if self._siblings.may_have(entry):
+                sources[plain(entry)] = entry
+            elif entry in models:
+                sources[plain(entry)] = same_dataset if self.sibling(same_dataset) else models[entry]
+            else:
+                hint = suggest(entry, [*self._siblings.experiments, *models])
+                raise CalibrantError(f"{CONFIG}, second_opinions: there is no experiment or model {entry!r}. {hint}")
+        return sources
+
+    def opinion_model(self, name: str) -> Model | None:
+        """Return the model behind a second opinion, unless its answers are only recorded."""
+        source = self.opinion_sources.get(name)
+        other = self.sibling(source) if isinstance(source, str) else None
+        return source if isinstance(source, Model) else other.model if other else None
+
+    @property
+    def cascades(self) -> dict[str, Cascade]:
+        """The cascades that start with this experiment."""
+        return {name: each for name, each in self.project.settings.cascades.items() if each.stages[0] == self.name}
+
+    def sibling(self, name: str) -> "Experiment | None":
+        """Return another experiment of the project, or None if there is none of that name that can run."""
+        return self._siblings.experiments.get(name)
+
+    @cached_property
+    def _siblings(self) -> "ExperimentList":
+        return list_experiments(self.project)
+
     def grades_without_gold(self, examples: pl.LazyFrame) -> bool:
         """Whether the `llm` judge scores every answer by itself: it does if it has a rubric, or if there is no gold."""
         if self.judge.kind != "llm":
@@ -99,11 +139,15 @@ class ExperimentList:
         raise CalibrantError(f"There is no experiment {name!r}. {suggest(name, self.experiments)}")
 
     def choose(self, names: Sequence[str]) -> "ExperimentList":
-        """The named experiments, or all. A dataset's name stands for all of its experiments."""
+        """The named experiments, or all. A dataset's name stands for all of its experiments, and a cascade's too."""
         if not (self.experiments or self.problems):
             raise CalibrantError("The project has no datasets. Add one with `calibrant add FILE --name NAME`.")
         if not names:
             return self
+        cascades = {
+            name: each for experiment in self.experiments.values() for name, each in experiment.cascades.items()
+        }
+        names = [stage for name in names for stage in (cascades[name].stages if name in cascades else [name])]
         chosen = [experiment for name in names for experiment in self.of_dataset(name) or [self.find(name)]]
         return ExperimentList({experiment.name: experiment for experiment in chosen}, {})
 
@@ -129,6 +173,11 @@ def list_experiments(project: Project) -> ExperimentList:
                 listing.experiments[experiment.name] = experiment
         except CalibrantError as error:
             listing.problems[name] = str(error)
+    for name, cascade in project.settings.cascades.items():
+        for stage in filterfalse(listing.may_have, cascade.stages):
+            listing.problems[name] = (
+                f"The cascade {name} has no experiment {stage!r}. {suggest(stage, listing.experiments)}"
+            )
     return listing
 
 

@@ -15,7 +15,7 @@ from calibrant.scoring.prompts import template_text
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.recipes import claim_settings, generation_settings, judge_settings, method_versions, non_defaults
 
-SERVING_DECISIONS = {"wrong_cost", "partly_right_cost", "escalation_cost", "escalate_if_missing"}
+SERVING_DECISIONS = {"wrong_cost", "partly_right_cost", "escalation_cost", "opinion_cost", "escalate_if_missing"}
 
 
 def fit_settings(experiment: Experiment) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def fit_settings(experiment: Experiment) -> dict[str, Any]:
         **(judge_settings(experiment) if experiment.judge.kind == "llm" else {}),  # its verdict may be a score
         **claim_settings(experiment),
         **non_defaults(settings, "seed", "encoder", "nli"),
-        **non_defaults(dataset, "columns", "scores", "list_separator", "task"),
+        **non_defaults(dataset, "columns", "scores", "list_separator", "task", "second_opinions"),
     }
 
 

@@ -1,7 +1,20 @@
 """The graph of steps: the order in which they are built, and which depend on which."""
 
+from collections.abc import Iterable
+
 # Importing a stage declares its steps.
-from calibrant.steps import answers, calibration, champion, claims, examples, hedging, metrics, training  # noqa: F401
+from calibrant.steps import (  # noqa: F401
+    answers,
+    calibration,
+    cascades,
+    champion,
+    claims,
+    examples,
+    hedging,
+    metrics,
+    opinions,
+    training,
+)
 from calibrant.steps.step import CALIBRATE, STEPS, Step
 from calibrant.tables import TABLES, Table
 
@@ -31,6 +44,15 @@ def steps_of(job: str) -> list[Step]:
 def required_inputs(step: Step) -> list[Table]:
     """Return the inputs that must be built first. The others belong to a job that runs on request, and may be empty."""
     return [table for table in step.inputs if STEPS[table.name].job in (CALIBRATE, step.job)]
+
+
+def upstream_of(tables: Iterable[Table]) -> list[Step]:
+    """Return the tables' own steps, and those that they need, in order."""
+    needed = {table.name for table in tables}
+    for step in reversed(all_steps()):
+        if step.name in needed:
+            needed |= {table.name for table in required_inputs(step)}
+    return [step for step in all_steps() if step.name in needed]
 
 
 def downstream_of(table: Table) -> list[Step]:

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from calibrant.metrics.summary import ALL_CLAIMS_SLICE
+from calibrant.config.cascades import CHOSEN
+from calibrant.metrics.summary import ALL_CLAIMS_SLICE, WITHOUT_OPINIONS_SLICE
 
 NO_VALUE = "–"
 MIN_RELIABLE_ANSWERS = 100
@@ -109,6 +110,46 @@ def describe_claims(metrics: pl.DataFrame) -> str | None:
     )
     unit = "fields" if "missing_share" in rows else "claims"
     return f"Of {rows['ece']['n']:,} {split} {unit}, {accuracy} are right. Their AUROC is {auroc}, and their ECE {ece}."
+
+
+def describe_opinions(metrics: pl.DataFrame) -> str | None:
+    """Describe how the calibrator does on rows that come without their second opinions, if it reads any."""
+    figures = dict(
+        metrics.filter(slice=WITHOUT_OPINIONS_SLICE, split=reported_split(metrics))["metric", "value"].rows()
+    )
+    if not figures:
+        return None
+    auroc, ece = percent(figures["auroc"]), percent(figures["ece"])
+    return f"Without second opinions, the calibrated AUROC would be {auroc}, and the ECE {ece}."
+
+
+def reported_cascades(cascades: pl.DataFrame) -> pl.DataFrame:
+    """Return each cascade's rows for the test split or, if it has none, for the training split."""
+    return cascades.filter(pl.col("split") == pl.col("split").min().over("cascade_name"))
+
+
+def describe_cascades(cascades: pl.DataFrame) -> list[str]:
+    """Say in a sentence what each cascade saves."""
+    sentences = []
+    for (name,), rows in reported_cascades(cascades).partition_by("cascade_name", as_dict=True).items():
+        policies = {row["policy"]: row for row in rows.iter_rows(named=True)}
+        chosen = policies[CHOSEN]
+        best, asked = policies[chosen["best_stage"]], [stage for stage, share in chosen["asked"].items() if share]
+        opening = f"The cascade {name}"
+        if len(asked) == 1:
+            opening = f"For {name}, no cascade beats {asked[0]} alone, so that is chosen. It"
+        saving = 1 - chosen["cost"] / best["cost"] if best["cost"] else 0
+        loss, low, high = (f"{100 * chosen[f'accuracy_loss{end}']:.1f}" for end in ("", "_low", "_high"))
+        sentence = (
+            f"{opening} is right {percent(chosen['accuracy'])} of the time on {chosen['n']:,} {chosen['split']} rows."
+        )
+        if asked != [best["policy"]]:
+            sentence += (
+                f" It costs {percent(abs(saving))} {'less' if saving >= 0 else 'more'} than {best['policy']}, the best "
+                f"stage, and loses {loss} points to it (95% interval: {low} to {high})."
+            )
+        sentences.append(sentence)
+    return sentences
 
 
 def describe_held_labels(arrivals: pl.LazyFrame) -> str | None:

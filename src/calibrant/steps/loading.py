@@ -23,6 +23,7 @@ ROW_TABLES = (
     tables.SCORES,
     tables.GENERATIONS,
     tables.CLAIM_SIGNALS,
+    tables.OPINIONS,
 )
 TRAFFIC_COLUMNS = (
     "example_id", "group_id", "split", "task", "category", "kept", "features", "system", "timestamp", "file",
@@ -67,8 +68,9 @@ def labelled_ids(context: StepContext) -> pl.Series:
     return ids if len(ids) else answers.drop_nulls("answer").head(1).collect()["example_id"]
 
 
-def load_rows(context: StepContext, ids: pl.Series) -> Rows:
-    return Rows.from_tables(*(of_examples(context.scan(table), ids) for table in ROW_TABLES))
+def load_rows(context: StepContext, ids: pl.Series, with_opinions: bool = True) -> Rows:
+    sources = [table for table in ROW_TABLES if with_opinions or table is not tables.OPINIONS]
+    return Rows.from_tables(*(of_examples(context.scan(table), ids) for table in sources))
 
 
 def load_vectors(context: StepContext, ids: pl.Series) -> NDArray[np.float32]:

@@ -57,7 +57,7 @@ def apply_serving_settings(warehouse: Warehouse, experiment: Experiment, calibra
     wanted = serving_settings(experiment)
 
     def update(champion: CalibratorVersion) -> CalibratorVersion | None:
-        decisions = champion.decisions.model_copy(update=wanted["decisions"])
+        decisions = champion.decisions.model_copy(update={"opinion_cost": None, **wanted["decisions"]})
         if (decisions, wanted["people_only"]) == (champion.decisions, champion.people_only):
             return None
         return champion.model_copy(update={"decisions": decisions, "people_only": wanted["people_only"]})

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from calibrant import tables
 from calibrant.calibration.champion import find_champion
 from calibrant.errors import CalibrantError
-from calibrant.metrics.summary import ALL_CLAIMS_SLICE, FIELD_SLICE
+from calibrant.metrics.summary import ALL_CLAIMS_SLICE, FIELD_SLICE, WITHOUT_OPINIONS_SLICE
 from calibrant.steps.checks.calibration import has_champion, target_certified
 from calibrant.steps.checks.metrics import labels_are_random
 from calibrant.steps.experiments import Experiment
@@ -27,6 +27,10 @@ def describe_target(threshold: dict[str, Any]) -> str:
 
 def describe_threshold(threshold: dict[str, Any]) -> str:
     """Describe a row of `thresholds` in a sentence: what is certified, or why nothing is."""
+    if threshold["slice"] == WITHOUT_OPINIONS_SLICE:
+        return f"For answers that lack a second opinion: {describe_threshold({**threshold, 'slice': None})}"
+    if threshold["slice"]:
+        return _describe_filter(threshold)
     target = describe_target(threshold)
     if threshold["reason"]:
         return (
@@ -38,7 +42,7 @@ def describe_threshold(threshold: dict[str, Any]) -> str:
     )
 
 
-def describe_filter(threshold: dict[str, Any]) -> str:
+def _describe_filter(threshold: dict[str, Any]) -> str:
     """Describe a row of `thresholds` that is about claims, or about one field."""
     kept = (
         "claims"

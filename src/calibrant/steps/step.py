@@ -32,6 +32,7 @@ class AdaptedModel(NamedTuple):
 # A language model, one with an adapter, or the name of an encoder or NLI model.
 CalledModel = Model | AdaptedModel | str
 Build = Callable[..., pl.DataFrame]
+Links = Callable[[Experiment], Mapping[str, Sequence[Table]]]
 # Takes the step's table as a LazyFrame, then any other tables by name, and returns the problem that it finds, if any.
 # The function's name and docstring are the check's name and description.
 Check = Callable[..., str | None]
@@ -84,6 +85,7 @@ class Step:
     job: str
     keeps_history: bool
     by_example: Callable[[StepContext], Any] | None
+    links: Links | None
 
     @property
     def name(self) -> str:
@@ -107,6 +109,9 @@ class Step:
     def called_models(self, experiment: Experiment) -> Sequence[CalledModel]:
         return self.calls(experiment) if self.calls else []
 
+    def linked_tables(self, experiment: Experiment) -> Mapping[str, Sequence[Table]]:
+        return self.links(experiment) if self.links else {}
+
     def language_models(self, experiment: Experiment) -> list[Model | AdaptedModel]:
         return [model for model in self.called_models(experiment) if not isinstance(model, str)]
 
@@ -129,6 +134,7 @@ def step(
     job: str = CALIBRATE,
     keeps_history: bool = False,
     by_example: Callable[[StepContext], Any] | None = None,
+    links: Links | None = None,
 ) -> Callable[[Build], Build]:
     """Declare the decorated function as the step that builds `table`.
 
@@ -146,10 +152,14 @@ def step(
             function then gets only the examples that are new or changed. This returns, as JSON values, whatever
             else every row depends on, or TOGETHER if this time they cannot be built apart, or NO_ROWS if the
             table is known to be empty.
+        links: Returns the tables of other experiments that the step reads, by experiment. They are inputs like any
+            other, and a run brings them up to date first.
     """
 
     def declare(build: Build) -> Build:
-        STEPS[table.name] = Step(table, build, settings, code_version, checks, calls, job, keeps_history, by_example)
+        STEPS[table.name] = Step(
+            table, build, settings, code_version, checks, calls, job, keeps_history, by_example, links
+        )
         return build
 
     return declare

@@ -56,6 +56,10 @@ class Publication:
             return bytes(self._file_system.cat_file(f"{self._root}/{path}"))
         return None
 
+    def experiments(self) -> list[str]:
+        with reaching(self.url):
+            return [PurePosixPath(path).stem for path in self._file_system.glob(f"{self._root}/{_record('*')}")]
+
     def download(self, paths: list[str], folder: Path) -> None:
         """Copy those of the files that exist to the same paths under a local folder."""
         for path in paths:

@@ -22,6 +22,7 @@ from calibrant.tables.table import (
 )
 
 GIVEN_CLAIMS = pl.List(pl.Struct({"text": TEXT, "scores": pl.Map(TEXT, NUMBER)}))
+GIVEN_OPINIONS = pl.List(pl.Struct({"opinion": TEXT, "answer": TEXT, "scores": pl.Map(TEXT, NUMBER)}))
 CLAIM_LABELS = pl.List(pl.Struct({"field": TEXT, "text": TEXT, "correct": FLAG}))
 SPANS = pl.List(pl.Struct({"start": INTEGER, "end": INTEGER, "text": TEXT}))
 
@@ -66,6 +67,8 @@ EXAMPLES = Table(
         Column("recorded_claims", GIVEN_CLAIMS, "The file's `claims`: the text and the scores of each."),
         Column("claim_labels", CLAIM_LABELS, "The labels of its claims, from that column or from a file of labels."),
         Column("recorded_spans", SPANS, "The file's `spans`: the wrong parts of `recorded_answer`."),
+        Column("recorded_opinions", GIVEN_OPINIONS, "The file's `opinion_<name>` columns, each with its scores."),
+        Column("cost", NUMBER, "The file's `cost`: what the recorded answer cost."),
     ),
     in_parts=True,
 )

@@ -163,6 +163,8 @@ CONFIDENCES = Table(
         ),
         Column("missing_scores", TEXT, "The scores that the calibrator reads and this answer lacks."),
         Column("published_probability", NUMBER, "The published recipe's probability, for comparison."),
+        Column("probability_alone", NUMBER, "If the calibrator reads second opinions, the probability without them."),
+        Column("missing_opinions", TEXT, "The second opinions that the calibrator reads and this answer lacks."),
     ),
     in_parts=True,
 )
@@ -188,7 +190,8 @@ THRESHOLDS = Table(
         Column(
             "slice",
             TEXT,
-            "Null for whole answers. `claims` for the [filter](claims.md#the-filter), or such as `field=total`: "
+            "Null for whole answers, and `without_opinions` for those that lack one. `claims` for the "
+            "[filter](claims.md#the-filter), or such as `field=total`: "
             "`coverage` is then the share of claims kept, and `observed_error` is of the remaining answers.",
         ),
     ),
@@ -200,7 +203,7 @@ ABLATIONS = Table(
     key=("left_out",),
     own_columns=(
         Column("version", INTEGER, "The champion.", True),
-        Column("left_out", TEXT, "A call's purpose or a recorded score; or `(nothing)`, to compare with.", True),
+        Column("left_out", TEXT, "A call's purpose, a recorded score or `opinion_<name>`; or `(nothing)`.", True),
         Column("methods", TEXTS, "The methods that are left out with it.", True),
         Column("auroc", NUMBER, "Out-of-fold AUROC without those methods."),
         Column("log_loss", NUMBER, "Out-of-fold log loss without those methods.", True),
@@ -209,5 +212,6 @@ ABLATIONS = Table(
         Column("loss_change_high", NUMBER, "The upper end of that interval.", True),
         Column("calls_saved", NUMBER, "Model calls saved per question. Null for a recorded score."),
         Column("tokens_saved", NUMBER, "Prompt and reply tokens saved per question. Null for a recorded score."),
+        Column("cost_saved", NUMBER, "For a second opinion, the money saved per question that has it."),
     ),
 )

@@ -130,5 +130,7 @@ def calls_pay_off(ablations: pl.LazyFrame) -> Finding:
     wasted = ablations.filter(pl.col("tokens_saved") > 0, pl.col("loss_change_high") < 0).collect()
     if wasted.is_empty():
         return None
-    names = ", ".join(wasted["methods"].explode())
+    names = ", ".join(
+        wasted.explode("methods", empty_as_null=True).select(pl.coalesce("methods", "left_out")).to_series()
+    )
     return f"The calibrator does better without {names}, which cost tokens. See ablations."

@@ -1,0 +1,91 @@
+"""The tables of several models together: second opinions, and cascades."""
+
+import polars as pl
+
+from calibrant.tables.table import (
+    ANSWER_INDEX,
+    ANSWER_KEY,
+    EXAMPLE_ID,
+    FLAG,
+    INTEGER,
+    NUMBER,
+    TEXT,
+    TEXTS,
+    TIME,
+    Column,
+    Table,
+)
+
+OPINIONS = Table(
+    "opinions",
+    "One row per answer and second opinion: what another model answered, and how far the two agree.",
+    key=(*ANSWER_KEY, "opinion"),
+    own_columns=(
+        EXAMPLE_ID,
+        ANSWER_INDEX,
+        Column("opinion", TEXT, "Its name. A new row brings it in the column `opinion_<name>`.", True),
+        Column(
+            "answer", TEXT, "The other model's answer. Null if it gave none, and the opinion then counts as absent."
+        ),
+        Column("reason", TEXT, "Why it gave none."),
+        Column("agreement", NUMBER, "From 0 to 1, by the judge. For claims or fields, their mean support."),
+        Column("overlap", NUMBER, "The word F1 of the two answers. For claims or fields, the weakest one's support."),
+        Column("scores", pl.Map(TEXT, NUMBER), "The other model's raw confidence, by method."),
+        Column("source", TEXT, "The experiment that it was taken from, if any."),
+        Column("source_id", TEXT, "Its `example_id` there."),
+        Column("calls", INTEGER, "The model calls behind it and its scores."),
+        Column("tokens", INTEGER, "Their prompt and reply tokens."),
+        Column("cost", NUMBER, "What it cost, by the column `cost` or the model's prices."),
+    ),
+    in_parts=True,
+)
+
+CASCADE_NAME = Column("cascade_name", TEXT, "Its name under `cascades`. Its `experiment` is its first stage.", True)
+
+CASCADE_VERSIONS = Table(
+    "cascade_versions",
+    "One row per fitted version of a cascade's policy.",
+    key=("cascade_name", "version"),
+    own_columns=(
+        CASCADE_NAME,
+        Column("version", INTEGER, "The version's number, from 1.", True),
+        Column("fitted_at", TIME, "When it was fitted.", True),
+        Column("status", TEXT, "`champion`, `retired`, `rejected` by the gate, or `held` behind a pin.", True),
+        Column("pinned", FLAG, "Whether `calibrant rollback` chose it, so that no challenger replaces it.", True),
+        Column("reason", TEXT, "Why it has that status.", True),
+        Column(
+            "route", TEXTS, "The stages that it may ask, in order. A single one means that no cascade beats it.", True
+        ),
+        Column("labelled_rows", INTEGER, "The number of training questions that every stage has answered.", True),
+        Column("data_fingerprint", TEXT, "A hash of those rows and of the settings.", True),
+        Column("settings_fingerprint", TEXT, "A hash of the settings alone.", True),
+        Column("saved_policy", TEXT, "The policy itself, as JSON.", True),
+    ),
+)
+
+FRONTIER = pl.List(pl.Struct({"route": TEXTS, "accuracy": NUMBER, "cost": NUMBER}))
+
+CASCADES = Table(
+    "cascades",
+    "One row per cascade, policy and split: how often it is right, and what it costs, with 95% intervals.",
+    key=("cascade_name", "policy", "split"),
+    own_columns=(
+        CASCADE_NAME,
+        Column("policy", TEXT, "`chosen`, or a stage's name for that stage alone.", True),
+        Column("split", TEXT, "`train` rows chose the policy, and `test` rows only report.", True),
+        Column("version", INTEGER, "The cascade's champion.", True),
+        Column("n", INTEGER, "The number of labelled questions that every stage has answered.", True),
+        Column("accuracy", NUMBER, "The share of them that it gets right. A refusal counts as wrong.", True),
+        Column("accuracy_low", NUMBER, "The lower end of its interval, by a bootstrap over groups."),
+        Column("accuracy_high", NUMBER, "The upper end of that interval."),
+        Column("cost", NUMBER, "The mean cost of a question.", True),
+        Column("cost_low", NUMBER, "The lower end of its interval."),
+        Column("cost_high", NUMBER, "The upper end of that interval."),
+        Column("best_stage", TEXT, "The stage that is right most often on the training rows.", True),
+        Column("accuracy_loss", NUMBER, "That stage's accuracy less this policy's."),
+        Column("accuracy_loss_low", NUMBER, "The lower end of its paired interval."),
+        Column("accuracy_loss_high", NUMBER, "The upper end of that interval."),
+        Column("asked", pl.Map(TEXT, NUMBER), "The share of the questions that each stage is asked.", True),
+        Column("frontier", FRONTIER, "On the `chosen` rows, the points of the view `cascade_frontier`."),
+    ),
+)
