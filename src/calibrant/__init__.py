@@ -10,8 +10,11 @@ if TYPE_CHECKING:
     from calibrant.scoring.custom import CustomMethod
     from calibrant.serving.calibrator import Calibrator, load
     from calibrant.serving.cascade import Cascade
+    from calibrant.serving.estimator import Estimator
+    from calibrant.serving.fitting import fit
 
-__all__ = ["CalibrantError", "Calibrator", "Cascade", "CustomMethod", "load"]
+__all__ = ["CalibrantError", "Calibrator", "Cascade", "CustomMethod", "Estimator", "fit", "load"]
+_MODULES = {"CustomMethod": "scoring.custom", "Estimator": "serving.estimator", "fit": "serving.fitting"}
 
 # Downloading a model is all that the Hugging Face libraries may do. They read these as they are imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -22,5 +25,4 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that the command line starts quickly.
     if name not in __all__:
         raise AttributeError(f"module 'calibrant' has no attribute {name!r}")
-    module = "calibrant.scoring.custom" if name == "CustomMethod" else "calibrant.serving.calibrator"
-    return getattr(import_module(module), name)
+    return getattr(import_module(f"calibrant.{_MODULES.get(name, 'serving.calibrator')}"), name)

@@ -220,7 +220,7 @@ class CalibratorVersion(Saved):
         dataset = self.inputs.dataset
         reads_claims = dataset.task.kind in KINDS_WITH_CLAIMS or self.claim_record
         reads_opinions = dataset.second_opinions or self.probability_model.opinions or self.decisions.opinion_cost
-        return 2 if reads_claims or reads_opinions else 1
+        return 2 if reads_claims or reads_opinions or dataset.log_served else 1
 
     @property
     def of_claims(self) -> "CalibratorVersion | None":

@@ -1,5 +1,6 @@
 """Explain a row's probability by the signals that moved it most and the training questions most similar to it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
 
 MAX_SHOWN = 5  # signals, and similar questions
 NO_GROUP = -1  # a group code that no reference question has
+Given = Mapping[str, list[str | None]]  # the rows' cells by field, as the user wrote them
 REASONS = {
     "signals": pl.List(pl.Struct({"signal": TEXT, "value": TEXT, "effect": NUMBER})),
     "similar": pl.List(
@@ -21,17 +23,17 @@ REASONS = {
 }
 
 
-def explain(fitted: CalibratorVersion, rows: Rows) -> pl.DataFrame:
+def explain(fitted: CalibratorVersion, rows: Rows, given: Given | None = None) -> pl.DataFrame:
     """Return each row's key, its most influential `signals` and its most `similar` training questions."""
     keys = rows.frame.select(ANSWER_KEY)
     if not len(rows):
         return keys.hstack(pl.DataFrame(schema=REASONS))
-    signals = strongest_signals(fitted.probability_model, fitted.probability_model.with_claim_scores(rows))
+    signals = strongest_signals(fitted.probability_model, fitted.probability_model.with_claim_scores(rows), given)
     similar = _similar_questions(fitted, rows)
     return keys.hstack(pl.DataFrame({"signals": signals, "similar": similar}, REASONS))
 
 
-def strongest_signals(model: ProbabilityModel, rows: Rows) -> list[list[dict[str, Any]]]:
+def strongest_signals(model: ProbabilityModel, rows: Rows, given: Given | None = None) -> list[list[dict[str, Any]]]:
     """Return, for each row, the signals with the largest effects.
 
     A signal's effect is how much higher the probability is than it would be with that signal at its training mean.
@@ -43,7 +45,7 @@ def strongest_signals(model: ProbabilityModel, rows: Rows) -> list[list[dict[str
         features_at_mean = np.where(np.equal(column_signals, name), model.typical, features)
         logits_at_mean.append(model.logits(features_at_mean, rows, ignored=name))
     effects = sigmoid(model.logits(features, rows)) - sigmoid(np.array(logits_at_mean))  # shape (n_signals, n_rows)
-    values = [_display_values(rows, name) for name in names]
+    values = [given[name] if given and name in given else _display_values(rows, name) for name in names]
 
     explanations = []
     for row, row_effects in enumerate(effects.T):

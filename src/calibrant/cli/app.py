@@ -249,6 +249,21 @@ def predict(
 
 
 @app.command()
+def serve(
+    folder: Annotated[Path | None, Argument(metavar="[DIR]")] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="By default 8000. 0 takes a free one.")] = 8000,
+    host: Annotated[
+        str, Option(help="By default 127.0.0.1. Any other needs a token in CALIBRANT_TOKEN.")
+    ] = "127.0.0.1",
+    show_similar: Annotated[bool, Option("--show-similar", help="Let explain return other users' questions.")] = False,
+) -> None:
+    """Serve the project's champions over HTTP. DIR may be another project, a warehouse or a saved calibrator."""
+    from calibrant.cli.serve import serve
+
+    serve(folder.resolve() if folder else project_root(), host, port, show_similar)
+
+
+@app.command()
 def methods() -> None:
     """List the confidence methods, with what each needs and costs."""
     from calibrant.cli.methods import print_methods

@@ -14,7 +14,7 @@ from calibrant.config.cascades import PERSON
 from calibrant.config.project import Project
 from calibrant.datasets.files import read_sheet
 from calibrant.datasets.layout import FIELDS, SCORE_PREFIX, expected_headers
-from calibrant.datasets.reading import read_dataset, read_new_rows, with_row_number_ids
+from calibrant.datasets.reading import read_dataset, with_row_number_ids
 from calibrant.engines.model_pool import ModelPool
 from calibrant.engines.protocol import Ask
 from calibrant.errors import CalibrantError
@@ -117,17 +117,20 @@ def _read_table(file: Path, dataset: Dataset) -> tuple[pl.DataFrame, NewRows]:
     sheet = read_sheet(file, str(file), expected_headers(dataset))
     if sheet.rows.is_empty():
         raise CalibrantError(f"{file} has a header but no rows.")
-    return sheet.rows.select(sheet.headers), NewRows(sheet.name, *read_new_rows(sheet, dataset))
+    return sheet.rows.select(sheet.headers), NewRows.read(sheet, dataset)
 
 
 def _read_format(file: Path, fitted_on: Dataset, form: str) -> tuple[pl.DataFrame, NewRows]:
     dataset = Dataset.model_validate({"path": str(file), "format": form, "task": fitted_on.task})
     examples = read_dataset(Path.cwd(), dataset, test_share=0).examples
     fields = ["question", "context", "options", "category"]
-    fields += ["completion"] if examples["recorded_completion"].count() else []
-    return examples.select(pl.col("example_id").alias("id"), "question"), NewRows(
-        str(file), with_row_number_ids(examples), fields
-    )
+    fields += [field for field in ("completion", "samples") if examples[f"recorded_{field}"].count()]
+    fields += [SCORE_PREFIX + name for name in examples["recorded_scores"].map.keys().explode().drop_nulls().unique()]
+    shown = [pl.col("example_id").alias("id"), pl.col("question")]
+    if "completion" not in fields and examples["recorded_answer"].count():
+        fields.append("answer")
+        shown.append(pl.col("recorded_answer").alias("answer"))
+    return examples.select(shown), NewRows(str(file), with_row_number_ids(examples), fields)
 
 
 def _configured_model(project: Project, model: Model | str) -> Model:

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from calibrant._internal.urls import is_url
 from calibrant.config.calibration import Decisions, Recency
 from calibrant.config.models import Model
 from calibrant.config.section import Label, Location, Section
@@ -184,6 +185,8 @@ class Dataset(Section):
     """Whether an id is unique in the dataset, or only in its file. With `per_file`, ids become `FILE:ID`."""
     keep_labelled: bool = False
     """Keep labelled rows in the warehouse after their log file is deleted."""
+    log_served: str | None = Field(None, min_length=1, exclude_if=lambda folder: folder is None)
+    """A folder in which `calibrant serve` [logs rows and feedback](serving.md#closing-the-loop) for the night."""
     limit: PositiveInt | None = None
     """Use only this many rows, drawn group by group, for a cheap first look."""
     keep: list[Label] = []
@@ -221,10 +224,13 @@ class Dataset(Section):
 
     @property
     def label_globs(self) -> list[str]:
-        return [self.labels] if isinstance(self.labels, str) else self.labels or []
+        served = [f"{self.log_served}/labels/*.jsonl"] if self.log_served else []
+        return [*served, *([self.labels] if isinstance(self.labels, str) else self.labels or [])]
 
     @model_validator(mode="after")
     def _check_keys_suit_format(self) -> Self:
+        if self.log_served and (self.format or is_url(self.log_served)):
+            raise ValueError("log_served is a local folder of plain rows, so it takes no URL and goes with no format.")
         renames_data_columns = bool(self.columns) and not self.labels  # `columns` also applies to files of labels
         if self.format and (self.keep or self.scores or renames_data_columns):
             raise ValueError(

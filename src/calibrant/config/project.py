@@ -147,6 +147,9 @@ def _describe_first_problem(error: ValidationError) -> str:
 
 def _check_names(settings: Settings) -> None:
     """Raise if the name of a model, a dataset or a cascade is taken, or is not safe to use as a file name."""
+    folders = [os.path.normpath(each.log_served) for each in settings.datasets.values() if each.log_served]
+    if len(set(folders)) < len(folders):
+        raise CalibrantError(f"{CONFIG}: two datasets have the same log_served. Give each a folder of its own.")
     for name in settings.cascades:
         if any(f"{name}__".startswith(f"{dataset}__") for dataset in settings.datasets):
             raise CalibrantError(

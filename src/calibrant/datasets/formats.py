@@ -13,6 +13,8 @@ from calibrant.datasets.benchmarks import choices, open_questions, ratings, trex
 from calibrant.datasets.benchmarks.items import BENCHMARK_FILES, Benchmark, ItemParser, benchmark_layout
 from calibrant.datasets.fields import FileRows
 from calibrant.datasets.layout import Layout
+from calibrant.datasets.logs import inspect_ai, lm_eval, otel
+from calibrant.datasets.logs.entries import LogReader, log_layout
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sources import Source
 from calibrant.errors import CalibrantError, suggest
@@ -76,12 +78,24 @@ READERS: dict[str, Reader] = {
         ratings.parse_helpsteer2,
         has_own_rubrics=True,
     ),
+    "inspect": Reader(
+        "The logs of inspect_ai, as `.eval` or `.json`.",
+        read=LogReader("inspect_ai", inspect_ai.parse).read,
+        layout=log_layout,
+        folder_patterns=("*.eval", "20*.json"),
+    ),
     "llm_rubric": _benchmark(
         "LLM-Rubric: people's ratings of conversations, on nine scales.",
         ratings.parse_llm_rubric,
         folder_patterns=("*.json",),
         companion_patterns=("human_judges*.tsv",),
         has_own_rubrics=True,
+    ),
+    "lm_eval": Reader(
+        "The samples that lm-evaluation-harness writes with `--log_samples`.",
+        read=LogReader("lm-evaluation-harness", lm_eval.parse).read,
+        layout=log_layout,
+        folder_patterns=("samples_*.jsonl", "*/samples_*.jsonl"),
     ),
     "medqa": _benchmark("MedQA: multiple-choice questions from medical exams.", choices.parse_medqa),
     "mmlu": _benchmark(
@@ -96,6 +110,12 @@ READERS: dict[str, Reader] = {
         read=batches.read_batch,
         layout=batches.batch_layout,
         folder_patterns=("*.jsonl", "*.jsonl.gz"),
+    ),
+    "otel": Reader(
+        "OpenTelemetry's spans of generative AI, in OTLP's JSON or JSON Lines.",
+        read=LogReader("OpenTelemetry", otel.parse).read,
+        layout=log_layout,
+        folder_patterns=("*.json", "*.jsonl"),
     ),
     "qampari": _benchmark("QAMPARI: questions that have many answers.", open_questions.parse_qampari),
     "sciq": _benchmark("SciQ: multiple-choice science questions.", choices.parse_sciq),

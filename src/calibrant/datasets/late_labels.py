@@ -13,6 +13,7 @@ from calibrant.datasets.fields import read_labels
 from calibrant.datasets.files import read_sheet
 from calibrant.datasets.identity import LOCAL_ID, is_same_question, question_hashes
 from calibrant.datasets.layout import CORRECTNESS_FIELDS, Layout, describe_headers, expected_headers, find_layout
+from calibrant.datasets.paths import with_paths
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import FILE, ROW, Sheet, plain, refuse_rows
 from calibrant.datasets.sources import Source
@@ -135,6 +136,7 @@ def _have_same_stem(first: str, second: str) -> bool:
 def _read_label_file(source: Source, dataset: Dataset, has_options: bool, rejections: Rejections) -> pl.DataFrame:
     dataset = dataset.model_copy(update={"columns": dataset.columns | dataset.label_columns})
     sheet = read_sheet(source.path, source.name, {*expected_headers(dataset), *OTHER_ID_HEADERS}, None, rejections)
+    sheet = with_paths(sheet, dataset)
     layout = _with_other_id_header(find_layout(sheet.headers, dataset, sheet.name))
     has_label = any(field in layout.fields for field in CORRECTNESS_FIELDS)
     if "id" not in layout.fields or not has_label:

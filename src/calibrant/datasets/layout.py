@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from string import ascii_lowercase, ascii_uppercase
 
 from calibrant.config import Dataset, Task
-from calibrant.datasets.sheet import plain
+from calibrant.datasets.sheet import path_root, plain
 from calibrant.errors import CalibrantError, suggest
 
 QUESTION_FIELDS = (
@@ -73,7 +73,8 @@ class Layout:
 
 def expected_headers(dataset: Dataset) -> set[str]:
     """Return the headers that the dataset's files are likely to have, by which their header row is recognised."""
-    return {*FIELDS, *(plain(header) for header in dataset.columns.values() if header)}
+    named = [header for header in dataset.columns.values() if header]
+    return {*FIELDS, *map(plain, named), *(plain(path_root(header)) for header in named)}
 
 
 def find_layout(headers: Sequence[str], dataset: Dataset, file: str) -> Layout:
@@ -93,6 +94,7 @@ def find_layout(headers: Sequence[str], dataset: Dataset, file: str) -> Layout:
     probability_headers = {} if "probabilities" in settled_fields else _probability_headers(other_headers, dataset.task)
 
     used_headers = {*option_headers, *kept.values(), *probability_headers.values()}
+    used_headers |= {path_root(header) for header in fields.values()}
     ignored = [header for header in other_headers if header not in used_headers]
     return Layout(fields, option_headers, ignored, kept, probability_headers)
 

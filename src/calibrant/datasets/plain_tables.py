@@ -10,6 +10,7 @@ from calibrant.datasets.cells import Cells
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.files import read_sheet
 from calibrant.datasets.layout import Layout, check_layout, expected_headers, find_layout
+from calibrant.datasets.paths import suggest_paths, with_paths
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import Sheet, refuse_rows
 from calibrant.datasets.sources import Source
@@ -43,8 +44,14 @@ def _open_table(
 ) -> tuple[Sheet, Layout]:
     """Read a file, match its headers to fields, and check that it has the fields that a run needs."""
     sheet = read_sheet(source.path, source.name, expected_headers(dataset), max_rows, rejections)
+    sheet = with_paths(sheet, dataset)
     layout = find_layout(sheet.headers, dataset, sheet.name)
-    check_layout(layout, dataset, sheet.name)
+    try:
+        check_layout(layout, dataset, sheet.name)
+    except CalibrantError as error:
+        if "question" in layout.fields or not (paths := suggest_paths(sheet)):
+            raise
+        raise CalibrantError(f"{error}\nA header may be a path. {paths}") from error
     return sheet, layout
 
 

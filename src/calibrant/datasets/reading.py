@@ -201,6 +201,9 @@ def _remote_layout(sources: tuple[Source, ...], dataset_json: str) -> Layout:
 def data_files(root: Path, dataset: Dataset) -> list[Source]:
     """Return the dataset's data files. Files of labels that its glob also matches are left out, unless that is all."""
     sources = find_files(root, dataset.path, find_reader(dataset.format).folder_patterns)
+    if dataset.log_served:
+        with suppress(NoFilesError):
+            sources = list(dict.fromkeys([*sources, *find_files(root, f"{dataset.log_served}/*.jsonl")]))
     label_sources = label_files(root, dataset)
     without_labels = [source for source in sources if source not in label_sources]
     return without_labels or sources

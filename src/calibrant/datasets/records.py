@@ -9,9 +9,10 @@ from typing import IO, Any
 
 import polars as pl
 
+from calibrant.datasets.layout import FIELDS
 from calibrant.datasets.lines import read_lines
 from calibrant.datasets.rejections import Rejections
-from calibrant.datasets.sheet import MAX_CELL_CHARS, MAX_NESTING, ROW, BadRowsError, row_error
+from calibrant.datasets.sheet import MAX_CELL_CHARS, MAX_NESTING, ROW, BadRowsError, plain, row_error
 from calibrant.errors import CalibrantError
 
 MAX_DOCUMENT_CHARS = 2**29  # 512 MiB of ASCII. A JSON document is parsed whole, in memory.
@@ -41,9 +42,9 @@ def read_json_lines(
 
 
 def read_json(
-    file: IO[bytes], name: str, _expected: Collection[str], limit: int | None, rejections: Rejections
+    file: IO[bytes], name: str, expected: Collection[str], limit: int | None, rejections: Rejections
 ) -> pl.DataFrame:
-    records = document_records(file, name, rejections)
+    records = document_records(file, name, rejections, named=set(expected) - set(FIELDS))
     return records_to_frame(islice(records, limit), name)
 
 
@@ -62,10 +63,11 @@ def line_records(lines: Iterable[str], name: str, rejections: Rejections) -> Rec
             yield row, record
 
 
-def document_records(file: IO[bytes], name: str, rejections: Rejections) -> Records:
+def document_records(file: IO[bytes], name: str, rejections: Rejections, named: Collection[str] = ()) -> Records:
     """Yield the records of a `.json` file, with their positions from 1.
 
     The file may hold an array of records, an object that wraps one such array, a single record, or JSON Lines.
+    An object is a record if it has a question, or one of the keys that the user has `named`.
     """
     lines: list[str] = []
     total_chars = 0
@@ -80,7 +82,7 @@ def document_records(file: IO[bytes], name: str, rejections: Rejections) -> Reco
         yield from line_records(lines, name, rejections)
         return
     document = _parse_json("".join(lines), name, first_row=1)
-    for row, record in enumerate(_unwrap_records(document), 1):
+    for row, record in enumerate(_unwrap_records(document, named), 1):
         yield row, _checked_record(record, name, row)
 
 
@@ -102,11 +104,11 @@ def records_to_frame(records: Records, name: str) -> pl.DataFrame:
     return pl.concat(frames, how="diagonal_relaxed")
 
 
-def _unwrap_records(document: Any) -> list[Any]:
+def _unwrap_records(document: Any, named: Collection[str]) -> list[Any]:
     """Return a JSON document's list of records, which an object may wrap, as in {"version": 1, "rows": [...]}."""
     if isinstance(document, list):
         return document
-    if isinstance(document, dict) and "question" not in document:
+    if isinstance(document, dict) and "question" not in document and not any(plain(key) in named for key in document):
         arrays = [value for value in document.values() if _is_array_of_objects(value)]
         if len(arrays) == 1:
             return list(arrays[0])

@@ -21,6 +21,11 @@ def plain(header: str) -> str:
     return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
 
 
+def path_root(header: str) -> str:
+    """Return the column that a path such as `input.messages[-1].text` starts from."""
+    return re.split(r"[.\[]", header, maxsplit=1)[0]
+
+
 class BadRowsError(CalibrantError):
     """Some rows cannot be used. The message names the first, and `reasons` has them all.
 

@@ -7,8 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from calibrant._internal.hardware import has_gpu
+from calibrant.engines.onnx_network import OnnxNetwork, load_converted
 from calibrant.engines.vectors import VectorModel
 from calibrant.errors import CalibrantError, first_line
+
+TOKENS_PER_BATCH = 512
 
 
 class Encoder(VectorModel[str]):
@@ -29,9 +33,19 @@ class Encoder(VectorModel[str]):
         return np.asarray(_load(self.name).encode(items, normalize_embeddings=True, show_progress_bar=False))
 
 
-@lru_cache(maxsize=1)
+class _OnnxEncoder:
+    def __init__(self, network: OnnxNetwork) -> None:
+        self._network = network
+
+    def encode(self, texts: Sequence[str], **_options: Any) -> NDArray[np.float32]:
+        return self._network.run([text.strip() for text in texts], TOKENS_PER_BATCH)
+
+
+@lru_cache(maxsize=8)
 def _load(name: str) -> Any:
-    """Load the model, and keep it for the life of the process."""
+    """Load the model, and keep it for the life of the process. On a CPU that needs no PyTorch, if it converts."""
+    if not has_gpu() and (converted := load_converted("encoder", name)):
+        return _OnnxEncoder(converted)
     import transformers
     from sentence_transformers import SentenceTransformer
 

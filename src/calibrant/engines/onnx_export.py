@@ -70,6 +70,22 @@ def export_nli(name: str, folder: Path) -> None:
     (folder / INT8_NETWORK).unlink(missing_ok=True)
 
 
+def export_encoder(name: str, folder: Path) -> None:
+    """Write a network that gives a text's unit vector, in full precision, so saved calibrators read it as before."""
+    from sentence_transformers import SentenceTransformer
+
+    encoder = SentenceTransformer(name, device="cpu").eval()
+
+    def vector(inputs: Any) -> Any:
+        features = {**inputs, "attention_mask": torch.ones_like(inputs["input_ids"])}
+        return torch.nn.functional.normalize(encoder(features)["sentence_embedding"])
+
+    (folder / DETAILS).write_text("{}")
+    texts = [*TRIAL_TEXTS, "The ferry was never sold."]  # as long as another, so that they share a batch
+    expected = encoder.encode(texts, normalize_embeddings=True)
+    _convert(encoder, vector, encoder.tokenizer, encoder.max_seq_length, texts, expected, folder, batch_tokens=64)
+
+
 def _trim_relative_attention(network: Any) -> None:
     """Have a DeBERTa compare each token with the relative positions that occur in the text, and not with all 512.
 
@@ -98,11 +114,18 @@ def _relative_attention(layer: Any, queries: Any, keys: Any, distances: Any, emb
 
 
 def _convert(
-    network: Any, call: Callable[[Any], Any], tokenizer: Any, max_tokens: int, trials: Any, expected: Any, folder: Path
+    network: Any,
+    call: Callable[[Any], Any],
+    tokenizer: Any,
+    max_tokens: int,
+    trials: Any,
+    expected: Any,
+    folder: Path,
+    batch_tokens: int = 0,
 ) -> bool:
     """Write the network and its tokenizer. Return whether they give what is `expected`, and if not, remove them."""
     example = tokenizer(TRIAL_TEXTS[2], return_tensors="pt")
-    names = [name for name in example if name != "attention_mask"]  # a text runs alone, with no padding
+    names = [name for name in example if name != "attention_mask"]  # nothing is padded
     with suppress(Exception):  # an architecture may fail to convert in any way
         plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         plain.no_padding()
@@ -113,10 +136,10 @@ def _convert(
             tuple(example[name] for name in names),
             folder / NETWORK,
             input_names=names,
-            dynamic_axes={name: {1: "tokens"} for name in names},
+            dynamic_axes={name: {0: "texts", 1: "tokens"} for name in names},
             dynamo=False,
         )
-        if np.allclose(OnnxNetwork(folder).run(trials), expected, rtol=0, atol=FLOAT_TOLERANCE):
+        if np.allclose(OnnxNetwork(folder).run(trials, batch_tokens), expected, rtol=0, atol=FLOAT_TOLERANCE):
             return True
     for file in folder.iterdir():
         file.unlink()
@@ -127,4 +150,4 @@ if __name__ == "__main__":
     kind, model_name, target = sys.argv[1:]
     with atomic_write(Path(target)) as draft:
         draft.mkdir()
-        {"nli": export_nli}[kind](model_name, draft)
+        {"nli": export_nli, "encoder": export_encoder}[kind](model_name, draft)

@@ -43,19 +43,30 @@ class OnnxNetwork:
         self._threads = ThreadPoolExecutor(_thread_count())
         self.details: dict[str, Any] = json.loads((folder / DETAILS).read_text(encoding="utf-8"))
 
-    def run(self, items: Sequence[str] | Sequence[tuple[str, str]]) -> NDArray[np.float32]:
+    def run(self, items: Sequence[str] | Sequence[tuple[str, str]], batch_tokens: int = 0) -> NDArray[np.float32]:
         """Return the network's output for each text or pair of texts.
 
-        Each runs alone, so nothing is spent on padding, and its result does not depend on the others.
+        Only those of equal length share a batch, so nothing is padded. In eight bits, a result depends on the rest of
+        its batch, so by default each runs alone.
         """
-        if len(items) == 1:
-            return self._run_one(items[0])
-        return np.concat(list(self._threads.map(self._run_one, items)))
+        encodings = [self._tokenizer.encode(*((item,) if isinstance(item, str) else item)) for item in items]
+        by_length: dict[int, list[int]] = {}
+        for index, encoding in enumerate(encodings):
+            by_length.setdefault(len(encoding), []).append(index)
+        batches = []
+        for length, indices in by_length.items():
+            size = max(batch_tokens // length, 1)
+            batches += [indices[start : start + size] for start in range(0, len(indices), size)]
+        tokens = ([encodings[index] for index in batch] for batch in batches)
+        outputs = np.concat(list((self._threads.map if len(batches) > 1 else map)(self._run_batch, tokens)))
+        return outputs[np.argsort(np.concat(batches))]
 
-    def _run_one(self, item: str | tuple[str, str]) -> NDArray[np.float32]:
-        tokens = self._tokenizer.encode(item) if isinstance(item, str) else self._tokenizer.encode(*item)
-        inputs = {"input_ids": tokens.ids, "token_type_ids": tokens.type_ids}
-        (output,) = self._session.run(None, {name: np.array([inputs[name]], np.int64) for name in self._input_names})
+    def _run_batch(self, encodings: list[Any]) -> NDArray[np.float32]:
+        inputs = {
+            "input_ids": [each.ids for each in encodings],
+            "token_type_ids": [each.type_ids for each in encodings],
+        }
+        (output,) = self._session.run(None, {name: np.array(inputs[name], np.int64) for name in self._input_names})
         return np.asarray(output, np.float32)
 
 

@@ -36,7 +36,8 @@ class VectorModel(Generic[Item]):
         known = self.cached(items)
         missing = sorted((item for item in dict.fromkeys(items) if item not in known), key=order)
         if missing:
-            with progress_bar(self.TITLE, len(missing), self.UNIT) as bar:
+            # Only a service has no cache, and it has nobody to watch.
+            with progress_bar(self.TITLE, len(missing), self.UNIT, is_shown=bool(self.cache)) as bar:
                 for batch in self._compute_in_batches(missing):
                     if self.cache:
                         self.cache.put(self._space, {digest(item): vector for item, vector in batch})

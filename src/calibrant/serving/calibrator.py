@@ -3,37 +3,50 @@
 import os
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from calibrant._internal.files import atomic_write
 from calibrant._internal.urls import is_url
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.champion import find_champion
-from calibrant.calibration.saved import ARRAYS, MANIFEST, restore
+from calibrant.calibration.saved import ARRAYS, MANIFEST, restore, save
 from calibrant.config import Hedging
 from calibrant.config.project import find_warehouse
 from calibrant.datasets.layout import OPINION_PREFIX
-from calibrant.datasets.reading import read_new_rows
 from calibrant.engines.protocol import Cache
 from calibrant.errors import CalibrantError, suggest
 from calibrant.serving.cascade import Cascade
 from calibrant.serving.frames import as_sheet
 from calibrant.serving.predictor import NewRows, Predictor
 from calibrant.store.publishing import Publication
-from calibrant.store.warehouse import FORMAT_FILE, Warehouse
-from calibrant.tables import CALIBRATORS, CASCADE_VERSIONS, HEDGE_LEXICON
+from calibrant.store.warehouse import FORMAT_FILE, DamagedFileError, Warehouse
+from calibrant.tables import CALIBRATORS, CASCADE_VERSIONS, HEDGE_LEXICON, METRICS
+
+METRICS_FILE, LEXICON_FILE = "metrics.parquet", "hedge_lexicon.parquet"
+SAVED_FILES = (MANIFEST, ARRAYS, METRICS_FILE, LEXICON_FILE)
 
 
 class Calibrator:
-    """One fitted version. Get it from `calibrant.load`."""
+    """One fitted version. Get it from `calibrant.fit` or `calibrant.load`."""
 
-    def __init__(self, fitted: CalibratorVersion, lexicon: pl.DataFrame | None = None) -> None:
+    def __init__(
+        self,
+        fitted: CalibratorVersion,
+        lexicon: pl.DataFrame | None = None,
+        metrics: pl.DataFrame | None = None,
+        warnings: Sequence[str] = (),
+    ) -> None:
         self._fitted = fitted
         self._lexicon = lexicon
+        self._metrics = METRICS.empty() if metrics is None else metrics.filter(version=fitted.version)
+        self._warnings = warnings
         self._predictor = Predictor(fitted)
+        self._predictor.load_models()
 
     @property
     def version(self) -> int:
@@ -49,6 +62,22 @@ class Calibrator:
         """The columns that the calibrator reads if a row has them. They are later additions, and second opinions."""
         opinions = [OPINION_PREFIX + name for name in self._fitted.probability_model.opinion_names]
         return [*self._fitted.inputs.optional, *opinions]
+
+    @property
+    def metrics(self) -> pl.DataFrame:
+        """Its figures and those of each raw score, as in the table `metrics`. On `train` rows they are out of fold."""
+        return self._metrics.select("method", "split", "slice", "metric", "value", "low", "high", "n", "reason")
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write it to a new or empty folder, or over a saved calibrator. `calibrant.load(folder)` opens it."""
+        target = Path(folder).expanduser().resolve()
+        if target.is_file() or (target.exists() and not {path.name for path in target.iterdir()} <= {*SAVED_FILES}):
+            raise CalibrantError(f"{folder} holds other files. Give the calibrator a folder of its own.")
+        with atomic_write(target) as draft:
+            save(self._fitted, draft)
+            self._metrics.write_parquet(draft / METRICS_FILE)
+            if self._lexicon is not None and self._lexicon.height:
+                self._lexicon.write_parquet(draft / LEXICON_FILE)
 
     def predict(self, frame: Any) -> pl.DataFrame:
         """Return `probability`, `decision` and the flags for each row, in order. No language model is called.
@@ -76,6 +105,22 @@ class Calibrator:
         )
         return hedge_predictions(self._predictor.predict(new), new.examples, rewriter).select(*schema)
 
+    def __repr__(self) -> str:
+        overall = self._metrics.filter(pl.col("slice").is_null(), method="calibrated").drop_nulls("value")
+        shown = overall.filter(pl.col("metric").is_in(["auroc", "ece"])).select("split", "metric", "value")
+        figures = "".join(f", {split} {metric.upper()} {value:.3f}" for split, metric, value in shown.iter_rows())
+        return f"<Calibrator version {self.version}, {len(self._fitted.training_record.correct):,} labels{figures}>"
+
+    def _repr_html_(self) -> str:
+        from calibrant.report.notebook import calibrator_html  # the charting library takes a while to import
+
+        return calibrator_html(self._fitted, self._metrics, self._warnings)
+
+    @property
+    def _system(self) -> str | None:
+        """The one that a row without a `system` is taken to be from."""
+        return next(iter(self._fitted.probability_model.systems), None)
+
     def _results(self, frame: Any, reasons: bool) -> pl.DataFrame:
         new, schema = self._read(frame), self._predictor.results(reasons)
         return self._predictor.predict(new, reasons=reasons).select(*schema) if new else pl.DataFrame(schema=schema)
@@ -83,7 +128,7 @@ class Calibrator:
     def _read(self, frame: Any) -> NewRows | None:
         if (sheet := as_sheet(frame)).rows.is_empty():
             return None
-        return NewRows(sheet.name, *read_new_rows(sheet, self._fitted.inputs.dataset))
+        return NewRows.read(sheet, self._fitted.inputs.dataset)
 
 
 def load(project: str | os.PathLike[str], experiment: str | None = None) -> Any:
@@ -100,10 +145,21 @@ def load(project: str | os.PathLike[str], experiment: str | None = None) -> Any:
         warehouse = Warehouse(folder if is_warehouse else find_warehouse(folder))
         if experiment not in warehouse.experiments() and (cascade := open_cascade(warehouse, experiment)):
             return cascade
-        return Calibrator(require_champion(warehouse, experiment), warehouse.read(HEDGE_LEXICON, experiment))
+        return open_champion(warehouse, experiment)
     if not (folder / MANIFEST).is_file():
         raise CalibrantError(f"{folder} is not a saved calibrator. For a project, name the experiment too.")
-    return Calibrator(restore(CalibratorVersion, folder))
+    beside = [
+        pl.read_parquet((folder / name).read_bytes()) if (folder / name).exists() else None
+        for name in (LEXICON_FILE, METRICS_FILE)
+    ]
+    return Calibrator(restore(CalibratorVersion, folder), beside[0], beside[1])
+
+
+def open_champion(warehouse: Warehouse, experiment: str, warnings: Sequence[str] = ()) -> Calibrator:
+    fitted, metrics = require_champion(warehouse, experiment), None
+    with suppress(DamagedFileError):  # a service needs no figures
+        metrics = warehouse.read(METRICS, experiment)
+    return Calibrator(fitted, warehouse.read(HEDGE_LEXICON, experiment), metrics, warnings)
 
 
 def _download(publication: Publication, experiment: str | None) -> Any:

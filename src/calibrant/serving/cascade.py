@@ -13,7 +13,6 @@ from calibrant.cascades.policy import FORMAT, Policy
 from calibrant.config import Dataset
 from calibrant.config.cascades import PERSON
 from calibrant.datasets.cells import Cells
-from calibrant.datasets.reading import read_new_rows
 from calibrant.datasets.records import records_to_frame
 from calibrant.datasets.sheet import FILE, ROW, Sheet, plain, row_error
 from calibrant.engines.nli import NliModel
@@ -45,6 +44,8 @@ class Cascade:
         self._policy = Policy.model_validate_json(saved_policy)
         self._champions = {stage: find_champion(stage) for stage in self._policy.models}
         self._predictors = {stage: Predictor(champion, cache) for stage, champion in self._champions.items()}
+        for predictor in self._predictors.values():
+            predictor.load_models()
 
     @property
     def stages(self) -> list[str]:
@@ -71,7 +72,7 @@ class Cascade:
             stage: header for stage in policy.models for header in sheet.headers if plain(header) == plain(stage)
         }
         shared = sheet.rows.drop(headers.values())
-        questions, _ = read_new_rows(Sheet(sheet.name, shared), dataset)
+        questions = NewRows.read(Sheet(sheet.name, shared), dataset).examples
         stages = {stage: self._read_stage(stage, sheet, shared, headers.get(stage)) for stage in policy.models}
         while True:
             answers = line_up(questions, stages, dataset.judge, NliModel(inputs.nli if inputs else ""))
@@ -113,7 +114,7 @@ class Cascade:
     ) -> pl.DataFrame:
         """Return the results with those of the `used` rows filled in by the stage's calibrator."""
         name = f"{rows[FILE][0]}, in {stage},"
-        new = NewRows(name, *read_new_rows(Sheet(name, rows), self._champions[stage].inputs.dataset))
+        new = NewRows.read(Sheet(name, rows), self._champions[stage].inputs.dataset)
         predicted = self._predictors[stage].predict(new, ask)
         probability = pl.when(status="ok").then(ALONE if ALONE in predicted else "probability")
         updates = predicted.select(

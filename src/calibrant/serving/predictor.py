@@ -14,14 +14,19 @@ from calibrant.calibration.opinion_value import worth_asking
 from calibrant.calibration.rows import Rows, embed
 from calibrant.claims.filtering import filter_answer
 from calibrant.claims.signals import ClaimModels, read_claims
-from calibrant.config import KINDS_WITH_CLAIMS, Model
-from calibrant.datasets.layout import OPINION_PREFIX, SCORE_PREFIX
+from calibrant.config import KINDS_WITH_CLAIMS, Dataset, Model
+from calibrant.datasets.cells import Cells
+from calibrant.datasets.layout import OPINION_PREFIX, SCORE_PREFIX, find_layout
+from calibrant.datasets.paths import with_paths
+from calibrant.datasets.reading import read_new_rows
+from calibrant.datasets.sheet import Sheet
 from calibrant.engines.encoder import Encoder
 from calibrant.engines.nli import NliModel
 from calibrant.engines.protocol import Ask, Cache
 from calibrant.errors import CalibrantError
 from calibrant.judging.extraction import extract_answers
 from calibrant.opinions.gathering import ask_opinions, beside_answers, recorded_opinions
+from calibrant.scoring import semantic
 from calibrant.scoring.generation import generate
 from calibrant.scoring.grading import JUDGE_METHOD, grade_answers
 from calibrant.scoring.label_scores import read_label_scores
@@ -33,6 +38,7 @@ from calibrant.tables import ANSWER_KEY, CLAIM_SIGNALS, CLAIMS, CONFIDENCES, FLA
 
 RESULT_COLUMNS = ("probability", "decision", "unfamiliar", "missing_scores")
 GRADED_COLUMNS = ("probability_partly_right", "probability_wrong")
+NLI_METHODS = {"grounding_nli", "sample_support_nli", *(method.name for method in semantic.METHODS)}
 CLAIM_COLUMNS = ("claim_index", "field", "text", "start", "end", "probability", "decision", "evidence")
 
 
@@ -40,12 +46,35 @@ class NewRows(NamedTuple):
     name: str  # what to call them in messages
     examples: pl.DataFrame  # with their row numbers as ids
     fields: list[str]  # the fields that their file or frame has
+    sheet: Sheet | None = None  # as the user gave them
+
+    @classmethod
+    def read(cls, sheet: Sheet, dataset: Dataset) -> "NewRows":
+        sheet = with_paths(sheet, dataset)
+        return cls(sheet.name, *read_new_rows(sheet, dataset), sheet)
+
+    def as_given(self, rows: Rows, dataset: Dataset) -> dict[str, list[str | None]]:
+        """Return each field's cells for these rows, as they were written and before any scaling."""
+        if not self.sheet:
+            return {}
+        places = rows.frame["example_id"].cast(pl.Int64)
+        fields = find_layout(self.sheet.headers, dataset, self.name).fields
+        return {
+            field: Cells(self.sheet.rows, header).text().gather(places).to_list() for field, header in fields.items()
+        }
 
 
 class Predictor:
     def __init__(self, fitted: CalibratorVersion, cache: Cache | None = None) -> None:
         self._fitted = fitted
         self._cache = cache
+
+    def load_models(self) -> None:
+        """Load the encoder, and the NLI model if rows will need it, so that the first request does not wait."""
+        inputs = self._fitted.inputs
+        _ = self._encoder
+        if any(name in NLI_METHODS and not field.startswith(SCORE_PREFIX) for name, field in inputs.methods.items()):
+            NliModel(inputs.nli).relate([("It loads.", "It loads.")])
 
     def results(self, reasons: bool) -> dict[str, Any]:
         """Return the schema of the columns of `predict` that are meant for the user."""
@@ -108,7 +137,7 @@ class Predictor:
             is_worth_it = worth_asking(fitted, results[ALONE]) & (results["status"] == "ok")
             results = results.with_columns(ask_opinion=pl.col("missing_opinions").is_not_null() & is_worth_it)
         if reasons:
-            results = results.join(explain(fitted, rows), on=ANSWER_KEY, how="left")
+            results = results.join(explain(fitted, rows, new.as_given(rows, inputs.dataset)), on=ANSWER_KEY, how="left")
         if self._has_claims:
             results = self._with_claims(results, rows, claims, reasons)
         results = results.join(examples.select("example_id", "system"), on="example_id").sort(ANSWER_KEY)

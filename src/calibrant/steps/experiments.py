@@ -189,6 +189,8 @@ def _experiments(project: Project, name: str) -> list[Experiment]:
         if len(dataset.models or []) > 1:
             raise CalibrantError(f"{name} has recorded answers, so its models may name only the one that gave them.")
         return [Experiment(name, project, name, dataset.models[0] if dataset.models else None)]
+    if dataset.log_served:
+        raise CalibrantError(f"{name} has no recorded answers, so served rows cannot join it. Remove log_served.")
     models = list(project.settings.models) if dataset.models is None else dataset.models
     if not models:
         raise CalibrantError(

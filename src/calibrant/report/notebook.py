@@ -1,0 +1,52 @@
+"""How a calibrator shows itself in a notebook: its figures, and its reliability diagram."""
+
+import html
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+import vl_convert
+
+from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.metrics.prediction_powered import wilson_interval
+from calibrant.report.charts import reliability_diagram, vega_lite_spec
+from calibrant.steps.headlines import describe_claims, describe_opinions, percent, percent_range
+from calibrant.steps.status import describe_threshold
+
+SPLITS = {"train": "training rows, out of fold", "test": "test rows"}
+TITLES = {"accuracy": "Right", "auroc": "AUROC", "ece": "ECE", "brier": "Brier"}
+DIAGRAM_WIDTH = 380
+
+
+def calibrator_html(fitted: CalibratorVersion, metrics: pl.DataFrame, warnings: Sequence[str]) -> str:
+    overall = metrics.filter(pl.col("slice").is_null(), pl.col("n") > 0, pl.col("method") != "published")
+    rows = [["Method", "On", "Answers", *TITLES.values()]]
+    for (method, split), own in sorted(overall.partition_by("method", "split", as_dict=True).items()):
+        figures = {row["metric"]: row for row in own.iter_rows(named=True)}
+        cells = [f"{percent(figures[name]['value'])} {_bracketed(figures[name])}" for name in TITLES]
+        rows.append([method, SPLITS[split], f"{own['n'][0]:,}", *cells])
+    table = "".join("<tr>" + "".join(f"<td>{html.escape(cell)}</td>" for cell in row) + "</tr>" for row in rows)
+    guarantees = [describe_threshold(dict(certificate)) for certificate in fitted.certificates_in_force[:1]]
+    notes = [*guarantees, describe_claims(metrics), describe_opinions(metrics), *warnings]
+    paragraphs = "".join(f"<p>{html.escape(note)}</p>" for note in notes if note)
+    diagram = vl_convert.vegalite_to_svg(
+        vega_lite_spec(reliability_diagram(_bins(fitted), "calibrated"), DIAGRAM_WIDTH)
+    )
+    return (
+        f"<div><b>Calibrator, version {fitted.version}</b><table>{table if overall.height else ''}</table>{paragraphs}"
+        f"<p>Reliability on the training rows, out of fold:</p>{diagram}</div>"
+    )
+
+
+def _bracketed(metric: dict[str, float | None]) -> str:
+    interval = percent_range(metric["low"], metric["high"])
+    return f"({interval})" if interval else ""
+
+
+def _bins(fitted: CalibratorVersion) -> pl.DataFrame:
+    record = fitted.training_record
+    rows = pl.DataFrame({"confidence": record.out_of_fold["probability"], "accuracy": record.correct})
+    bin_low = (pl.col("confidence") * 10).round(9).floor().clip(upper_bound=9) / 10
+    bins = rows.group_by(bin_low=bin_low).agg(pl.col("confidence", "accuracy").mean(), n=pl.len()).sort("bin_low")
+    low, high = np.array([wilson_interval(*row) for row in bins.select("accuracy", "n").iter_rows()]).T
+    return bins.with_columns(bin_high=pl.col("bin_low") + 0.1, accuracy_low=low, accuracy_high=high)

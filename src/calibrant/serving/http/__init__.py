@@ -1,0 +1,1 @@
+"""`calibrant serve`: champions behind HTTP."""

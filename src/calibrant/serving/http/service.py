@@ -1,0 +1,124 @@
+"""What the server does with a request: it checks the caller, scores or logs the rows, and counts them."""
+
+import hmac
+import ipaddress
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from calibrant.calibration.saved import MANIFEST
+from calibrant.config.project import load_project, require_config
+from calibrant.errors import CalibrantError, suggest
+from calibrant.serving.calibrator import Calibrator
+from calibrant.serving.http.batching import Batcher, OverloadedError, Rows
+from calibrant.serving.http.champions import Champion, Champions
+from calibrant.serving.http.journal import Journal
+from calibrant.serving.http.requests import RequestError, read_rows
+from calibrant.store.warehouse import FORMAT_FILE
+
+Action = Literal["predict", "explain", "hedge", "feedback"]
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        shared: dict[str, Any] = {"namespace": "calibrant", "registry": self.registry}
+        self.requests = Counter("requests", "Requests.", ["name", "action", "status"], **shared)
+        self.seconds = Histogram("request_seconds", "The time to answer.", ["name", "action"], **shared)
+        self.decisions = Counter("decisions", "Rows scored.", ["name", "decision"], **shared)
+        self.version = Gauge("version", "The champion that is being served.", ["name"], **shared)
+
+
+@dataclass
+class Service:
+    champions: Champions
+    journals: Mapping[str, Journal]
+    token: str | None
+    show_similar: bool
+    metrics: Metrics = field(default_factory=Metrics)
+    batcher: Batcher = field(default_factory=Batcher)
+
+    @classmethod
+    def open(cls, folder: Path, token: str | None = None, show_similar: bool = False) -> "Service":
+        """Serve a project, a warehouse or a saved calibrator. Nothing is loaded before `champions.refresh`."""
+        is_saved_calibrator = (folder / MANIFEST).is_file()
+        journals = {}
+        if not (is_saved_calibrator or (folder / FORMAT_FILE).is_file()):
+            require_config(folder)
+            datasets = load_project(folder).settings.datasets
+            journals = {name: Journal(folder, dataset) for name, dataset in datasets.items() if dataset.log_served}
+        return cls(Champions(folder, is_saved_calibrator), journals, token, show_similar)
+
+    async def authorise(self, request: Request) -> None:
+        if self.token:
+            scheme, _, given = request.headers.get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), self.token.encode()):
+                raise RequestError(401, "Send the server's token, as Authorization: Bearer TOKEN.")
+        elif not is_loopback(request.url.hostname or ""):  # a web page can point its own name at this machine
+            raise RequestError(403, "Without a token, this server answers only to localhost.")
+
+    async def answer(self, request: Request, name: str, action: Action) -> Response:
+        start, status, champion = time.perf_counter(), 500, self.champions.loaded.get(name)
+        try:
+            if not champion:
+                if problem := self.champions.problems.get(name):
+                    raise RequestError(503, f"{name} cannot be loaded: {problem}")
+                raise RequestError(404, f"{name!r} has no calibrator here. {suggest(name, self.champions.loaded)}")
+            results = await self._results(champion, name, action, await read_rows(request))
+            status = 200
+            return JSONResponse({"version": champion.version, "rows": results})
+        except RequestError as error:
+            status = error.status
+            raise
+        finally:
+            label = name if champion else ""  # or any caller could make the metrics grow without end
+            self.metrics.requests.labels(label, action, status).inc()
+            self.metrics.seconds.labels(label, action).observe(time.perf_counter() - start)
+
+    async def _results(self, champion: Champion, name: str, action: Action, rows: Rows) -> Rows:
+        if action != "predict" and not isinstance(champion, Calibrator):
+            raise RequestError(404, f"{name} is a cascade, which has only predict.")
+        if action == "feedback" and name not in self.journals:
+            raise RequestError(
+                404, f"{name} takes no feedback. Set log_served for its dataset, and restart the server."
+            )
+        work = self.journals[name].add_labels if action == "feedback" else partial(self._score, champion, name, action)
+        # Rows are read column by column, so only requests that have the same columns and types may be read together.
+        kind = champion, action, frozenset((column, _kind_of(value)) for row in rows for column, value in row.items())
+        try:
+            return await self.batcher.submit(kind, work, rows) if rows else []
+        except CalibrantError as error:
+            raise RequestError.of(error, rows) from error
+        except OverloadedError:
+            raise RequestError(503, "Too many rows are waiting. Try again in a moment.") from None
+        except OSError as error:
+            raise RequestError(503, f"The rows cannot be logged: {error.strerror or error}.") from error
+
+    def _score(self, champion: Champion, name: str, action: str, rows: Rows) -> Rows:
+        frame = getattr(champion, action)(rows)
+        results: Rows = (frame if self.show_similar else frame.drop("similar", strict=False)).to_dicts()
+        if isinstance(champion, Calibrator) and name in self.journals:
+            ids = self.journals[name].log(rows, champion._system)
+            results = [{"id": row_id, **result} for row_id, result in zip(ids, results, strict=True)]
+        for result in results:
+            self.metrics.decisions.labels(name, result["decision"]).inc()
+        return results
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _kind_of(value: Any) -> type:
+    return float if type(value) is int else type(value)  # JavaScript writes 1.0 as 1

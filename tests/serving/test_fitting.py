@@ -1,0 +1,89 @@
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.model_selection import cross_val_score
+
+import calibrant
+from support.data import grounded, recorded, write
+
+NEW = recorded(40, seed=1).drop("correct")
+
+
+def probabilities(calibrator, rows=NEW):
+    return calibrator.predict(rows)["probability"].to_list()
+
+
+def test_a_frame_a_path_and_a_project_give_the_same_probabilities(fitted):
+    expected = probabilities(calibrant.load(fitted.root, "logs"))
+    for rows in (recorded(), recorded().to_pandas(), recorded().to_dicts(), "logs.csv"):
+        assert probabilities(calibrant.fit(rows)) == pytest.approx(expected)
+
+
+def test_it_has_the_projects_figures_and_shows_them(fitted):
+    calibrator = calibrant.fit(recorded())
+    query = "SELECT value FROM metrics WHERE method = 'calibrated' AND metric = 'auroc' AND slice IS NULL"
+    aurocs = calibrator.metrics.filter(pl.col("slice").is_null(), method="calibrated", metric="auroc").sort("split")
+    assert aurocs["value"].to_list() == pytest.approx(fitted.column(f"{query} ORDER BY split"))
+    assert f"test AUROC {aurocs['value'][0]:.3f}" in repr(calibrator)
+    page = calibrator._repr_html_()
+    assert all(part in page for part in ("<svg", "test rows", "out of fold"))
+
+
+def test_settings_of_a_dataset_and_of_a_project_apply(project):
+    rows = recorded().rename({"question": "Prompt"}).with_columns(pl.col("score_stated") * 5)
+    settings = {"columns": {"question": "Prompt"}, "scores": {"stated": {"scale": 5}}}
+    calibrator = calibrant.fit(rows, **settings, test_share=0, decisions={"wrong_cost": 1000})
+    assert calibrator.metrics.filter(pl.col("n") > 0)["split"].unique().to_list() == ["train"]
+    explained = calibrator.explain({"Prompt": ["law courts"], "answer": ["something"], "score_stated": [4]})
+    assert explained["decision"].item() == "escalate"
+    assert {signal["signal"]: signal["value"] for signal in explained["signals"][0]}["score_stated"] == "4"
+
+
+def test_long_answers_are_fitted_claim_by_claim(project):
+    new = grounded(30, seed=1)
+    claims = calibrant.fit(grounded()).predict(new.select("question", "context", "answer"))["claims"].explode()
+    is_right = new["claims"].explode().struct.field("correct")
+    given = claims.struct.field("probability")
+    assert given.filter(is_right).min() > given.filter(~is_right).max()
+
+
+def test_a_saved_one_loads_whole_and_spares_other_files(project):
+    calibrator = calibrant.fit(recorded())
+    for _ in range(2):
+        calibrator.save("models/support")
+    loaded = calibrant.load(shutil.move("models/support", "elsewhere"))
+    assert probabilities(loaded) == probabilities(calibrator)
+    assert loaded.metrics.equals(calibrator.metrics)
+    write("notes/todo.txt", "keep me")
+    with pytest.raises(calibrant.CalibrantError, match="holds other files"):
+        calibrator.save("notes")
+    assert (project.root / "notes/todo.txt").read_text() == "keep me"
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "message"),
+    [
+        (recorded().clear(), {}, "has no rows"),
+        (recorded().drop("correct"), {}, "No answer has a label"),
+        (recorded(12), {}, "30"),
+        (recorded().drop("question"), {}, "question"),
+        (recorded().drop("answer", "correct", "score_stated").with_columns(gold=pl.lit("x")), {}, "answer"),
+        (recorded().with_columns(score_stated=pl.lit("high")), {}, "row 1"),
+        (recorded(), {"colums": {}}, "Did you mean 'columns'"),
+        (recorded(), {"test_share": 7}, "test_share"),
+    ],
+)
+def test_a_mistake_is_named_with_no_word_of_a_project(project, rows, settings, message):
+    with pytest.raises(calibrant.CalibrantError, match=message) as raised:
+        calibrant.fit(rows, **settings)
+    assert not any(word in str(raised.value) for word in ("parquet", "yaml", "calibrant "))
+
+
+def test_the_estimator_works_in_scikit_learns_model_selection(project):
+    rows = recorded().to_pandas()
+    scores = cross_val_score(
+        calibrant.Estimator(), rows.drop(columns="correct"), rows["correct"], cv=2, scoring="roc_auc"
+    )
+    assert np.all(scores > 0.75)
