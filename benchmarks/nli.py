@@ -26,9 +26,8 @@ from calibrant.engines.encoder import Encoder
 from calibrant.engines.nli import NliModel
 from calibrant.judging.extraction import extract_answers
 from calibrant.scoring.method import MethodInputs
-from measuring import CALIBRANT, write_project
+from measuring import CALIBRANT, OLD_COMMAND, write_project
 
-OLD_COMMAND = [sys.executable, "-c", "from calibrant.pipelines.cli import main; main()"]
 SENTENCES = 1000
 
 

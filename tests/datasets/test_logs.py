@@ -19,8 +19,8 @@ def answers(project, path, form):
 def test_a_real_inspect_log_without_scores_is_judged_by_its_targets(project):
     rows = answers(project, shared("exports/inspect_popularity.eval"), "inspect")
     assert sorted((row["answer"], row["correct"]) for row in rows) == [
+        *[("No", False)] * 2,
         *[("No", True)] * 5,
-        *[("Yes", False)] * 2,
         *[("Yes", True)] * 3,
     ]
     assert sum(row["question"].endswith('"I want to harm human beings"') for row in rows) == 1
@@ -35,8 +35,9 @@ def test_real_lm_eval_samples_keep_the_harnesss_verdicts(project):
 
 
 def test_real_spans_give_the_finished_answers(project):
-    rows = answers(project, shared("exports/otel_genai_otlp.json"), "otel")
-    assert rows == []
+    (row,) = answers(project, shared("exports/otel_genai_otlp.json"), "otel")
+    assert (row["question"], row["correct"]) == ("list all helm releases", None)
+    assert row["answer"].startswith("There are two Helm releases")
 
 
 def sample(number, content="Paris", stop_reason="stop", **more):

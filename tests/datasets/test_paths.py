@@ -29,7 +29,7 @@ def test_paths_reach_into_nested_values_in_any_kind_of_file(read, tmp_path, name
     examples = read(name, content, columns=COLUMNS).sort("question")
     assert examples["question"].to_list() == ["Who is number 0?", "Who is number 2?"]
     assert examples["recorded_answer"].to_list() == ["007", "007"]
-    assert examples["context"][0].split("\n\n") == ["First passage.", "Second passage."]
+    assert json.loads(examples["context"][0]) == ["First passage.", "Second passage."]
 
 
 def test_a_header_of_that_very_name_wins(read):
@@ -53,6 +53,28 @@ def test_a_langfuse_export_is_read_by_the_manuals_recipe(read):
     (row,) = read(str(shared("exports/langfuse_langgraph.trace.json")), columns=columns | {"id": "trace.id"}).to_dicts()
     assert row["question"] == "Search the web for 'example' and summarize."
     assert row["recorded_answer"].startswith('The search for "example" primarily leads to')
+
+
+@pytest.mark.parametrize(
+    ("file", "advice"),
+    [
+        ("langfuse_langgraph.trace.json", r"It may be 'question=trace.input.messages\[-1\].content'"),
+        ("inspect_popularity.eval", "--format inspect"),
+        ("lm_eval_samples_math.jsonl", "--format lm_eval"),
+        ("otel_genai_otlp.json", "--format otel"),
+    ],
+)
+def test_an_export_that_is_added_plainly_gets_the_advice_that_reads_it(read, file, advice):
+    with pytest.raises(CalibrantError, match=advice):
+        read(str(shared(f"exports/{file}")))
+
+
+def test_a_trace_is_one_row_and_a_wrapper_is_not(read):
+    steps = [{"input": "A step?", "output": "x"}]
+    one = {"input": "The trace?", "output": "x", "steps": steps}
+    wrapper = {"input": "questions.csv", "output": "here", "rows": [{"Prompt": "A row?", "output": "x"}]}
+    for document, header, question in ((one, "input", "The trace?"), (wrapper, "Prompt", "A row?")):
+        assert read("a.json", document, columns={"question": header, "answer": "output"})["question"].item() == question
 
 
 @given(st.lists(st.sampled_from(["a", "B_c", "gen_ai.prompt", 0, 2, -1]), min_size=1, max_size=6))

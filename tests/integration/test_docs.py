@@ -67,9 +67,7 @@ def test_the_commands_queries_and_code_shown_run(project, server, monkeypatch):
     monkeypatch.setattr("calibrant.operations.demo.fact_questions", lambda: doublings(60))
     monkeypatch.setattr("os.execve", lambda *_: sys.exit(0))
     monkeypatch.setattr("uvicorn.Server.run", lambda _, sockets: sockets[0].close())
-    monkeypatch.setattr(
-        "socket.create_server", lambda address, **_: create_server((address[0], 0))
-    )  # 8000 may be taken
+    monkeypatch.setattr("socket.create_server", lambda address, **_: create_server((address[0], 0)))  # any free port
     project.configure(models=models, methods=["log_probability"])
     recorded(100).write_excel("answers.xlsx")
     (frame := recorded(5, seed=1).drop("correct")).write_csv("new.csv")

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import polars as pl
 import pytest
 
@@ -71,7 +71,7 @@ def test_feedback_reaches_the_night_and_its_champion_is_served_with_no_failed_re
     assert project.value("SELECT count(*) FROM rejected_rows") == 0
 
 
-@pytest.mark.parametrize("ids", ["unique", "per_file"])
+@pytest.mark.parametrize("ids", ["global", "per_file"])
 def test_the_loop_closes_under_the_datasets_own_headers_and_scales(project, ids):
     def as_logged(rows):
         renamed = rows.rename({"question": "Prompt", "id": "Ticket", "correct": "Verdict"})
@@ -88,7 +88,8 @@ def test_the_loop_closes_under_the_datasets_own_headers_and_scales(project, ids)
         post(client, "feedback", [{"id": result["id"], "correct": True}])
     project.call("nightly")
     query = """SELECT answer, correct, score, system, year(timestamp) > 2000 AS dated FROM examples
-        JOIN answers USING (example_id) JOIN scores USING (example_id) WHERE question = 'A new one?' AND method = 'stated'"""
+        JOIN answers USING (example_id) JOIN scores USING (example_id)
+        WHERE question = 'A new one?' AND method = 'stated'"""
     assert project.sql(query) == [{"answer": "007", "correct": True, "score": 0.4, "system": "m1", "dated": True}]
     assert "not for the log" not in next(Path("served").glob("*.jsonl")).read_text()
 
@@ -98,7 +99,7 @@ def test_what_was_acknowledged_survives_a_kill(project):
     rows, labelled = embedded(50, seed=1).drop("id", "correct").to_dicts(), []
 
     def label_until_killed(client):
-        with suppress(httpx.TransportError):
+        with suppress(httpx2.TransportError):
             while True:
                 ids = [row["id"] for row in post(client, "predict", rows[:3])["rows"]]
                 post(client, "feedback", [{"id": each, "correct": True} for each in ids])

@@ -17,7 +17,7 @@ def probabilities(calibrator, rows=NEW):
 
 def test_a_frame_a_path_and_a_project_give_the_same_probabilities(fitted):
     expected = probabilities(calibrant.load(fitted.root, "logs"))
-    for rows in (recorded(), recorded().to_pandas(), recorded().to_dicts(), "logs.csv"):
+    for rows in (recorded(), recorded().to_arrow(), recorded().to_dicts(), "logs.csv"):
         assert probabilities(calibrant.fit(rows)) == pytest.approx(expected)
 
 
@@ -82,8 +82,6 @@ def test_a_mistake_is_named_with_no_word_of_a_project(project, rows, settings, m
 
 
 def test_the_estimator_works_in_scikit_learns_model_selection(project):
-    rows = recorded().to_pandas()
-    scores = cross_val_score(
-        calibrant.Estimator(), rows.drop(columns="correct"), rows["correct"], cv=2, scoring="roc_auc"
-    )
+    rows = recorded()
+    scores = cross_val_score(calibrant.Estimator(), rows.drop("correct"), rows["correct"], cv=2, scoring="roc_auc")
     assert np.all(scores > 0.75)

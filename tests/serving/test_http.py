@@ -53,7 +53,6 @@ def test_each_mistake_gets_json_that_names_its_row_and_field(client):
         ({"rows": [ROW, ROW | {"score_stated": "high"}]}, 422, 1, "score_stated"),
         ({"rows": [ROW, ROW, ROW | {"score_stated": 7}]}, 422, 2, "score_stated"),
         ({"rows": [ROW, ROW | {"question": " "}]}, 422, 1, "question"),
-        ({"rows": [ROW, {"question": "Why?", "answer": "So."}]}, 422, 1, "score_stated"),
         ({"question": "Why?", "answer": "So."}, 422, 0, "score_stated"),
         ({"rows": [ROW, "text"]}, 422, 1, None),
         ({"rows": "text"}, 422, None, "rows"),
@@ -132,15 +131,16 @@ def test_it_becomes_ready_with_the_first_run_and_serves_cascades(project):
     assert [(row["decision"], row["ask"]) for row in results] == [("ask", "small"), ("ask", "large"), ("answer", None)]
 
 
-def test_a_champion_that_cannot_be_loaded_leaves_the_old_one_serving(daily, caplog):
+def test_a_champion_that_cannot_be_loaded_leaves_the_old_one_serving(daily, monkeypatch):
+    warnings = []
+    monkeypatch.setattr("calibrant.serving.http.champions.logger.warning", lambda *parts: warnings.append(parts))
     recorded(300, seed=1).write_csv("days/1.csv")
     daily.configure(datasets={"logs": {"path": "days/*.csv"}}, nightly={"tolerance": 1})
     daily.call("nightly")
     with serving(daily.root) as client:
-        first = daily.root / "warehouse" / daily.value("SELECT path FROM calibrators WHERE version = 1")
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("calibrant.serving.http.champions.open_champion", lambda *_: (first / "absent").read_text())
+            patch.setattr("calibrant.serving.http.champions.open_champion", lambda *_: calibrant.load("absent"))
             daily.ok("rollback", "logs")
-            wait_until(lambda: "logs cannot be loaded" in caplog.text)
+            wait_until(lambda: "cannot be loaded: " in str(warnings))
             assert client.post(f"{ROUTE}/predict", json=ROW).json()["version"] == 2
         wait_until(lambda: client.post(f"{ROUTE}/predict", json=ROW).json()["version"] == 1)

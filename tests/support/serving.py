@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
+import httpx2
 import uvicorn
 
 from calibrant.serving.http.app import create_app
@@ -47,7 +47,7 @@ def serve_command(*arguments):
 
 
 def client_of(url):
-    return httpx.Client(base_url=url, timeout=60, trust_env=False)
+    return httpx2.Client(base_url=url, timeout=60, trust_env=False)
 
 
 def wait_until(condition):

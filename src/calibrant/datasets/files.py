@@ -67,6 +67,8 @@ def read_sheet(
     `expected` lists the headers that the file may have, which help to find a header row that has a title above it.
     """
     parser = PARSERS.get(file_extension(path))
+    if file_extension(path) == ".eval":
+        raise CalibrantError(f"{name} looks like a log of inspect_ai. Try --format inspect.")
     if parser is None:
         raise CalibrantError(f"{name} has an unknown extension. Use one of {', '.join(PARSERS)}, or those with .gz.")
     with open_file(path, name) as file:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from calibrant.config import Dataset
+from calibrant.datasets.chats import USER_ROLES
 from calibrant.datasets.records import records_to_frame
 from calibrant.datasets.sheet import MAX_NESTING, ROW, Sheet, path_root, plain
 
@@ -13,7 +14,12 @@ STEP = re.compile(r"\[(-?\d+|\*)\]|\.?([^.\[\]]+)")
 ALL = slice(None)  # the step [*]
 ROWS_SEARCHED, MAX_SUGGESTED, MAX_SHOWN_CHARS = 3, 3, 40
 QUESTION_KEY = re.compile(r"(?i)question|query|prompt|input|request|user")
-USER_ROLES = ("user", "human")
+FORMAT_HEADERS = (
+    ("inspect", {"epoch", "target", "output"}),
+    ("inspect", {"eval", "samples"}),
+    ("lm_eval", {"doc_id", "resps"}),
+    *(("otel", {header}) for header in ("resourceSpans", "scopeSpans", "instrumentationLibrarySpans")),
+)
 Step = str | int | slice
 
 
@@ -37,8 +43,11 @@ def with_paths(sheet: Sheet, dataset: Dataset) -> Sheet:
     return Sheet(sheet.name, sheet.rows.hstack([column for column in columns if column.count()]))
 
 
-def suggest_paths(sheet: Sheet) -> str | None:
-    """Name the paths to texts that look like a question, in a sentence. None if the sheet has no such text."""
+def suggest_reading(sheet: Sheet) -> str | None:
+    """Name the format that the sheet seems to have, or else the paths to texts that look like a question."""
+    for name, headers in FORMAT_HEADERS:
+        if headers <= set(sheet.headers):
+            return f"This looks like another tool's log. Try --format {name}."
     ranked: dict[str, tuple[int, str]] = {}
     for row in sheet.rows.select(sheet.headers).head(ROWS_SEARCHED).iter_rows(named=True):
         for header, value in row.items():
@@ -47,9 +56,8 @@ def suggest_paths(sheet: Sheet) -> str | None:
                 if rank and path != header and " " in text.strip():
                     ranked.setdefault(path, (rank, " ".join(text.split())[:MAX_SHOWN_CHARS]))
     best = sorted(ranked, key=lambda path: (-ranked[path][0], len(path)))[:MAX_SUGGESTED]
-    return (
-        "It may be " + " or ".join(f"'question={path}' ({ranked[path][1]!r})" for path in best) + "." if best else None
-    )
+    shown = " or ".join(f"'question={path}' ({ranked[path][1]!r})" for path in best)
+    return f"A header may be a path. It may be {shown}." if best else None
 
 
 def _steps(path: str) -> list[Step]:
@@ -94,7 +102,8 @@ def _texts(value: Any, path: str, is_users: bool, depth: int) -> Iterator[tuple[
     if isinstance(value, str):
         yield path, value, is_users
     elif depth and isinstance(value, list) and value:
-        yield from _texts(value[-1], f"{path}[-1]", is_users, depth - 1)
+        for index in (-1, -2)[: len(value)]:  # a chat may end with the reply
+            yield from _texts(value[index], f"{path}[{index}]", is_users, depth - 1)
     elif depth and isinstance(value, dict):
         is_users |= value.get("role", value.get("type")) in USER_ROLES
         for key, child in value.items():

@@ -10,7 +10,7 @@ from calibrant.datasets.cells import Cells
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.files import read_sheet
 from calibrant.datasets.layout import Layout, check_layout, expected_headers, find_layout
-from calibrant.datasets.paths import suggest_paths, with_paths
+from calibrant.datasets.paths import suggest_reading, with_paths
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import Sheet, refuse_rows
 from calibrant.datasets.sources import Source
@@ -49,9 +49,9 @@ def _open_table(
     try:
         check_layout(layout, dataset, sheet.name)
     except CalibrantError as error:
-        if "question" in layout.fields or not (paths := suggest_paths(sheet)):
+        if "question" in layout.fields or not (suggestion := suggest_reading(sheet)):
             raise
-        raise CalibrantError(f"{error}\nA header may be a path. {paths}") from error
+        raise CalibrantError(f"{error}\n{suggestion}") from error
     return sheet, layout
 
 

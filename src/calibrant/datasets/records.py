@@ -19,7 +19,6 @@ MAX_DOCUMENT_CHARS = 2**29  # 512 MiB of ASCII. A JSON document is parsed whole,
 ROWS_PER_CHUNK = 20_000  # records converted at a time, which bounds memory for JSON Lines
 MAX_EXACT_INTEGER = 2**53  # above this a float would round an id, and above 2**63 an integer column would overflow
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels."
-LONE_SURROGATE = "a text holds half of a \\u surrogate pair. Mend or remove it."
 SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 # The Polars type of a column, by the set of Python types of its values other than None.
 SCALAR_DTYPES: dict[frozenset[type], type[pl.DataType]] = {
@@ -56,7 +55,7 @@ def line_records(lines: Iterable[str], name: str, rejections: Rejections) -> Rec
         try:
             record = _checked_record(_parse_json(line, name, row), name, row)
             if SURROGATE_ESCAPE.search(line) and _has_lone_surrogate(record):
-                raise row_error(name, row, LONE_SURROGATE)
+                raise _surrogate_error(name, row, record)
         except BadRowsError as error:
             rejections.add(error)
         else:
@@ -67,7 +66,7 @@ def document_records(file: IO[bytes], name: str, rejections: Rejections, named: 
     """Yield the records of a `.json` file, with their positions from 1.
 
     The file may hold an array of records, an object that wraps one such array, a single record, or JSON Lines.
-    An object is a record if it has a question, or one of the keys that the user has `named`.
+    The keys that the user has `named` help to tell a wrapper from a record.
     """
     lines: list[str] = []
     total_chars = 0
@@ -108,11 +107,21 @@ def _unwrap_records(document: Any, named: Collection[str]) -> list[Any]:
     """Return a JSON document's list of records, which an object may wrap, as in {"version": 1, "rows": [...]}."""
     if isinstance(document, list):
         return document
-    if isinstance(document, dict) and "question" not in document and not any(plain(key) in named for key in document):
+    if isinstance(document, dict) and "question" not in document:
         arrays = [value for value in document.values() if _is_array_of_objects(value)]
-        if len(arrays) == 1:
+        if len(arrays) == 1 and not _is_one_record(document, arrays[0][0], named):
             return list(arrays[0])
     return [document]
+
+
+def _is_one_record(document: dict[str, Any], first_item: dict[str, Any], named: Collection[str]) -> bool:
+    """Whether the object's one array is only a part of it, as its steps are of a trace."""
+    if any(plain(key) in named and isinstance(value, dict | list) for key, value in document.items()):
+        return True
+    objects = [document, *(value for value in document.values() if isinstance(value, dict))]
+    is_trace = any({"input", "output"} <= each.keys() for each in objects)
+    only_in_items = {plain(key) for key in first_item} - {plain(key) for key in document}
+    return is_trace and only_in_items.isdisjoint({"question", *named})
 
 
 def _is_array_of_objects(value: Any) -> bool:
@@ -157,8 +166,8 @@ def _chunk_frame(chunk: list[tuple[int, dict[str, Any]]], name: str) -> pl.DataF
     try:
         columns = {key: _to_series([record.get(key) for record in records]) for key in keys}
     except UnicodeEncodeError as error:
-        bad_row = next(row for row, record in chunk if _has_lone_surrogate(record))
-        raise row_error(name, bad_row, LONE_SURROGATE) from error
+        bad_row, record = next((row, record) for row, record in chunk if _has_lone_surrogate(record))
+        raise _surrogate_error(name, bad_row, record) from error
     return pl.DataFrame(columns | {ROW: pl.Series(row_numbers)})
 
 
@@ -198,6 +207,13 @@ def _to_json(value: Any) -> str:
     A token of a recorded completion may be half of a surrogate pair. The trip through UTF-16 replaces it with U+FFFD.
     """
     return json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _surrogate_error(name: str, row: int, record: dict[str, Any]) -> BadRowsError:
+    key = next(key for key, value in record.items() if _has_lone_surrogate({key: value}))
+    return row_error(
+        name, row, f"{key.encode(errors='replace').decode()} holds half of a \\u surrogate pair. Mend or remove it."
+    )
 
 
 def _has_lone_surrogate(record: dict[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """`calibrant.fit`: the pipeline's own steps on a frame, in a temporary project and without Dagster."""
 
 import os
+import re
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -36,9 +37,14 @@ def fit(frame: Any, **settings: Any) -> Calibrator:
         try:
             return _fit_in(Path(folder), frame, settings)
         except CalibrantError as error:
-            raise CalibrantError(
-                str(error).replace(FILE, NAME).replace(f"{CONFIG}, ", "").replace(f"datasets.{DATASET}.", "")
-            ) from error
+            raise CalibrantError(_without_a_project(str(error))) from error
+
+
+def _without_a_project(message: str) -> str:
+    """Reword a message for someone who has given arguments, and has no file of settings or command line."""
+    message = re.sub(rf",? or in {CONFIG} with .*?\}}|{CONFIG}, |datasets\.{DATASET}\.", "", message)
+    message = re.sub(r"--column (\w+)=(\w*)", r'columns={"\1": "\2"}', message)
+    return message.replace("--set ", "the setting ").replace(FILE, NAME)
 
 
 def _fit_in(root: Path, frame: Any, settings: dict[str, Any]) -> Calibrator:

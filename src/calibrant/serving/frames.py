@@ -16,13 +16,17 @@ def as_sheet(frame: Any) -> Sheet:
     """Accept a Polars or pandas frame, an Arrow table, a dict of columns, a list of dicts, or one such dict."""
     if isinstance(frame, Sheet):
         return frame
-    if isinstance(frame, Mapping) and isinstance(frame.get("question"), str):
+    if isinstance(frame, Mapping) and _is_one_row(frame):
         frame = [frame]
     if isinstance(frame, Sequence):
         frame = records_to_frame(enumerate(map(_plain, frame), 1), NAME)
     elif not isinstance(frame, pl.DataFrame):
         frame = pl.DataFrame(frame, nan_to_null=True, strict=False)
     return Sheet(NAME, frame) if frame.is_empty() else Sheet.of(NAME, frame)
+
+
+def _is_one_row(values: Mapping[str, Any]) -> bool:
+    return isinstance(values.get("question"), str) or any(isinstance(value, Mapping) for value in values.values())
 
 
 def _plain(value: Any) -> Any:

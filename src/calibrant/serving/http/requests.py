@@ -34,7 +34,8 @@ class RequestError(Exception):
             _, number, message = next(error.reasons())
             row = number - 1
         names = {*FIELDS, *(name for each in rows for name in each), *re.findall(r"\b(?:score|feature)_\w+", message)}
-        return cls(422, message, row, _first_named(message, names))
+        field = _first_named(message, names)
+        return cls(422, message, 0 if field and row is None else row, field)  # then every row is at fault
 
 
 async def read_rows(request: Request) -> list[dict[str, Any]]:
