@@ -1,4 +1,5 @@
 import shutil
+from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ def probabilities(calibrator, rows=NEW):
 
 def test_a_frame_a_path_and_a_project_give_the_same_probabilities(fitted):
     expected = probabilities(calibrant.load(fitted.root, "logs"))
-    for rows in (recorded(), recorded().to_arrow(), recorded().to_dicts(), "logs.csv"):
+    for rows in (recorded(), recorded().to_arrow(), recorded().to_pandas(), recorded().to_dicts(), "logs.csv"):
         assert probabilities(calibrant.fit(rows)) == pytest.approx(expected)
 
 
@@ -39,6 +40,14 @@ def test_settings_of_a_dataset_and_of_a_project_apply(project):
     explained = calibrator.explain({"Prompt": ["law courts"], "answer": ["something"], "score_stated": [4]})
     assert explained["decision"].item() == "escalate"
     assert {signal["signal"]: signal["value"] for signal in explained["signals"][0]}["score_stated"] == "4"
+
+
+def test_pandas_may_mix_types_in_a_column_and_give_one_row(fitted):
+    calibrator = calibrant.load(fitted.root, "logs")
+    clean = NEW.head(3).with_columns(answer=pl.Series(["1", "x", "2.5"]), score_stated=pl.Series([0.9, 0.4, None]))
+    mixed = clean.to_pandas().assign(answer=[1, "x", 2.5], score_stated=["90%", 0.4, np.nan], seen=datetime.now(UTC))
+    assert probabilities(calibrator, mixed) == probabilities(calibrator, clean)
+    assert probabilities(calibrator, mixed.iloc[2]) == pytest.approx(probabilities(calibrator, clean)[2:])
 
 
 def test_long_answers_are_fitted_claim_by_claim(project):
@@ -71,6 +80,8 @@ def test_a_saved_one_loads_whole_and_spares_other_files(project):
         (recorded().drop("question"), {}, "question"),
         (recorded().drop("answer", "correct", "score_stated").with_columns(gold=pl.lit("x")), {}, "answer"),
         (recorded().with_columns(score_stated=pl.lit("high")), {}, "row 1"),
+        (recorded().to_numpy(), {}, "not this ndarray"),
+        (recorded(), {"target_error": 0.1}, "Pass decisions="),
         (recorded(), {"colums": {}}, "Did you mean 'columns'"),
         (recorded(), {"test_share": 7}, "test_share"),
     ],

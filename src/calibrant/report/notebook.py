@@ -10,11 +10,11 @@ import vl_convert
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.metrics.prediction_powered import wilson_interval
 from calibrant.report.charts import reliability_diagram, vega_lite_spec
-from calibrant.steps.headlines import describe_claims, describe_opinions, percent, percent_range
+from calibrant.steps.headlines import describe_claims, describe_opinions
 from calibrant.steps.status import describe_threshold
 
 SPLITS = {"train": "training rows, out of fold", "test": "test rows"}
-TITLES = {"accuracy": "Right", "auroc": "AUROC", "ece": "ECE", "brier": "Brier"}
+TITLES = {"accuracy": "Accuracy", "auroc": "AUROC", "ece": "ECE", "brier": "Brier"}
 DIAGRAM_WIDTH = 380
 
 
@@ -23,9 +23,12 @@ def calibrator_html(fitted: CalibratorVersion, metrics: pl.DataFrame, warnings: 
     rows = [["Method", "On", "Answers", *TITLES.values()]]
     for (method, split), own in sorted(overall.partition_by("method", "split", as_dict=True).items()):
         figures = {row["metric"]: row for row in own.iter_rows(named=True)}
-        cells = [f"{percent(figures[name]['value'])} {_bracketed(figures[name])}" for name in TITLES]
+        cells = [_with_interval(figures[name]) for name in TITLES]
         rows.append([method, SPLITS[split], f"{own['n'][0]:,}", *cells])
-    table = "".join("<tr>" + "".join(f"<td>{html.escape(cell)}</td>" for cell in row) + "</tr>" for row in rows)
+    table = "".join(
+        "<tr>" + "".join(f"<td style='padding: 2px 8px'>{html.escape(cell)}</td>" for cell in row) + "</tr>"
+        for row in rows
+    )
     guarantees = [describe_threshold(dict(certificate)) for certificate in fitted.certificates_in_force[:1]]
     notes = [*guarantees, describe_claims(metrics), describe_opinions(metrics), *warnings]
     paragraphs = "".join(f"<p>{html.escape(note)}</p>" for note in notes if note)
@@ -38,9 +41,10 @@ def calibrator_html(fitted: CalibratorVersion, metrics: pl.DataFrame, warnings: 
     )
 
 
-def _bracketed(metric: dict[str, float | None]) -> str:
-    interval = percent_range(metric["low"], metric["high"])
-    return f"({interval})" if interval else ""
+def _with_interval(metric: dict[str, float | None]) -> str:
+    value, low, high = metric["value"], metric["low"], metric["high"]
+    interval = "" if low is None or high is None else f" ({low:.2f} to {high:.2f})"
+    return "" if value is None else f"{value:.3f}{interval}"
 
 
 def _bins(fitted: CalibratorVersion) -> pl.DataFrame:

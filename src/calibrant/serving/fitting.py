@@ -10,8 +10,9 @@ from typing import Any
 from calibrant import tables
 from calibrant._internal.urls import is_url
 from calibrant.config import Dataset, Settings
+from calibrant.config.calibration import Decisions
 from calibrant.config.project import CONFIG, Project, validate
-from calibrant.datasets.reading import read_dataset
+from calibrant.datasets.reading import read_dataset, read_layout
 from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError, suggest
 from calibrant.serving.calibrator import Calibrator, open_champion
@@ -37,7 +38,7 @@ def fit(frame: Any, **settings: Any) -> Calibrator:
         try:
             return _fit_in(Path(folder), frame, settings)
         except CalibrantError as error:
-            raise CalibrantError(_without_a_project(str(error))) from error
+            raise CalibrantError(_without_a_project(str(error).replace(f" (from {folder})", ""))) from error
 
 
 def _without_a_project(message: str) -> str:
@@ -49,6 +50,10 @@ def _without_a_project(message: str) -> str:
 
 def _fit_in(root: Path, frame: Any, settings: dict[str, Any]) -> Calibrator:
     project = Project(root, validate(_as_config(settings, _path_of(frame, root))))
+    if not (project.settings.models or read_layout(root, project.settings.datasets[DATASET]).has_answers):
+        raise CalibrantError(
+            f"{NAME} has no column answer, with the model's answers, and no model is set to give them."
+        )
     (experiment, *others) = list_experiments(project).of_dataset(DATASET)
     if others:
         raise CalibrantError("A calibrator is for one model's answers. Give one model.")
@@ -79,7 +84,8 @@ def _path_of(frame: Any, root: Path) -> str:
 def _as_config(settings: dict[str, Any], path: str) -> dict[str, Any]:
     known = (Dataset.model_fields.keys() | Settings.model_fields.keys()) - NEEDS_A_PROJECT
     for key in settings.keys() - known:
-        raise CalibrantError(f"fit takes no setting {key!r}. {suggest(key, known)}")
+        remedy = f"Pass decisions={{{key!r}: ...}}." if key in Decisions.model_fields else suggest(key, known)
+        raise CalibrantError(f"fit takes no setting {key!r}. {remedy}")
     # A project defines `models`, where a dataset only names them.
     of_project = {key: value for key, value in settings.items() if key == "models" or key not in Dataset.model_fields}
     dataset = {key: value for key, value in settings.items() if key not in of_project}

@@ -1,6 +1,7 @@
 """Take the rows that a caller passes, in any of the usual forms, as a sheet."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any
 
 import polars as pl
@@ -8,21 +9,43 @@ from pydantic import BaseModel
 
 from calibrant.datasets.records import records_to_frame
 from calibrant.datasets.sheet import Sheet
+from calibrant.errors import CalibrantError
 
 NAME = "The frame"  # in messages
 
 
 def as_sheet(frame: Any) -> Sheet:
-    """Accept a Polars or pandas frame, an Arrow table, a dict of columns, a list of dicts, or one such dict."""
+    """Accept a Polars or pandas frame, an Arrow table, a dict of columns, a list of dicts, or a single row."""
     if isinstance(frame, Sheet):
         return frame
+    rows = frame if isinstance(frame, pl.DataFrame) else _to_polars(frame)
+    return Sheet(NAME, rows) if rows.is_empty() else Sheet.of(NAME, rows)
+
+
+def _to_polars(frame: Any) -> pl.DataFrame:
+    is_pandas = hasattr(frame, "iloc")
+    if is_pandas and frame.ndim == 1:
+        return _to_polars([_without_nan(frame).to_dict()])
     if isinstance(frame, Mapping) and _is_one_row(frame):
         frame = [frame]
-    if isinstance(frame, Sequence):
-        frame = records_to_frame(enumerate(map(_plain, frame), 1), NAME)
-    elif not isinstance(frame, pl.DataFrame):
-        frame = pl.DataFrame(frame, nan_to_null=True, strict=False)
-    return Sheet(NAME, frame) if frame.is_empty() else Sheet.of(NAME, frame)
+    if isinstance(frame, Sequence) and all(isinstance(row, Mapping | BaseModel) for row in frame):
+        return records_to_frame(enumerate(map(_plain, frame), 1), NAME)
+    if not (is_pandas or isinstance(frame, Mapping) or _has_named_columns(frame)):
+        raise CalibrantError(f"Give a DataFrame or a list of dicts, and not this {type(frame).__name__}.")
+    try:
+        return pl.DataFrame(frame, nan_to_null=True, strict=False)
+    except (TypeError, ValueError):
+        if not is_pandas:
+            raise
+        return _to_polars(_without_nan(frame).to_dict("records"))  # a column mixes types, as a spreadsheet's may
+
+
+def _has_named_columns(frame: Any) -> bool:
+    return hasattr(frame, "__arrow_c_stream__") or bool(getattr(getattr(frame, "dtype", None), "names", None))
+
+
+def _without_nan(pandas_frame: Any) -> Any:
+    return pandas_frame.astype(object).where(pandas_frame.notna(), None)
 
 
 def _is_one_row(values: Mapping[str, Any]) -> bool:
@@ -30,9 +53,11 @@ def _is_one_row(values: Mapping[str, Any]) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """Return a row as JSON values. It may hold an OpenAI completion object, or NumPy values."""
+    """Return a row as JSON values. It may hold an OpenAI completion object, dates or NumPy values."""
     if isinstance(value, BaseModel):
         return value.model_dump()
     if isinstance(value, Mapping):
-        return {name: _plain(child) for name, child in value.items()}
+        return {str(name): _plain(child) for name, child in value.items()}
+    if isinstance(value, date):
+        return value.isoformat()
     return value.tolist() if hasattr(value, "tolist") else value
