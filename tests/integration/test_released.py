@@ -1,13 +1,16 @@
 """Projects that released versions stored must open whole. See tests/released/README.md."""
 
 import importlib
+import json
 import shutil
 from pathlib import Path
 
 import dagster as dg
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
+import calibrant
 from calibrant.config.project import parse_yaml
 from support.data import CHECKOUT
 
@@ -40,6 +43,17 @@ def test_a_warehouse_in_parts_opens_whole(project):
     project.ok("predict", "logs", "logs.csv", "--output", "now.csv")
     then, now = (pl.read_csv(file)["probability"].to_list() for file in ("predicted.csv", "now.csv"))
     assert now == pytest.approx(then)
+
+
+def test_claims_opinions_and_cascades_open_whole(project):
+    shutil.copytree(CHECKOUT / "tests/released/claims_and_cascades", project.root, dirs_exist_ok=True)
+    for name, then in json.loads(Path("predicted.json").read_text()).items():
+        now = calibrant.load(project.root, name).predict(then["rows"])
+        assert_frame_equal(now, pl.DataFrame(then["results"], now.schema))
+    claims = project.sql("FROM claims ORDER BY ALL")
+    project.ok("nightly")
+    assert statuses(project) == ["champion"] * 4
+    assert project.sql("FROM claims ORDER BY ALL") == [*map(pytest.approx, claims)]
 
 
 def test_an_upgrade_says_how_many_labels_changed_and_holds_none(project):
