@@ -100,6 +100,14 @@ def test_lm_evals_choices_and_repeated_filters(read):
     assert examples.select("question", "recorded_answer", "recorded_correct").rows() == [("2+2?", "4", True)]
 
 
+def test_lm_evals_keys_may_come_in_any_order(read):
+    requests = {f"gen_args_{n}": {"arg_1": f" option {n}", "arg_0": "Pick."} for n in sorted(range(12), key=str)}
+    choice = {"doc_id": 0, "doc": {}, "arguments": requests, "acc": "0.0"}
+    choice["filtered_resps"] = [[-abs(n - 2), False] for n in range(12)]
+    (row,) = read("samples_sorted.jsonl", [choice], format="lm_eval").to_dicts()
+    assert (row["options"][2], row["recorded_answer"], row["recorded_correct"]) == ("option 2", "C", False)
+
+
 def span(span_id, asked, reply, finish_reason="stop"):
     def message(role, text):
         return {"role": role, "parts": [{"type": "text", "content": text}]}

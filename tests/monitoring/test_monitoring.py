@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from calibrant.calibration.classifiers import sigmoid
-from calibrant.calibration.fit_version import why_not_fittable
+from calibrant.calibration.rows import why_not_fittable
 from calibrant.config import Recency
 from calibrant.metrics.intervals import mean_with_interval
 from calibrant.monitoring import shifts

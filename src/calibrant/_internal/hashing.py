@@ -21,7 +21,8 @@ def digest_texts(texts: pl.Series) -> pl.Series:
 
 def integer_hashes(texts: pl.Series) -> pl.Series:
     """Return a 60-bit hash of each text, as an integer."""
-    return digest_texts(texts).str.head(15).str.to_integer(base=16)
+    hashes = [int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]) >> 4 for text in texts.to_list()]
+    return pl.Series(texts.name, hashes, pl.Int64)
 
 
 def uniform(texts: pl.Series, salt: str) -> pl.Series:

@@ -16,6 +16,7 @@ from calibrant.errors import CalibrantError
 from calibrant.judging.extraction import canonical_labels
 from calibrant.judging.text import normalise
 from calibrant.tables import ANSWER_KEY, TEXT, VECTOR
+from calibrant.tables.joining import join_by_example
 
 MIN_LABELS = 30  # that any fit needs
 MIN_GROUPS = 10
@@ -67,7 +68,7 @@ class Rows:
         else:
             frame = frame.with_columns(hidden=pl.lit(None, VECTOR))
         for other in (examples.drop("recorded_embedding"), embeddings):
-            frame = frame.join(other, on="example_id", maintain_order="left")
+            frame = join_by_example(frame, other)
         if claims is not None and claims.height:
             # A field that the answer lacks is known only from the gold, so nothing may read it.
             stated = claims.drop_nulls("text").group_by("example_id").agg(claims=pl.struct(CLAIM_COLUMNS))
@@ -160,6 +161,8 @@ class Rows:
 
     @cached_property
     def _answer_text(self) -> pl.Series:
+        if not self.frame["options"].count():
+            return self.frame["answer"]
         return self.frame["options"].list.get(self.chosen_index, null_on_oob=True).fill_null(self.frame["answer"])
 
     def text(self, name: str) -> pl.Series:
@@ -233,9 +236,8 @@ def with_scores(answers: pl.DataFrame, scores: pl.DataFrame | None) -> pl.DataFr
     if scores is None:
         return answers
     # Every method has a row for every answer, so sorting lines them up.
-    by_method = {
-        method: part.sort(ANSWER_KEY) for (method,), part in scores.partition_by("method", as_dict=True).items()
-    }
+    lined_up = scores.select(*ANSWER_KEY, "method", "answer_score").sort(ANSWER_KEY)
+    by_method = {method: part for (method,), part in lined_up.partition_by("method", as_dict=True).items()}
     if not all(part["example_id"].equals(answers["example_id"]) for part in by_method.values()):
         raise CalibrantError("The table scores is older than the table answers. Materialise scores too.")
     return answers.hstack([by_method[name]["answer_score"].alias(SCORE_PREFIX + name) for name in sorted(by_method)])

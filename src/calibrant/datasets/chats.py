@@ -86,7 +86,7 @@ def read_completions(cells: Cells) -> pl.DataFrame:
 def _parse_chats(text: pl.Series) -> dict[str, list[Turn]]:
     """Return the turns of each distinct cell that is a JSON list of chat messages, by the cell's text."""
     chats = {}
-    for cell in text.filter(text.str.contains(STARTS_AS_LIST_OF_OBJECTS)).unique():
+    for cell in set(text.filter(text.str.contains(STARTS_AS_LIST_OF_OBJECTS)).to_list()):
         try:
             chats[cell] = [(message["role"].strip(), _message_text(message)) for message in json.loads(cell)]
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError):

@@ -94,7 +94,7 @@ def group_by_context(rows: pl.DataFrame) -> pl.DataFrame:
     A context with very many questions is a manual or a system prompt, which tomorrow's rows will have too.
     """
     has_claims = pl.col("kind").is_in(KINDS_WITH_CLAIMS) & pl.col("context").is_not_null()
-    if not rows.select(has_claims.any()).item():
+    if not (rows["context"].count() and rows.select(has_claims.any()).item()):
         return rows
     rows = rows.with_columns(by_context=_group_hashes(rows, pl.col("context")))
     is_ours = pl.col("group_id") == _group_hashes(rows, QUESTION_AND_CONTEXT)

@@ -241,11 +241,12 @@ def _check_rows_agree(rows: pl.DataFrame) -> None:
     """Raise unless answers and embeddings are each in all rows or in none, and all embeddings have one length."""
     for name in ("answer", "embedding"):
         values = rows[f"recorded_{name}"]
-        is_unlike_first = values.is_null() != (values[0] is None)
-        if is_unlike_first.any():
+        if 0 < values.count() < len(values):
+            is_unlike_first = values.is_null() != (values[0] is None)
             first_file, other_file = rows[FILE][0], rows[FILE].filter(is_unlike_first)[0]
             file_with, file_without = (other_file, first_file) if values[0] is None else (first_file, other_file)
             problem = f"{file_with} has an {name} column and {file_without} has none. Make them two datasets."
             raise BadRowsError(rows.filter(is_unlike_first), problem, whole_files=True)
-    length = pl.col("recorded_embedding").list.len()
-    refuse_rows(rows, length != length.first(), "the embedding's length is {}, unlike the first row's.", length)
+    if rows["recorded_embedding"].count():
+        length = pl.col("recorded_embedding").list.len()
+        refuse_rows(rows, length != length.first(), "the embedding's length is {}, unlike the first row's.", length)

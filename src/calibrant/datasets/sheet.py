@@ -68,6 +68,8 @@ def row_error(file: str, row: int, problem: str) -> BadRowsError:
 
 def refuse_rows(rows: pl.DataFrame, bad: pl.Expr | pl.Series, problem: str, value: pl.Expr | None = None) -> None:
     """Raise a `BadRowsError` for the rows for which `bad` is true, if there are any. Null counts as false."""
+    if isinstance(bad, pl.Series) and not bad.any():
+        return
     bad_rows = rows.filter(bad)
     if bad_rows.height:
         raise BadRowsError(bad_rows, problem, value)

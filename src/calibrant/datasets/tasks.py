@@ -24,26 +24,24 @@ RECORD_INSTRUCTION = "Reply with one JSON object alone."
 
 def assign_tasks(rows: pl.DataFrame, task: Task) -> pl.DataFrame:
     """Fill in `kind`, `task`, `instruction` and `labels`. Where a row has labels, rewrite its `gold` as labels."""
-    rows = rows.with_columns(
-        kind=KIND.fill_null(_default_kind(rows, task)),
-        instruction=pl.coalesce(pl.lit(task.instruction, TEXT), "instruction"),
-    )
-    rows = rows.with_columns(
-        pl.col("instruction").fill_null(pl.when(KIND == "record").then(pl.lit(RECORD_INSTRUCTION)))
-    )
-    option_count = OPTIONS.list.len()
-    has_valid_count = option_count.fill_null(0).is_between(2, len(ascii_uppercase))
-    problem = "a multiple-choice question needs 2 to 26 options."
-    refuse_rows(rows, (KIND == "multiple_choice") & ~has_valid_count, problem)
-    labels = (
-        pl.when(KIND == "multiple_choice")
-        .then(pl.lit(list(ascii_uppercase), TEXTS).list.head(option_count))
-        .when(KIND == "true_false")
-        .then(pl.lit(["True", "False"], TEXTS))
-        .otherwise(pl.lit(task.declared_labels, TEXTS) if task.declared_labels else LABELS)
-    )
+    rows = rows.with_columns(kind=KIND.fill_null(_default_kind(rows, task)))
+    kinds = set(rows["kind"].unique().to_list())
+    instruction = pl.lit(task.instruction, TEXT) if task.instruction is not None else pl.col("instruction")
+    labels = pl.lit(task.declared_labels, TEXTS) if task.declared_labels else LABELS
+    if "record" in kinds:
+        instruction = instruction.fill_null(pl.when(KIND == "record").then(pl.lit(RECORD_INSTRUCTION)))
+    if "true_false" in kinds:
+        labels = pl.when(KIND == "true_false").then(pl.lit(["True", "False"], TEXTS)).otherwise(labels)
+    if "multiple_choice" in kinds:
+        is_choice, option_count = KIND == "multiple_choice", OPTIONS.list.len()
+        has_valid_count = option_count.fill_null(0).is_between(2, len(ascii_uppercase))
+        refuse_rows(rows, is_choice & ~has_valid_count, "a multiple-choice question needs 2 to 26 options.")
+        letters = pl.lit(list(ascii_uppercase), TEXTS).list.head(option_count)
+        labels = pl.when(is_choice).then(letters).otherwise(labels)
     options = pl.lit(list(task.rubric.values()), TEXTS) if task.rubric else OPTIONS
-    rows = rows.with_columns(task=pl.col("task").fill_null(KIND), options=options, labels=labels)
+    rows = rows.with_columns(
+        task=pl.col("task").fill_null(KIND), instruction=instruction, options=options, labels=labels
+    )
     return _gold_as_labels(rows)
 
 

@@ -40,7 +40,6 @@ class OnnxNetwork:
         self._session = onnxruntime.InferenceSession(folder / network, options, ["CPUExecutionProvider"])
         self._input_names = [given.name for given in self._session.get_inputs()]
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
-        self._threads = ThreadPoolExecutor(_thread_count())
         self.details: dict[str, Any] = json.loads((folder / DETAILS).read_text(encoding="utf-8"))
 
     def run(self, items: Sequence[str] | Sequence[tuple[str, str]], batch_tokens: int = 0) -> NDArray[np.float32]:
@@ -58,7 +57,8 @@ class OnnxNetwork:
             size = max(batch_tokens // length, 1)
             batches += [indices[start : start + size] for start in range(0, len(indices), size)]
         tokens = ([encodings[index] for index in batch] for batch in batches)
-        outputs = np.concat(list((self._threads.map if len(batches) > 1 else map)(self._run_batch, tokens)))
+        with ThreadPoolExecutor(_thread_count()) as threads:  # threads that were kept would not survive a fork
+            outputs = np.concat(list((threads.map if len(batches) > 1 else map)(self._run_batch, tokens)))
         return outputs[np.argsort(np.concat(batches))]
 
     def _run_batch(self, encodings: list[Any]) -> NDArray[np.float32]:

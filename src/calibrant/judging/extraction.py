@@ -34,14 +34,16 @@ class ParsedReply(NamedTuple):
 
 def extract_answers(examples: pl.DataFrame, generations: pl.DataFrame, whole: bool = False) -> pl.DataFrame:
     """Return the rows of `answers`, not yet judged. With `whole`, a recorded list of answers stays one answer."""
-    calls = generations.filter(purpose="answer").select("example_id", "prompt", "text", "status", "reason")
     rows = examples.select("example_id", "kind", "labels", "options", "recorded_answer", "recorded_correct")
+    if generations.height:
+        calls = generations.filter(purpose="answer").select("example_id", "prompt", "text", "status", "reason")
+        rows = rows.join(calls, on="example_id", how="left", maintain_order="left")
     answer_rows: list[tuple[str, int, str | None, str, str | None]] = []
-    for row in rows.join(calls, on="example_id", how="left", maintain_order="left").iter_rows(named=True):
+    for row in rows.iter_rows(named=True):
         if row["recorded_answer"] is not None:
             # The user's own `correct` is about the whole cell, so a cell that has one is not split.
             parsed = _read_recorded(row, whole or row["recorded_correct"] is not None)
-        elif row["status"]:
+        elif row.get("status"):
             parsed = read_reply(row, row["text"], row["status"], row["reason"])
         else:  # the example was neither recorded nor asked
             continue
@@ -144,7 +146,7 @@ def _read_recorded(row: Row, whole: bool) -> ParsedReply:
     """Return the answers in the file's `answer` cell. With `whole`, a list is not split."""
     cell = row["recorded_answer"]
     # A call's status counts only if the cell is its reply. A call that has a prompt was made here, so it is not.
-    has_recorded_call = row["status"] is not None and row["prompt"] is None
+    has_recorded_call = row.get("status") is not None and row["prompt"] is None
     is_the_reply = has_recorded_call and cell == (row["text"] or "")
     status, reason = (row["status"], row["reason"]) if is_the_reply else ("ok", None)
     example = {**row, "kind": "short_answer"} if whole and row["kind"] == "answer_set" else row

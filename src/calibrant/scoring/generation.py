@@ -92,13 +92,15 @@ def _row_filters(methods: Sequence[Method]) -> dict[Call, pl.Expr]:
 
 def _recorded_generations(examples: pl.DataFrame) -> pl.DataFrame:
     """Return the file's completions as rows of `generations`. The first choice is the answer, and the rest samples."""
+    if not examples["recorded_completion"].count():
+        return GENERATIONS.empty()
     rows = []
     for example_id, completion in examples.select("example_id", "recorded_completion").drop_nulls().iter_rows():
         for choice, reply in enumerate(read_recorded(completion)):
             call = ANSWER if choice == 0 else SAMPLE
             key = {"example_id": example_id, "answer_index": 0, "purpose": call.purpose, "sample": max(choice - 1, 0)}
             rows.append(key | vars(reply))
-    return pl.DataFrame(rows, schema=GENERATIONS.schema) if rows else GENERATIONS.empty()
+    return pl.DataFrame(rows, schema=GENERATIONS.schema)
 
 
 def _to_generations(plans: list[PlannedRequest], replies: Iterable[Reply]) -> pl.DataFrame:

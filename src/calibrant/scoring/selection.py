@@ -43,13 +43,13 @@ def select_methods(examples: pl.DataFrame | pl.LazyFrame, names: Sequence[str], 
     """
     methods = known_methods(names)
     # One query, so that a large table is read once.
-    facts = examples.lazy().select(
+    facts = examples.select(
         *(method.applies_to.any().alias(f"{method.name} applies") for method in methods),
         *(method.source.is_present.any().alias(f"{method.name} has source") for method in methods if method.source),
         has_claims=HAS_CLAIMS.any(),
         recorded=pl.col("recorded_scores").map.keys().explode().drop_nulls().unique().sort().implode(),
     )
-    found = facts.collect().row(0, named=True)
+    found = (facts.collect() if isinstance(facts, pl.LazyFrame) else facts).row(0, named=True)
     selection = Selection(found["recorded"])
     for method in methods:
         if method.name in selection.recorded or method.trained_separately:

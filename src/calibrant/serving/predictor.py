@@ -1,8 +1,9 @@
 """Take new rows through the same steps as a calibrator's training rows, and apply the calibrator."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -35,9 +36,11 @@ from calibrant.scoring.registry import known_methods
 from calibrant.scoring.scores import score_answers
 from calibrant.scoring.selection import Selection, select_methods
 from calibrant.tables import ANSWER_KEY, CLAIM_SIGNALS, CLAIMS, CONFIDENCES, FLAG, TEXT, VECTOR
+from calibrant.tables.joining import join_by_example
 
 RESULT_COLUMNS = ("probability", "decision", "unfamiliar", "missing_scores")
 GRADED_COLUMNS = ("probability_partly_right", "probability_wrong")
+FEW_ROWS = 64
 NLI_METHODS = {"grounding_nli", "sample_support_nli", *(method.name for method in semantic.METHODS)}
 CLAIM_COLUMNS = ("claim_index", "field", "text", "start", "end", "probability", "decision", "evidence")
 
@@ -103,6 +106,9 @@ class Predictor:
         judge grades them. The `opinion_models` are asked about the rows that lack their opinion, and are worth it.
         """
         fitted, inputs, examples = self._fitted, self._fitted.inputs, new.examples
+        if not inputs.own_embeddings and examples["recorded_embedding"].count():
+            examples = examples.with_columns(recorded_embedding=pl.lit(None, VECTOR))
+        embeddings = self._start_embedding(examples)
         selection = select_methods(examples, list(inputs.methods), inputs.model if ask else None)
         is_to_grade = JUDGE_METHOD.name in inputs.methods and JUDGE_METHOD.name not in selection.recorded
         if ask_judge and is_to_grade:
@@ -114,21 +120,19 @@ class Predictor:
                 f"The calibrator was fitted on version {inputs.method_versions[changed[0]]} of {changed[0]}, "
                 "and another is installed. Install that version, or fit again with `calibrant run`."
             )
-        if not inputs.own_embeddings:
-            examples = examples.with_columns(recorded_embedding=pl.lit(None, VECTOR))
         if problem := inputs.mismatch(examples, inputs.encoder):
             raise CalibrantError(f"{new.name} cannot be scored: {problem}")
         generations = generate(examples, selection.from_model, inputs.dataset.task, inputs.sampling, ask)
         answers = extract_answers(examples, generations, whole=True)
         nli_model = NliModel(inputs.nli, self._cache)
         label_scores = read_label_scores(examples, generations)
-        answered = answers.join(examples, on="example_id")
+        answered = join_by_example(answers, examples)
         method_inputs = MethodInputs(answered, generations, label_scores, self._encoder, nli_model)
         claims = self._read_claims(new, method_inputs, selection, claim_models or ClaimModels())
         scores = score_answers(replace(method_inputs, claims=claims), selection, inputs.dataset, judge_runner=None)
         if ask_judge and is_to_grade:
             scores = scores.vstack(grade_answers(answered, inputs.dataset.judge.rubric, ask_judge))
-        tables = (examples, answers, embed(examples, self._encoder.encode), scores, generations, claims)
+        tables = (examples, answers, embeddings(), scores, generations, claims)
         rows = Rows.from_tables(*tables)
         if fitted.probability_model.opinions:
             rows = Rows.from_tables(*tables, self._gather_opinions(examples, rows, opinion_models or {}))
@@ -140,8 +144,18 @@ class Predictor:
             results = results.join(explain(fitted, rows, new.as_given(rows, inputs.dataset)), on=ANSWER_KEY, how="left")
         if self._has_claims:
             results = self._with_claims(results, rows, claims, reasons)
-        results = results.join(examples.select("example_id", "system"), on="example_id").sort(ANSWER_KEY)
-        return results.with_columns(fitted.decision(), row=pl.col("example_id").cast(pl.Int64)).drop("system")
+        results = join_by_example(results.sort(ANSWER_KEY), examples.select("example_id", "system"))
+        return results.with_columns(self._decision, row=pl.col("example_id").cast(pl.Int64)).drop("system")
+
+    def _start_embedding(self, examples: pl.DataFrame) -> Callable[[], pl.DataFrame]:
+        """Return a function that gives the rows of `embeddings`. For a few rows, a thread computes them meanwhile."""
+        work = partial(embed, examples, self._encoder.encode)
+        if self._cache or self._fitted.inputs.own_embeddings or examples.height > FEW_ROWS:
+            return work
+        thread = ThreadPoolExecutor(1)  # one that was kept would not survive a service's fork
+        future = thread.submit(work)
+        thread.shutdown(wait=False)
+        return future.result
 
     @property
     def _has_claims(self) -> bool:
@@ -212,6 +226,10 @@ class Predictor:
         fields = [*inputs.fields, "answer"] if "completion" in inputs.optional else inputs.fields
         missing = dict.fromkeys([*(field for field in fields if field not in given), *lacking])
         return [field for field in missing if field not in inputs.optional]
+
+    @cached_property
+    def _decision(self) -> pl.Expr:
+        return self._fitted.decision()
 
     @cached_property
     def _encoder(self) -> Encoder:

@@ -44,12 +44,16 @@ class Table:
         return pl.Schema({column.name: column.dtype for column in self.own_columns})
 
     @cached_property
+    def _empty(self) -> pl.DataFrame:
+        return pl.DataFrame(schema=self.schema)
+
+    @cached_property
     def _blank(self) -> list[pl.Series]:
         """One null value of each column's type."""
-        return pl.DataFrame(schema=self.schema).clear(1).get_columns()
+        return self._empty.clear(1).get_columns()
 
     def empty(self) -> pl.DataFrame:
-        return pl.DataFrame(self._blank).clear()
+        return self._empty.clone()
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Return the frame with exactly the declared columns and types. An absent column is null."""

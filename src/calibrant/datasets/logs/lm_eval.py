@@ -13,6 +13,7 @@ from calibrant.datasets.sources import Source
 QUESTION_KEYS = ("question", "Question", "problem", "query", "input", "prompt")
 # The metrics that say whether a sample is right. Of several, the first counts.
 VERDICT_METRICS = ("math_verify", "exact_match", "em", "acc", "prompt_level_strict_acc", "pass@1")
+VERDICTS = dict.fromkeys(("1", "1.0", "true"), True) | dict.fromkeys(("0", "0.0", "false"), False)
 NOTHING_EXTRACTED = "[invalid]"
 
 
@@ -30,20 +31,28 @@ def parse(source: Source, rejections: Rejections) -> Entries:
 def _entry(sample: dict[str, Any], log: str) -> Entry:
     # Each request is a prompt with either the settings of a generation, or a continuation to score.
     arguments = sample["arguments"]
-    requests = [list(each.values()) for each in arguments.values()] if isinstance(arguments, dict) else arguments
+    requests = [_in_order(request) for request in _in_order(arguments)]
     prompt = requests[0][0] if isinstance(requests[0][0], str) else str(requests[0][0][0])
     # The prompt also has the few-shot examples and the template, which every question shares.
     asked = (sample["doc"].get(key) for key in QUESTION_KEYS)
     question = next(
         (text for text in asked if isinstance(text, str) and text.strip() and text.strip() in prompt), prompt
     )
-    verdicts = (sample[metric] for metric in VERDICT_METRICS if sample.get(metric) in (0, 1))
-    shared = {"id": f"{log}:{sample['doc_id']}", "question": question, "correct": next(map(bool, verdicts), None)}
+    values = (str(sample.get(metric)).lower() for metric in VERDICT_METRICS)
+    correct = next((VERDICTS[value] for value in values if value in VERDICTS), None)
+    shared = {"id": f"{log}:{sample['doc_id']}", "question": question, "correct": correct}
     if len(requests[0]) > 1 and isinstance(requests[0][1], dict):
         return shared | _generation(sample)
     if 1 < len(requests) <= len(ascii_uppercase):
         return shared | _choice(sample, requests)
     return "they only score a text, and have no answer"
+
+
+def _in_order(arguments: dict[str, Any] | list[Any]) -> list[Any]:
+    """Newer releases write a list as an object, with keys such as `gen_args_0` and `arg_1`."""
+    if isinstance(arguments, list):
+        return arguments
+    return [arguments[key] for key in sorted(arguments, key=lambda key: int(key.rpartition("_")[2]))]
 
 
 def _generation(sample: dict[str, Any]) -> dict[str, Any]:
