@@ -14,6 +14,7 @@ from pathlib import Path
 import polars as pl
 import torch
 from accelerate import Accelerator
+from plain_training import plain_loop
 
 from calibrant import tables
 from calibrant.calibration import rows as calibration
@@ -23,9 +24,8 @@ from calibrant.config.project import load_project
 from calibrant.doubt.conditioning import level_inputs
 from calibrant.doubt.job import ROWS, Plan
 from calibrant.doubt.loading import load_network
-from calibrant.doubt.objectives import Batch, Outputs, format_loss, ppo_loss, roll_out
 from calibrant.doubt.policy import Policy
-from calibrant.doubt.reward import rewards, stated
+from calibrant.doubt.reward import stated
 from calibrant.doubt.training import Rows, begin, train
 from calibrant.metrics.formulas import values
 from calibrant.scoring.doubt import doubt_request
@@ -82,43 +82,13 @@ def probe(plan: Plan, prompts: list[list[int]], labelled: pl.DataFrame, warehous
         print(f"probe, seed {seed}: test AUROC {figures['auroc']:.3f}, ECE {figures['ece']:.3f}")
 
 
-def plain_loop(plan: Plan, given: pl.DataFrame) -> float:
-    """Examples per second of the usual way: generate, score under both models, and then PPO's passes in full."""
-    network = load_network(plan, CPU)
-    value_head = torch.nn.Linear(network.config.hidden_size, 2)
-    optimizer = torch.optim.Adam([*value_head.parameters(), *(w for w in network.parameters() if w.requires_grad)])
-    digits, start = [tokens[0] for tokens in plan.action_tokens], time.perf_counter()
-    for part in given.sample(PLAIN_STEPS * plan.batch_size, seed=0).iter_slices(plan.batch_size):
-        width, correct = part["tokens"].list.len().max(), torch.tensor(part["correct"])
-        tokens = torch.tensor([[0] * (width - len(each)) + each for each in part["tokens"].to_list()])
-        mask = (torch.arange(width) >= width - torch.tensor(part["tokens"].list.len().to_list())[:, None]).long()
-
-        def read(tokens: torch.Tensor = tokens, mask: torch.Tensor = mask) -> Outputs:
-            output = network(input_ids=tokens, attention_mask=mask, logits_to_keep=1, output_hidden_states=True)
-            numbers = output.logits[:, -1].float().log_softmax(1)[:, digits]
-            return Outputs(
-                numbers.log_softmax(1), numbers.logsumexp(1), value_head(output.hidden_states[-1][:, -1].float())
-            )
-
-        network.generate(input_ids=tokens, attention_mask=mask, max_new_tokens=2, do_sample=True)
-        with torch.no_grad(), network.disable_adapter():
-            batch = Batch(correct, rewards(correct, plan.reward_scale), read().log_chances, plan.kl)
-        rollout = None
-        for _ in range(plan.passes):
-            outputs = read()
-            rollout = rollout or roll_out(outputs, batch, plan, torch.Generator())
-            (ppo_loss(outputs, batch, rollout, plan)[0] + format_loss(outputs)).backward()
-            optimizer.step()
-            optimizer.zero_grad()
-    return PLAIN_STEPS * plan.batch_size / (time.perf_counter() - start)
-
-
 def speed(plan: Plan, given: pl.DataFrame) -> None:
     """A single epoch, which is the worst case for us: loading, the reference pass and validation all count."""
     plan, start = replace(plan, objective="ppo", epochs=1), time.perf_counter()
     policy, rows = ready(plan, given, [])
     list(train(policy, rows, plan, begin(policy, plan), Accelerator(cpu=True)))
-    ours, plain = len(rows.training) / (time.perf_counter() - start), plain_loop(plan, given)
+    ours, some = len(rows.training) / (time.perf_counter() - start), given.sample(PLAIN_STEPS * plan.batch_size, seed=0)
+    plain = plain_loop(load_network(plan, CPU), plan, some["tokens"].to_list(), some["correct"].to_list())
     print(f"examples per second: ours {ours:.2f}, plain {plain:.2f}; {ours / plain:.1f} times")
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import polars as pl
 
 import calibrant
-from calibrant._internal.hashing import uniform
+from calibrant._internal.column_hashes import uniform
 from calibrant.metrics.formulas import values
 from measuring import CALIBRANT, fetch, show
 

@@ -25,6 +25,7 @@ def launch_training(context: Any, settings: Settings, folder: Path) -> None:
         "folder": str(folder),
         "on_ray": settings.doubt.launch == "ray",
         "ray_address": settings.doubt.ray_address or settings.ray.address,
+        "gpus": settings.ray.gpus,
     }
     command = [sys.executable, "-m", __name__]
     with warnings.catch_warnings():
@@ -37,7 +38,8 @@ def launch_training(context: Any, settings: Settings, folder: Path) -> None:
 def _run_job(pipes: PipesContext) -> None:
     """Run the job, show its progress, and log each checkpoint's figures to Dagster."""
     folder = Path(pipes.extras["folder"])
-    events = run_on_ray(folder, pipes.extras["ray_address"]) if pipes.extras["on_ray"] else run_here(folder)
+    extras = pipes.extras
+    events = run_on_ray(folder, extras["ray_address"], extras["gpus"]) if extras["on_ray"] else run_here(folder)
     for (stage, total), updates in groupby(events, lambda event: (event["stage"], event["total"])):
         with progress_bar(stage, total, "steps" if stage == "Training" else "prompts") as bar:
             for event in updates:

@@ -23,6 +23,7 @@ from calibrant.doubt.reward import rewards, stated
 from calibrant.doubt.training import Rows, begin, train
 from calibrant.errors import CalibrantError
 from calibrant.steps.training_launcher import run_here, run_on_ray
+from support.networks import ARCHITECTURES, save_network
 
 DIGITS = [[digit] for digit in range(10)]
 CHANCES = torch.tensor([0.1, 0.3, 0.5, 0.8, 0.9])
@@ -121,14 +122,33 @@ def make_job(folder, network, **settings):
     return folder
 
 
-@pytest.mark.parametrize("settings", [{}, {"cache_gb": 0}, {"layers": "all", "gradient_checkpointing": True}])
-@pytest.mark.parametrize("ten", [[1, 0], [10]])
-def test_packing_and_caching_change_no_chance_and_no_gradient(network, settings, ten):
-    plan = make_plan(network, **{"layers": 2, "precision": "float32", "tokens_per_pass": 12} | settings)
+# What each architecture allows: packing, and skipping the frozen layers.
+SHORTCUTS = dict.fromkeys(ARCHITECTURES, (True, True)) | {
+    "qwen3_5_text": (False, True),
+    "mistral": (False, True),
+    "gemma3_text": (False, True),
+    "gemma4_text": (True, False),
+}
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings", "ten", "shortcuts"),
+    [
+        *((name, {}, [1, 0], shortcuts) for name, shortcuts in SHORTCUTS.items()),
+        ("llama", {}, [10], (True, True)),
+        ("llama", {"cache_gb": 0}, [1, 0], (True, False)),
+        ("llama", {"layers": "all", "gradient_checkpointing": True}, [1, 0], (True, False)),
+        ("qwen3_5_text", {"gradient_checkpointing": True}, [10], (False, True)),
+    ],
+)
+def test_the_shortcuts_change_no_chance_and_no_gradient(tmp_path, architecture, settings, ten, shortcuts):
+    network = save_network(tmp_path, architecture, vocabulary_size=40)
+    plan = make_plan(network, **{"layers": 2, "precision": "float32", "tokens_per_pass": 20} | settings)
     plan = replace(plan, action_tokens=[*DIGITS, ten])
     fast, plain = (loading.load_network(plan, torch.device("cpu")) for _ in range(2))
     policy = Policy(fast, prompts(9), plan)
     list(policy.reference())
+    assert (policy.is_packed, policy.skips_layers) == shortcuts
     for each in (fast, plain):
         torch.manual_seed(1)
         for weight in (weight for weight in each.parameters() if weight.requires_grad):
@@ -149,6 +169,34 @@ def test_packing_and_caching_change_no_chance_and_no_gradient(network, settings,
         torch.testing.assert_close(one.grad, other.grad, atol=1e-3, rtol=1e-3)
 
 
+def test_a_leak_that_the_config_does_not_show_is_caught_by_the_trial(tmp_path, monkeypatch):
+    monkeypatch.setattr("calibrant.doubt.policy.can_pack", lambda *_: True)
+    plan = make_plan(save_network(tmp_path, "qwen3_5_text", vocabulary_size=40), precision="float32")
+    assert not Policy(loading.load_network(plan, torch.device("cpu")), prompts(9), plan).is_packed
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_job_learns_and_its_saved_adapter_says_the_same(tmp_path, architecture):
+    network = save_network(tmp_path / "network", architecture, vocabulary_size=40)
+    job = make_job(tmp_path / "job", network, epochs=3, objective="exact")
+    running.main(job)
+    result = json.loads((job / RESULT).read_text())
+    assert result["best"]["validation_brier"] < result["steps"][0]["validation_brier"] - 0.05
+    adapted = transformers.AutoModelForCausalLM.from_pretrained(network)
+    adapted.load_adapter(str(job / ADAPTER))
+    with torch.no_grad():
+        said = stated(Policy(adapted, prompts(100), Plan.read(job))(range(80, 100)).log_chances)
+    brier = ((said - (torch.arange(20) % 2 == 0).double()) ** 2).mean()
+    assert brier == pytest.approx(result["best"]["validation_brier"])
+
+
+def test_an_architecture_that_training_does_not_know_is_named(tmp_path):
+    config = transformers.GPT2Config(n_embd=8, n_layer=1, n_head=1, vocab_size=40)
+    transformers.GPT2LMHeadModel(config).save_pretrained(tmp_path)
+    with pytest.raises(CalibrantError, match=r"architecture .* gpt2"):
+        loading.load_network(make_plan(tmp_path), torch.device("cpu"))
+
+
 def test_a_job_that_is_killed_and_resumed_on_ray_ends_with_the_same_weights(network, tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     whole = make_job(tmp_path / "whole", network)
@@ -164,12 +212,6 @@ def test_a_job_that_is_killed_and_resumed_on_ray_ends_with_the_same_weights(netw
         assert (broken / name).read_bytes() == (whole / name).read_bytes()
     result = json.loads((whole / RESULT).read_text())
     assert result["best"]["validation_auroc"] == 1
-    adapted = transformers.AutoModelForCausalLM.from_pretrained(network)
-    adapted.load_adapter(str(whole / ADAPTER))
-    with torch.no_grad():
-        said = stated(Policy(adapted, prompts(100), Plan.read(whole))(range(80, 100)).log_chances)
-    brier = ((said - (torch.arange(20) % 2 == 0).double()) ** 2).mean()
-    assert brier == pytest.approx(result["best"]["validation_brier"])
 
 
 def test_two_processes_train_one_adapter(network, tmp_path):

@@ -18,6 +18,7 @@ from calibrant.calibration.signals import Signal, Trained
 from calibrant.config import KINDS_WITH_CLAIMS, Decisions
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.summary import WITHOUT_OPINIONS_SLICE
+from calibrant.scoring import reasoning
 from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
 
 UNFAMILIAR_SHARE = 0.01
@@ -220,7 +221,9 @@ class CalibratorVersion(Saved):
         dataset = self.inputs.dataset
         reads_claims = dataset.task.kind in KINDS_WITH_CLAIMS or self.claim_record
         reads_opinions = dataset.second_opinions or self.probability_model.opinions or self.decisions.opinion_cost
-        return 2 if reads_claims or reads_opinions or dataset.log_served else 1
+        has_newer_settings = dataset.log_served or (self.inputs.model and self.inputs.model.template_arguments)
+        reads_reasoning = not self.inputs.methods.keys().isdisjoint(reasoning.NAMES)
+        return 2 if reads_claims or reads_opinions or reads_reasoning or has_newer_settings else 1
 
     @property
     def of_claims(self) -> "CalibratorVersion | None":

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from calibrant._internal.hashing import uniform
+from calibrant._internal.column_hashes import uniform
 from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.signals import Signal

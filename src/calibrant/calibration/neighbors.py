@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from calibrant._internal.hashing import integer_hashes
+from calibrant._internal.column_hashes import integer_hashes
 from calibrant.calibration.neighbor_index import NeighborIndex
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.saved import Array, Saved

@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from calibrant._internal.hashing import uniform
+from calibrant._internal.column_hashes import uniform
 from calibrant.calibration.baselines import fit_temperature
 from calibrant.calibration.blending import DesignMatrix
 from calibrant.calibration.calibrator import CrossValidatedModel, ProbabilityModel

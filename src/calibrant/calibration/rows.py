@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from calibrant._internal.hashing import integer_hashes
+from calibrant._internal.column_hashes import integer_hashes
 from calibrant.calibration.numerals import ThousandsMark, parse_numbers
 from calibrant.datasets.layout import FEATURE_PREFIX, OPINION_PREFIX, SCORE_PREFIX
 from calibrant.errors import CalibrantError

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.stats import binom, norm
 
-from calibrant._internal.hashing import uniform
+from calibrant._internal.column_hashes import uniform
 from calibrant.calibration.calibrator import Certificate, CrossValidatedModel, ProbabilityModel
 from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.rows import Mask, Rows

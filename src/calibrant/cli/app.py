@@ -24,7 +24,7 @@ ALLOCATIONS_PER_COLLECTION = 20_000
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Experiments = Annotated[list[str] | None, Argument(metavar="[EXPERIMENT]...", help="By default all.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Print the calls, tokens and money that it would spend.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Print the calls, tokens, money and GPU memory that it would need.")]
 RetryFailed = Annotated[bool, Option("--retry-failed", help="Try failed model calls again.")]
 Budget = Annotated[list[str] | None, Option(metavar="LIMIT", help="A cost such as 5, or tokens=N, or calls=N.")]
 Labels = Annotated[list[str] | None, Option(metavar="FILES", help="A file or glob of labels, joined by id.")]
@@ -167,12 +167,13 @@ def train(
     objective: Annotated[str | None, Option(help="ppo or exact.")] = None,
     seed: Annotated[int | None, Option(help="Another seed makes another run.")] = None,
     settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of doubt.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only print the GPU memory that it would need.")] = False,
 ) -> None:
     """Teach the experiment's model to state its confidence (Rewarding Doubt). A job that was cut short resumes."""
     from calibrant.cli.train import train
 
     flags = {key: value for key, value in {"objective": objective, "seed": seed}.items() if value is not None}
-    train(load_project(), experiment, read_settings(flags, settings or [], "epochs=4"))
+    train(load_project(), experiment, read_settings(flags, settings or [], "epochs=4"), dry_run)
 
 
 @app.command()

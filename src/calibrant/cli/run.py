@@ -2,7 +2,7 @@
 
 from rich.table import Table
 
-from calibrant.cli.display import out, print_result
+from calibrant.cli.display import out, print_result, print_status
 from calibrant.cli.launching import lazy_launch, raise_failures
 from calibrant.cli.status import print_run_results
 from calibrant.config.project import Project
@@ -15,7 +15,7 @@ from calibrant.steps.links import linked_experiments
 
 def run(project: Project, chosen: ExperimentList, dry_run: bool = False, retry_failed: bool = False) -> None:
     if dry_run:
-        _print_estimates(chosen, retry_failed)
+        _print_estimates(project, chosen, retry_failed)
         return
     with lazy_launch(project) as launch:
         failures = update(project, chosen, launch, retry_failed, on_success=print_run_results)
@@ -24,7 +24,7 @@ def run(project: Project, chosen: ExperimentList, dry_run: bool = False, retry_f
         print_result(f"All {len(chosen.experiments)} experiments are up to date.")
 
 
-def _print_estimates(chosen: ExperimentList, retry_failed: bool) -> None:
+def _print_estimates(project: Project, chosen: ExperimentList, retry_failed: bool) -> None:
     failures = dict(chosen.problems)
     estimates: dict[str, Estimate] = {}
     experiments = dict(chosen.experiments)
@@ -47,5 +47,9 @@ def _print_estimates(chosen: ExperimentList, retry_failed: bool) -> None:
         if total.most.cost:
             cells.append(f"{format_cost(row.least.cost)} to {format_cost(row.most.cost)}" if row.most.cost else "-")
         table.add_row(name, *cells)
+    for model in {model.model_dump_json(): model for model in total.local_models}.values():
+        from calibrant.steps.memory import describe_memory  # it imports PyTorch
+
+        print_status(describe_memory(model, is_on_cluster=bool(project.settings.ray.address)))
     out.print(table)
     raise_failures(failures, chosen)

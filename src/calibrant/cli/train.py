@@ -8,15 +8,21 @@ from calibrant.cli.status import print_results
 from calibrant.config.project import Project
 from calibrant.pipelines.launching import launcher
 from calibrant.steps.experiments import list_experiments
+from calibrant.steps.memory import describe_memory
 from calibrant.steps.step import TRAIN
 from calibrant.steps.training_job import local_model
 from calibrant.store.warehouse import Warehouse
 
 
-def train(project: Project, name: str, doubt: dict[str, Any]) -> None:
+def train(project: Project, name: str, doubt: dict[str, Any], dry_run: bool) -> None:
     """Run the job `train`. `doubt` has the settings that were given as flags."""
     changes = {"doubt": doubt} if doubt else {}
-    local_model(list_experiments(project.with_settings(changes)).find(name))
+    changed = project.with_settings(changes)
+    model, settings = local_model(list_experiments(changed).find(name)), changed.settings
+    is_on_cluster = settings.doubt.launch == "ray" and bool(settings.doubt.ray_address or settings.ray.address)
+    print_status(describe_memory(model, settings.doubt, is_on_cluster))
+    if dry_run:
+        return
     print_status(f"{name}: training")
     with launcher(project) as dagster:
         # A job that has already finished is found by its folder, and only put back in use.

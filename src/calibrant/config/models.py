@@ -40,13 +40,15 @@ class Model(Section):
     workers: PositiveInt = 1
     """Copies of a local model, each in a Ray actor. Without a cluster, one `transformers` worker runs in process."""
     tensor_parallel_size: PositiveInt = 1
-    """The number of GPUs for each `vllm` worker."""
+    """The number of GPUs for each worker."""
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
     """The precision of a local model. For `transformers` on a CPU, `auto` is `float32`."""
     max_model_len: PositiveInt | None = None
-    """The most tokens in a prompt and its reply together. By default it is the model's own limit."""
+    """The most tokens in a prompt and its reply. By default the model's own limit, or what fits in vLLM's memory."""
+    template_arguments: dict[str, Any] = Field({}, exclude_if=lambda arguments: not arguments)
+    """For the chat template, such as `{enable_thinking: false}`. A server gets them as `chat_template_kwargs`."""
     structured_output: bool = True
-    """Constrain replies to the requested format. Turn it off for a model that reasons before it answers."""
+    """Constrain replies to the requested format. Local engines do so once any reasoning has ended."""
     logprobs: bool = True
     """Ask for token probabilities."""
     top_logprobs: int = Field(5, ge=0, le=20)
@@ -54,7 +56,7 @@ class Model(Section):
     thinking_tokens: int = Field(0, ge=0)
     """Tokens added to every reply's limit, for a model that reasons before it answers."""
     max_thinking_tokens: int = Field(MAX_THINKING_TOKENS, ge=0, exclude_if=lambda value: value == MAX_THINKING_TOKENS)
-    """How far `thinking_tokens` may be raised when a served model runs out while reasoning. 0 never raises it."""
+    """How far `thinking_tokens` may be raised when the model runs out while reasoning. 0 never raises it."""
     options: dict[str, Any] = {}
     """Extra arguments for `vllm.LLM` or `from_pretrained`, or for each request's body, where null removes a key."""
     batch_size: PositiveInt | None = None
@@ -93,7 +95,7 @@ class Model(Section):
 
     def in_transformers(self) -> "Model":
         """Return a model with the same weights, to be run by the `transformers` engine in this process."""
-        return Model(model=self.model, revision=self.revision, dtype=self.dtype, max_model_len=self.max_model_len)
+        return Model(**self.model_dump(include={"model", "revision", "dtype", "max_model_len", "template_arguments"}))
 
     def identity(self) -> dict[str, Any]:
         """Return the settings that can change a reply, for use in cache keys and lineage.

@@ -8,7 +8,7 @@ import re
 import polars as pl
 from rapidfuzz.fuzz import ratio
 
-from calibrant._internal.hashing import digest_texts, uniform
+from calibrant._internal.column_hashes import digest_texts, uniform
 from calibrant.config import KINDS_WITH_CLAIMS
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError
 

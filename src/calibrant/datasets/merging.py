@@ -6,7 +6,7 @@ provided that it is still the same question.
 
 import polars as pl
 
-from calibrant._internal.hashing import digest_texts
+from calibrant._internal.column_hashes import digest_texts
 from calibrant.datasets.identity import HAS_OWN_ID, ID, is_same_question, normalised_question
 from calibrant.datasets.sheet import FILE, BadRowsError
 

@@ -51,7 +51,7 @@ def level_inputs(policy: Policy, rows: Sequence[int]) -> None:
     rng = torch.Generator().manual_seed(0)
 
     def record_inputs(module: nn.Module, inputs: tuple[Tensor]) -> None:
-        (states,) = inputs[0].float()  # a pack is a batch of one sequence
+        states = inputs[0].flatten(0, -2).float()
         action_positions = policy.action_positions
         other_positions = torch.randint(len(states), action_positions.shape, generator=rng).to(states.device)
         recorded[module] += [states[action_positions].cpu(), OTHER_TOKEN_WEIGHT * states[other_positions].cpu()]

@@ -1,27 +1,28 @@
 """A language model as a policy over the numbers 0 to 10. One forward pass gives the probability of each."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from os.path import commonprefix
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from calibrant.doubt.job import Plan
 from calibrant.doubt.objectives import Outputs
-from calibrant.errors import CalibrantError
+from calibrant.doubt.packing import can_pack, packed, padded
 
 EPSILON = 1e-6  # keeps log(1 - p) finite
-PACKING_TOLERANCE = 0.1  # half precision alone changes a probability by less than this
+# How far a shortcut may move a probability. Rounding alone moves it less than this.
+FULL_PRECISION_TOLERANCE, HALF_PRECISION_TOLERANCE = 1e-3, 0.05
 PREFIX = None  # the shared prefix's key among the cached states, whose other keys are rows
 
 
 class Policy(nn.Module):
     """The network and a value head, over a fixed list of prompts. A row is an index into that list.
 
-    Several prompts are packed into one sequence: the prefix that all prompts share, and then each prompt's own suffix.
-    An attention mask keeps them apart. So no token is padding, and the prefix is read once for each pack.
+    It takes two shortcuts, each only where the network gives the same results with it. Prompts are packed behind the
+    prefix that they share, and the frozen lower layers are run once.
     """
 
     def __init__(self, network: Any, prompts: Sequence[list[int]], plan: Plan) -> None:
@@ -30,9 +31,9 @@ class Policy(nn.Module):
         self._plan = plan
         *digits, self._ten_tokens = plan.action_tokens
         self._digit_tokens = [token for (token,) in digits]
-        self._prefix: list[int] = list(commonprefix([prompt[:-1] for prompt in prompts]))  # noqa: RUF071  # of lists
         # If "10" is the two tokens "1" and "0", a "1" is appended, so that the same pass shows what would follow it.
-        self._suffixes = [prompt[len(self._prefix) :] + self._ten_tokens[:-1] for prompt in prompts]
+        self._prompts = [prompt + self._ten_tokens[:-1] for prompt in prompts]
+        self._shared: list[int] = list(commonprefix([prompt[:-1] for prompt in prompts]))  # noqa: RUF071  # of lists
         lm_head = network.get_output_embeddings()
         self.value_head = nn.Linear(lm_head.in_features, 2, device=lm_head.weight.device)
         nn.init.zeros_(self.value_head.weight)
@@ -40,8 +41,13 @@ class Policy(nn.Module):
         self.action_positions = torch.empty(0)  # the last token of each prompt, in the pack that is being read
         # Hidden states of that pack, which are passed to and from the network's hooks.
         self._states: dict[str, Tensor] = {}
-        lm_head.register_forward_pre_hook(lambda _module, inputs: self._states.update(final=inputs[0][0]))
         self._lower: dict[int | None, Tensor] = {}  # the frozen lower layers' cached output, by row and for `PREFIX`
+        self.is_packed = False
+        self._choose_layout()
+
+    @property
+    def skips_layers(self) -> bool:
+        return bool(self._lower)
 
     def forward(self, rows: Sequence[int]) -> Outputs:
         packs = [self._forward_pack(pack) for pack in self._split_into_packs(rows)]
@@ -57,42 +63,80 @@ class Policy(nn.Module):
 
         The same pass caches the output of the frozen lower layers, if it fits in `cache_gb`. They are never run again.
         """
-        self._check_packing()
         frozen_layers = self._layers_to_cache()
-        hook = None
         if frozen_layers:
-            hook = frozen_layers[-1].register_forward_hook(
-                lambda _module, _inputs, output: self._states.update(frozen=output[0])
-            )
-        cache: dict[int | None, Tensor] = {}
-        for pack in self._split_into_packs(range(len(self._suffixes))):
+            cache: dict[int | None, Tensor] = {}
+            hook = frozen_layers[-1].register_forward_hook(self._keep_frozen_states)
+        for pack in self._split_into_packs(range(len(self._prompts))):
             yield self._forward_pack(pack).log_chances
             if frozen_layers:
-                lengths = [len(self._prefix), *(len(self._suffixes[row]) for row in pack)]
-                states = torch.split(self._states["frozen"].cpu(), lengths)
-                cache.update(zip([PREFIX, *pack], states, strict=True))
-        if hook:
+                cache |= self._frozen_states_by_row(pack)
+        if frozen_layers:
             hook.remove()
-        for layer in frozen_layers:
+            self._skip(frozen_layers, cache)
+
+    @property
+    def _prefix(self) -> list[int]:
+        return self._shared if self.is_packed else []
+
+    def _suffix(self, row: int) -> list[int]:
+        return self._prompts[row][len(self._prefix) :]
+
+    @torch.no_grad()
+    def _choose_layout(self) -> None:
+        """Pack if the layers' kinds allow it, and if a trial shows that no prompt leaks into the next."""
+        if not can_pack(self.network.config, max(map(len, self._prompts))):
+            return
+        trial = sorted(range(len(self._prompts)), key=lambda row: len(self._prompts[row]))[:2]
+        expected = self._forward_pack(trial)
+        self.is_packed = True
+        self.is_packed = self._gives(expected, trial)
+
+    def _skip(self, layers: list[Any], cache: dict[int | None, Tensor]) -> None:
+        """Have the layers return their cached output, unless those above read more of them, as Gemma 4's do."""
+        expected = self._forward_pack([0])
+        self._forward_pack([len(self._prompts) - 1])  # anything that the layers leave behind is now another row's
+        for layer in layers:
             layer.forward = lambda *_args, **_kwargs: self._states["cached"]
         self._lower = cache
+        if not self._gives(expected, [0]):
+            self._lower = {}
+            for layer in layers:
+                del layer.forward
+
+    def _gives(self, expected: Outputs, pack: list[int]) -> bool:
+        """Whether the pack, read with the shortcut that is on trial, has the expected probabilities."""
+        try:
+            found = self._forward_pack(pack)
+        except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError):
+            return False
+        is_exact = self.network.dtype == torch.float32 and self._plan.precision != "4bit"
+        difference = (found.log_chances.exp() - expected.log_chances.exp()).abs().max()
+        return bool(difference <= (FULL_PRECISION_TOLERANCE if is_exact else HALF_PRECISION_TOLERANCE))
 
     def _layers_to_cache(self) -> list[Any]:
         """Return the layers below the adapted ones, or none if their output for all prompts exceeds `cache_gb`."""
         bytes_per_token = self.network.get_input_embeddings().weight[0].nbytes
-        cache_bytes = sum(map(len, self._suffixes)) * bytes_per_token
+        cache_bytes = sum(len(prompt) - len(self._prefix) for prompt in self._prompts) * bytes_per_token
         if self._plan.layers == "all" or cache_bytes > self._plan.cache_gb * 2**30:
             return []
-        layers = self.network.get_decoder().layers
-        n_frozen = max(len(layers) - self._plan.layers, 0)
-        return list(layers[:n_frozen])
+        return list(self.network.get_decoder().layers[: -self._plan.layers])
+
+    def _keep_frozen_states(self, _layer: nn.Module, _inputs: Any, output: Any) -> None:
+        self._states["frozen"] = output if isinstance(output, Tensor) else output[0]
+
+    def _frozen_states_by_row(self, pack: list[int]) -> dict[int | None, Tensor]:
+        states, lengths = self._states["frozen"].cpu(), [len(self._suffix(row)) for row in pack]
+        if self.is_packed:
+            return dict(zip([PREFIX, *pack], states[0].split([len(self._prefix), *lengths]), strict=True))
+        return {row: own[:length].clone() for row, own, length in zip(pack, states, lengths, strict=True)}
 
     def _split_into_packs(self, rows: Sequence[int]) -> Iterator[list[int]]:
         """Yield the rows in packs of up to `tokens_per_pass` tokens, since attention costs the square of the length."""
         pack: list[int] = []
         n_tokens = 0
         for row in rows:
-            length = len(self._suffixes[row])
+            length = len(self._suffix(row))
             if pack and n_tokens + length > self._plan.tokens_per_pass:
                 yield pack
                 pack = []
@@ -102,30 +146,26 @@ class Policy(nn.Module):
         yield pack
 
     def _forward_pack(self, pack: list[int]) -> Outputs:
-        """Run one pack through the network as a single sequence."""
-        device = self.value_head.weight.device
-        suffixes = [self._suffixes[row] for row in pack]
-        segments = [self._prefix, *suffixes]
-        tokens = [token for segment in segments for token in segment]
-        # Each suffix is numbered as if it came straight after the prefix.
-        positions = list(range(len(self._prefix)))
-        for suffix in suffixes:
-            positions += range(len(self._prefix), len(self._prefix) + len(suffix))
-        # Each token attends to the prefix, which is segment 0, and to the earlier tokens of its own segment.
-        segment_ids = torch.tensor([index for index, segment in enumerate(segments) for _ in segment], device=device)
-        attention_mask = ((segment_ids[:, None] == segment_ids) | (segment_ids == 0)).tril()
-        suffix_ends = torch.tensor(list(accumulate(map(len, segments)))[1:], device=device)
-        self.action_positions = suffix_ends - len(self._ten_tokens)
-        if self._lower:
+        """Run some rows through the network in one pass."""
+        device, suffixes = self.value_head.weight.device, [self._suffix(row) for row in pack]
+        layout = (
+            packed(self._prefix, suffixes, self.network.dtype, device) if self.is_packed else padded(suffixes, device)
+        )
+        ends = torch.tensor(
+            [start + len(each) for start, each in zip(layout.starts, suffixes, strict=True)], device=device
+        )
+        self.action_positions = ends - len(self._ten_tokens)
+        if self._lower and self.is_packed:
             self._states["cached"] = torch.cat([self._lower[key] for key in (PREFIX, *pack)]).to(device)[None]
+        elif self._lower:
+            self._states["cached"] = pad_sequence([self._lower[row] for row in pack], batch_first=True).to(device)
 
-        logits = self.network(
-            input_ids=torch.tensor([tokens], device=device),
-            attention_mask=attention_mask[None, None],
-            position_ids=torch.tensor([positions], device=device),
-            logits_to_keep=torch.cat([self.action_positions, suffix_ends - 1]),
-            use_cache=False,
-        ).logits[0]
+        def keep_only_what_is_read(_lm_head: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+            self._states["final"] = inputs[0].flatten(0, 1)[torch.cat([self.action_positions, ends - 1])]
+            return self._states["final"][None]
+
+        with self.network.get_output_embeddings().register_forward_pre_hook(keep_only_what_is_read):
+            logits = self.network(**layout.arguments, use_cache=False).logits[0]
         after_prompt, after_one = logits.float().log_softmax(1).chunk(2)
         logprobs = self._number_logprobs(after_prompt, after_one)
         # The states are detached, so that the value loss does not train the adapter.
@@ -146,18 +186,3 @@ class Policy(nn.Module):
             logprobs.append(logprobs[1] + zero_follows)
             logprobs[1] = logprobs[1] + torch.log1p(-zero_follows.exp().clamp(max=1 - EPSILON))
         return torch.stack(logprobs, 1)
-
-    def _check_packing(self) -> None:
-        """Raise `CalibrantError` if a prompt gets other probabilities in a pack than on its own.
-
-        That happens if a layer is recurrent or ignores the attention mask, so that one prompt leaks into the next.
-        """
-        first_two_rows = range(min(len(self._suffixes), 2))
-        pack = next(self._split_into_packs(first_two_rows))
-        tokens = torch.tensor([self._prefix + self._suffixes[pack[-1]]], device=self.value_head.weight.device)
-        logits = self.network(input_ids=tokens, logits_to_keep=len(self._ten_tokens)).logits[0]
-        token_logprobs = logits.float().log_softmax(1)
-        alone = self._number_logprobs(token_logprobs[:1], token_logprobs[-1:])[0].softmax(0)
-        packed = self._forward_pack(pack).log_chances[-1].exp()
-        if (alone - packed).abs().max() > PACKING_TOLERANCE:
-            raise CalibrantError(f"{self._plan.model} cannot read packed prompts. Set doubt.tokens_per_pass to 1.")

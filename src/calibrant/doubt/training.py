@@ -36,7 +36,13 @@ class Rows:
 def begin(policy: nn.Module, plan: Plan) -> Progress:
     """Return the state of a new training run, with an Adam optimizer over the policy's trainable weights."""
     weights = {name: weight for name, weight in policy.named_parameters() if weight.requires_grad}
-    groups = [{"params": [weight], "is_value": "value_head" in name} for name, weight in weights.items()]
+    groups = [
+        {
+            "params": [weight for name, weight in weights.items() if ("value_head" in name) == is_value],
+            "is_value": is_value,
+        }
+        for is_value in (False, True)
+    ]
     return Progress(weights, torch.optim.Adam(groups), plan.kl)
 
 

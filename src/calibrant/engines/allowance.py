@@ -1,4 +1,4 @@
-"""Extra output tokens for a hosted model that runs out of tokens while it is still reasoning.
+"""Extra output tokens for a model that runs out of tokens while it is still reasoning.
 
 The allowance is added to a request's own `max_tokens` and to the model's `thinking_tokens`.
 """
@@ -30,6 +30,7 @@ class Allowance:
         self._cache = cache
         self._space = space
         max_allowance = _max_allowance(model)
+        self._is_local = model.engine != "openai"
         self._steps = [0]
         while self._steps[-1] < max_allowance:
             next_step = max(FIRST_ALLOWANCE, GROWTH_FACTOR * self._steps[-1])
@@ -43,6 +44,9 @@ class Allowance:
 
     def can_help(self, reply: Reply) -> bool:
         """Return whether the reply ran out of tokens while reasoning and a larger allowance is left to try."""
+        # A local engine sees every marker, so nothing need be guessed from a blank or from the way that a reply starts.
+        if self._is_local and reply.reason != OUT_OF_THINKING and reasoning_length(reply.text or "") == 0:
+            return False
         return ran_out_while_reasoning(reply) and (reply.extra_tokens or 0) < self._steps[-1]
 
     def remember(self, step: int) -> None:
@@ -54,7 +58,7 @@ def _max_allowance(model: Model) -> int:
     """Return the largest allowance that the model's settings permit."""
     # An allowance would have no effect where the user's options fix the limit.
     has_fixed_limit = "max_tokens" in model.options or "max_completion_tokens" in model.options
-    if model.engine != "openai" or has_fixed_limit:
+    if has_fixed_limit:
         return 0
     max_thinking_tokens = model.max_thinking_tokens
     if model.max_model_len:

@@ -34,13 +34,12 @@ def pack_projections(network: torch.nn.Module) -> None:
 
 
 def _can_pack() -> bool:
-    """Return whether `PackedLinear` runs here. It is tried once, since any PyTorch release may change its ops."""
+    """Return whether `PackedLinear` works here. It is tried once, since any PyTorch release may change its ops."""
     has_onednn = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
     if not has_onednn or platform.machine().lower() not in ("x86_64", "amd64"):
         return False
-    ones = torch.ones(2, 2, dtype=torch.float32, device="cpu")
+    weight = torch.arange(4, dtype=torch.float32, device="cpu").reshape(2, 2)
     try:
-        PackedLinear(ones, bias=None)(ones)
+        return torch.equal(PackedLinear(weight, bias=None)(weight), weight @ weight.T)
     except (AttributeError, RuntimeError, TypeError):
         return False
-    return True

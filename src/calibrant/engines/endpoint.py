@@ -120,6 +120,8 @@ class Endpoint:
         }
         if n_samples > 1:
             body["n"] = n_samples
+        if self._model.template_arguments:
+            body["chat_template_kwargs"] = self._model.template_arguments
         if request.logprobs:
             body["logprobs"] = True
         if request.alternatives:

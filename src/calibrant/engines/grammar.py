@@ -1,19 +1,25 @@
-"""Constrained decoding for the transformers engine: llguidance keeps a reply to a JSON Schema or a regex."""
+"""Constrained decoding for local engines: llguidance keeps an answer to a JSON Schema or a regex."""
 
+import json
+import re
 from functools import cached_property
 from typing import Any
 
-import llguidance
-import llguidance.hf
 import torch
 
 from calibrant.engines.protocol import Request
+from calibrant.engines.thinking import TAG, Thinking
+
+# With free whitespace, a small model can spend its whole reply on blank lines.
+JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
 class Matcher:
     """Tracks one reply, token by token, and tells which tokens its grammar allows next."""
 
-    def __init__(self, tokenizer: llguidance.LLTokenizer, grammar: str) -> None:
+    def __init__(self, tokenizer: Any, grammar: str) -> None:
+        import llguidance
+
         self._matcher = llguidance.LLMatcher(tokenizer, grammar)
         if self._matcher.is_error():
             raise ValueError(self._matcher.get_error())
@@ -30,27 +36,60 @@ class Matcher:
         return self._matcher.is_stopped()
 
 
-class MatcherFactory:
-    """Builds the `Matcher` for each request to one model."""
+class Grammars:
+    """Writes the grammar of each request to one model. A model that reasons is free until its reasoning ends."""
 
-    def __init__(self, tokenizer: Any, vocabulary_size: int, stop_tokens: list[int]) -> None:
+    def __init__(
+        self, tokenizer: Any, thinking: Thinking | None, vocabulary_size: int, stop_tokens: list[int] | None = None
+    ) -> None:
         self._hf_tokenizer = tokenizer
-        self._vocabulary_size = vocabulary_size
+        self._thinking = thinking
+        self._vocabulary_size = max(vocabulary_size, len(tokenizer))
         self._stop_tokens = stop_tokens
 
-    @cached_property
-    def _tokenizer(self) -> llguidance.LLTokenizer:
-        return llguidance.hf.from_tokenizer(self._hf_tokenizer, self._vocabulary_size, self._stop_tokens)
-
-    def matcher(self, request: Request) -> Matcher | None:
-        """Return a new matcher for the request's schema or pattern, or None if it has neither."""
+    def grammar(self, request: Request) -> str | None:
+        """Return the grammar in llguidance's dialect of Lark, or None if the request has no schema or pattern."""
         if request.schema:
-            # With free whitespace, a small model can spend its whole reply on blank lines.
-            grammar = llguidance.LLMatcher.grammar_from_json_schema(
-                request.schema, {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-            )
+            answer = f"%json {json.dumps(json.loads(request.schema) | {'x-guidance': JSON_LAYOUT})}"
         elif request.pattern:
-            grammar = llguidance.LLMatcher.grammar_from_regex(request.pattern)
+            answer = _regex(request.pattern)
         else:
             return None
-        return Matcher(self._tokenizer, grammar)
+        if not (thinking := self._thinking) or request.continues:
+            return f"start: answer\nanswer: {answer}"
+        opening = "thought" if thinking.is_open else f"({self._spelled(thinking.start)} thought)?"
+        if thinking.direct:
+            opening = f"({self._spelled(thinking.start)} thought | {self._spelled(thinking.direct)})?"
+        return f"start: {opening} answer\nanswer: {answer}\n{self._thought_rule(thinking)}"
+
+    def matcher(self, request: Request) -> Matcher | None:
+        grammar = self.grammar(request)
+        return Matcher(self._tokenizer, grammar) if grammar else None
+
+    def _thought_rule(self, thinking: Thinking) -> str:
+        """Any text, up to the end marker. A marker that is itself text ends it where it first occurs."""
+        if self._special_token(TAG.findall(thinking.end)[0]):
+            return f"thought: /(?s:.*)/ {self._spelled(thinking.end + thinking.gap)}"
+        text = _regex(f"(?s:.*){re.escape(thinking.end)}")
+        return f"thought: text {self._spelled(thinking.gap)}\ntext[lazy]: {text}"
+
+    def _spelled(self, marker: str) -> str:
+        parts = filter(None, re.split(f"({TAG.pattern})", marker))
+        return " ".join(self._special_token(part) or json.dumps(part) for part in parts)
+
+    def _special_token(self, text: str) -> str | None:
+        """Return how a grammar names the token, if it is one that no text can match."""
+        token = self._hf_tokenizer.get_added_vocab().get(text)
+        return f"<[{token}]>" if token is not None and self._tokenizer.is_special_token(token) else None
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        import llguidance.hf
+
+        return llguidance.hf.from_tokenizer(self._hf_tokenizer, self._vocabulary_size, self._stop_tokens)
+
+
+def _regex(pattern: str) -> str:
+    import llguidance
+
+    return f"/{llguidance.regex_to_lark(pattern, '')}/"

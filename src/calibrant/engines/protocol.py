@@ -13,6 +13,7 @@ MAX_REASON_CHARS = 300  # of an error message that is kept as a failure's reason
 CHARS_PER_TOKEN = 4
 TOKENS_PER_TURN = 5  # what a chat template adds to each message
 OUT_OF_THINKING = "cut off at the token limit, which the reasoning counts towards"
+REPLACEMENT_CHAR = "\ufffd"  # what a decoder writes for bytes that are not a whole character
 IMPOSSIBLE_LOGPROB = -9999  # how servers write a log-probability of minus infinity
 
 
@@ -103,13 +104,6 @@ class Cache(Protocol):
     def get(self, space: str, keys: Iterable[str]) -> dict[str, bytes]: ...
 
     def put(self, space: str, entries: Mapping[str, bytes], overwrite: bool = False) -> None: ...
-
-
-def truncation_fields(is_truncated: bool, request: Request) -> dict[str, Any]:
-    """Return the `status` and `reason` for a reply that hit its token limit, and no fields for a complete one."""
-    if is_truncated:
-        return {"status": "truncated", "reason": f"cut off at the limit of {request.max_tokens} tokens"}
-    return {}
 
 
 def too_long_reply(prompt_tokens: int, request: Request, limit: int) -> Reply:

@@ -10,7 +10,7 @@ from typing import Any
 
 from calibrant.config import Ray
 from calibrant.engines.protocol import MAX_REASON_CHARS
-from calibrant.engines.ray_session import live_nodes, ray_session
+from calibrant.engines.ray_session import hub_credentials, live_nodes, ray_session
 from calibrant.engines.ray_worker import Item, Result, Service, Worker, worker_resources
 from calibrant.errors import CalibrantError
 
@@ -92,7 +92,7 @@ class RayPool:
                 if worker.unfinished:
                     worker.call = worker.actor.exchange.remote(name, items)
             elif n_remaining > capacity * self._count_workers_with(name):
-                worker.call = worker.actor.load.remote(name, build)
+                worker.call = worker.actor.load.remote(name, build, hub_credentials())
                 worker.loading = name
 
     def _count_workers_with(self, name: str) -> int:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from huggingface_hub import get_token
 from huggingface_hub.constants import HF_HOME
 
 from calibrant.errors import CalibrantError, first_line
@@ -51,8 +52,7 @@ def ray_session(address: str | None) -> Iterator[Any]:
         "logging_level": logging.ERROR,
     }
     if is_local:
-        # Ray's processes get a private home folder, but still use the real model cache and the user's packages.
-        with _temporary_environment(HOME=_private_home().name, HF_HOME=HF_HOME, PYTHONUSERBASE=site.getuserbase()):
+        with _temporary_environment(**_users_folders(), HOME=_private_home().name):
             # Without address="local", Ray may join any cluster that is running on this machine.
             ray.init(address="local", include_dashboard=False, **log_options)
     else:
@@ -73,6 +73,26 @@ def ray_session(address: str | None) -> Iterator[Any]:
 def live_nodes(ray: Any) -> list[dict[str, float]]:
     """Return the resources of each live node, such as `{"CPU": 8, "GPU": 1}`."""
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def hub_credentials() -> dict[str, str]:
+    """Return the variables with which a worker can download a gated model. Send them with a call, which no log has."""
+    token = get_token()
+    return {"HF_TOKEN": token} if token else {}
+
+
+def _users_folders() -> dict[str, str]:
+    """Return the variables that keep downloads, packages and compiled kernels where they are when `HOME` changes."""
+    home = Path.home()
+    folders = {
+        "HF_HOME": HF_HOME,
+        "PYTHONUSERBASE": site.getuserbase(),
+        "XDG_CACHE_HOME": home / ".cache",  # vLLM's
+        "TRITON_HOME": home,
+        "FLASHINFER_WORKSPACE_BASE": home,
+        "CUDA_CACHE_PATH": home / ".nv" / "ComputeCache",
+    }
+    return {name: os.environ.get(name, str(folder)) for name, folder in folders.items()}
 
 
 @contextmanager

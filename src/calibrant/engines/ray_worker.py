@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from calibrant.config import Ray
 from calibrant.engines.ray_session import PRIVATE_VLLM
-from calibrant.errors import CalibrantError
+from calibrant.errors import CalibrantError, first_line
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,8 +41,15 @@ class Worker:
                 "Install the same version on all of them."
             )
 
-    def load(self, name: str, build: Callable[[], Service[Any, Any]]) -> None:
-        self._services[name] = build()
+    def load(self, name: str, build: Callable[[], Service[Any, Any]], credentials: Mapping[str, str]) -> None:
+        """Build the service. An error here would recur in any other worker, so it stops the run."""
+        os.environ.update(credentials)
+        try:
+            self._services[name] = build()
+        except CalibrantError:
+            raise
+        except Exception as error:
+            raise CalibrantError(f"Cannot load {name}: {type(error).__name__}: {first_line(error)}") from error
 
     def exchange(self, name: str, items: Sequence[Any]) -> list[tuple[Any, Any]]:
         return self._services[name].exchange(items)

@@ -4,12 +4,14 @@ import re
 
 TAG = r"(?:seed:)?(?:think|thinking|thought|reasoning)"
 REASONING_START = re.compile(
-    rf"(?im)^[ \t]*(?:<{TAG}>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|(?:<\|start\|>assistant)?<\|channel\|>analysis)"
+    rf"(?im)^[ \t]*(?:<{TAG}>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|channel>thought"
+    r"|(?:<\|start\|>assistant)?<\|channel\|>analysis)"
 )
 # gpt-oss names its channels. Once its special tokens are removed, the last marker reads `assistantfinal`.
-UP_TO_REASONING_END = re.compile(
-    rf"(?is).*(?:</{TAG}>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>|assistantfinal)"
+REASONING_END = (
+    rf"</{TAG}>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<channel\|>|<\|channel\|>final<\|message\|>|assistantfinal"
 )
+UP_TO_REASONING_END = re.compile(rf"(?is).*(?:{REASONING_END})")
 # Likewise, its first marker then reads `analysis`, with no space before the first sentence.
 STRIPPED_CHANNEL = re.compile(r"analysis[A-Z]")
 # Typical first words of reasoning that has no marker, in English and Chinese.

@@ -11,7 +11,8 @@ from itertools import accumulate
 
 from rapidfuzz.distance import Indel
 
-REPLACEMENT_CHAR = "\ufffd"  # what a decoder writes for bytes that are not a whole character
+from calibrant.engines.protocol import REPLACEMENT_CHAR
+
 MASK = "\0"  # stands in for each character of a special token that is not in the text
 ESCAPED_BYTE = re.compile(rb"\\x([0-9a-fA-F]{2})|^<0x([0-9A-F]{2})>$")
 FRAGMENT = re.compile(rf"{REPLACEMENT_CHAR}|\\x[89a-fA-F][0-9a-fA-F]|^<0x[0-9A-F]{{2}}>$")

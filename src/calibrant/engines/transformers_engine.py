@@ -8,74 +8,62 @@ import copy
 import inspect
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import chain
 from os.path import commonprefix
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import transformers
 
-from calibrant.config import Model
 from calibrant.engines.cpu_kernels import pack_projections
-from calibrant.engines.grammar import Matcher, MatcherFactory
-from calibrant.engines.local import ChatTokenizer, Prompt, batch_size, in_batching_order
-from calibrant.engines.protocol import Alternative, Batch, Reply, Request, rank_alternatives, truncation_fields
+from calibrant.engines.decoding import Generation, extend
+from calibrant.engines.grammar import Grammars
+from calibrant.engines.local import TOKENS_PER_ROW, ChatTokenizer, Prompt, batch_size, in_batching_order
+from calibrant.engines.protocol import Batch, Reply, Request
 from calibrant.errors import CalibrantError, first_line
 
-# A batch holds at most `batch_size` times this many tokens, which bounds its KV cache when prompts are long.
-TOKENS_PER_ROW = 512
+if TYPE_CHECKING:
+    from calibrant.config import Model
+
 MAX_PROMPTS_IN_MEMORY = 8192
 OPENING_TOKENS = 4  # prompts that agree in this many tokens after the common prefix probably share a template
 PROBED_DEPTH = 0.8  # of the layers. The last ones specialise in predicting the next token
 
 
-@dataclass
-class Generation:
-    """The state of one reply while it is being decoded."""
-
-    request: Request
-    prompt: list[int]
-    matcher: Matcher | None
-    rng: torch.Generator
-    tokens: list[int] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)
-    alternatives: list[list[Alternative]] = field(default_factory=list)
-    stopped: bool = False  # by a stop token or the end of its grammar, and not by the token limit
-
-    @property
-    def is_active(self) -> bool:
-        return not self.stopped and len(self.tokens) < self.request.max_tokens
-
-
 class TransformersEngine:
-    """Decodes batches of requests with one model, on a GPU if there is one."""
+    """Decodes batches of requests with one model, whose layers are spread over the GPUs that it can see."""
 
-    def __init__(self, model: Model, adapter: Path | None = None) -> None:
+    def __init__(self, model: "Model", adapter: Path | None = None) -> None:
         transformers.logging.disable_progress_bar()
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
-        dtype = "float32" if (model.dtype, self._device) == ("auto", "cpu") else model.dtype
+        has_accelerator = torch.cuda.is_available() or torch.backends.mps.is_available()
+        options = {"device_map": "auto" if has_accelerator else None, **model.options}
+        is_on_cpu = options["device_map"] in (None, "cpu")
+        dtype = "float32" if model.dtype == "auto" and is_on_cpu else model.dtype
         try:
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(model.model, revision=model.revision)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(model.model, revision=model.revision)
             self._network = transformers.AutoModelForCausalLM.from_pretrained(
-                model.model, revision=model.revision, dtype=dtype, **model.options
-            ).to(self._device)
+                model.model, revision=model.revision, dtype=dtype, **options
+            )
             if adapter:
                 self._network.load_adapter(str(adapter))
-        except (OSError, TypeError, ValueError) as error:
+        except (ImportError, OSError, RuntimeError, TypeError, ValueError) as error:
             raise CalibrantError(
                 f"Cannot load {model.model}: {first_line(error)}\nCheck its entry under models in calibrant.yaml."
             ) from error
-        pack_projections(self._network)
+        # Inputs and logits are here. A layer that did not fit is on the device `meta`, and is moved in when it runs.
+        devices = [weight.device for weight in self._network.parameters()]
+        self._device = next((device for device in devices if device.type not in ("cpu", "meta")), torch.device("cpu"))
+        if is_on_cpu:
+            pack_projections(self._network)
         config = self._network.config.get_text_config()
-        context_length = getattr(config, "max_position_embeddings", self._tokenizer.model_max_length)
-        self._chat = ChatTokenizer(self._tokenizer, model, model.max_model_len or context_length)
+        context_length = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
+        self._chat = ChatTokenizer(tokenizer, model, model.max_model_len or context_length)
         eos_tokens = self._network.generation_config.eos_token_id
         if not isinstance(eos_tokens, list):
             eos_tokens = [eos_tokens]
-        self._stop_tokens = {self._tokenizer.eos_token_id, *eos_tokens} - {None}
-        self._matcher_factory = MatcherFactory(self._tokenizer, config.vocab_size, sorted(self._stop_tokens))
+        self._stop_tokens = {tokenizer.eos_token_id, *eos_tokens} - {None}
+        self._grammars = Grammars(tokenizer, self._chat.thinking, config.vocab_size, sorted(self._stop_tokens))
         self._model = model
         # Sharing a prefix puts padding in the middle of a prompt, which only full-attention layers can ignore.
         layers = self._empty_cache().layers
@@ -94,9 +82,7 @@ class TransformersEngine:
             prompts, failures = self._chat.encode(chain.from_iterable(groups[start : start + MAX_PROMPTS_IN_MEMORY]))
             yield failures
             for bucket in _bucket_prompts(prompts, batch_size(self._model)):
-                yield from self._generate_in_batches(
-                    (request, prompt.tokens) for prompt in bucket for request in prompt.samples
-                )
+                yield from self._generate_in_batches(bucket)
 
     def exchange(self, items: Sequence[Request]) -> Batch:
         """Return the replies to all these requests. This is how a Ray worker calls the engine."""
@@ -106,20 +92,20 @@ class TransformersEngine:
         del self._network, self._prefix_cache
         torch.cuda.empty_cache()
 
-    def _generate_in_batches(self, prompts: Iterable[tuple[Request, list[int]]]) -> Iterator[Batch]:
+    def _generate_in_batches(self, prompts: Iterable[Prompt]) -> Iterator[Batch]:
         """Fill batches in the given order and decode each. The longer the prompts, the fewer go in a batch."""
         batch: list[Generation] = []
         max_rows = batch_size(self._model)
-        for request, prompt in prompts:
+        for request, prompt in ((sample, each) for each in prompts for sample in each.samples):
             if request.hidden:
-                yield [(request, self._read_hidden_state(prompt))]
+                yield [(request, self._read_hidden_state(prompt.tokens))]
                 continue
-            rows_that_fit = max_rows * TOKENS_PER_ROW // (len(prompt) + request.max_tokens)
+            rows_that_fit = max_rows * TOKENS_PER_ROW // (len(prompt.tokens) + prompt.max_tokens)
             if batch and len(batch) >= min(max_rows, rows_that_fit):
                 yield self._decode(batch)
                 batch = []
             rng = torch.Generator(self._device).manual_seed(request.seed)
-            batch.append(Generation(request, prompt, self._matcher_factory.matcher(request), rng))
+            batch.append(Generation(request, prompt, self._grammars.matcher(request), rng))
         if batch:
             yield self._decode(batch)
 
@@ -134,14 +120,14 @@ class TransformersEngine:
     def _decode(self, batch: list[Generation]) -> Batch:
         """Generate every reply in the batch to its end. Finished replies leave the batch as it goes."""
         # Each distinct prompt is prefilled once. Its samples then get their own copies of its row in the cache.
-        distinct_prompts = dict.fromkeys(tuple(generation.prompt) for generation in batch)
+        distinct_prompts = dict.fromkeys(tuple(generation.prompt.tokens) for generation in batch)
         row_of_prompt = {prompt: row for row, prompt in enumerate(distinct_prompts)}
         logits, mask, cache = self._prefill([list(prompt) for prompt in distinct_prompts])
         active = batch
-        rows = [row_of_prompt[tuple(generation.prompt)] for generation in active]  # in the logits, mask and cache
+        rows = [row_of_prompt[tuple(generation.prompt.tokens)] for generation in active]  # in the mask and cache
+        logits = logits[rows]
         while True:
-            for generation, row in zip(active, rows, strict=True):
-                self._sample_next_token(generation, logits[row])
+            extend(active, logits, self._stop_tokens, self._model.top_logprobs)
             rows = [row for generation, row in zip(active, rows, strict=True) if generation.is_active]
             active = [generation for generation in active if generation.is_active]
             if not active:
@@ -199,44 +185,12 @@ class TransformersEngine:
             logits_to_keep=1,
             **{self._cache_argument: cache},
         )
-        logits: torch.Tensor = output.logits[:, -1].float()
+        logits: torch.Tensor = output.logits[:, -1].to(self._device, torch.float32)
         return logits
 
-    def _sample_next_token(self, generation: Generation, logits: torch.Tensor) -> None:
-        """Choose the next token, and append it and its log-probability to the generation, or mark that as stopped."""
-        request = generation.request
-        if generation.matcher:
-            logits = generation.matcher.mask_logits(logits)
-        if request.temperature:
-            probabilities = (logits / request.temperature).softmax(0)
-            token = int(torch.multinomial(probabilities, 1, generator=generation.rng))
-        else:
-            token = int(logits.argmax())
-        if token in self._stop_tokens:
-            generation.stopped = True
-            return
-        generation.tokens.append(token)
-        # As in vLLM, log-probabilities are taken after the grammar's mask and before the temperature.
-        logprobs = logits.log_softmax(0)
-        generation.logprobs.append(float(logprobs[token]))
-        if request.alternatives:
-            top_logprobs, top_tokens = logprobs.topk(self._model.top_logprobs)
-            texts = self._chat.decode_each(top_tokens.tolist())
-            generation.alternatives.append(rank_alternatives(zip(texts, top_logprobs.tolist(), strict=True)))
-        if generation.matcher:
-            generation.stopped = generation.matcher.consume(token)
-
     def _reply(self, generation: Generation) -> Reply:
-        request = generation.request
-        return Reply(
-            text=self._tokenizer.decode(generation.tokens, skip_special_tokens=True),
-            tokens=self._chat.decode_sequence(generation.tokens) if request.logprobs else None,
-            logprobs=generation.logprobs if request.logprobs else None,
-            alternatives=generation.alternatives or None,
-            prompt_tokens=len(generation.prompt),
-            completion_tokens=len(generation.tokens),
-            **truncation_fields(not generation.stopped, request),
-        )
+        decoded = generation.tokens, generation.logprobs, generation.top_tokens
+        return self._chat.reply(generation.request, generation.prompt, *decoded, is_truncated=not generation.stopped)
 
     def _tensor(self, values: Sequence[Any]) -> torch.Tensor:
         return torch.tensor(values, device=self._device)

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from calibrant._internal.hashing import uniform
+from calibrant._internal.column_hashes import uniform
 
 QUEUE_SALT = "queue"  # `review_queue` orders its rows by the same hash
 FALSE_ALARM_RATE = 1e-4

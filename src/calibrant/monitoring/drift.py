@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from calibrant._internal.hashing import uniform
+from calibrant._internal.column_hashes import uniform
 from calibrant.calibration.rows import HELD, LABELLED, Mask, Rows
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.monitoring import shifts

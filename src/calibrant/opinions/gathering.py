@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from calibrant._internal.hashing import digest_texts
+from calibrant._internal.column_hashes import digest_texts
 from calibrant.config import Dataset, Judge, Model, Sampling
 from calibrant.datasets.identity import FIELD_SEPARATOR, OPTION_SEPARATOR, normalised_question
 from calibrant.engines.encoder import Encoder

@@ -6,11 +6,23 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from calibrant.errors import CalibrantError, first_line, suggest
-from calibrant.scoring import by_claim, consistency, doubt, p_true, reflection, semantic, stated, tokens, top_k, trained
+from calibrant.scoring import (
+    by_claim,
+    consistency,
+    doubt,
+    p_true,
+    reasoning,
+    reflection,
+    semantic,
+    stated,
+    tokens,
+    top_k,
+    trained,
+)
 from calibrant.scoring.custom import CustomMethod, as_method
 from calibrant.scoring.method import Method
 
-METHOD_MODULES = (tokens, p_true, stated, top_k, reflection, consistency, semantic, by_claim, trained, doubt)
+METHOD_MODULES = (tokens, reasoning, p_true, stated, top_k, reflection, consistency, semantic, by_claim, trained, doubt)
 BUILT_IN = {method.name: method for module in METHOD_MODULES for method in module.METHODS}
 # A plug-in's name becomes a `method` in `metrics` and a `purpose` in `generations`, where these are taken.
 RESERVED_NAMES = {

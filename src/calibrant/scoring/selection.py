@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from calibrant.config import Model
-from calibrant.scoring import by_claim
+from calibrant.scoring import by_claim, reasoning
 from calibrant.scoring.method import HAS_CLAIMS, Method
 from calibrant.scoring.registry import known_methods
 from calibrant.scoring.trained import HIDDEN_STATE
@@ -58,6 +58,8 @@ def select_methods(examples: pl.DataFrame | pl.LazyFrame, names: Sequence[str], 
         applies = found[f"{method.name} applies"]
         if method.name in by_claim.NAMES and not found["has_claims"]:
             continue  # a dataset of short answers need not hear about them
+        if method.name in reasoning.NAMES and not (has_source or model):
+            continue
         if requirement := (_missing_requirement(method, has_source, model, selection) if applies else method.needs):
             selection.unavailable[method.name] = requirement
             continue

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from calibrant import tables
+from calibrant.config import Model
 from calibrant.engines.protocol import group_by_prompt
 from calibrant.engines.spending import Spent
 from calibrant.steps.experiments import Experiment
@@ -21,9 +22,12 @@ class Estimate:
     stale_tables: int = 0
     least: Spent = field(default_factory=Spent)  # if every reply is one token long
     most: Spent = field(default_factory=Spent)  # if every reply runs to its limit
+    local_models: list[Model] = field(default_factory=list)  # that would be loaded
 
     def __add__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.stale_tables + other.stale_tables, self.least + other.least, self.most + other.most)
+        return Estimate(
+            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
 
 def estimate(experiment: Experiment, retry_failed: bool = False) -> Estimate:
@@ -57,6 +61,8 @@ def estimate(experiment: Experiment, retry_failed: bool = False) -> Estimate:
 
     total = Estimate(len(stale))
     for model, requests in model_pool.unpaid:
+        if requests and model.engine != "openai":
+            total.local_models.append(model)
         prompt_tokens = sum(group[0].estimated_prompt_tokens for group in group_by_prompt(requests))
         total.least += Spent.for_calls(model, len(requests), prompt_tokens, len(requests))
         total.most += Spent.for_calls(

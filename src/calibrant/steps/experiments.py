@@ -15,6 +15,7 @@ from calibrant.datasets.formats import find_reader
 from calibrant.datasets.reading import read_layout
 from calibrant.datasets.sheet import plain
 from calibrant.errors import CalibrantError, suggest
+from calibrant.scoring import reasoning
 from calibrant.scoring.registry import BUILT_IN, find_methods
 from calibrant.scoring.selection import Selection, select_methods
 
@@ -121,6 +122,8 @@ class Experiment:
             # For long answers and records, these come unasked: they make no call that the named methods would not.
             sampled = ["sample_support", "sample_support_nli"] if "self_consistency" in names else []
             names = [*names, "grounding", "grounding_nli", "claim_tokens", *sampled]
+            if self.model.thinking_tokens and self.model.engine != "openai":  # a server may hide the reasoning
+                names += reasoning.NAMES
         return select_methods(examples, names, self.model)
 
 

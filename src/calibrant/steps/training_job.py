@@ -6,8 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
+from calibrant._internal.column_hashes import uniform
 from calibrant._internal.files import atomic_write
-from calibrant._internal.hashing import digest, uniform
+from calibrant._internal.hashing import digest
 from calibrant.calibration.rows import HELD, MIN_LABELS, TRAINING
 from calibrant.config import Model, Task
 from calibrant.doubt.job import PLAN, ROWS, Plan
@@ -47,7 +48,7 @@ def prepare_job(experiment: Experiment, examples: pl.DataFrame, answers: pl.Data
     tokenizer = chat_tokenizer(model)
     requests = [doubt_request(row, task) for row in labelled.iter_rows(named=True)]
     encoded, _too_long = tokenizer.encode(requests)
-    tokens = {group[0]: prompt for group, prompt in encoded}
+    tokens = {prompt.samples[0]: prompt.tokens for prompt in encoded}
     with_ids = labelled.select(
         "example_id",  # so that `forget` can tell which jobs had a row
         "correct",

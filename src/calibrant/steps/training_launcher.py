@@ -1,7 +1,7 @@
 """Run a training job's folder in a process of its own, here or on a Ray cluster."""
 
 import json
-import signal
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,9 +12,10 @@ from typing import Any
 
 from calibrant._internal.files import atomic_write
 from calibrant.doubt.job import ADAPTER, CHECKPOINT, OUT_OF_MEMORY, PLAN, RESULT, ROWS, Plan
-from calibrant.engines.ray_session import live_nodes, ray_session
+from calibrant.engines.ray_session import hub_credentials, live_nodes, ray_session
 from calibrant.errors import CalibrantError
 
+KILLED = -9  # by SIGKILL, as the system does it when memory runs out
 Event = dict[str, Any]  # a line of the job's output
 Files = dict[str, bytes]
 
@@ -34,27 +35,33 @@ def run_here(folder: Path) -> Iterator[Event]:
         except BaseException:
             process.terminate()
             raise
-    if process.returncode == -signal.SIGKILL:  # the system kills a process in this way when memory runs out
+    if process.returncode == KILLED:
         raise CalibrantError(f"Training was killed. Run it again to resume. If the system did it: {OUT_OF_MEMORY}")
     if process.returncode:
         raise CalibrantError(f"Training failed with exit code {process.returncode}. Its log above has the cause.")
 
 
-def run_on_ray(folder: Path, address: str | None) -> Iterator[Event]:
-    """Run the job on a Ray node, and yield its progress. Files travel with it, so no shared disk is needed."""
+def run_on_ray(folder: Path, address: str | None, gpus: bool | None = None) -> Iterator[Event]:
+    """Run the job on a Ray node, and yield its progress. Files travel with it, so no shared disk is needed.
+
+    `gpus` is the setting `ray.gpus`.
+    """
     with ray_session(address) as ray:
         nodes = live_nodes(ray)
         wanted = Plan.read(folder).processes
         most_gpus = max(node.get("GPU", 0) for node in nodes)
-        if 0 < most_gpus < wanted:
+        use_gpus = most_gpus > 0 if gpus is None else gpus
+        may_grow = gpus and address not in (None, "local")
+        if use_gpus and most_gpus < wanted and not may_grow:
             raise CalibrantError(
                 f"doubt.processes is {wanted}, and no node has more than {most_gpus:g} GPUs. Lower it."
             )
-        resources = {"num_gpus": wanted} if most_gpus else {"num_cpus": max(node.get("CPU", 0) for node in nodes)}
+        resources = {"num_gpus": wanted} if use_gpus else {"num_cpus": max(node.get("CPU", 0) for node in nodes)}
         # A retry would start from the checkpoint that it was sent, and not the last one.
         task: Any = ray.remote(_run_elsewhere)
+        inputs = _pack(folder, PLAN, ROWS, CHECKPOINT)
         try:
-            for sent in task.options(**resources, max_retries=0).remote(_pack(folder, PLAN, ROWS, CHECKPOINT)):
+            for sent in task.options(**resources, max_retries=0).remote(inputs, hub_credentials()):
                 event, files = ray.get(sent)
                 _unpack(files, folder)
                 if event:
@@ -66,7 +73,8 @@ def run_on_ray(folder: Path, address: str | None) -> Iterator[Event]:
     (folder / CHECKPOINT).unlink(missing_ok=True)
 
 
-def _run_elsewhere(files: Files) -> Iterator[tuple[Event | None, Files]]:
+def _run_elsewhere(files: Files, credentials: dict[str, str]) -> Iterator[tuple[Event | None, Files]]:
+    os.environ.update(credentials)
     with tempfile.TemporaryDirectory() as scratch:
         _unpack(files, folder := Path(scratch))
         for event in run_here(folder):

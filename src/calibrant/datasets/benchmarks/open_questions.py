@@ -64,6 +64,7 @@ def parse_squad_v2(file: BenchmarkFile) -> Iterator[Item]:
 
 def parse_triviaqa(file: BenchmarkFile) -> Iterator[Item]:
     """Yield the questions of TriviaQA, accepting every alias of the answer."""
+    seen = set()  # the hub's files repeat a question for each of its documents
     for record in file:
         if "aliases" in record:  # MosaicML's layout
             question = record["context"].removeprefix("Question:").rstrip().removesuffix("Answer:")
@@ -73,7 +74,9 @@ def parse_triviaqa(file: BenchmarkFile) -> Iterator[Item]:
         aliases = [answer.get("value", ""), *answer.get("aliases", []), *answer.get("humananswers", [])]
         aliases = [alias for alias in aliases if alias != TRIVIAQA_HIDDEN_ANSWER]
         example_id = record["questionid"] if "questionid" in record else record["question_id"]
-        yield Item(example_id=example_id, question=record["question"], gold=accepted_answers(aliases))
+        if (example_id, record["question"]) not in seen:
+            seen.add((example_id, record["question"]))
+            yield Item(example_id=example_id, question=record["question"], gold=accepted_answers(aliases))
 
 
 def _squad_item(question: Record, answers: list[str], paragraph: str, title: str) -> Item:
