@@ -65,7 +65,9 @@ def measure() -> None:
     multiprocessing.Process(target=serve, args=(theirs,), daemon=True).start()
     endpoint = microseconds_a_call(Model(engine="openai", model="doubler", base_url=ours.recv()))
     manager._load_in_worker = load_instant_engine
-    print(f"{endpoint:,.0f} µs for an endpoint, {microseconds_a_call(Model(engine='vllm', model='none')):,.0f} µs for Ray")
+    print(
+        f"{endpoint:,.0f} µs for an endpoint, {microseconds_a_call(Model(engine='vllm', model='none')):,.0f} µs for Ray"
+    )
 
 
 if __name__ == "__main__":

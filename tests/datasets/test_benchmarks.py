@@ -80,6 +80,12 @@ CASES = [
         {"question": ["Where?"], "context": [None], "gold": [["Oslo"]]},
     ),
     (
+        "triviaqa",
+        "hub.jsonl",
+        [{"question_id": "t1", "question": "Where?", "answer": {"value": "Oslo", "aliases": []}}] * 2,
+        {"example_id": ["t1"], "gold": [["Oslo"]]},
+    ),
+    (
         "helpsteer2",
         "a.jsonl",
         [{"prompt": "Hi\n<extra_id_1>Assistant\nYes?\n<extra_id_1>User\nBye", "response": "Bye.", **RATINGS}],

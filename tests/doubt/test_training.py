@@ -5,8 +5,10 @@ import math
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import fields, replace
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import polars as pl
 import pytest
@@ -23,7 +25,8 @@ from calibrant.doubt.reward import rewards, stated
 from calibrant.doubt.training import Rows, begin, train
 from calibrant.errors import CalibrantError
 from calibrant.steps.training_launcher import run_here, run_on_ray
-from support.networks import ARCHITECTURES, save_network
+from support.data import write
+from support.networks import ARCHITECTURES, save_network, tokenizer
 
 DIGITS = [[digit] for digit in range(10)]
 CHANCES = torch.tensor([0.1, 0.3, 0.5, 0.8, 0.9])
@@ -240,3 +243,37 @@ def test_recorded_answers_have_no_model_to_train(fitted):
 def test_the_preset_yields_to_a_key_that_is_set():
     paper = Doubt(preset="paper", epochs=3)
     assert (paper.learning_rate, paper.passes, paper.batch_size, paper.epochs) == (1e-5, 4, 8, 3)
+
+
+def test_each_of_a_questions_several_answers_is_trained_on(project, tmp_path):
+    tokenizer().save_pretrained(network := save_network(tmp_path / "network", "llama"))
+    # Random weights could never make a digit likely among so many tokens.
+    weights = transformers.AutoModelForCausalLM.from_pretrained(network).requires_grad_(False)
+    digits = tokenizer().convert_tokens_to_ids(list("0123456789"))
+    weights.lm_head.weight *= torch.isin(torch.arange(weights.config.vocab_size), torch.tensor(digits))[:, None] * 4
+    weights.save_pretrained(network)
+    rows = [
+        {"question": f"Colours of flag {n}?", "answer": "red; seven; blue", "gold": ["red", "blue"]} for n in range(40)
+    ]
+    write("flags.jsonl", rows)
+    dataset = {"path": "flags.jsonl", "task": "answer_set", "models": ["tiny"]}
+    doubt = {"epochs": 10, "layers": 2, "validation_share": 0.3}
+    project.configure(
+        models={"tiny": {"model": network}}, datasets={"flags": dataset}, methods=[], doubt=doubt, test_share=0
+    )
+    project.ok("train", "flags")
+    (run,) = project.sql("FROM ppo_runs")
+    assert (run["training_rows"] + run["validation_rows"], json.loads(run["settings"])["reward_scale"]) == (120, 5)
+    assert run["validation_auroc"] > 0.9
+
+
+@pytest.mark.parametrize(("gpus", "wanted"), [(None, {"num_cpus": 4}), (True, {"num_gpus": 2})])
+def test_a_cluster_that_grows_from_no_gpus_is_asked_for_them(tmp_path, monkeypatch, gpus, wanted):
+    ray = MagicMock()
+    ray.nodes.return_value = [{"Alive": True, "Resources": {"CPU": 4}}]
+    monkeypatch.setattr("calibrant.steps.training_launcher.ray_session", lambda _: nullcontext(ray))
+    monkeypatch.setenv("HF_TOKEN", "for gated models")
+    list(run_on_ray(make_job(tmp_path / "job", "none", processes=2), "a stand-in", gpus))
+    options = ray.remote.return_value.options
+    options.assert_called_once_with(**wanted, max_retries=0)
+    assert options.return_value.remote.call_args.args[1] == {"HF_TOKEN": "for gated models"}

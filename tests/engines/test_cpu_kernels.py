@@ -27,8 +27,12 @@ def test_packing_keeps_the_outputs():
         {},
         {"_reorder_linear_weight": lambda weight, _: weight},
         {"_reorder_linear_weight": lambda weight, _: weight, "_linear_pointwise": reject_arguments},
+        {
+            "_reorder_linear_weight": lambda weight, _: weight,
+            "_linear_pointwise": lambda rows, weight, *_: rows @ weight,
+        },
     ],
-    ids=["both missing", "one missing", "another signature"],
+    ids=["both missing", "one missing", "another signature", "another result"],
 )
 def test_the_plain_layers_stay_without_working_ops(ops, monkeypatch):
     monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace(**ops))

@@ -10,7 +10,7 @@ import pytest
 from calibrant import CalibrantError
 from calibrant.config import Ray
 from calibrant.engines.ray_pool import RayPool
-from calibrant.engines.ray_worker import worker_resources
+from calibrant.engines.ray_worker import Worker, worker_resources
 
 
 def test_actors_share_the_work_on_loopback_and_the_dead_are_replaced(tmp_path):
@@ -60,3 +60,12 @@ def test_a_worker_asks_for_what_fits():
     assert worker_resources(Ray(address="auto", gpus=True), 1, 4, [{"CPU": 0}])["num_gpus"] == 4
     with pytest.raises(CalibrantError, match="need 6 GPUs, and there are 4"):
         worker_resources(Ray(), 3, 2, [{"CPU": 8, "GPU": 4}])
+
+
+def test_a_failure_to_load_stops_the_run_with_its_cause_and_the_hubs_token_arrives(monkeypatch):
+    def load():
+        raise KeyError(f"no tokenizer, with the token {os.environ['HF_TOKEN']}")
+
+    monkeypatch.setenv("HF_TOKEN", "the node's own")
+    with pytest.raises(CalibrantError, match=r"Cannot load m: KeyError: .*no tokenizer, with the token sent"):
+        Worker().load("m", load, {"HF_TOKEN": "sent"})

@@ -37,6 +37,8 @@ def test_ray_starts_in_a_private_home_and_the_environment_is_restored(ray, tmp_p
     assert (home / "ray_bootstrap_config.yaml").read_text() == "{}"
     assert environment_at_start.items() >= PRIVATE_SETTINGS.items()
     assert {"HF_HOME", "PYTHONUSERBASE"} <= environment_at_start.keys()
+    assert environment_at_start["XDG_CACHE_HOME"] == str(tmp_path / ".cache")  # or vLLM would compile every time
+    assert environment_at_start["TRITON_HOME"] == str(tmp_path)
 
 
 def test_the_environment_is_restored_when_ray_fails_to_start(ray):

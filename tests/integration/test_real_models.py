@@ -9,6 +9,7 @@ import pytest
 from calibrant.config import Model, Ray, Task
 from calibrant.engines.manager import EngineManager
 from calibrant.engines.protocol import Request
+from calibrant.errors import CalibrantError
 from calibrant.scoring.doubt import doubt_request
 from calibrant.scoring.registry import BUILT_IN
 from support.data import TINY_MODEL, write
@@ -130,6 +131,31 @@ def test_vllm_agrees_with_transformers(engine):
             assert [[each["logprob"] for each in place[:2]] for place in theirs.alternatives] == [
                 pytest.approx([each["logprob"] for each in place[:2]], abs=0.01) for place in ours.alternatives
             ]
+
+
+@needs_vllm
+def test_vllms_own_reason_for_not_loading_is_shown_at_the_first_try(caplog):
+    model = Model(model=TINY_MODEL, **VLLM | {"options": {"enforce_eager": True, "load_format": "pt"}})
+    with closing(EngineManager(Ray())) as manager, pytest.raises(CalibrantError, match="Cannot find any model weights"):
+        replies(manager.engine(model), [chat("Hi")])
+    assert "replaced" not in caplog.text
+
+
+@needs_vllm
+def test_vllm_leaves_reasoning_free_and_fits_the_context_to_its_memory(tmp_path, monkeypatch):
+    """The model is told to end its reasoning with a marker of plain text, since it has learnt none."""
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(TINY_MODEL)
+    tokenizer.chat_template += "{# </think> #}{% if add_generation_prompt %}<think>{% endif %}"
+    tokenizer.save_pretrained(tmp_path)
+    options = {"enforce_eager": True, "tokenizer": str(tmp_path), "kv_cache_memory_bytes": 2**26}
+    monkeypatch.delenv("VLLM_CPU_KVCACHE_SPACE")
+    requests = [chat("Repeat exactly: <think>Cats purr.</think>", 40, pattern="(yes|no)"), chat("word " * 3000)]
+    with closing(EngineManager(Ray())) as manager:
+        answered, overlong = replies(manager.engine(Model(model=TINY_MODEL, **VLLM | {"options": options})), requests)
+    assert (answered.reasoning, answered.text in ("yes", "no"), answered.status) == ("Cats purr.", True, "ok")
+    assert overlong.status == "too_long"  # though the model's own limit is 8,192
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ class Policy(nn.Module):
     def _frozen_states_by_row(self, pack: list[int]) -> dict[int | None, Tensor]:
         states, lengths = self._states["frozen"].cpu(), [len(self._suffix(row)) for row in pack]
         if self.is_packed:
-            return dict(zip([PREFIX, *pack], states[0].split([len(self._prefix), *lengths]), strict=True))
+            return dict(zip([PREFIX, *pack], torch.split(states[0], [len(self._prefix), *lengths]), strict=True))
         return {row: own[:length].clone() for row, own, length in zip(pack, states, lengths, strict=True)}
 
     def _split_into_packs(self, rows: Sequence[int]) -> Iterator[list[int]]:

@@ -6,16 +6,16 @@ import re
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
-from urllib.parse import parse_qsl, urlsplit
 
-import openai
+from urllib3.exceptions import HTTPError, ReadTimeoutError
 
 from calibrant.config import Model
 from calibrant.engines import server_errors
 from calibrant.engines.completions import read_completion
+from calibrant.engines.connection import Connection
 from calibrant.engines.protocol import MAX_REASON_CHARS, OUT_OF_THINKING, Reply, Request, Status, too_long_reply
 from calibrant.engines.server_errors import ServerError
-from calibrant.errors import CalibrantError, first_line
+from calibrant.errors import CalibrantError
 
 # Not a real parameter: it stands for the JSON Schema keywords that limit a value, which Claude does not accept.
 BOUNDS = "bounds"
@@ -54,22 +54,14 @@ class Outcome:
 class Endpoint:
     """The HTTP client for one hosted model."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, max_in_flight: int) -> None:
         self._model = model
         self._key = os.environ.get(model.api_key_env, "").strip() if model.api_key_env else None
         if self._key == "":
             raise CalibrantError(f"{model.api_key_env} is not set. Export the key for {model.base_url} in it.")
-        url = urlsplit(model.base_url or "")
-        # Given no key, the client would send OPENAI_API_KEY to whatever server this is.
-        self._client = openai.OpenAI(
-            base_url=url._replace(path=url.path.removesuffix("/chat/completions"), query="").geturl(),
-            api_key=self._key or "none",
-            # Azure's older addresses, the only ones with a query, want the key under this name.
-            default_query=dict(parse_qsl(url.query)),
-            default_headers={"api-key": self._key} if url.query and self._key else None,
-            timeout=model.timeout,
-            max_retries=0,
-        )
+        if self._key and not (self._key.isascii() and self._key.isprintable()):
+            raise CalibrantError(f"{model.api_key_env} has a character that no key has. Copy the key again.")
+        self._connection = Connection(model.base_url or "", self._key, model.timeout, max_in_flight)
 
     def call(self, request: Request, n_samples: int, omitted: Set[str]) -> Outcome:
         """Ask for `n_samples` replies to the request, leaving out the `omitted` parameters.
@@ -90,16 +82,19 @@ class Endpoint:
             sent_parameters.add(BOUNDS)
 
         try:
-            response = json.loads(self._client.post("/chat/completions", cast_to=str, body=body))
-            if server_error := ServerError.find_in_body(response, {}):
+            response = self._connection.post(body)
+            if response.status >= 300:
+                text = response.data.decode(errors="replace")
+                refusal = ServerError.from_response(response.status, text, response.headers)
+                return self._error_outcome(refusal, sent_parameters, n_samples)
+            completion = json.loads(response.data.decode(errors="replace"))
+            if server_error := ServerError.find_in_body(completion, {}):
                 return self._error_outcome(server_error, sent_parameters, n_samples)
-            replies = read_completion(response)[:n_samples]
-        except openai.APIStatusError as error:
-            server_error = ServerError.from_response(error.status_code, error.response.text, error.response.headers)
-            return self._error_outcome(server_error, sent_parameters, n_samples)
-        except openai.APIConnectionError as error:
-            kind: TransientError = "slow" if isinstance(error, openai.APITimeoutError) else "unreachable"
-            return Outcome(self._failed_replies("failed", first_line(error), n_samples), kind)
+            replies = read_completion(completion)[:n_samples]
+        except ReadTimeoutError:
+            return Outcome(self._failed_replies("failed", "Request timed out.", n_samples), "slow")
+        except HTTPError as error:
+            return Outcome(self._failed_replies("failed", f"Connection error: {error}", n_samples), "unreachable")
         except (RecursionError, ValueError):
             reason = "the server's response is not a chat completion"
             return Outcome(self._failed_replies("failed", reason, n_samples), "error")
@@ -107,7 +102,7 @@ class Endpoint:
         return self._completion_outcome(request, replies, n_samples, dropped)
 
     def close(self) -> None:
-        self._client.close()
+        self._connection.close()
 
     def _full_body(self, request: Request, n_samples: int, keep_bounds: bool) -> dict[str, Any]:
         """Return the request's JSON body, merged with the model's `options`. A null option removes its parameter."""

@@ -40,8 +40,8 @@ class OpenAIEngine:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._endpoint = Endpoint(model)
         self._window = ConcurrencyWindow(model.concurrency)
+        self._endpoint = Endpoint(model, self._window.max_size)
         self._request_limiter = RateLimiter(model.requests_per_minute)
         self._token_limiter = RateLimiter(model.tokens_per_minute)
         self._unsupported_parameters: frozenset[str] = frozenset()
@@ -146,7 +146,8 @@ class OpenAIEngine:
             self._window.narrow(call.window_when_sent)
         if not self._has_reached_server and call.retries >= min(model.max_retries, MAX_RETRIES_IF_NEVER_REACHED):
             raise CalibrantError(
-                f"Cannot reach {model.base_url}. Start the server or correct base_url, then run again."
+                f"Cannot reach {model.base_url}. Start the server or correct base_url, then run again. "
+                f"{outcome.replies[0].reason}"
             )
         if call.retries < model.max_retries:
             call.due = monotonic() + retry_delay(call.retries, outcome.headers)

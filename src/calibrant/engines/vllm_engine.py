@@ -35,7 +35,7 @@ class VllmEngine:
         from vllm.lora.request import LoRARequest
         from vllm.platforms import current_platform
 
-        arguments = {
+        arguments: dict[str, Any] = {
             "revision": model.revision,
             "tokenizer_revision": model.revision,
             "dtype": model.dtype,
