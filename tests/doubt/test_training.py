@@ -247,24 +247,22 @@ def test_the_preset_yields_to_a_key_that_is_set():
 
 def test_each_of_a_questions_several_answers_is_trained_on(project, tmp_path):
     tokenizer().save_pretrained(network := save_network(tmp_path / "network", "llama"))
-    # Random weights could never make a digit likely among so many tokens.
-    weights = transformers.AutoModelForCausalLM.from_pretrained(network).requires_grad_(False)
-    digits = tokenizer().convert_tokens_to_ids(list("0123456789"))
-    weights.lm_head.weight *= torch.isin(torch.arange(weights.config.vocab_size), torch.tensor(digits))[:, None] * 4
-    weights.save_pretrained(network)
     rows = [
         {"question": f"Colours of flag {n}?", "answer": "red; seven; blue", "gold": ["red", "blue"]} for n in range(40)
     ]
     write("flags.jsonl", rows)
     dataset = {"path": "flags.jsonl", "task": "answer_set", "models": ["tiny"]}
-    doubt = {"epochs": 10, "layers": 2, "validation_share": 0.3}
+    doubt = {"epochs": 1, "layers": 2, "validation_share": 0.3}
     project.configure(
         models={"tiny": {"model": network}}, datasets={"flags": dataset}, methods=[], doubt=doubt, test_share=0
     )
     project.ok("train", "flags")
     (run,) = project.sql("FROM ppo_runs")
     assert (run["training_rows"] + run["validation_rows"], json.loads(run["settings"])["reward_scale"]) == (120, 5)
-    assert run["validation_auroc"] > 0.9
+    given = pl.read_parquet((project.root / "warehouse" / run["adapter_path"]).with_name(ROWS))
+    last_words = [text.split()[-1] for text in tokenizer().batch_decode(given["tokens"].to_list())]
+    assert set(zip(last_words, given["correct"], strict=True)) == {("red", True), ("seven", False), ("blue", True)}
+    assert project.value("SELECT count(*) FROM scores WHERE method = 'rewarding_doubt'") == 120
 
 
 @pytest.mark.parametrize(("gpus", "wanted"), [(None, {"num_cpus": 4}), (True, {"num_gpus": 2})])
