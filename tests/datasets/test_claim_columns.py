@@ -22,7 +22,9 @@ def csv(**cells):
 def test_claims_are_read_however_they_were_saved(read, cell):
     row = read("a.csv", csv(claims=cell)).row(0, named=True)
     assert row["kind"] == "long_answer"
-    assert row["recorded_claims"] == [{"text": "One.", "scores": {"x": 0.5}}, {"text": "Two.", "scores": {"x": None}}]
+    assert row["recorded_claims"] == [
+        {"text": text, "scores": [{"key": "x", "value": score}]} for text, score in (("One.", 0.5), ("Two.", None))
+    ]
     assert [label["correct"] for label in row["claim_labels"]] == [True, None]
 
 

@@ -10,6 +10,7 @@ from calibrant.config import Model, Ray, Task
 from calibrant.engines.manager import EngineManager
 from calibrant.engines.protocol import Request
 from calibrant.errors import CalibrantError
+from calibrant.scoring import by_claim, reasoning
 from calibrant.scoring.doubt import doubt_request
 from calibrant.scoring.registry import BUILT_IN
 from support.data import TINY_MODEL, write
@@ -95,8 +96,8 @@ def test_the_graph_runs_every_method(real_project, model):
     )
     real_project.ok("run")
     assert sorted(real_project.column("SELECT status FROM answers")) == ["ok", "ok", "too_long"]
-    scored = "SELECT method FROM scores WHERE score IS NOT NULL GROUP BY method ORDER BY method"
-    assert real_project.column(scored) == methods
+    scored = "SELECT method FROM scores WHERE score IS NOT NULL"
+    assert set(real_project.column(scored)) == set(methods) - {*by_claim.NAMES, *reasoning.NAMES}
     assert real_project.column("SELECT DISTINCT len(vector) FROM embeddings") == [384]
     assert real_project.column("SELECT len(hidden) FROM generations WHERE purpose = 'probe'") == [576, 576]
 

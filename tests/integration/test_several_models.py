@@ -40,13 +40,14 @@ def test_opinions_in_columns_are_optional_and_asked_for_only_where_they_matter(p
     assert results["ask_opinion"].to_list() == [False, True, False, False]
     assert results["signals"][2][0]["signal"] == "opinion_big"
 
-    # Shuffled labels leave no skill, and a target gives rows without the opinion a threshold of their own.
+    # With shuffled labels the opinion adds nothing. A target gives rows without it a threshold of their own.
     save({"small": rows.with_columns(pl.col("correct").shuffle(0))})
     project.configure(
         datasets={"small": {"path": "small.csv"}}, decisions={"target_error": 0.1}, test_share=0, warehouse="other"
     )
     project.ok("run")
-    assert max(project.column(AUROCS)) < 0.6
+    alone, informed = project.column(AUROCS)
+    assert informed < alone + 0.02
     assert project.column("SELECT slice FROM thresholds WHERE in_use ORDER BY slice") == ["without_opinions", None]
 
 

@@ -92,7 +92,7 @@ def _given_claims(answer: str, given: Sequence[Row]) -> Iterator[Claim]:
             if any(shared.values()):
                 nearest = max(shared, key=lambda index: shared[index])
                 span = sentences[nearest][0]
-        scores = {name: score for name, score in (claim["scores"] or {}).items() if score is not None}
+        scores = {each["key"]: each["value"] for each in claim["scores"] or [] if each["value"] is not None}
         yield Claim(text, span, signals=scores)
 
 

@@ -38,7 +38,7 @@ def _update_other_tables(project: Project, name: str, message: str, rebuild: Seq
     publish(project, [name])  # at once, since services wait for it
     try:
         with lazy_launch(project) as launch:
-            launch(name, rebuild, only=tables_to_follow())
+            launch(name, rebuild, only=tables_to_follow(project, name))
     except CalibrantError as error:
         print_status(f"Services get it now. The other tables follow at the next run that succeeds: {error}")
     publish(project, [name])

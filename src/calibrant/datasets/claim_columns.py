@@ -49,7 +49,7 @@ def read_claims(cells: Cells) -> dict[str, pl.Series]:
         field=pl.lit(None, TEXT),
         text=Cells(flat, "text").text(),
         correct=Cells(flat, "correct").boolean() if "correct" in flat else pl.lit(None, FLAG),
-        scores=pl.concat_list(scores).list.to_map() if scores else None,
+        scores=pl.concat_list(scores) if scores else None,
     )
     grouped = flat.group_by("position").agg(
         recorded_claims=pl.struct("text", "scores"),

@@ -18,7 +18,8 @@ from calibrant.datasets.tasks import CELLS_TO_TELL_KIND
 from calibrant.datasets.times import read_times
 from calibrant.errors import CalibrantError
 from calibrant.judging.records import is_gold_record, is_record
-from calibrant.tables import EXAMPLES, NUMBER, TEXT
+from calibrant.tables import EXAMPLES
+from calibrant.tables.answers import GIVEN_SCORES
 
 # The fields that are read as plain text, and the column that each fills.
 TEXT_FIELDS = {
@@ -183,7 +184,7 @@ def _read_opinions(cells: dict[str, Cells]) -> list[pl.Expr]:
             for other in own
             if other.startswith(prefix)
         }
-        scores_column = _to_map(scores) if scores else pl.lit(None, pl.Map(TEXT, NUMBER))
+        scores_column = _to_map(scores).map.entries() if scores else pl.lit(None, GIVEN_SCORES)
         opinions.append(pl.struct(opinion=pl.lit(name), answer=own[name].text(), scores=scores_column))
     return opinions
 

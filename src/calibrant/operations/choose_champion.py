@@ -46,6 +46,8 @@ def choose_cascade(project: Project, name: str, version: int | None, choice: Cho
     return message
 
 
-def tables_to_follow() -> list[tables.Table]:
-    """Return the tables to rebuild after a choice. They read no new file and call no model."""
-    return [step.table for step in downstream_of(tables.ARRIVALS) if not (step.calls or step.links)]
+def tables_to_follow(project: Project, name: str) -> list[tables.Table]:
+    """Return the tables to rebuild after a choice. They read no new file or other experiment, and call no model."""
+    experiment = list_experiments(project).experiments.get(name)
+    steps = (step for step in downstream_of(tables.ARRIVALS) if not step.calls)
+    return [step.table for step in steps if not (experiment and step.linked_tables(experiment))]

@@ -35,6 +35,7 @@ def recorded_opinions(examples: pl.DataFrame) -> pl.DataFrame:
         "recorded_opinions"
     )
     rows = rows.explode("recorded_opinions").unnest("recorded_opinions").drop_nulls("answer")
+    rows = rows.with_columns(pl.col("scores").list.to_map())
     parsed = [read_reply(row, row["answer"], is_recorded=True) for row in rows.iter_rows(named=True)]
     answers = ["\n".join(reply.answers) if reply.status == "ok" else None for reply in parsed]
     reasons = [reply.reason for reply in parsed]

@@ -172,7 +172,7 @@ class Predictor:
         remedy = "or use `calibrant predict`, which asks that model."
         if dataset.claims.splitter and dataset.task.kind == "long_answer" and not models.splitter and given.has_nulls():
             raise CalibrantError(f"{new.name} lacks claims, which a model made in training. Give them, {remedy}")
-        has_verdicts = given.explode().struct.field("scores").map.get(JUDGE_METHOD.name).count() > 0
+        has_verdicts = given.explode().struct.field("scores").list.to_map().map.get(JUDGE_METHOD.name).count() > 0
         if dataset.claims.judge and not (models.judge or has_verdicts):
             raise CalibrantError(f"{new.name} lacks a model's verdict on each claim. Give each a score_judge, {remedy}")
         methods = [method.name for method in (*selection.from_columns, *selection.from_model)]

@@ -21,8 +21,10 @@ from calibrant.tables.table import (
     Table,
 )
 
-GIVEN_CLAIMS = pl.List(pl.Struct({"text": TEXT, "scores": pl.Map(TEXT, NUMBER)}))
-GIVEN_OPINIONS = pl.List(pl.Struct({"opinion": TEXT, "answer": TEXT, "scores": pl.Map(TEXT, NUMBER)}))
+# Not a map, since Polars 2.2 panics on one within a list, once a table in parts has been sorted or joined.
+GIVEN_SCORES = pl.List(pl.Struct({"key": TEXT, "value": NUMBER}))
+GIVEN_CLAIMS = pl.List(pl.Struct({"text": TEXT, "scores": GIVEN_SCORES}))
+GIVEN_OPINIONS = pl.List(pl.Struct({"opinion": TEXT, "answer": TEXT, "scores": GIVEN_SCORES}))
 CLAIM_LABELS = pl.List(pl.Struct({"field": TEXT, "text": TEXT, "correct": FLAG}))
 SPANS = pl.List(pl.Struct({"start": INTEGER, "end": INTEGER, "text": TEXT}))
 
