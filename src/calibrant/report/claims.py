@@ -39,7 +39,7 @@ def claims_section(results: Results) -> Section | None:
         for mark in answer["marks"]:
             mark["text"] = _shortened(mark["text"], MAX_TEXT_CHARS)
     guide = (
-        f"A marked part has less than a {SURE_FROM:.0%} chance of being right, and a red one is to be escalated. "
+        f"A marked part is less than {SURE_FROM:.0%} likely to be right, and a red one is to be escalated. "
         f"Beside each is the best evidence that the context has for it. {describe_claims(results.metrics) or ''}"
     )
     return Section("Which claims are doubtful?", guide.strip(), marked_answers=answers)

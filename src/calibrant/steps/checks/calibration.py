@@ -2,10 +2,12 @@
 
 import polars as pl
 
+from calibrant.calibration.claim_rows import CLAIM_SCORES
 from calibrant.steps.checks.findings import Finding
 from calibrant.steps.contract import HELD_FOR_INPUTS
 
 ROWS_CHECKED = 25_000  # of a table that is too large to read each night
+GROUNDING_SCORES = ("score_grounding", "score_grounding_nli")
 
 
 def vectors_alike(embeddings: pl.LazyFrame) -> Finding:
@@ -90,11 +92,16 @@ def champion_current(calibrators: pl.LazyFrame) -> Finding:
 
 def no_label_leak(calibrators: pl.LazyFrame) -> Finding:
     """No signal of the champion predicts the label too well to be true."""
-    names = calibrators.filter(status="champion").select(pl.col("suspect_signals").explode().drop_nulls()).collect()
-    if names.is_empty():
+    suspects = calibrators.filter(status="champion").select(pl.col("suspect_signals").explode().drop_nulls())
+    names = suspects.collect()["suspect_signals"].to_list()
+    # A context is there to tell right from wrong. Where it does so perfectly, the claims' probabilities do too.
+    if not set(GROUNDING_SCORES).isdisjoint(names):
+        names = [name for name in names if name not in (*GROUNDING_SCORES, *CLAIM_SCORES)]
+    if not names:
         return None
+    subject = names[0] if len(names) == 1 else f"each of {', '.join(names)}"
     return (
-        f"Too good to be true: {' and '.join(names['suspect_signals'])} tells right from wrong almost perfectly. "
+        f"Too good to be true: {subject} tells right from wrong almost perfectly. "
         "Check that it is known before the answer is labelled, and was not made from the label."
     )
 
