@@ -1,4 +1,4 @@
-"""Refitting on many rows with the embeddings cached, and answering one row.
+"""Refitting on many rows with the embeddings cached.
 
 Usage: python benchmarks/scale.py FILE PROJECT [--copies N] [--baseline COMMAND]
 FILE has recorded answers, and all its rows are made training rows. PROJECT is made, and keeps the embeddings. For the
@@ -9,29 +9,15 @@ probabilities, so that a copy does not give its neighbours' labels away.
 
 import argparse
 import shutil
-import time
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import polars as pl
 
-import calibrant
 from calibrant import tables
 from calibrant.calibration.rows import as_matrix
-from calibrant.config import Settings
-from calibrant.engines.encoder import Encoder
 from calibrant.store.warehouse import Warehouse
 from measuring import CALIBRANT, cost, fetch, run_project, write_project
-
-
-def milliseconds(work, inputs) -> str:
-    times = []
-    for each in inputs:
-        start = time.perf_counter()
-        work([each])
-        times.append(1000 * (time.perf_counter() - start))
-    return f"median {median(times[1:]):.1f} ms, 95th percentile {np.quantile(times[1:], 0.95):.1f} ms"
 
 
 def multiply(rows: pl.DataFrame, project: Path, copies: int) -> Path:
@@ -79,9 +65,6 @@ if __name__ == "__main__":
     shutil.rmtree(project / "warehouse/tables", ignore_errors=True)
     small = run_project(project, datasets=whole)
     print(f"{rows.height:,} rows, every table rebuilt: {small}", flush=True)
-    calibrator, drawn = calibrant.load(project, "whole"), rows.sample(200, seed=0)
-    print(f"One row: {milliseconds(calibrator.predict, drawn.to_dicts())}")
-    print(f"Its embedding alone: {milliseconds(Encoder(Settings().encoder).encode, drawn['question'])}", flush=True)
     if arguments.copies:
         path = multiply(rows, project, arguments.copies)
         seconds = large_fit(path, CALIBRANT, f"{pl.read_parquet(path, columns=[0]).height:,} rows")

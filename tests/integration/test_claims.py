@@ -29,6 +29,37 @@ def probabilities(calibrator, answer):
     return [claim["probability"] for claim in calibrator.predict([SHOP | {"answer": answer}]).to_dicts()[0]["claims"]]
 
 
+def test_an_answer_whose_context_is_missing_gets_no_probability(project):
+    """Retrieval found nothing, which is when a model makes things up. Typical signals would pass it as supported."""
+    rows = grounded(100).drop("spans").with_row_index()
+    lost = (pl.col("index") < 4).alias("lost")
+    rows = rows.with_columns(
+        context=pl.when(~lost).then("context"), correct=pl.when(pl.col("index") > 1).then("correct")
+    )
+    start(
+        project, rows.with_columns(claims=pl.when(~lost).then("claims")).drop("index"), decisions={"target_error": 0.2}
+    )
+    for table in ("confidences", "claims"):
+        query = (
+            f"SELECT DISTINCT example_id FROM {table} WHERE probability IS NULL AND decision = 'escalate' ORDER BY 1"
+        )
+        assert project.column(query) == ["0-0", "0-1", "0-2", "0-3"]
+    assert project.value(AUROC) > 0.95
+    assert project.value("SELECT count(*) FROM metrics WHERE isnan(value)") == 0
+    project.ok("report")
+    new = [SHOP | {"answer": "Zed sells lamps."} | change for change in ({"context": " "}, {})]
+    calibrator = calibrant.load(project.root, "shops")
+    without, grounded_one = calibrator.explain(new).to_dicts()
+    assert (without["probability"], without["claims"][0]["probability"], without["decision"]) == (
+        None,
+        None,
+        "escalate",
+    )
+    assert (without["missing_scores"], without["filtered"]) == ("grounding, grounding_nli", None)
+    assert grounded_one["probability"] > 0.5
+    assert calibrator.hedge(new)["hedged"][0] is None
+
+
 def test_spans_label_sentences_which_are_then_scored_filtered_hedged_and_shown(project):
     rows = grounded(100)
     marked = rows.drop("claims", "correct").with_columns(pl.col("answer") + " <b>Thanks</b>!")

@@ -19,6 +19,7 @@ from calibrant.config import KINDS_WITH_CLAIMS, Decisions
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.summary import WITHOUT_OPINIONS_SLICE
 from calibrant.scoring import reasoning
+from calibrant.scoring.by_claim import SOURCE_TEXT
 from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
 
 UNFAMILIAR_SHARE = 0.01
@@ -249,7 +250,14 @@ class CalibratorVersion(Saved):
 
     def predict(self, rows: Rows) -> pl.DataFrame:
         predicted = rows.frame.select(ANSWER_KEY).hstack(self.probability_model.apply(rows))
-        return predicted.hstack([self.missing_scores(rows), self.missing_opinions(rows)])
+        return self.withhold(predicted, rows).hstack([self.missing_scores(rows), self.missing_opinions(rows)])
+
+    def withhold(self, predicted: pl.DataFrame, rows: Rows) -> pl.DataFrame:
+        """Return answers' or claims' predictions with null probabilities where there was nothing to check against."""
+        if not self.inputs.needs_context:
+            return predicted
+        is_checked = pl.col("example_id").is_in(rows.frame.filter(SOURCE_TEXT.is_not_null())["example_id"].implode())
+        return predicted.with_columns(pl.when(is_checked).then(pl.col("^.*probability.*$")).name.keep())
 
     def missing_opinions(self, rows: Rows) -> pl.Series:
         """Name, for each row, those that it lacks of the largest set of opinions that was fitted on."""

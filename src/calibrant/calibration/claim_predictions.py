@@ -31,7 +31,7 @@ def predict_claims(
         predicted = predicted.with_columns(
             signals=pl.Series(strongest_signals(model, own_rows), dtype=REASONS["signals"])
         )
-    results = results.join(predicted, on=CLAIM_KEY, how="left").sort(CLAIM_KEY)
+    results = results.join(fitted.withhold(predicted, rows), on=CLAIM_KEY, how="left").sort(CLAIM_KEY)
     results = results.with_columns(_decision(of_claims), version=fitted.version)
     return CLAIMS.conform(results).hstack(results.select("signals") if reasons else [])
 

@@ -27,7 +27,7 @@ def compute_confidences(
     missing_scores = rows.frame.select(ANSWER_KEY).with_columns(
         fitted.missing_scores(rows), fitted.missing_opinions(rows)
     )
-    predictions = predicted.vstack(out_of_fold).join(missing_scores, on=ANSWER_KEY)
+    predictions = fitted.withhold(predicted.vstack(out_of_fold), rows).join(missing_scores, on=ANSWER_KEY)
     return (
         answers.join(examples.select("example_id", "split", "system"), on="example_id")
         .join(predictions, on=ANSWER_KEY, how="left")

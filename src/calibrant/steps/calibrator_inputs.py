@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import polars as pl
 
 from calibrant.calibration.inputs import Inputs
-from calibrant.calibration.rows import EMBEDDED_TEXT, Rows
+from calibrant.calibration.rows import EMBEDDED_TEXT, MIN_LABELS, Rows
 from calibrant.config import Task
 from calibrant.datasets.layout import OPINION_PREFIX
 from calibrant.scoring.answering import ANSWER
-from calibrant.scoring.by_claim import HAS_SOURCE
+from calibrant.scoring.by_claim import HAS_SOURCE, SOURCE_TEXT
 from calibrant.scoring.prompts import template_text
 from calibrant.scoring.registry import BUILT_IN, known_methods
 from calibrant.scoring.selection import Selection
@@ -39,7 +39,15 @@ def describe_inputs(experiment: Experiment, selection: Selection, training: Rows
         fields=_required_fields(training, own_embeddings, settings.calibration.recipe),
         methods=_score_sources(selection, training),
         method_versions={method.name: method.version for method in computed if method.name not in BUILT_IN},
+        needs_context=_needs_context(training),
     )
+
+
+def _needs_context(training: Rows) -> bool:
+    if {"grounding", "grounding_nli"}.isdisjoint(training.methods) or "long_answer" not in training.frame["kind"]:
+        return False
+    n_without = training.frame.select(SOURCE_TEXT).to_series().null_count()
+    return n_without < min(MIN_LABELS, len(training) / 10)
 
 
 def _required_fields(training: Rows, own_embeddings: bool, recipe: str) -> list[str]:
