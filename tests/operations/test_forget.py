@@ -1,9 +1,14 @@
 import io
+import json
 import zipfile
+from contextlib import closing
 
 import polars as pl
 
 import calibrant
+from calibrant.engines.client import _stored_form
+from calibrant.engines.protocol import Reply
+from calibrant.store.cache import SqliteCache
 from support.data import doublings, recorded
 from support.doubles import doubler
 from support.server import last_turn
@@ -83,3 +88,12 @@ def test_calibrators_can_store_no_text_at_all(fitted):
         assert calibrator.explain(new)["similar"][0][0]["question"] is None
     fitted.ok("rollback", "logs")
     assert calibrant.load(fitted.root, "logs").predict(new).equals(before)
+
+
+def test_a_reply_that_quotes_a_question_is_found_as_any_release_spelt_it(tmp_path):
+    question = 'Wo liegt "Zürich" 🏔?\n'
+    reply = Reply(f"You asked: {question}")
+    stored = {"released": json.dumps(vars(reply)).encode(), "now": _stored_form(reply), "other": b'{"text": "Bern"}'}
+    with closing(SqliteCache(tmp_path / "cache.sqlite")) as cache:
+        cache.put("replies/model", stored)
+        assert {key for _, key in cache.entries_quoting([question])} == {"released", "now"}

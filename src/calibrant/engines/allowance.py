@@ -44,10 +44,12 @@ class Allowance:
 
     def can_help(self, reply: Reply) -> bool:
         """Return whether the reply ran out of tokens while reasoning and a larger allowance is left to try."""
+        if not ran_out_while_reasoning(reply):
+            return False
         # A local engine sees every marker, so nothing need be guessed from a blank or from the way that a reply starts.
         if self._is_local and reply.reason != OUT_OF_THINKING and reasoning_length(reply.text or "") == 0:
             return False
-        return ran_out_while_reasoning(reply) and (reply.extra_tokens or 0) < self._steps[-1]
+        return (reply.extra_tokens or 0) < self._steps[-1]
 
     def remember(self, step: int) -> None:
         """Record in the cache that the model needs this allowance."""

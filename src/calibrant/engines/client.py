@@ -1,12 +1,14 @@
 """Ask a language model: replies come from the cache where it has them, and from the engine otherwise."""
 
-import json
 import logging
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic_core import from_json, to_json
+
+from calibrant._internal.garbage import collecting_rarely
 from calibrant._internal.hashing import digest, digest_file
 from calibrant._internal.progress import progress_bar
 from calibrant.config import Model
@@ -22,6 +24,8 @@ logger = logging.getLogger(__name__)
 CALLS_BEFORE_GIVING_UP = 50
 FIRST_CALLS = 8  # to a server, which must show that the rest are worth paying for
 REPLIES_IN_MEMORY = 2000
+
+Keys = dict[Request, str]  # each request with its cache key, which is slow to compute again
 
 
 class Client:
@@ -46,8 +50,9 @@ class Client:
 
     def ask(self, requests: Iterable[Request], description: str) -> Iterator[Reply]:
         """Return a reply for each request, in order. All are fetched now, and read from the cache as they are used."""
-        keys, missing = self._look_up(requests)
-        failures = self._fetch(missing, len(set(keys)), description) if missing else {}
+        with collecting_rarely():
+            keys, missing = self._look_up(requests)
+            failures = self._fetch(missing, len(set(keys)), description) if missing else {}
         return (reply or failures[key] for key, reply in zip(keys, self._cached(keys), strict=True))
 
     def peek(self, requests: Iterable[Request]) -> tuple[Iterator[Reply | None], list[Request]]:
@@ -56,19 +61,18 @@ class Client:
         extra = self._allowance.steps()[0]
         return self._cached(keys), [_with_more(request, extra) for request in missing]
 
-    def _look_up(self, requests: Iterable[Request]) -> tuple[list[str], list[Request]]:
+    def _look_up(self, requests: Iterable[Request]) -> tuple[list[str], Keys]:
         """Return each request's cache key, and the distinct requests that have no final reply in the cache."""
         adapted = [self._adapt(request) for request in requests]
         keys = [request.key for request in adapted]
         entries = zip(keys, adapted, self._stored(keys), strict=True)
-        missing = {key: request for key, request, stored in entries if not self._is_final(stored)}
-        return keys, list(missing.values())
+        return keys, {request: key for key, request, stored in entries if not self._is_final(stored)}
 
     def _is_final(self, stored: bytes | None) -> bool:
         """Whether a cached reply stands. One cut off while reasoning does not, if it can be given more tokens."""
         if stored is None:
             return False
-        return b'"truncated"' not in stored or not self._allowance.can_help(Reply(**json.loads(stored)))
+        return b'"truncated"' not in stored or not self._allowance.can_help(Reply(**from_json(stored)))
 
     def _adapt(self, request: Request) -> Request:
         """Fit a request to the model's settings: add its thinking tokens, and drop what it does not support."""
@@ -87,16 +91,16 @@ class Client:
             yield from map(self._cache.get(self._space, page).get, page)
 
     def _cached(self, keys: Sequence[str]) -> Iterator[Reply | None]:
-        return (Reply(**json.loads(value)) if value else None for value in self._stored(keys))
+        return (Reply(**from_json(value)) if value else None for value in self._stored(keys))
 
-    def _fetch(self, missing: list[Request], total: int, description: str) -> dict[str, Reply]:
+    def _fetch(self, missing: Keys, total: int, description: str) -> dict[str, Reply]:
         """Call the model, cache its replies and return the failures, which stay uncached so they can be retried."""
         failures: dict[str, Reply] = {}
         cached = settled = total - len(missing)
         before = self._budget_tracker.spent
         with progress_bar(description, len(missing), "calls") as bar, closing(self._replies(missing)) as batches:
             for batch in batches:
-                failures |= {request.key: reply for request, reply in batch if reply.status in FAILURES}
+                failures |= {missing[request]: reply for request, reply in batch if reply.status in FAILURES}
                 spent, settled = self._budget_tracker.spent - before, settled + len(batch)
                 rate = spent.tokens / max(bar.format_dict["elapsed"], 1e-3)
                 cost = f", cost {format_cost(spent.cost)}" if self._model.prices else ""
@@ -105,18 +109,19 @@ class Client:
                 self._stop_if_failing(failures, settled, total)
         return failures
 
-    def _replies(self, missing: list[Request]) -> Generator[Batch]:
+    def _replies(self, keys: Keys) -> Generator[Batch]:
         """Yield batches of final replies, each after it has been cached."""
+        missing = list(keys)
         if self._model.engine == "openai":
             first = _spread_sample(missing)
             taken = set(first)
             missing = [request for request in missing if request not in taken]
-            yield from self._try_out(first, len(missing))
+            yield from self._try_out(first, len(missing), keys)
         for batch in self._with_enough_tokens(missing):
-            self._store(batch)
+            self._store(batch, keys)
             yield batch
 
-    def _try_out(self, first: list[Request], waiting: int) -> Generator[Batch]:
+    def _try_out(self, first: list[Request], waiting: int, keys: Keys) -> Generator[Batch]:
         """Make the first calls, learn the reasoning allowance, and stop the run if none was of any use."""
         replies: Batch = []
         # Blank replies may be the server's fault, and are kept only once it has given something better.
@@ -124,7 +129,7 @@ class Client:
         for batch in self._with_enough_tokens(first):
             replies += batch
             blanks += [pair for pair in batch if _is_blank(pair[1])]
-            self._store([pair for pair in batch if not _is_blank(pair[1])])
+            self._store([pair for pair in batch if not _is_blank(pair[1])], keys)
         useful = [reply for request, reply in replies if _is_useful(request, reply)]
         if waiting and not useful and self._max_failed_share < 1:
             raise CalibrantError(
@@ -132,7 +137,7 @@ class Client:
                 f"{waiting:,} were not made.\n{self._diagnosis(replies[-1][1])} To go on regardless, set "
                 "max_failed_share: 1."
             )
-        self._store(blanks)
+        self._store(blanks, keys)
         if needed := max((reply.extra_tokens or 0 for reply in useful), default=0):
             self._allowance.remember(needed)
         yield replies
@@ -157,8 +162,8 @@ class Client:
                 requests += [request for request, reply in replies if self._allowance.can_help(reply)]
                 yield [(request, reply) for request, reply in replies if not self._allowance.can_help(reply)]
 
-    def _store(self, batch: Batch) -> None:
-        paid = {request.key: _stored_form(reply) for request, reply in batch if reply.status not in FAILURES}
+    def _store(self, batch: Batch, keys: Keys) -> None:
+        paid = {keys[request]: _stored_form(reply) for request, reply in batch if reply.status not in FAILURES}
         # A reply with a larger allowance takes the place of one that was cut off.
         self._cache.put(self._space, paid, overwrite=any(reply.extra_tokens for _, reply in batch))
 
@@ -226,4 +231,4 @@ def _is_useful(request: Request, reply: Reply) -> bool:
 
 
 def _stored_form(reply: Reply) -> bytes:
-    return json.dumps({name: value for name, value in vars(reply).items() if value is not None}).encode()
+    return to_json({name: value for name, value in vars(reply).items() if value is not None})

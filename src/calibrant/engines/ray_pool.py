@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from itertools import count
 from typing import Any
 
 from calibrant.config import Ray
@@ -29,7 +30,7 @@ class WorkerState:
     has_started: bool = False  # whether Ray has found a node for it and it has answered
     loading: str | None = None  # the service that it is loading
     services: set[str] = field(default_factory=set)  # the services that it has loaded
-    unfinished: dict[Any, None] = field(default_factory=dict)  # the items sent and not yet returned, as an ordered set
+    unfinished: dict[int, Any] = field(default_factory=dict)  # the items sent and not yet returned, by number
 
 
 class RayPool:
@@ -37,6 +38,7 @@ class RayPool:
 
     def __init__(self, settings: Ray, workers: int, gpus_per_worker: int) -> None:
         self._settings = settings
+        self._numbers = count()
         with ExitStack() as cleanup:
             self._ray = cleanup.enter_context(ray_session(settings.address))
             self._resources = worker_resources(settings, workers, gpus_per_worker, live_nodes(self._ray))
@@ -88,9 +90,10 @@ class RayPool:
                 items: list[Any] = []
                 while pending and len(worker.unfinished) + len(items) < capacity:
                     items += pending.popleft()
-                worker.unfinished |= dict.fromkeys(items)
+                numbered = tuple((next(self._numbers), item) for item in items)
+                worker.unfinished.update(numbered)
                 if worker.unfinished:
-                    worker.call = worker.actor.exchange.remote(name, items)
+                    worker.call = worker.actor.exchange.remote(name, numbered)
             elif n_remaining > capacity * self._count_workers_with(name):
                 worker.call = worker.actor.load.remote(name, build, hub_credentials())
                 worker.loading = name
@@ -117,7 +120,7 @@ class RayPool:
         """Return the results of a worker's finished call. If the worker crashed, replace it and requeue its items."""
         worker = self._workers[index]
         try:
-            results: list[Any] = self._ray.get(worker.call) or []
+            results = self._ray.get(worker.call) or ()
         except self._ray.exceptions.RayError as error:
             self._replace_worker(index)
             cause = getattr(error, "cause", None)
@@ -125,7 +128,7 @@ class RayPool:
                 raise cause from None
             reason = _last_line(cause if isinstance(cause, Exception) else error)
             # A crash counts against the batch, known by its first item, or against the slot if there was no batch.
-            suspect = next(iter(worker.unfinished)) if worker.unfinished else index
+            suspect = next(iter(worker.unfinished.values())) if worker.unfinished else index
             crashes[suspect] += 1
             if crashes[suspect] >= (MAX_CRASHES if worker.has_started else MAX_FAILED_STARTS):
                 raise CalibrantError(
@@ -134,16 +137,14 @@ class RayPool:
                 ) from error
             logger.warning(f"A worker for {name} was lost, and is being replaced: {reason}")
             if worker.unfinished:
-                pending.appendleft(list(worker.unfinished))
+                pending.appendleft(list(worker.unfinished.values()))
             return []
         if worker.loading:
             worker.services.add(worker.loading)
         worker.call = None
         worker.loading = None
         worker.has_started = True
-        for item, _ in results:
-            del worker.unfinished[item]
-        return results
+        return [(worker.unfinished.pop(number), result) for number, result in results]
 
     def _start_worker(self) -> WorkerState:
         actor = self._actor_class.remote()

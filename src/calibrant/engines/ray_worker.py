@@ -31,6 +31,7 @@ class Worker:
     def __init__(self) -> None:
         os.environ.update(PRIVATE_VLLM)  # a cluster's nodes do not have our environment
         self._services: dict[str, Service[Any, Any]] = {}
+        self._numbers: dict[Any, int] = {}  # of the unfinished items
 
     def check_version(self, driver_version: str) -> None:
         """Raise if this node has another version of Calibrant. As the first call, it also shows that the actor runs."""
@@ -51,8 +52,14 @@ class Worker:
         except Exception as error:
             raise CalibrantError(f"Cannot load {name}: {type(error).__name__}: {first_line(error)}") from error
 
-    def exchange(self, name: str, items: Sequence[Any]) -> list[tuple[Any, Any]]:
-        return self._services[name].exchange(items)
+    def exchange(self, name: str, numbered: Sequence[tuple[int, Any]]) -> tuple[tuple[int, Any], ...]:
+        """Take items with their numbers, and return results by number, so that no item need travel back.
+
+        Both are tuples, which Ray serialises in one piece. It goes through a list element by element.
+        """
+        self._numbers |= {item: number for number, item in numbered}
+        finished = self._services[name].exchange([item for _, item in numbered])
+        return tuple((self._numbers.pop(item), result) for item, result in finished)
 
     def close(self) -> None:
         for service in self._services.values():

@@ -52,9 +52,10 @@ class SqliteCache:
     def entries_quoting(self, texts: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Return the space and key of every reply that contains one of the texts."""
         sql = "SELECT space, key FROM entries WHERE space LIKE 'replies/%' AND instr(value, ?)"
-        for text in texts:
+        # Replies that were stored by an earlier release have escapes for all that is not ASCII.
+        for spelling in {json.dumps(text, ensure_ascii=escapes) for text in texts for escapes in (True, False)}:
             with self._naming_damage():
-                yield from self._database.execute(sql, [json.dumps(text)[1:-1].encode()])
+                yield from self._database.execute(sql, [spelling[1:-1].encode()])
 
     def discard(self, entries: Iterable[tuple[str, str]]) -> None:
         """Delete the entries with these spaces and keys, and shrink the file."""
@@ -104,4 +105,7 @@ class SqliteCache:
                     PRAGMA user_version = {FORMAT};
                 """)
         database.execute("PRAGMA synchronous = NORMAL")
+        # Keys are hashes, so each batch touches pages all over the index. The defaults suit a few megabytes of those.
+        database.execute("PRAGMA cache_size = -65536")  # KiB
+        database.execute("PRAGMA wal_autocheckpoint = 16384")  # pages
         return database
