@@ -240,6 +240,17 @@ def test_recorded_answers_have_no_model_to_train(fitted):
     assert "Did you mean 'epochs'" in fitted.fails("train", "logs", "--set", "epoch=2")
 
 
+@pytest.mark.parametrize(("briers", "kept"), [([0.4, 0.15, 0.16, 0.17], 3), ([0.4, 0.15, 0.16, 0.2], 2)])
+def test_a_later_checkpoint_is_kept_unless_it_is_clearly_worse(briers, kept):
+    policy, _ = toy_problem()
+    progress = begin(policy, make_plan())
+    for step, brier in enumerate(briers):
+        policy.logits.data.fill_(step)
+        progress.record({"step": step, "validation_brier": brier, "brier_noise": 0.025})
+    progress.take_best()
+    assert progress.best["step"] == policy.logits[0, 0] == kept
+
+
 def test_the_preset_yields_to_a_key_that_is_set():
     paper = Doubt(preset="paper", epochs=3)
     assert (paper.learning_rate, paper.passes, paper.batch_size, paper.epochs) == (1e-5, 4, 8, 3)

@@ -27,9 +27,13 @@ class Progress:
 
     @property
     def best(self) -> Step:
-        """The validated step with the lowest Brier score, which rewards both calibration and discrimination."""
+        """The latest validated step whose Brier score is within chance of the lowest.
+
+        On few rows, the lowest itself is often a lucky step, from when the learning rate was still high.
+        """
         validated = [step for step in self.steps if "validation_brier" in step]
-        return min(validated, key=lambda step: step["validation_brier"])
+        lowest = min(step["validation_brier"] for step in validated)
+        return [step for step in validated if step["validation_brier"] <= lowest + step.get("brier_noise", 0)][-1]
 
     def record(self, step: Step) -> None:
         """Log a step, and keep a copy of the weights if it is the best so far."""

@@ -17,6 +17,7 @@ from calibrant.doubt.reward import rewards, stated
 from calibrant.metrics.formulas import values
 
 VALIDATIONS_PER_EPOCH = 2
+BRIER_DEVIATION = 0.2  # roughly that of the difference between two checkpoints' squared errors on one row
 WARM_UP_SHARE = 0.05  # of all steps
 MAX_GRAD_NORM = 1.0
 VALUE_LEARNING_RATE = 0.05  # the value head is small and starts at zero, so it needs a higher rate than the adapter
@@ -141,6 +142,7 @@ def validate(policy: nn.Module, rows: Rows) -> dict[str, Any]:
     _, counts = np.unique(confidences, return_counts=True)
     return {
         "validation_brier": metrics.get("brier"),
+        "brier_noise": BRIER_DEVIATION / len(confidences) ** 0.5,
         "validation_ece": metrics.get("ece"),
         "validation_auroc": metrics.get("auroc"),
         "commonest_share": float(counts.max() / len(confidences)),

@@ -6,7 +6,7 @@ from calibrant.tables.table import FLAG, INTEGER, NUMBER, TEXT, TIME, Column, Ta
 VALIDATED = (
     Column("validation_auroc", NUMBER, "AUROC of the stated confidence, on validation rows from the training split."),
     Column("validation_ece", NUMBER, "ECE on the validation rows."),
-    Column("validation_brier", NUMBER, "Brier score on the validation rows. The checkpoint with the lowest is kept."),
+    Column("validation_brier", NUMBER, "Brier score on the validation rows. It chooses the checkpoint."),
     Column("commonest_share", NUMBER, "The share of validation rows on which the model states its commonest number."),
 )
 RUN = Column("run", INTEGER, "The experiment's training runs: 1, 2, 3 and so on.", True)
