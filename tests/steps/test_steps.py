@@ -111,7 +111,7 @@ def test_rollback_and_promote_call_no_model(project, server, monkeypatch):
     def find_adapter(experiment, *_):
         return AdaptedModel(experiment.model, folder), None
 
-    monkeypatch.setattr("calibrant.steps.training.find_adapter", find_adapter)
+    monkeypatch.setattr("calibrant.steps.doubt_scores.find_adapter", find_adapter)
     calls = len(server.bodies)
     project.ok("rollback", "sums__api")
     assert project.column("SELECT DISTINCT version FROM confidences") == [1]

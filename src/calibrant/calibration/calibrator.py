@@ -224,7 +224,8 @@ class CalibratorVersion(Saved):
         reads_opinions = dataset.second_opinions or self.probability_model.opinions or self.decisions.opinion_cost
         has_newer_settings = dataset.log_served or (self.inputs.model and self.inputs.model.template_arguments)
         reads_reasoning = not self.inputs.methods.keys().isdisjoint(reasoning.NAMES)
-        return 2 if reads_claims or reads_opinions or reads_reasoning or has_newer_settings else 1
+        reads_more = reads_claims or reads_opinions or reads_reasoning or self.inputs.adapter
+        return 2 if reads_more or has_newer_settings else 1
 
     @property
     def of_claims(self) -> "CalibratorVersion | None":

@@ -30,6 +30,7 @@ class Inputs(Saved):
     method_versions: dict[str, int] = Field(default_factory=dict)  # of the user's own methods among those
     optional: list[str] = Field(default_factory=list)  # fields that count as empty if a row does not have them
     needs_context: bool = False  # the claims were checked against one, and too few lacked it to learn what that means
+    adapter: str | None = None  # the name of the training job whose adapter gives one of the scores
 
     @property
     def all_fields(self) -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from calibrant._internal.files import atomic_write
+from calibrant.calibration.inputs import Inputs
 from calibrant.claims.signals import ClaimModels
 from calibrant.cli.display import print_status
 from calibrant.cli.output import find_writer
@@ -15,9 +16,11 @@ from calibrant.config.project import Project
 from calibrant.datasets.files import read_sheet
 from calibrant.datasets.layout import FIELDS, SCORE_PREFIX, expected_headers
 from calibrant.datasets.reading import read_dataset, with_row_number_ids
+from calibrant.doubt.job import ADAPTER
 from calibrant.engines.model_pool import ModelPool
 from calibrant.engines.protocol import Ask
 from calibrant.errors import CalibrantError
+from calibrant.scoring.doubt import reading_model
 from calibrant.scoring.grading import JUDGE_METHOD
 from calibrant.serving.calibrator import open_cascade, require_champion
 from calibrant.serving.predictor import NewRows, Predictor
@@ -76,6 +79,7 @@ def _predict_experiment(
         ask_of(inputs.dataset.judge.model if SCORE_PREFIX + JUDGE_METHOD.name in inputs.all_fields else None),
         ClaimModels(ask_of(inputs.dataset.claims.splitter), ask_of(inputs.dataset.claims.judge)),
         opinion_models,
+        _ask_adapter(project, model_pool, name, inputs, _model(experiment, inputs.model)),
     )
     added = list(predictor.results(reasons))
     if hedge:
@@ -92,19 +96,30 @@ def _predict_experiment(
     return _beside(rows, results.select(added), file), champion.version
 
 
+def _ask_adapter(project: Project, model_pool: ModelPool, name: str, inputs: Inputs, model: Model | None) -> Ask | None:
+    """Return a way to ask the adapter whose score the champion reads, if it reads one and that is still stored."""
+    if not (model and inputs.adapter):
+        return None
+    folder = project.warehouse_path / "adapters" / name / inputs.adapter / ADAPTER
+    return model_pool.client(reading_model(model), folder).ask if folder.exists() else None
+
+
 def _predict_cascade(project: Project, model_pool: ModelPool, name: str, file: Path) -> tuple[pl.DataFrame, int]:
     warehouse = Warehouse(project.warehouse_path)
     if not (cascade := open_cascade(warehouse, name, model_pool.cache)):
         raise CalibrantError(f"The cascade {name} is not fitted yet. `calibrant run {name}` fits it, or says why not.")
     experiments = list_experiments(project).experiments
-    asks = {}
+    asks, adapter_asks = {}, {}
     for stage in (stage for stage in cascade.stages if stage != PERSON):
-        if model := _model(experiments.get(stage), require_champion(warehouse, stage).inputs.model):
+        inputs = require_champion(warehouse, stage).inputs
+        if model := _model(experiments.get(stage), inputs.model):
             asks[stage] = model_pool.client(model).ask
+            adapter_asks[stage] = _ask_adapter(project, model_pool, stage, inputs, model)
     sheet = read_sheet(file, str(file), FIELDS)
     if sheet.rows.is_empty():
         raise CalibrantError(f"{file} has a header but no rows.")
-    return _beside(sheet.rows.select(sheet.headers), cascade.run(sheet, asks), file), cascade.version
+    results = cascade.run(sheet, asks, adapter_asks)
+    return _beside(sheet.rows.select(sheet.headers), results, file), cascade.version
 
 
 def _beside(rows: pl.DataFrame, results: pl.DataFrame, file: Path) -> pl.DataFrame:

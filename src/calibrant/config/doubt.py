@@ -21,7 +21,7 @@ class Doubt(Section):
     """`ppo` runs PPO on sampled confidences. `exact` maximises the expected reward over all confidences."""
     seed: int = Field(0, ge=0, lt=2**32)
     """The random seed for the adapter's weights, the batches and the samples."""
-    epochs: PositiveInt = 6
+    epochs: PositiveInt = 4
     """How many times training goes through the training rows."""
     batch_size: PositiveInt = 16
     """The number of answers in one training step, for each process."""
@@ -29,7 +29,7 @@ class Doubt(Section):
     """The peak learning rate. The rate warms up to it, and then falls to 0."""
     passes: PositiveInt = 2
     """How many updates PPO makes on each batch."""
-    samples: int = Field(64, ge=1, le=4096)
+    samples: int = Field(1024, ge=1, le=4096)
     """How many confidences PPO samples for each answer. They all come from one forward pass."""
     clip: PositiveFloat = 0.2
     """PPO's clip range: how far its probability ratios may move from 1."""
@@ -43,7 +43,7 @@ class Doubt(Section):
     """The initial weight of the penalty on KL divergence from the base model."""
     kl_target: PositiveFloat = 6
     """The KL divergence that the weight `kl` is adapted to reach."""
-    entropy: float = Field(0.5, ge=0)
+    entropy: float = Field(1.0, ge=0)
     """An entropy bonus, in units of reward, that keeps the policy from collapsing. The best action is unchanged."""
     level_inputs: bool = True
     """Scale down the strongest directions of LoRA's inputs during training, so that it needs far fewer steps."""
@@ -53,6 +53,8 @@ class Doubt(Section):
     """How many of the top layers LoRA adapts, or `all`. The output of the layers below them is cached."""
     validation_share: float = Field(0.15, gt=0, lt=1)
     """The share of training groups that are held out to choose the best checkpoint."""
+    folds: int | None = Field(None, ge=2, le=10, exclude_if=lambda folds: folds is None)
+    """Also train this many adapters, each without one fold of the labels, so that the calibrator can read the score."""
     precision: Literal["auto", "float32", "bfloat16", "4bit"] = "auto"
     """The base model's precision. `auto` is `bfloat16` where the hardware has it. `4bit` needs the `4bit` extra."""
     gradient_checkpointing: bool = False

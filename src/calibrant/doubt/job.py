@@ -8,6 +8,8 @@ from typing import Any, Literal
 # The job's inputs.
 PLAN = "plan.json"
 ROWS = "rows.parquet"  # with the columns `tokens`, `correct` and `is_validation`
+# In a cross-fitted job: each row's fold, and a folder that holds a job without each fold.
+FOLDS, FOLD_JOBS = "folds.parquet", "folds"
 # This exists only while the job is unfinished.
 CHECKPOINT = "checkpoint.safetensors"
 # The job's outputs.

@@ -24,6 +24,7 @@ from calibrant.operations.cache_usage import rehearse_stored
 from calibrant.operations.prune import lock_idle, remove_drafts
 from calibrant.operations.publish import publish
 from calibrant.operations.reporting import REPORT, refresh_report
+from calibrant.steps.cross_fitting import fold_jobs
 from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.steps.rehearsal import RehearsalPool
 from calibrant.steps.saved_versions import delete_unlisted_folders, rewrite_versions
@@ -155,9 +156,11 @@ def _erase_training_jobs(warehouse: Warehouse, experiment: Experiment, ids: Coll
         had_rows = not set(job_rows["example_id"]).isdisjoint(ids) if "example_id" in job_rows else may_be_trained_on
         if not had_rows:
             continue
-        if (folder / RESULT).exists():
-            (folder / ROWS).unlink(missing_ok=True)
-            adapters.append(str(folder / ADAPTER))
+        jobs = [folder, *fold_jobs(folder)]
+        if all((job / RESULT).exists() for job in jobs):
+            for job in jobs:
+                (job / ROWS).unlink(missing_ok=True)
+            adapters += [str(job / ADAPTER) for job in jobs]
         else:
             shutil.rmtree(folder)
     return adapters

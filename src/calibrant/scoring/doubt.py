@@ -5,7 +5,7 @@ from math import exp
 
 import polars as pl
 
-from calibrant.config import Task
+from calibrant.config import Model, Task
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.scoring.method import COST_COLUMNS, Method, ScoreOrReason, score_frame
 from calibrant.scoring.prompts import Row, answer_chat, render
@@ -31,6 +31,11 @@ EXPECTED = Method(
     trained_separately=True,
 )
 METHODS = [STATED, EXPECTED]
+
+
+def reading_model(model: Model) -> Model:
+    """Return the model with the settings under which its confidence is read."""
+    return model.model_copy(update={"logprobs": True, "top_logprobs": ALTERNATIVES, "thinking_tokens": 0})
 
 
 def doubt_request(row: Row, task: Task, said: str = "") -> Request:

@@ -59,9 +59,9 @@ class Cascade:
         or an object with what the stage's calibrator reads, such as `{"answer": ..., "score_stated": ...}`.
         `answer`, `answered_by` and `probability` are those of the best answer so far. No language model is called.
         """
-        return self.run(as_sheet(frame), {})
+        return self.run(as_sheet(frame), {}, {})
 
-    def run(self, sheet: Sheet, asks: Mapping[str, Ask]) -> pl.DataFrame:
+    def run(self, sheet: Sheet, asks: Mapping[str, Ask], adapter_asks: Mapping[str, Ask | None]) -> pl.DataFrame:
         """As `predict`, but a stage in `asks` is asked when its turn comes. It is not part of the public API."""
         count, policy = sheet.rows.height, self._policy
         if not count:
@@ -83,8 +83,9 @@ class Cascade:
             stage = next((stage for stage in stages if stage in asks and waiting[stage].any()), None)
             if not stage:
                 break
+            used = waiting[stage]
             stages[stage] = self._with_replies(
-                stage, stages[stage], shared.filter(waiting[stage]), waiting[stage], asks[stage]
+                stage, stages[stage], shared.filter(used), used, asks[stage], adapter_asks.get(stage)
             )
         texts = [rows["answer"].to_list() for rows in stages.values()]
         results = []
@@ -107,15 +108,21 @@ class Cascade:
             for row, cell in zip(given[ROW], cells.drop_nulls(), strict=True)
         ]
         fields = records_to_frame(iter(replies), sheet.name).drop(ROW)
-        return self._with_replies(stage, results, given.with_columns(fields), has_replied.to_numpy(), None)
+        return self._with_replies(stage, results, given.with_columns(fields), has_replied.to_numpy())
 
     def _with_replies(
-        self, stage: str, results: pl.DataFrame, rows: pl.DataFrame, used: Any, ask: Ask | None
+        self,
+        stage: str,
+        results: pl.DataFrame,
+        rows: pl.DataFrame,
+        used: Any,
+        ask: Ask | None = None,
+        ask_adapter: Ask | None = None,
     ) -> pl.DataFrame:
         """Return the results with those of the `used` rows filled in by the stage's calibrator."""
         name = f"{rows[FILE][0]}, in {stage},"
         new = NewRows.read(Sheet(name, rows), self._champions[stage].inputs.dataset)
-        predicted = self._predictors[stage].predict(new, ask)
+        predicted = self._predictors[stage].predict(new, ask, ask_adapter=ask_adapter)
         probability = pl.when(status="ok").then(ALONE if ALONE in predicted else "probability")
         updates = predicted.select(
             "answer", probability=probability, has_replied=True, index=pl.Series(np.flatnonzero(used), dtype=pl.UInt32)

@@ -27,13 +27,13 @@ from calibrant.engines.protocol import Ask, Cache
 from calibrant.errors import CalibrantError
 from calibrant.judging.extraction import extract_answers
 from calibrant.opinions.gathering import ask_opinions, beside_answers, recorded_opinions
-from calibrant.scoring import semantic
+from calibrant.scoring import doubt, semantic
 from calibrant.scoring.generation import generate
 from calibrant.scoring.grading import JUDGE_METHOD, grade_answers
 from calibrant.scoring.label_scores import read_label_scores
 from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.registry import known_methods
-from calibrant.scoring.scores import score_answers
+from calibrant.scoring.scores import score_answers, to_score_rows
 from calibrant.scoring.selection import Selection, select_methods
 from calibrant.tables import ANSWER_KEY, CLAIM_SIGNALS, CLAIMS, CONFIDENCES, FLAG, TEXT, VECTOR
 from calibrant.tables.joining import join_by_example
@@ -99,11 +99,13 @@ class Predictor:
         ask_judge: Ask | None = None,
         claim_models: ClaimModels | None = None,
         opinion_models: Mapping[str, tuple[Model, Ask]] | None = None,
+        ask_adapter: Ask | None = None,
     ) -> pl.DataFrame:
         """Return, for each answer to the rows, its `row`, the `answer`, and the results.
 
         With `ask`, the model supplies the answers and the scores that the rows lack. With `ask_judge`, the
         judge grades them. The `opinion_models` are asked about the rows that lack their opinion, and are worth it.
+        With `ask_adapter`, the trained model states its confidence.
         """
         fitted, inputs, examples = self._fitted, self._fitted.inputs, new.examples
         if not inputs.own_embeddings and examples["recorded_embedding"].count():
@@ -113,6 +115,10 @@ class Predictor:
         is_to_grade = JUDGE_METHOD.name in inputs.methods and JUDGE_METHOD.name not in selection.recorded
         if ask_judge and is_to_grade:
             new = new._replace(fields=[*new.fields, SCORE_PREFIX + JUDGE_METHOD.name])
+        if doubt.EXPECTED.name in selection.recorded:
+            ask_adapter = None
+        if ask_adapter:
+            new = new._replace(fields=[*new.fields, SCORE_PREFIX + doubt.EXPECTED.name])
         if missing := self._missing(new, selection, can_answer=ask is not None):
             raise CalibrantError(f"{new.name} lacks {', '.join(missing)}. A row needs: {', '.join(inputs.required)}.")
         if changed := [name for name in inputs.changed_methods() if name not in selection.recorded]:
@@ -132,6 +138,9 @@ class Predictor:
         scores = score_answers(replace(method_inputs, claims=claims), selection, inputs.dataset, judge_runner=None)
         if ask_judge and is_to_grade:
             scores = scores.vstack(grade_answers(answered, inputs.dataset.judge.rubric, ask_judge))
+        if ask_adapter:
+            stated, _calls = doubt.read_doubt(answered.drop_nulls("answer"), inputs.dataset.task, ask_adapter)
+            scores = scores.vstack(to_score_rows(stated[doubt.EXPECTED.name], doubt.EXPECTED, answered, generations))
         tables = (examples, answers, embeddings(), scores, generations, claims)
         rows = Rows.from_tables(*tables)
         if fitted.probability_model.opinions:

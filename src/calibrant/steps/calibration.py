@@ -44,6 +44,7 @@ def build_arrivals(
     generations: pl.LazyFrame,
     answers: pl.LazyFrame,
     scores: pl.LazyFrame,
+    doubt_scores: pl.LazyFrame,
     embeddings: pl.LazyFrame,
     claim_signals: pl.LazyFrame,
     opinions: pl.LazyFrame,
@@ -94,6 +95,7 @@ def build_drift(
     examples: pl.LazyFrame,
     answers: pl.LazyFrame,
     scores: pl.LazyFrame,
+    doubt_scores: pl.LazyFrame,
     embeddings: pl.LazyFrame,
     arrivals: pl.DataFrame,
 ) -> pl.DataFrame:
@@ -159,6 +161,7 @@ def build_calibrators(
     generations: pl.LazyFrame,
     answers: pl.LazyFrame,
     scores: pl.LazyFrame,
+    doubt_scores: pl.LazyFrame,
     embeddings: pl.LazyFrame,
     claim_signals: pl.LazyFrame,
     opinions: pl.LazyFrame,

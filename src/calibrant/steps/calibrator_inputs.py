@@ -13,6 +13,7 @@ from calibrant.scoring.by_claim import HAS_SOURCE, SOURCE_TEXT
 from calibrant.scoring.prompts import template_text
 from calibrant.scoring.registry import BUILT_IN, known_methods
 from calibrant.scoring.selection import Selection
+from calibrant.steps.doubt_scores import cross_fitted_job
 from calibrant.steps.experiments import Experiment
 
 KINDS_TOLD_BY_GOLD = ("true_false", "answer_set", "short_answer", "long_answer", "record")
@@ -40,6 +41,7 @@ def describe_inputs(experiment: Experiment, selection: Selection, training: Rows
         methods=_score_sources(selection, training),
         method_versions={method.name: method.version for method in computed if method.name not in BUILT_IN},
         needs_context=_needs_context(training),
+        adapter=cross_fitted_job(experiment),
     )
 
 
@@ -93,8 +95,8 @@ def _task_for_new_rows(task: Task, training: Rows) -> Task:
 
 
 def costly_methods(names: Sequence[str]) -> dict[str, list[str]]:
-    """Group the methods by the model call that they share. A recorded score of unknown origin is its own group."""
-    known = {method.name: method for method in known_methods(names)}
+    """Group the methods by the model call that they share. An adapter's or an unknown score is its own group."""
+    known = {method.name: method for method in known_methods(names) if not method.trained_separately}
     costly: dict[str, list[str]] = {}
     for name in names:
         purposes = [call.purpose for call in known[name].calls if call is not ANSWER] if name in known else [name]

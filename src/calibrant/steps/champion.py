@@ -15,12 +15,12 @@ from calibrant.steps.calibrator_inputs import opinion_savings, savings
 from calibrant.steps.checks import calibration as checks
 from calibrant.steps.checks.answers import probabilities_valid
 from calibrant.steps.fit_settings import why_unusable
-from calibrant.steps.loading import first_example, of_examples
+from calibrant.steps.loading import first_example, of_examples, scores_of
 from calibrant.steps.step import StepContext, step
 
 
 def share_champion(context: StepContext) -> str | None:
-    """Share the champion, and return its folder, whose content never changes.
+    """Share the champion, and return its folder, whose content never changes, with the state of its adapter's scores.
 
     If it cannot be applied to today's rows, there is none, and the step's note says why.
     """
@@ -30,7 +30,12 @@ def share_champion(context: StepContext) -> str | None:
         context.note = f"There are no confidences: {problem} Restore that, or add labels."
         champion = None
     context.shared = champion
-    return calibrators.filter(status="champion")["path"][0] if champion else None
+    if not champion:
+        return None
+    folder: str = calibrators.filter(status="champion")["path"][0]
+    if champion.inputs.adapter:  # `doubt_scores` is not stored in parts, so no memo follows its rows
+        return f"{folder} {context.warehouse.fingerprint(tables.DOUBT_SCORES, context.experiment.name)}"
+    return folder
 
 
 def _find_champion_with_trained_methods(context: StepContext) -> str | None:
@@ -44,14 +49,16 @@ def build_trained_scores(
     examples: pl.DataFrame,
     generations: pl.DataFrame,
     answers: pl.DataFrame,
-    scores: pl.DataFrame,
+    scores: pl.LazyFrame,
+    doubt_scores: pl.LazyFrame,
     embeddings: pl.DataFrame,
     calibrators: pl.LazyFrame,
 ) -> pl.DataFrame:
     champion: CalibratorVersion | None = context.shared
     if not (champion and champion.trained):
         return tables.TRAINED_SCORES.empty()
-    rows = Rows.from_tables(examples, answers, embeddings, scores, generations)
+    own_scores = scores_of(context, examples["example_id"])
+    rows = Rows.from_tables(examples, answers, embeddings, own_scores, generations)
     answers_with_examples = answers.join(examples, on="example_id")
     return pl.concat(
         to_score_rows(trained_results(champion, rows, method.name), method, answers_with_examples, generations)
@@ -66,7 +73,8 @@ def build_confidences(
     examples: pl.DataFrame,
     generations: pl.DataFrame,
     answers: pl.DataFrame,
-    scores: pl.DataFrame,
+    scores: pl.LazyFrame,
+    doubt_scores: pl.LazyFrame,
     embeddings: pl.DataFrame,
     claim_signals: pl.DataFrame,
     opinions: pl.DataFrame,
@@ -76,8 +84,9 @@ def build_confidences(
     champion: CalibratorVersion | None = context.shared
     if not champion:
         return tables.CONFIDENCES.empty()
-    rows = Rows.from_tables(examples, answers, embeddings, scores, generations, claim_signals, opinions)
     ids = examples["example_id"]
+    own_scores = scores_of(context, ids)
+    rows = Rows.from_tables(examples, answers, embeddings, own_scores, generations, claim_signals, opinions)
     firsts = first_probabilities(of_examples(arrivals, ids), of_examples(context.scan(tables.CONFIDENCES), ids))
     return compute_confidences(champion, rows, examples, answers, firsts)
 

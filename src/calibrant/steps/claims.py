@@ -15,7 +15,7 @@ from calibrant.steps.champion import share_champion
 from calibrant.steps.checks import claims as checks
 from calibrant.steps.checks.answers import probabilities_valid
 from calibrant.steps.experiments import Experiment
-from calibrant.steps.loading import has_claims, selection
+from calibrant.steps.loading import has_claims, scores_of, selection
 from calibrant.steps.recipes import claim_settings, judge_settings, non_defaults
 from calibrant.steps.step import NO_ROWS, CalledModel, StepContext, step
 
@@ -74,9 +74,11 @@ def build_claims(
     examples: pl.DataFrame,
     answers: pl.DataFrame,
     claim_signals: pl.DataFrame,
-    scores: pl.DataFrame,
+    scores: pl.LazyFrame,
+    doubt_scores: pl.LazyFrame,
     embeddings: pl.DataFrame,
     calibrators: pl.LazyFrame,
 ) -> pl.DataFrame:
-    rows = Rows.from_tables(examples, answers, embeddings, scores, claims=claim_signals)
+    own_scores = scores_of(context, examples["example_id"])
+    rows = Rows.from_tables(examples, answers, embeddings, own_scores, claims=claim_signals)
     return predict_claims(context.shared, rows, claim_signals, are_new=False)

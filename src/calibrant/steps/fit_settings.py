@@ -12,6 +12,7 @@ import polars as pl
 from calibrant.calibration.inputs import Inputs
 from calibrant.config import Decisions
 from calibrant.scoring.prompts import template_text
+from calibrant.steps.doubt_scores import cross_fitted_job
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.recipes import claim_settings, generation_settings, judge_settings, method_versions, non_defaults
 
@@ -33,6 +34,7 @@ def fit_settings(experiment: Experiment) -> dict[str, Any]:
         "prompts": generation.get("prompts"),
         **(judge_settings(experiment) if experiment.judge.kind == "llm" else {}),  # its verdict may be a score
         **claim_settings(experiment),
+        **({"adapter": job} if (job := cross_fitted_job(experiment)) else {}),
         **non_defaults(settings, "seed", "encoder", "nli"),
         **non_defaults(dataset, "columns", "scores", "list_separator", "task", "second_opinions"),
     }
@@ -55,6 +57,8 @@ def why_stale(inputs: Inputs, experiment: Experiment) -> str | None:
     """Say why the experiment's answers or scores are no longer of the kind that a calibrator was fitted on."""
     if changed := inputs.changed_methods():
         return f"the method {changed[0]} changed"
+    if _adapter_changed(inputs, experiment):
+        return "the adapter changed"
     before, now = inputs.model, experiment.model
     if not (before and now):
         return None
@@ -75,4 +79,10 @@ def why_unusable(inputs: Inputs, examples: pl.DataFrame, experiment: Experiment)
     """Say why a calibrator cannot be applied to these examples at all: their scores or vectors mean something else."""
     if changed := inputs.changed_methods():
         return f"the calibrator needs version {inputs.method_versions[changed[0]]} of the method {changed[0]}."
+    if _adapter_changed(inputs, experiment):
+        return f"the calibrator needs the adapter {inputs.adapter}, which is no longer in use."
     return inputs.mismatch(examples, experiment.project.settings.encoder)
+
+
+def _adapter_changed(inputs: Inputs, experiment: Experiment) -> bool:
+    return inputs.adapter is not None and inputs.adapter != cross_fitted_job(experiment)

@@ -9,6 +9,7 @@ from calibrant.steps import (  # noqa: F401
     cascades,
     champion,
     claims,
+    doubt_scores,
     examples,
     hedging,
     metrics,
@@ -20,13 +21,13 @@ from calibrant.tables import TABLES, Table
 
 
 def all_steps() -> list[Step]:
-    """Return every step, each one after the steps that build its inputs."""
+    """Return every step, each one after the steps that build its required inputs."""
     ordered: dict[str, Step] = {}
 
     def add(step: Step) -> None:
         if step.name in ordered:
             return
-        for table in step.inputs:
+        for table in required_inputs(step):
             add(STEPS[table.name])
         ordered[step.name] = step
 

@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from calibrant import tables
 from calibrant.calibration.rows import LABELLED, Rows, as_matrix, with_scores
+from calibrant.scoring import doubt
 from calibrant.scoring.method import HAS_CLAIMS
 from calibrant.scoring.selection import Selection
+from calibrant.steps.doubt_scores import cross_fitted_job
 from calibrant.steps.step import StepContext
 
 ROW_TABLES = (
@@ -24,6 +26,7 @@ ROW_TABLES = (
     tables.GENERATIONS,
     tables.CLAIM_SIGNALS,
     tables.OPINIONS,
+    tables.DOUBT_SCORES,
 )
 TRAFFIC_COLUMNS = (
     "example_id", "group_id", "split", "task", "category", "kept", "features", "system", "timestamp", "file",
@@ -69,8 +72,30 @@ def labelled_ids(context: StepContext) -> pl.Series:
 
 
 def load_rows(context: StepContext, ids: pl.Series, with_opinions: bool = True) -> Rows:
-    sources = [table for table in ROW_TABLES if with_opinions or table is not tables.OPINIONS]
-    return Rows.from_tables(*(of_examples(context.scan(table), ids) for table in sources))
+    def load(table: tables.Table) -> pl.DataFrame:
+        return of_examples(context.scan(table), ids)
+
+    return Rows.from_tables(
+        examples=load(tables.EXAMPLES),
+        answers=load(tables.ANSWERS),
+        embeddings=load(tables.EMBEDDINGS),
+        scores=scores_of(context, ids),
+        generations=load(tables.GENERATIONS),
+        claims=load(tables.CLAIM_SIGNALS),
+        opinions=load(tables.OPINIONS) if with_opinions else None,
+    )
+
+
+def scores_of(context: StepContext, ids: pl.Series) -> pl.DataFrame:
+    return of_examples(_calibrator_scores(context), ids)
+
+
+def _calibrator_scores(context: StepContext) -> pl.LazyFrame:
+    """Return the scores that a calibrator may read: all of `scores`, and that of a cross-fitted adapter."""
+    scores = context.scan(tables.SCORES)
+    if not cross_fitted_job(context.experiment):
+        return scores
+    return pl.concat([scores, context.scan(tables.DOUBT_SCORES).filter(method=doubt.EXPECTED.name)])
 
 
 def load_vectors(context: StepContext, ids: pl.Series) -> NDArray[np.float32]:
@@ -82,7 +107,7 @@ def load_vectors(context: StepContext, ids: pl.Series) -> NDArray[np.float32]:
 
 def traffic(context: StepContext) -> Rows:
     """Return every answer with its label, its scores and `TRAFFIC_COLUMNS`, but with no text and no vector."""
-    return _kept(context, [tables.EXAMPLES, tables.ANSWERS, tables.SCORES], _load_traffic)
+    return _kept(context, [tables.EXAMPLES, tables.ANSWERS, tables.SCORES, tables.DOUBT_SCORES], _load_traffic)
 
 
 def _has_claims(context: StepContext) -> bool:
@@ -100,7 +125,7 @@ def _load_labelled(context: StepContext) -> Rows:
 def _load_traffic(context: StepContext) -> Rows:
     has_answer = pl.col("answer").is_not_null()
     answers = context.scan(tables.ANSWERS).select(*tables.ANSWER_KEY, "correct", "status", has_answer).collect()
-    scores = context.scan(tables.SCORES).select(*tables.ANSWER_KEY, "method", "answer_score").collect()
+    scores = _calibrator_scores(context).select(*tables.ANSWER_KEY, "method", "answer_score").collect()
     examples = context.scan(tables.EXAMPLES).select(TRAFFIC_COLUMNS).collect()
     frame = with_scores(answers, scores).filter("answer").drop("answer")
     frame = frame.join(examples, on="example_id", maintain_order="left")

@@ -64,9 +64,10 @@ def build_opinions(
     answers: pl.LazyFrame,
     claim_signals: pl.LazyFrame,
     scores: pl.LazyFrame,
+    doubt_scores: pl.LazyFrame,
     embeddings: pl.LazyFrame,
 ) -> pl.DataFrame:
-    """The last four inputs tell last night's champion which rows are worth a model's opinion."""
+    """The last five inputs tell last night's champion which rows are worth a model's opinion."""
     experiment = context.experiment
     parts = [recorded_opinions(examples.drop_nulls("recorded_opinions").collect())]
     for name, source in experiment.opinion_sources.items():

@@ -1,4 +1,4 @@
-"""The steps of Rewarding Doubt: train an adapter on request, and read the confidence that the adapted model states."""
+"""The steps that train an adapter by Rewarding Doubt, on request."""
 
 import json
 from datetime import UTC, datetime
@@ -9,16 +9,12 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.doubt.job import ADAPTER, RESULT, ROWS, Plan
-from calibrant.scoring.doubt import ALTERNATIVES, METHODS, read_doubt
 from calibrant.scoring.prompts import template_text
-from calibrant.scoring.scores import to_score_rows
 from calibrant.steps.checks import training as checks
-from calibrant.steps.checks.answers import scores_present
+from calibrant.steps.cross_fitting import fold_jobs
 from calibrant.steps.experiments import Experiment
-from calibrant.steps.recipes import non_defaults
-from calibrant.steps.step import TRAIN, AdaptedModel, CalledModel, StepContext, step
+from calibrant.steps.step import TRAIN, StepContext, step
 from calibrant.steps.training_job import prepare_job
-from calibrant.store.warehouse import Warehouse
 
 LAUNCH_SETTINGS = {"launch", "ray_address", "cron", "scheduled"}  # where and when a job runs, not what it learns
 
@@ -38,7 +34,8 @@ def build_ppo_runs(
     folder = prepare_job(context.experiment, examples, answers, arrivals)
     context.model_pool.engine_manager.release()  # the job needs the memory
     if context.run_training_job:
-        context.run_training_job(folder)
+        for job in (folder, *fold_jobs(folder)):
+            context.run_training_job(job)
     runs = context.stored(tables.PPO_RUNS)
     adapter_path = (folder / ADAPTER).relative_to(context.warehouse.root).as_posix()
     if adapter_path not in runs["adapter_path"]:
@@ -60,7 +57,7 @@ def _describe_run(folder: Path) -> dict[str, Any]:
         **plan,
         **result["best"],
         "finished_at": datetime.now(UTC),
-        "settings": json.dumps(plan),
+        "settings": json.dumps(plan | {"folds": len(fold_jobs(folder)) or None}),
         "device": result["device"],
         "training_rows": (~is_validation).sum(),
         "validation_rows": is_validation.sum(),
@@ -77,65 +74,3 @@ def build_ppo_steps(context: StepContext, ppo_runs: pl.DataFrame) -> pl.DataFram
         result = json.loads((context.warehouse.root / adapter_path).with_name(RESULT).read_text())
         records += [{"run": run, **figures} for figures in result["steps"]]
     return earlier.vstack(pl.DataFrame(records, tables.PPO_STEPS.schema))
-
-
-def find_adapter(
-    experiment: Experiment, own_runs: pl.DataFrame | None = None
-) -> tuple[AdaptedModel | None, str | None]:
-    """Return the adapted model that gives `rewarding_doubt`. If there is none though one is wanted, say why.
-
-    It comes from the experiment's own training runs, unless the dataset's `adapter` names another experiment.
-    """
-    project = experiment.project
-    source = experiment.dataset.adapter or experiment.name
-    if own_runs is not None and source == experiment.name:
-        runs = own_runs
-    else:
-        runs = Warehouse(project.warehouse_path).read(tables.PPO_RUNS, source)
-    remedy = f"There is no rewarding_doubt until `calibrant train {source}`"
-    if not runs["in_use"].any():
-        is_wanted = experiment.dataset.adapter or "rewarding_doubt" in experiment.method_names
-        return None, f"{remedy}." if is_wanted else None
-
-    run = runs.filter("in_use").row(0, named=True)
-    model = project.settings.models.get(run["model_name"])
-    if not model or model.engine == "openai" or (model.model, model.revision) != (run["model"], run["revision"]):
-        return None, f"{remedy}: the model has changed since its adapter was trained."
-    folder = project.warehouse_path / run["adapter_path"]
-    if not folder.exists():
-        return None, f"{remedy}: {folder} is missing."
-    for_reading = model.model_copy(update={"logprobs": True, "top_logprobs": ALTERNATIVES, "thinking_tokens": 0})
-    return AdaptedModel(for_reading, folder), None
-
-
-def _doubt_settings(experiment: Experiment) -> dict[str, Any]:
-    adapter, note = find_adapter(experiment)
-    if not adapter:
-        return {"note": note}
-    return {
-        "adapter": adapter.folder.relative_to(experiment.project.warehouse_path).as_posix(),
-        "model": adapter.model.identity(),
-        "prompts": {"doubt": template_text("doubt")},
-        "task": non_defaults(experiment.dataset.task, "prompt", "examples"),
-    }
-
-
-def _adapted_model(experiment: Experiment) -> list[CalledModel]:
-    adapter, _ = find_adapter(experiment)
-    return [adapter] if adapter else []
-
-
-@step(tables.DOUBT_SCORES, settings=_doubt_settings, checks=[scores_present], calls=_adapted_model)
-def build_doubt_scores(
-    context: StepContext, examples: pl.LazyFrame, answers: pl.LazyFrame, ppo_runs: pl.DataFrame
-) -> pl.DataFrame:
-    adapter, context.note = find_adapter(context.experiment, ppo_runs)
-    if not adapter:
-        return tables.DOUBT_SCORES.empty()
-    rows = answers.join(examples, on="example_id").collect().sort(tables.ANSWER_KEY)
-    ask = context.model_pool.client(adapter.model, adapter.folder).ask
-    results, calls = read_doubt(rows.drop_nulls("answer"), context.experiment.dataset.task, ask)
-    no_generations = tables.GENERATIONS.empty()
-    scores = pl.concat(to_score_rows(results[method.name], method, rows, no_generations) for method in METHODS)
-    recorded = rows["recorded_scores"].map.keys().explode()  # a file's own score is never replaced
-    return scores.update(calls, on=tables.ANSWER_KEY).remove(pl.col("method").is_in(recorded.implode()))

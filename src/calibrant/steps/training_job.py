@@ -11,11 +11,12 @@ from calibrant._internal.files import atomic_write
 from calibrant._internal.hashing import digest
 from calibrant.calibration.rows import HELD, MIN_LABELS, TRAINING
 from calibrant.config import Model, Task
-from calibrant.doubt.job import PLAN, ROWS, Plan
+from calibrant.doubt.job import FOLD_JOBS, FOLDS, PLAN, ROWS, Plan
 from calibrant.engines.local import ChatTokenizer
 from calibrant.errors import CalibrantError, first_line
 from calibrant.scoring.doubt import NUMBERS, doubt_request
 from calibrant.scoring.prompts import Row
+from calibrant.steps.cross_fitting import deal_folds
 from calibrant.steps.experiments import Experiment
 from calibrant.tables import ANSWER_KEY
 
@@ -49,15 +50,13 @@ def prepare_job(experiment: Experiment, examples: pl.DataFrame, answers: pl.Data
     requests = [doubt_request(row, task) for row in labelled.iter_rows(named=True)]
     encoded, _too_long = tokenizer.encode(requests)
     tokens = {prompt.samples[0]: prompt.tokens for prompt in encoded}
-    with_ids = labelled.select(
+    rows = labelled.select(
         "example_id",  # so that `forget` can tell which jobs had a row
+        "group_id",
         "correct",
         tokens=pl.Series([tokens.get(request) for request in requests], dtype=pl.List(pl.Int32)),
         is_validation=uniform(labelled["group_id"], "validation") < settings.validation_share,
     ).drop_nulls()
-    rows = with_ids.drop("example_id")
-    if not 0 < rows["is_validation"].sum() <= rows.height - 2 * settings.processes:
-        raise CalibrantError("There are too few groups of questions for both training and validation. Label more.")
 
     shortest = labelled.row(labelled["question"].str.len_chars().arg_min() or 0, named=True)
     plan = Plan(
@@ -68,13 +67,27 @@ def prepare_job(experiment: Experiment, examples: pl.DataFrame, answers: pl.Data
         reward_scale=ANSWER_SET_REWARD_SCALE if "answer_set" in labelled["kind"] else REWARD_SCALE,
         **settings.model_dump(include={field.name for field in fields(Plan)}),
     )
-    folder = experiment.project.warehouse_path / "adapters" / experiment.name / digest([vars(plan), rows.rows()])[:12]
+    content = [vars(plan), rows.drop("example_id", "group_id").rows()]
+    folds = deal_folds(rows, settings.folds) if settings.folds else None
+    name = digest(content if folds is None else [*content, folds.rows()])[:12]
+    folder = experiment.project.warehouse_path / "adapters" / experiment.name / name
     if not folder.exists():
         with atomic_write(folder) as draft:
-            draft.mkdir()
-            (draft / PLAN).write_text(json.dumps(vars(plan)))
-            with_ids.write_parquet(draft / ROWS)
+            _write_job(draft, plan, rows, "Label more.")
+            if folds is not None:
+                folds.write_parquet(draft / FOLDS)
+                for fold in range(folds["fold"].to_numpy().max() + 1):
+                    others = rows.filter(folds["fold"] != fold)
+                    _write_job(draft / FOLD_JOBS / str(fold), plan, others, "Label more, or raise doubt.folds.")
     return folder
+
+
+def _write_job(folder: Path, plan: Plan, rows: pl.DataFrame, remedy: str) -> None:
+    if not 0 < rows["is_validation"].sum() <= rows.height - 2 * plan.processes:
+        raise CalibrantError(f"There are too few groups of questions for both training and validation. {remedy}")
+    folder.mkdir(parents=True)
+    (folder / PLAN).write_text(json.dumps(vars(plan)))
+    rows.drop("group_id").write_parquet(folder / ROWS)
 
 
 def chat_tokenizer(model: Model) -> ChatTokenizer:
