@@ -5,6 +5,7 @@ The work is in the module named after the subcommand, which is imported only whe
 
 import atexit
 import gc
+import os
 import sys
 from enum import StrEnum
 from importlib.metadata import version
@@ -20,6 +21,8 @@ from calibrant.config.project import load_project, project_root
 from calibrant.errors import CalibrantError
 
 ALLOCATIONS_PER_COLLECTION = 20_000
+# How long OpenMP's and OpenBLAS's idle threads spin. By default it is so long that they starve other work of cores.
+BRIEF_SPINNING = {"GOMP_SPINCOUNT": "10000", "OPENBLAS_THREAD_TIMEOUT": "16"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -292,6 +295,8 @@ def main() -> None:
     # PyTorch and Dagster make millions of lasting objects as they load. Scanning those costs seconds, then and at exit.
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
     atexit.register(gc.freeze)
+    for name, value in BRIEF_SPINNING.items():  # before NumPy and PyTorch load
+        os.environ.setdefault(name, value)
     show_library_logs()
     try:
         app()
