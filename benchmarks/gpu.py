@@ -57,9 +57,9 @@ SHAPES = {
 }
 # The defaults of the settings `doubt`, which only pydantic could read here.
 DOUBT = {
-    "objective": "ppo", "seed": 0, "epochs": 6, "batch_size": 16, "learning_rate": 3e-3, "passes": 2, "samples": 64,
+    "objective": "ppo", "seed": 0, "epochs": 4, "batch_size": 16, "learning_rate": 3e-3, "passes": 2, "samples": 1024,
     "clip": 0.2, "value_clip": 0.2, "value_weight": 0.1, "value_sees_label": True, "kl": 0.05, "kl_target": 6,
-    "entropy": 0.5, "level_inputs": True, "rank": 8, "layers": 4, "precision": "auto", "gradient_checkpointing": False,
+    "entropy": 1.0, "level_inputs": True, "rank": 8, "layers": 4, "precision": "auto", "gradient_checkpointing": False,
     "processes": 1, "tokens_per_pass": 512, "cache_gb": 8,
 }  # fmt: skip
 SHARED_WORDS, OWN_WORDS, REPLY_TOKENS, SAMPLES = 100, (10, 40), 16, 5

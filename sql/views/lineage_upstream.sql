@@ -10,8 +10,11 @@ ancestors AS (
     UNION
     SELECT ancestors.experiment, ancestors.table_name, inputs.upstream, distance + 1
     FROM ancestors JOIN inputs ON inputs.experiment = ancestors.experiment AND inputs.table_name = ancestors.upstream
+    -- Training makes a loop: an adapter learns from the trusted labels, and their checks read its scores.
+    WHERE distance < (SELECT count(DISTINCT table_name) FROM latest_writes)
 )
 SELECT experiment, table_name, upstream, min(distance) AS distance
 FROM ancestors
+WHERE upstream != table_name
 GROUP BY ALL
 ORDER BY experiment, table_name, distance, upstream

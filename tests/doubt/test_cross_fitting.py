@@ -64,6 +64,9 @@ def test_the_calibrator_reads_a_cross_fitted_adapter_until_it_is_replaced(projec
     assert json.loads(project.value("SELECT settings FROM ppo_runs"))["folds"] == 2
     assert project.written_by("nightly", "quiz") == set()
     assert "Removed 0 cache entries" in project.ok("prune")
+    # The lineage now has a loop, which its view must leave.
+    upstream = project.column("SELECT upstream FROM lineage_upstream WHERE table_name = 'ppo_runs'")
+    assert ("doubt_scores" in upstream, "ppo_runs" in upstream) == (True, False)
 
     # Each label was left out of exactly one job.
     job = (project.root / "warehouse" / project.value("SELECT adapter_path FROM ppo_runs")).parent
