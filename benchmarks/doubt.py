@@ -1,8 +1,6 @@
-"""Rewarding Doubt on the demo's facts: both objectives beside the probe, and their speed beside a plain loop.
+"""Rewarding Doubt on the demo's facts: its speed beside a plain loop, and the probe that its figures stand beside.
 
-Usage: python benchmarks/doubt.py DEMO_FOLDER [speed] [seeds] [probe]
-
-`seeds` trains as `calibrant train` does, but reads the frozen layers once for all six runs.
+Usage: python benchmarks/doubt.py DEMO_FOLDER [speed] [probe]
 """
 
 import sys
@@ -25,7 +23,6 @@ from calibrant.doubt.conditioning import level_inputs
 from calibrant.doubt.job import ROWS, Plan
 from calibrant.doubt.loading import load_network
 from calibrant.doubt.policy import Policy
-from calibrant.doubt.reward import stated
 from calibrant.doubt.training import Rows, begin, train
 from calibrant.metrics.formulas import values
 from calibrant.scoring.doubt import doubt_request
@@ -36,34 +33,12 @@ from calibrant.store.warehouse import Warehouse
 EXPERIMENT, CPU, PLAIN_STEPS = "facts__smol", torch.device("cpu"), 2
 
 
-def ready(plan: Plan, given: pl.DataFrame, others: list[list[int]]) -> tuple[Policy, Rows]:
-    policy = Policy(load_network(plan, CPU), [*given["tokens"].to_list(), *others], plan)
+def ready(plan: Plan, given: pl.DataFrame) -> tuple[Policy, Rows]:
+    policy = Policy(load_network(plan, CPU), given["tokens"].to_list(), plan)
     training, validation = ((given["is_validation"] == side).arg_true().to_list() for side in (False, True))
     reference, steps = torch.cat(list(policy.reference())), ceil(len(training) / plan.batch_size)
     level_inputs(policy, training)
     return policy, Rows(torch.tensor(given["correct"]), reference, training, validation, steps)
-
-
-def seeds(plan: Plan, given: pl.DataFrame, prompts: list[list[int]], correct: pl.Series) -> None:
-    policy, rows = ready(plan, given, prompts)
-
-    def report(name: str) -> None:
-        with torch.no_grad():
-            said = stated(policy(range(given.height, given.height + len(prompts))).log_chances)
-        figures = values(said.numpy(), correct.to_numpy())
-        print(f"{name}: test AUROC {figures['auroc']:.3f}, ECE {figures['ece']:.3f}", flush=True)
-
-    report("untrained")
-    for seed in range(3):
-        for objective in ("exact", "ppo"):
-            run = replace(plan, objective=objective, seed=seed)
-            progress = begin(policy, run)
-            torch.manual_seed(seed)
-            for name, weight in progress.weights.items():  # as peft starts an adapter
-                torch.nn.init.kaiming_uniform_(weight, a=5**0.5) if "lora_A" in name else torch.nn.init.zeros_(weight)
-            list(train(policy, rows, run, progress, Accelerator(cpu=True)))
-            progress.take_best()
-            report(f"{objective}, seed {seed}, step {progress.best['step']}")
 
 
 def probe(plan: Plan, prompts: list[list[int]], labelled: pl.DataFrame, warehouse: Warehouse) -> None:
@@ -85,7 +60,7 @@ def probe(plan: Plan, prompts: list[list[int]], labelled: pl.DataFrame, warehous
 def speed(plan: Plan, given: pl.DataFrame) -> None:
     """A single epoch, which is the worst case for us: loading, the reference pass and validation all count."""
     plan, start = replace(plan, objective="ppo", epochs=1), time.perf_counter()
-    policy, rows = ready(plan, given, [])
+    policy, rows = ready(plan, given)
     list(train(policy, rows, plan, begin(policy, plan), Accelerator(cpu=True)))
     ours, some = len(rows.training) / (time.perf_counter() - start), given.sample(PLAIN_STEPS * plan.batch_size, seed=0)
     plain = plain_loop(load_network(plan, CPU), plan, some["tokens"].to_list(), some["correct"].to_list())
@@ -100,13 +75,10 @@ if __name__ == "__main__":
     )
     folder = prepare_job(experiment, examples, answers, arrivals)
     plan, given = Plan.read(folder), pl.read_parquet(folder / ROWS)
-    wanted, chat = sys.argv[2:] or ["speed", "seeds", "probe"], chat_tokenizer(experiment.model)
+    wanted, chat = sys.argv[2:] or ["speed", "probe"], chat_tokenizer(experiment.model)
     labelled = answers.join(examples, on="example_id").drop_nulls(["answer", "correct"])
     prompts = pl.Series([chat.tokens(doubt_request(row, experiment.dataset.task)) for row in labelled.to_dicts()])
     if "speed" in wanted:
         speed(plan, given)
-    if "seeds" in wanted:
-        is_test = labelled["split"] == "test"
-        seeds(plan, given, prompts.filter(is_test).to_list(), labelled["correct"].filter(is_test))
     if "probe" in wanted:
         probe(plan, prompts.to_list(), labelled, warehouse)
