@@ -19,6 +19,13 @@ from support.server import Server, running
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
+SLOWEST_FILES = ("test_unattended.py", "test_docs.py", "test_real_models.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the tests that take minutes, or one worker is left to finish them alone."""
+    items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
+
 
 @pytest.fixture
 def real_project(tmp_path, monkeypatch, capsys):
@@ -39,12 +46,13 @@ def through_dagster():
 
 @pytest.fixture
 def project(real_project, monkeypatch, request):
-    """With quick stand-ins for the encoder and the NLI model, and unless the test asks otherwise, for Dagster."""
+    """With a small published forest, and stand-ins for the encoder, the NLI model and, unless asked for, Dagster."""
     if "real_history" not in request.fixturenames:
         monkeypatch.setattr("calibrant.pipelines.launching._instance", lambda _: dg.DagsterInstance.ephemeral())
         monkeypatch.setattr("calibrant.report.pictures.main_plots", lambda *_: {})
         if "through_dagster" not in request.fixturenames:
             monkeypatch.setattr("calibrant.pipelines.launching.Launcher", DirectLauncher)
+    monkeypatch.setattr("calibrant.calibration.published.FOREST_SIZE", 10)
     monkeypatch.setattr("calibrant.engines.encoder._load", lambda name: WordEncoder())
     monkeypatch.setattr("calibrant.engines.nli._load", lambda name: WordNli())
     return real_project

@@ -26,6 +26,7 @@ from calibrant.datasets.layout import SCORE_PREFIX
 
 LOG_TEMPERATURE_BOUNDS = (np.log(0.25), np.log(4))
 MAX_ROWS = 10_000  # roughly, for the classifier, so that this baseline does not slow down a large fit
+FOREST_SIZE = 100  # trees
 
 
 def _fit_l1_logistic(inverse_penalty: float, data: TrainingSet) -> Linear:
@@ -47,7 +48,7 @@ def _fit_l1_logistic(inverse_penalty: float, data: TrainingSet) -> Linear:
 def _fit_random_forest(data: TrainingSet) -> Trees:
     leaf_size = max(5, len(data.correct) // 1000)
     n_jobs = -1 if len(data.correct) > 1000 else 1  # for small trees, threads cost more than they save
-    forest = RandomForestClassifier(n_estimators=100, min_samples_leaf=leaf_size, n_jobs=n_jobs, random_state=data.seed)
+    forest = RandomForestClassifier(FOREST_SIZE, min_samples_leaf=leaf_size, n_jobs=n_jobs, random_state=data.seed)
     return Trees.from_forest(forest.fit(data.features, data.correct, data.weights))
 
 
