@@ -72,14 +72,15 @@ def _predict_experiment(
         if experiment and (model := experiment.opinion_model(opinion))
     }
     predictor = Predictor(champion, model_pool.cache)
+    answering_model = _model(experiment, inputs.model)
     results = predictor.predict(
         new,
-        ask_of(_model(experiment, inputs.model)),
+        ask_of(answering_model),
         reasons,
         ask_of(inputs.dataset.judge.model if SCORE_PREFIX + JUDGE_METHOD.name in inputs.all_fields else None),
         ClaimModels(ask_of(inputs.dataset.claims.splitter), ask_of(inputs.dataset.claims.judge)),
         opinion_models,
-        _ask_adapter(project, model_pool, name, inputs, _model(experiment, inputs.model)),
+        _ask_adapter(project, model_pool, name, inputs, answering_model),
     )
     added = list(predictor.results(reasons))
     if hedge:
@@ -100,7 +101,7 @@ def _ask_adapter(project: Project, model_pool: ModelPool, name: str, inputs: Inp
     """Return a way to ask the adapter whose score the champion reads, if it reads one and that is still stored."""
     if not (model and inputs.adapter):
         return None
-    folder = project.warehouse_path / "adapters" / name / inputs.adapter / ADAPTER
+    folder = Warehouse(project.warehouse_path).training_jobs(name) / inputs.adapter / ADAPTER
     return model_pool.client(reading_model(model), folder).ask if folder.exists() else None
 
 

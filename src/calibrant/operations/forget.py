@@ -150,7 +150,7 @@ def _erase_training_jobs(warehouse: Warehouse, experiment: Experiment, ids: Coll
     )
     may_be_trained_on = not set(labelled.filter(TRAINING)["example_id"]).isdisjoint(ids)
     adapters = []
-    for folder in sorted((warehouse.root / "adapters" / experiment.name).glob("[!.]*")):
+    for folder in sorted(warehouse.training_jobs(experiment.name).glob("[!.]*")):
         # A job of an earlier release, or one that has lost its rows to an earlier erasure, does not say which it had.
         job_rows = pl.read_parquet(folder / ROWS, glob=False) if (folder / ROWS).exists() else pl.DataFrame()
         had_rows = not set(job_rows["example_id"]).isdisjoint(ids) if "example_id" in job_rows else may_be_trained_on

@@ -18,6 +18,7 @@ from calibrant.scoring.doubt import NUMBERS, doubt_request
 from calibrant.scoring.prompts import Row
 from calibrant.steps.cross_fitting import deal_folds
 from calibrant.steps.experiments import Experiment
+from calibrant.store.warehouse import Warehouse
 from calibrant.tables import ANSWER_KEY
 
 # The paper's scales of the reward, for questions with one answer and with several.
@@ -70,7 +71,7 @@ def prepare_job(experiment: Experiment, examples: pl.DataFrame, answers: pl.Data
     content = [vars(plan), rows.drop("example_id", "group_id").rows()]
     folds = deal_folds(rows, settings.folds) if settings.folds else None
     name = digest(content if folds is None else [*content, folds.rows()])[:12]
-    folder = experiment.project.warehouse_path / "adapters" / experiment.name / name
+    folder = Warehouse(experiment.project.warehouse_path).training_jobs(experiment.name) / name
     if not folder.exists():
         with atomic_write(folder) as draft:
             _write_job(draft, plan, rows, "Label more.")

@@ -114,7 +114,11 @@ class Warehouse:
 
     def folders(self, experiment: str) -> list[Path]:
         """Return the folders of the experiment's saved calibrators, adapters and memos."""
-        return [self.root / "calibrators" / experiment, self.root / "adapters" / experiment, self.memos(experiment)]
+        return [self.root / "calibrators" / experiment, self.training_jobs(experiment), self.memos(experiment)]
+
+    def training_jobs(self, experiment: str) -> Path:
+        """Return the folder that holds a folder for each of the experiment's training jobs."""
+        return self.root / "adapters" / experiment
 
     def memos(self, experiment: str) -> Path:
         """Return the folder of what is kept only to save work. It may be deleted at any time."""
