@@ -9,7 +9,9 @@ import dagster as dg
 
 from calibrant.assets.plots import plots_for
 from calibrant.assets.published import publish_run
+from calibrant.datasets.sheet import without_cells
 from calibrant.errors import CalibrantError
+from calibrant.resources.liveness import is_cancelled
 from calibrant.resources.names import BACKFILL_TAG, Names
 from calibrant.resources.pools import pools_of
 from calibrant.resources.project import OpenExperiment
@@ -33,25 +35,38 @@ def step_asset(step: Step, names: Names) -> dg.AssetsDefinition:
             for check in step.checks
         ]
 
-    @dg.asset(
+    out = dg.AssetOut(
         key=key,
         description=table.description,
-        deps=[names.asset(source.name) for source in required_inputs(step)],
-        partitions_def=partitions,
         group_name=names.of(GROUPS[step.job]),
         kinds={"parquet", "duckdb"},
         metadata={"dagster/column_schema": dg.TableSchema(columns)},
-        check_specs=check_specs,
         io_manager_key=names.io_manager,
+        is_required=step.job == CALIBRATE,
+    )
+
+    @dg.multi_asset(
+        name=key.to_python_identifier(),
+        outs={"result": out},
+        deps=[names.asset(source.name) for source in required_inputs(step)],
+        partitions_def=partitions,
+        check_specs=check_specs,
         required_resource_keys={names.project_resource},
+        can_subset=step.job != CALIBRATE,  # only then may it leave its table unbuilt, and its checks without a result
     )
     def asset(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]  # Dagster would make it the table's type
+        if not _is_asked_for(step, names, context):
+            context.log.info(
+                f"Not built. To build it, launch the job {names.of(step.job)}, or select it without metrics."
+            )
+            return
         try:
             opened = getattr(context.resources, names.project_resource).open(context)
-            yield from _materialize(step, names, context, opened)
+            if key in context.selected_asset_keys:
+                yield from _materialize(step, names, context, opened)
         except CalibrantError as error:
-            raise dg.Failure(str(error), allow_retries=False) from error
-        yield from _run_checks(step, opened)
+            raise dg.Failure(without_cells(str(error)), allow_retries=False) from error
+        yield from _run_checks(step, opened, {check.name for check in context.selected_asset_check_keys})
 
     return asset
 
@@ -62,12 +77,11 @@ def _materialize(step: Step, names: Names, context: dg.AssetExecutionContext, op
 
     def build(step: Step) -> None:
         with opened.slots.holding(pools_of(step, opened.experiment), context.log.info):
+            # Dagster cannot always reach the process of a run that it shows as cancelled.
+            if is_cancelled(context.instance, context.run.run_id):
+                raise dg.DagsterExecutionInterruptedError
             builder.build(step, from_scratch=step.name in opened.rebuild)
 
-    if not _is_asked_for(step, names, context):
-        note = f"Left as it was. To build it, launch the job {names.of(step.job)}, or select it without metrics."
-        yield dg.MaterializeResult(metadata={**_describe(step, builder, rebuilt=False), "note": note})
-        return
     is_due = not builder.is_fresh(step) or step.name in opened.rebuild
     if is_due:
         build(step)
@@ -107,15 +121,14 @@ def _describe(step: Step, builder: Builder, rebuilt: bool) -> dict[str, Any]:
     return metadata | plots_for(step.table, builder.warehouse, builder.experiment.name)
 
 
-def _run_checks(step: Step, opened: OpenExperiment) -> Iterator[dg.AssetCheckResult]:
+def _run_checks(step: Step, opened: OpenExperiment, selected: set[str]) -> Iterator[dg.AssetCheckResult]:
     experiment = opened.experiment.name
-    is_built = step.name in opened.warehouse.current(experiment)
-    for check in step.checks:
-        problem = step.run_check(check, opened.warehouse, experiment) if is_built else None
+    for check in (check for check in step.checks if check.__name__ in selected):
+        problem = step.run_check(check, opened.warehouse, experiment)
         yield dg.AssetCheckResult(
             check_name=check.__name__,
             passed=not problem,
-            description=problem if is_built else "There is no table to check yet.",
+            description=problem and without_cells(problem),
             severity=dg.AssetCheckSeverity.WARN,
             metadata={"experiment": experiment},
         )

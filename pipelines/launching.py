@@ -16,13 +16,14 @@ import dagster as dg
 from sqlalchemy.exc import DatabaseError
 
 from calibrant._internal.files import atomic_write
-from calibrant.config.project import Project
+from calibrant.config.project import Project, format_yaml, parse_yaml
 from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError
 from calibrant.operations.scaffolding import dagster_file
 from calibrant.pipelines.graph import build_graph
+from calibrant.pipelines.in_process import RunLauncher, execute
 from calibrant.resources.liveness import fail_dead_runs, mark_alive
-from calibrant.resources.names import NIGHT_TAG, SETTINGS_TAG, Names
+from calibrant.resources.names import NIGHT_TAG, PARTITION_TAG, SETTINGS_TAG, Names
 from calibrant.steps.step import CALIBRATE
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import Table
@@ -34,14 +35,24 @@ USE_DG_INSTEAD = "ignore:Function `dev_command` is superseded"  # advice for us,
 
 
 class Launcher:
-    """Runs jobs in this process, so that they share their models. With a `night`, the runs are tagged with it."""
+    """Runs jobs in this process, so that they share their models.
+
+    With a `night`, the runs are tagged with it. The `parent` is the run that starts them, if one does.
+    """
 
     def __init__(
-        self, project: Project, model_pool: ModelPool, instance: dg.DagsterInstance, names: Names, night: str | None
+        self,
+        project: Project,
+        model_pool: ModelPool,
+        instance: dg.DagsterInstance,
+        names: Names,
+        night: str | None,
+        parent: dg.DagsterRun | None = None,
     ) -> None:
         self._project = project
         self._names = names
         self._night = night
+        self._parent = parent
         self._graph = build_graph(project.root, names, bool(project.settings.publish), model_pool)
         self._instance = instance
 
@@ -60,29 +71,21 @@ class Launcher:
         """
         names = self._names
         names.register(self._instance, [experiment])
-        tags = {NIGHT_TAG: self._night} if self._night else {}
+        tags = {PARTITION_TAG: experiment} | ({NIGHT_TAG: self._night} if self._night else {})
         if settings:
             tags[SETTINGS_TAG] = json.dumps(settings)
         options = {"config": {"rebuild": [table.name for table in rebuild]}}
         run_config = {**QUIET, "resources": {names.project_resource: options}}
-        selection = [names.asset(table.name) for table in only] or None
+        selection = [names.asset(table.name) for table in only]
         run_id = str(uuid4())
         try:
             with mark_alive(self._project.warehouse_path, run_id):
-                self._graph.resolve_job_def(names.of(job)).execute_in_process(
-                    run_config,
-                    self._instance,
-                    experiment,
-                    asset_selection=selection,
-                    run_id=run_id,
-                    tags=tags,
-                )
+                definition = self._graph.resolve_job_def(names.of(job))
+                execute(definition, self._instance, run_id, run_config, tags, selection, self._parent)
         except dg.Failure as error:
             if isinstance(error.__cause__, CalibrantError):
                 raise error.__cause__ from None
             raise
-        except dg.DagsterExecutionInterruptedError:
-            raise KeyboardInterrupt from None
 
 
 @contextmanager
@@ -116,7 +119,7 @@ def _instance(project: Project) -> dg.DagsterInstance:
     """Open the project's Dagster instance, which lives in the warehouse and is configured by dagster.yaml."""
     # Two first runs would otherwise create Dagster's databases at once.
     with Warehouse(project.warehouse_path).lock("_dagster"):
-        home, settings = _home(project), dagster_file(project.root, "dagster.yaml").read_bytes()
+        home, settings = _home(project), _instance_settings(project)
         if not home.exists():
             # Dagster does not mend a database whose making was cut short, so it makes them in a draft.
             with atomic_write(home) as draft:
@@ -129,6 +132,14 @@ def _instance(project: Project) -> dg.DagsterInstance:
         instance = _open(home)
     fail_dead_runs(project.warehouse_path, instance)
     return instance
+
+
+def _instance_settings(project: Project) -> bytes:
+    """Return the project's dagster.yaml, with our run launcher unless it names another."""
+    settings = parse_yaml(dagster_file(project.root, "dagster.yaml").read_text(encoding="utf-8-sig"), "dagster.yaml")
+    if isinstance(settings, dict):  # or else Dagster says what is wrong
+        settings.setdefault("run_launcher", {"module": RunLauncher.__module__, "class": RunLauncher.__name__})
+    return format_yaml(settings).encode()
 
 
 def _open(home: Path) -> dg.DagsterInstance:

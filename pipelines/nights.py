@@ -4,6 +4,7 @@ The schedule requests a run for each experiment that is due. As each ends, a sen
 After the last, the sensor requests the job `night_report`, whose run shows the result of the whole night.
 """
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
@@ -12,12 +13,22 @@ from typing import Any
 
 import dagster as dg
 
+from calibrant.config.project import Project
+from calibrant.datasets.sheet import without_cells
 from calibrant.engines.model_pool import ModelPool
-from calibrant.operations.alerts import Alerts, announce
-from calibrant.operations.nightly import close_night, due_experiments, load_for_night, night_name, nightly
+from calibrant.operations.alerts import Alerts, announce, unmended
+from calibrant.operations.nightly import (
+    close_night,
+    describe_outcome,
+    due_experiments,
+    load_for_night,
+    night_name,
+    nightly,
+)
 from calibrant.pipelines.launching import Launcher
-from calibrant.resources.liveness import mark_alive
+from calibrant.resources.liveness import CANCELLED, mark_alive
 from calibrant.resources.names import NIGHT_SIZE_TAG, NIGHT_TAG, PARTITION_TAG, RESULT_TAG, SCHEDULE_TAG, Names
+from calibrant.steps.experiments import list_experiments
 from calibrant.steps.step import CALIBRATE
 
 ALARM = "Alarm: "
@@ -32,9 +43,12 @@ PLAIN_JOB: dict[str, Any] = {"resource_defs": {"io_manager": dg.mem_io_manager},
 
 
 def request_night(root: Path, names: Names, tick: dg.ScheduleEvaluationContext) -> Iterator[Any]:
-    due = due_experiments(load_for_night(root))
+    project = load_for_night(root)
+    due = due_experiments(project)
     if not due:
-        yield dg.SkipReason("Every experiment is fresh, and there is no alarm to tell of.")
+        yield dg.SkipReason(
+            f"Every experiment is fresh. {_describe_quiet(unmended(project, _all_experiments(project)))}"
+        )
         return
     names.register(tick.instance, due)
     night = night_name(tick.scheduled_execution_time)
@@ -51,11 +65,12 @@ def night_sensors(root: Path, names: Names, calibrate_job: Any, report_job: Any)
         if run.tags.get(SCHEDULE_TAG) != names.of("nightly_schedule") or NIGHT_TAG not in run.tags:
             return None
         experiment, night = run.tags[PARTITION_TAG], run.tags[NIGHT_TAG]
-        alerts = announce(load_for_night(root), [experiment], _failures(instance, [run]))
+        project = load_for_night(root)
+        alerts = announce(project, [experiment], _failures(instance, [run]))
         for alarm in alerts.alarms.get(experiment, []):
-            instance.report_engine_event(ALARM + alarm, run)
+            instance.report_engine_event(ALARM + without_cells(alarm), run)
         # Last, since another sensor may close the night as soon as it sees this tag.
-        instance.add_run_tags(run.run_id, {RESULT_TAG: _result(alerts)})
+        instance.add_run_tags(run.run_id, {RESULT_TAG: _result(alerts, unmended(project, [experiment]))})
         if "webhook" in alerts.failures:  # the night's report tries again
             context.log.error(alerts.failures["webhook"])
         runs = _runs_of_night(instance, names.of(CALIBRATE), night)
@@ -89,7 +104,7 @@ def night_report_job(root: Path, names: Names) -> dg.JobDefinition:
             untold = close_night(project, experiments, failures={})
         # The sensor has told of the rest already.
         failures = _failures(context.instance, runs) | untold.failures
-        _show_result(context, runs, Alerts(failures, _alarms(context.instance, runs) | untold.alarms))
+        _show_result(context, project, runs, Alerts(failures, _alarms(context.instance, runs) | untold.alarms))
 
     @dg.job(name=names.of("night_report"), **PLAIN_JOB)
     def job() -> None:
@@ -105,8 +120,8 @@ def nightly_job(root: Path, names: Names) -> dg.JobDefinition:
         project, night = load_for_night(root), night_name(datetime.now(UTC))
         context.instance.add_run_tags(context.run.run_id, {NIGHT_TAG: night})
         with mark_alive(project.warehouse_path, context.run.run_id), closing(ModelPool(project)) as model_pool:
-            alerts = nightly(project, Launcher(project, model_pool, context.instance, names, night).run)
-        _show_result(context, _runs_of_night(context.instance, names.of(CALIBRATE), night), alerts)
+            alerts = nightly(project, Launcher(project, model_pool, context.instance, names, night, context.run).run)
+        _show_result(context, project, _runs_of_night(context.instance, names.of(CALIBRATE), night), alerts)
 
     @dg.job(name=names.of("nightly"), **PLAIN_JOB)
     def job() -> None:
@@ -138,7 +153,7 @@ def _alarms(instance: dg.DagsterInstance, runs: Sequence[dg.DagsterRun]) -> dict
 
 def _cause(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
     if run.status == dg.DagsterRunStatus.CANCELED:
-        return "Its run was cancelled. Finished work is kept."
+        return CANCELLED
     event_types = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RUN_FAILURE}
     first = instance.all_logs(run.run_id, of_type=event_types)[0].get_dagster_event()
     if not first.is_step_failure:
@@ -150,17 +165,44 @@ def _cause(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
     return f"{error.message.strip().splitlines()[0] if error else 'A step failed.'} The run's log has the trace."
 
 
-def _result(alerts: Alerts) -> str:
+def _result(alerts: Alerts, earlier_alarms: Sequence[str]) -> str:
     if alerts.failures:
         return "failed"
-    return "alarm" if alerts.alarms else "ok"
+    if alerts.alarms:
+        return "alarm"
+    return "unmended" if earlier_alarms else "ok"
 
 
-def _show_result(context: dg.OpExecutionContext, runs: Sequence[dg.DagsterRun], alerts: Alerts) -> None:
-    """Tag the run with the night's result, link to its other runs, and fail it if a person is needed."""
-    context.instance.add_run_tags(context.run.run_id, {RESULT_TAG: _result(alerts)})
+def _all_experiments(project: Project) -> list[str]:
+    return list(list_experiments(project).experiments)
+
+
+def _describe_quiet(earlier_alarms: Sequence[str]) -> str:
+    if not earlier_alarms:
+        return "There is no alarm."
+    return without_cells("\n".join(["These earlier alarms are still unmended:", *earlier_alarms]))
+
+
+def _show_result(
+    context: dg.OpExecutionContext, project: Project, runs: Sequence[dg.DagsterRun], alerts: Alerts
+) -> None:
+    """Say what became of each calibrator, link to the night's other runs, and fail this one if a person is needed."""
+    instance = context.instance
+    earlier_alarms = [line for line in unmended(project, _all_experiments(project)) if line not in alerts.lines]
+    instance.add_run_tags(context.run.run_id, {RESULT_TAG: _result(alerts, earlier_alarms)})
+
     links = {run.tags[PARTITION_TAG]: dg.MetadataValue.dagster_run(run.run_id) for run in runs}
+    outcomes = [_outcome(project, instance, run) for run in runs]
+    if earlier_alarms or not alerts.lines:
+        outcomes.append(_describe_quiet(earlier_alarms))
+    summary = without_cells("\n".join([*alerts.lines, *outcomes]))
+    (context.log.warning if earlier_alarms or alerts.lines else context.log.info)(summary)
     if alerts.lines:
-        raise dg.Failure("\n".join(alerts.lines), metadata=links, allow_retries=False)
-    context.log.info(f"Experiments updated: {len(links)}. There was no alarm and no failure.")
-    context.add_output_metadata(links)
+        raise dg.Failure(summary, metadata=links, allow_retries=False)
+    context.add_output_metadata({**links, "summary of the night": summary})
+
+
+def _outcome(project: Project, instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
+    name, record = run.tags[PARTITION_TAG], instance.get_run_record_by_id(run.run_id)
+    started = datetime.fromtimestamp((record and record.start_time) or time.time(), UTC)
+    return f"{name}: {describe_outcome(project, name, started)}"

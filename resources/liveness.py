@@ -1,4 +1,4 @@
-"""Tell a live run from one whose process was killed, which Dagster would count as running for ever."""
+"""Tell a live run from one that was cancelled, or whose process was killed, which Dagster would count as running."""
 
 import os
 from collections.abc import Iterator
@@ -7,6 +7,13 @@ from pathlib import Path
 
 import dagster as dg
 from filelock import FileLock, Timeout
+
+CANCELLED = "Its run was cancelled. Finished work is kept."
+
+
+def is_cancelled(instance: dg.DagsterInstance, run_id: str) -> bool:
+    run = instance.get_run_by_id(run_id)
+    return run is not None and run.status in (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from calibrant.errors import CalibrantError
 
 NIGHT_TAG = "calibrant/night"  # when the run's night began, in UTC
 NIGHT_SIZE_TAG = "calibrant/runs_in_night"
-RESULT_TAG = "calibrant/result"  # ok, alarm or failed
+RESULT_TAG = "calibrant/result"  # ok, unmended, alarm or failed
 SETTINGS_TAG = "calibrant/settings"  # JSON that changes keys of calibrant.yaml's sections, for this run alone
 REBUILD_TAG = "calibrant/rebuild"  # the same as `rebuild` in the run config, with spaces between the names
 # Dagster's own.

@@ -28,7 +28,9 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture
-def real_project(tmp_path, monkeypatch, capsys):
+def real_project(tmp_path, tmp_path_factory, monkeypatch, capsys):
+    replies = tmp_path_factory.mktemp("replies")
+    monkeypatch.setattr("calibrant.serving.fitting.user_cache_path", lambda _: replies, raising=False)
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("CALIBRANT_PROJECT", raising=False)
     return Folder(tmp_path, capsys)

@@ -1,4 +1,4 @@
--- One row per labelled answer and method that scored it, the calibrator included.
+-- One row per labelled answer and method that scored it, the calibrator included. Held labels and feedback are left out.
 -- method: A confidence method, or `calibrated` for the calibrator's probability.
 -- score: The method's confidence in the answer. Higher is surer.
 -- correct: Whether the answer is right. For a method that makes a prediction of its own, whether that is right.
@@ -12,4 +12,5 @@ WITH scored AS (
 )
 SELECT scored.*, split, coalesce(weight, 1) AS weight
 FROM scored JOIN examples USING (experiment, example_id)
+ANTI JOIN (FROM arrivals WHERE NOT measured) USING (experiment, example_id)
 WHERE score IS NOT NULL AND correct IS NOT NULL

@@ -55,3 +55,13 @@ def test_a_key_that_was_pasted_wrongly_is_not_quoted(ask, monkeypatch):
     with pytest.raises(CalibrantError, match="MY_KEY has a character") as raised:
         ask(HELLO, api_key_env="MY_KEY")
     assert "secret" not in str(raised.value)
+
+
+def test_the_openai_account_is_named_to_openai_alone(ask, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "project-1")
+    ask(HELLO)
+    monkeypatch.setattr("calibrant.engines.connection.OPENAI_HOSTS", ".127.0.0.1")
+    ask(HELLO, revision="as if at OpenAI")
+    sent = [(headers.get("OpenAI-Organization"), headers.get("OpenAI-Project")) for _, headers in server.calls]
+    assert sent == [(None, None), ("org-1", "project-1")]

@@ -119,3 +119,63 @@ def test_what_was_acknowledged_survives_a_kill(project):
     project.call("nightly")
     assert set(labelled) <= set(project.column("SELECT example_id FROM answers WHERE correct"))
     assert project.value("SELECT count(*) FROM rejected_rows") == 0
+
+
+def status_of(client, action, row):
+    reply = client.post(f"{ROUTE}/{action}", json=row)
+    return reply.status_code, reply.json().get("error", {}).get("field")
+
+
+@pytest.mark.parametrize("dataset", [{}, {"ids": "per_file"}, {"columns": {"id": None, "correct": "correct"}}])
+def test_a_clients_own_id_is_kept_and_names_one_row(project, dataset):
+    start(project, recorded(60), **dataset)
+    row = {"id": "ticket-1", "question": "A new one?", "answer": "Yes.", "score_stated": 0.4}
+    for _restart in range(2):
+        with serving(project.root) as client:
+            for action in ("predict", "explain"):
+                assert [result["id"] for result in post(client, action, [row, row])["rows"]] == ["ticket-1"] * 2
+            assert status_of(client, "predict", row | {"answer": "No."}) == (409, "id")
+    with serving(project.root) as client:
+        known, unknown = post(client, "feedback", [{"id": each, "correct": True} for each in ("ticket-1", "a:b")])[
+            "rows"
+        ]
+    assert (known, "unknown" in unknown["warning"]) == ({"id": "ticket-1"}, True)
+    project.ok("nightly")
+    query = "SELECT correct FROM examples JOIN answers USING (example_id) WHERE question = 'A new one?'"
+    assert project.column(query) == [True]
+
+
+def test_whatever_the_server_acknowledges_the_night_takes_in(project):
+    start(project, recorded(60).with_columns(pl.col("score_stated") * 10), scores={"stated": {"scale": 10}})
+    row = {"question": "A new one?", "answer": "7", "score_stated": 0.5}
+    odd = [
+        row | {"embedding": [0.1, 0.2]},
+        row | {"claims": [{"text": "7"}]},
+        row | {"samples": "7|8"},
+        row | {"samples": "7\n8"},
+        *[row] * 10,  # all of them look like fractions of 1
+        row | {"question": "Total"},
+    ]
+    with serving(project.root) as client:
+        ids = [post(client, "predict", [each])["rows"][0]["id"] for each in odd]
+        assert status_of(client, "predict", row | {"id": "00003"}) == (409, "id")
+        assert status_of(client, "predict", row | {"options": ["7"]})[0] == 422
+        assert status_of(client, "predict", row | {"context": [{"text": "x" * 190_000}] * 6}) == (422, "context")
+        assert status_of(client, "feedback", {"id": ids[0], "spans": []}) == (422, "spans")
+        post(client, "feedback", [{"id": ids[0], "gold": "yes"}])
+    project.call("nightly")
+    assert project.value("SELECT count(*) FROM rejected_rows") == 0
+    assert project.sql("SELECT kind, count(*) AS n FROM examples GROUP BY 1") == [{"kind": "short_answer", "n": 75}]
+
+
+def test_feedback_whose_gold_is_no_option_is_refused(project):
+    start(project, recorded(60).with_columns(options=pl.lit("up|down"), answer=pl.lit("A")))
+    with serving(project.root) as client:
+        post(
+            client,
+            "predict",
+            [{"id": 7, "question": "Which?", "options": ["x", "y"], "answer": "A", "score_stated": 1}],
+        )
+        for example_id in (7, "00003"):
+            assert status_of(client, "feedback", {"id": example_id, "gold": "C"}) == (422, "gold")
+            assert status_of(client, "feedback", {"id": example_id, "gold": "B"}) == (200, None)

@@ -81,7 +81,8 @@ def test_labels_wait_for_their_rows_and_outlive_them(small):
     first, second = recorded(10), recorded(8, seed=1)
     write("days/1.csv", first.drop("correct").write_csv())
     write("reviews/1.csv", pl.concat([first, second]).select("id", "correct").write_csv())
-    assert "8 labels are waiting" in small.ok("add", "days/*", "--name", "logs", "--labels", "reviews/*", "--replace")
+    flags = "--labels", "reviews/*", "--set", "keep_labelled=false", "--replace"
+    assert "8 labels are waiting" in small.ok("add", "days/*", "--name", "logs", *flags)
     small.ok("nightly")
     assert "8 labels are waiting for their rows" in small.ok("status")
     write("days/2.csv", second.drop("correct").write_csv())
@@ -96,8 +97,8 @@ def test_labels_wait_for_their_rows_and_outlive_them(small):
     assert labels(small) == labels_of(second)
 
 
-def test_labelled_rows_can_be_kept_after_their_log_is_deleted(daily):
-    dataset = {"path": "days/*.csv", "keep_labelled": True, "decisions": {"target_error": 0.3}}
+def test_labelled_rows_are_kept_after_their_log_is_deleted(daily):
+    dataset = {"path": "days/*.csv", "decisions": {"target_error": 0.3}}
     daily.configure(datasets={"logs": dataset})
     recorded(20, seed=1).drop("correct").write_csv("days/1.csv")
     daily.ok("nightly")
@@ -146,7 +147,10 @@ def test_without_ids_a_repeat_is_new_traffic_and_keeps_its_id(small):
     assert "12 new, 0 changed" in small.ok("nightly")
     assert labels(small) == labels_of(rows)
     Path("days/1.csv").unlink()
-    assert "0 new, 0 changed, 20 removed" in small.ok("nightly")
+    assert "20 labelled rows are kept" in small.ok("nightly")
+    rows.head(5).write_csv("days/3.csv")
+    assert "5 new, 0 changed, 0 removed" in small.ok("nightly")
+    assert small.value("SELECT count(correct) FROM answers") == 25
 
 
 def test_an_empty_cell_erases_no_label_but_another_answer_does_not_inherit_one(small):

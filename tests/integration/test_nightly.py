@@ -172,7 +172,7 @@ def test_only_new_rows_are_paid_for_and_a_new_revision_makes_the_champion_stale(
     doublings(101).write_csv("d.csv")
     assert "cache is left alone" in project.ok("prune")
     project.ok("nightly")
-    assert (len(server.bodies), len(encoded)) == (202, 101)
+    assert (len(server.bodies), len(encoded)) == (202, 102)  # with the text that checks the encoder
     assert project.sql("SELECT purpose, calls, prompt_tokens FROM costs") == [
         {"purpose": purpose, "calls": 101, "prompt_tokens": 1010} for purpose in ("answer", "stated")
     ]

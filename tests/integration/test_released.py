@@ -100,3 +100,12 @@ def test_a_released_workspace_file_still_loads(trained_and_hedged, instance):
     definitions = importlib.import_module(location["python_module"]["module_name"]).defs()
     dg.Definitions.validate_loadable(definitions)
     assert definitions.resolve_job_def("calibrate")
+
+
+def test_an_earlier_calibrator_knows_what_it_needs_and_is_saved_without_its_text(project):
+    shutil.copytree(CHECKOUT / "tests/released/format_2", project.root, dirs_exist_ok=True)
+    calibrator, rows = calibrant.load(project.root, "logs"), pl.read_csv("logs.csv").head(2)
+    assert calibrator.predict(rows.with_columns(score_stated=pl.Series([0.9, None])))["probability"].count() == 1
+    calibrator.save("saved")
+    assert "question 0x" not in Path("saved/calibrator.json").read_text()
+    assert calibrant.load("saved").predict(rows).equals(calibrator.predict(rows))

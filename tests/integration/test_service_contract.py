@@ -38,18 +38,29 @@ def test_a_challenger_that_cannot_do_without_a_new_input_is_held(daily):
         served(daily)
 
 
-def test_a_score_that_vanishes_rings_the_alarm_and_can_escalate_its_rows(daily):
+def test_a_score_that_vanishes_rings_the_alarm_and_escalates_its_rows(daily):
     recorded(100, seed=1).drop("score_stated", "correct").write_csv("days/1.csv")
     outcome = daily.call("nightly")
     assert (outcome.code, "missing_score_stated: 100% of the new rows lack it" in outcome.err) == (3, True)
+    columns = "probability, first_probability, decision, decision_reason"
+    (row,) = daily.sql(f"SELECT DISTINCT {columns} FROM confidences WHERE missing_scores = 'stated'")
+    assert row.pop("decision_reason").startswith("it lacks score_stated")
+    assert row == {"probability": None, "first_probability": None, "decision": "escalate"}
+
+
+def test_a_missing_score_that_was_learnt_is_scored_unless_the_user_insists_on_it(daily):
+    recorded(100, seed=1).with_columns(score_stated=None).write_csv("days/1.csv")
+    daily.configure(datasets={"logs": DAYS}, nightly={"tolerance": 1})
+    daily.call("nightly")
     answered = "SELECT count(*) FROM confidences WHERE missing_scores = 'stated' AND decision = 'answer'"
     assert daily.value(answered) > 0
     daily.ok("edit", "logs", "--set", "decisions.escalate_if_missing=[stated]")
     daily.ok("nightly")
-    assert (daily.value(answered), daily.value("SELECT count(*) FROM calibrators")) == (0, 1)
+    assert (daily.value(answered), daily.value("SELECT count(*) FROM calibrators")) == (0, 2)
     easy = {"question": "geography rivers maps", "answer": "something"}
     assert served(daily, **easy, score_stated=0.99)["decision"] == "answer"
-    assert calibrant.load(daily.root, "logs").predict([easy])["decision"].to_list() == ["escalate"]
+    result = calibrant.load(daily.root, "logs").predict([easy]).row(0, named=True)
+    assert (result["decision"], "escalate_if_missing" in result["decision_reason"]) == ("escalate", True)
 
 
 def test_a_new_system_is_noticed_counted_and_calibrated_on_its_own_labels(project):

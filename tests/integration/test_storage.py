@@ -19,6 +19,7 @@ from s3fs import S3FileSystem
 
 import calibrant
 from calibrant.errors import CalibrantError
+from calibrant.hedging.lexicon import shipped_lexicon
 from calibrant.pipelines import definitions_for
 from calibrant.store.publishing import Publication
 from support.data import embedded, write
@@ -248,3 +249,35 @@ def test_the_warehouse_may_be_elsewhere(project, tmp_path_factory):
     assert "stop and move them there" in project.call("run").err
     project.configure(warehouse="s3://bucket/warehouse")
     assert "For a URL, set publish" in project.fails("run")
+
+
+@pytest.mark.parametrize("pattern", ["days/*/*.csv", "days/0*/*.csv"])
+def test_a_subfolder_that_fails_to_list_fails_the_run_and_changes_nothing(project, s3, bucket, monkeypatch, pattern):
+    for day in (1, 2):
+        s3.pipe(f"{bucket}/days/0{day}/log.csv", csv(embedded(10, seed=day).drop("correct")))
+    project.configure(datasets={"logs": {"path": f"{bucket}/{pattern}"}})
+    project.ok("run")
+    list_folder = S3FileSystem._lsdir
+
+    async def failing(self, path, *arguments, **options):
+        if path.rstrip("/").endswith("days/02"):
+            raise OSError(16, "Please reduce your request rate")
+        return await list_folder(self, path, *arguments, **options)
+
+    monkeypatch.setattr(S3FileSystem, "_lsdir", failing)
+    assert "reduce your request rate" in project.fails("nightly")
+    assert project.value("SELECT count(*) FROM examples") == 20
+
+
+def test_a_saved_calibrator_at_a_url_keeps_its_lexicon_and_its_figures(project, s3, bucket):
+    embedded(100).write_csv("logs.csv")
+    project.configure(datasets={"logs": {"path": "logs.csv"}})
+    project.ok("run")
+    calibrant.load(project.root, "logs").save("saved")
+    lexicon = shipped_lexicon()
+    lexicon.filter(pl.col("phrase").str.len_chars() % 2 == 0).write_parquet("saved/hedge_lexicon.parquet")
+    s3.put("saved", f"{bucket}/saved", recursive=True)
+    local, remote, rows = calibrant.load("saved"), calibrant.load(f"{bucket}/saved"), embedded(20, seed=1)
+    assert remote.hedge(rows).equals(local.hedge(rows))
+    assert not remote.hedge(rows).equals(calibrant.load(project.root, "logs").hedge(rows))
+    assert remote.metrics.equals(local.metrics)

@@ -4,6 +4,7 @@ import zipfile
 from contextlib import closing
 
 import polars as pl
+import pytest
 
 import calibrant
 from calibrant.engines.client import _stored_form
@@ -12,6 +13,7 @@ from calibrant.store.cache import SqliteCache
 from support.data import doublings, recorded
 from support.doubles import doubler
 from support.server import last_turn
+from support.serving import serving
 
 SECRET = "zq7 my diagnosis"
 
@@ -97,3 +99,50 @@ def test_a_reply_that_quotes_a_question_is_found_as_any_release_spelt_it(tmp_pat
     with closing(SqliteCache(tmp_path / "cache.sqlite")) as cache:
         cache.put("replies/model", stored)
         assert {key for _, key in cache.entries_quoting([question])} == {"released", "now"}
+
+
+@pytest.mark.parametrize("ids", ["global", "per_file"])
+def test_forget_reaches_the_servers_logs_and_the_feedback(daily, ids):
+    daily.configure(datasets={"logs": {"path": "days/*.csv", "log_served": "served", "ids": ids}})
+    route, other = "/v1/experiments/logs", {"question": "Why?", "answer": "So.", "score_stated": 0.9}
+    rows = [other | {"id": "taken in", "question": SECRET}, other | {"id": "other"}]
+    with serving(daily.root) as client:
+        client.post(f"{route}/predict", json={"rows": rows})
+        client.post(f"{route}/feedback", json={"id": "taken in", "gold": SECRET})
+        daily.call("nightly")
+        client.post(f"{route}/predict", json=other | {"id": "not yet", "answer": SECRET})
+        assert len(files_holding(daily.root / "served", SECRET)) == 2
+        daily.ok("forget", "logs", "taken in", "not yet")
+        assert client.post(f"{route}/predict", json=rows[0]).status_code == 409
+        assert client.post(f"{route}/feedback", json={"id": "other", "correct": True}).json()["rows"] == [
+            {"id": "other"}
+        ]
+    assert files_holding(daily.root, SECRET) == []
+    daily.ok("nightly")
+    assert daily.value("SELECT count(*) FROM examples") == 301
+
+
+@pytest.mark.usefixtures("real_history")
+def test_a_row_that_the_night_rejected_can_be_forgotten(project):
+    rows = recorded(20).with_columns(score_stated=pl.when(id="00007").then(pl.lit(SECRET)).otherwise("score_stated"))
+    rows.write_csv("logs.csv")
+    project.configure(datasets={"logs": {"path": "logs.csv"}})
+    assert SECRET in project.call("nightly").err
+    project.ok("forget", "logs", "00007")
+    assert files_holding(project.root, SECRET) == ["logs.csv"]
+    project.ok("nightly")
+    assert files_holding(project.root, SECRET) == ["logs.csv"]
+
+
+def test_a_calibrator_takes_text_out_of_the_warehouse_only_on_request(project):
+    rows = recorded(100).with_columns(question=pl.format("{} {}", pl.lit(SECRET), "question"), answer=pl.lit(SECRET))
+    rows.write_csv("logs.csv")
+    project.configure(datasets={"logs": {"path": "logs.csv"}}, publish="copy")
+    project.ok("run")
+    for name, calibrator in {"loaded": calibrant.load(project.root, "logs"), "fitted": calibrant.fit(rows)}.items():
+        assert calibrator.explain(rows.head(1))["similar"][0][0]["answer"] == SECRET
+        calibrator.save(f"saved/{name}")
+        calibrator.save(f"saved/{name} with text", with_text=True)
+        assert calibrant.load(f"saved/{name}").predict(rows).equals(calibrator.predict(rows))
+    holding = [path for path in files_holding(project.root, SECRET) if "calibrator.json" in path or "arrays" in path]
+    assert sorted(holding) == [f"saved/{name} with text/calibrator.json" for name in ("fitted", "loaded")]

@@ -91,6 +91,7 @@ def test_a_backfill_of_everything_builds_metrics_and_trains_nothing(project, ins
         assert materialize(definitions, instance, keys, partition_key="logs", tags={"dagster/backfill": "all"}).success
     written = Warehouse(Path("warehouse")).current("logs")
     assert set(written) == {step.name for step in all_steps() if step.job == "calibrate"}
+    assert {key.path[-1] for key in everything if instance.get_latest_materialization_event(key)} == set(written)
 
 
 def test_an_optional_table_is_built_when_it_is_picked_out_and_metrics_follow(fitted, instance):

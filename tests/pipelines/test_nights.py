@@ -1,5 +1,6 @@
 """The night as the daemon drives it, one tick at a time. test_unattended runs the real daemon."""
 
+import re
 from datetime import UTC, datetime
 
 import dagster as dg
@@ -7,7 +8,7 @@ import polars as pl
 import pytest
 
 from calibrant.pipelines import definitions_for
-from support.data import recorded
+from support.data import flipped, recorded
 
 
 class Daemon:
@@ -96,3 +97,24 @@ def test_the_job_nightly_runs_a_whole_night_and_links_to_its_runs(hooked, instan
     assert (night.success, daemon.result_of(night)) == (True, "ok")
     assert len({run.tags["calibrant/night"] for run in instance.get_runs()}) == 1
     assert hooked.value("SELECT count(*) FROM confidences") == 400
+
+
+def logged(instance, run):
+    return "\n".join(entry.user_message for entry in instance.all_logs(run.run_id))
+
+
+def test_the_night_says_what_became_of_each_challenger_and_what_is_unmended(hooked, instance):
+    daemon = Daemon(hooked.root, instance)
+    flipped(recorded(150, seed=1)).write_csv("days/1.csv")
+    first = daemon.run("nightly", dg.RunRequest())
+    assert not first.success
+    assert re.search(r"logs: Version 2 is held: .*inverted.* Version 1 stays the champion", logged(instance, first))
+
+    second = daemon.run("nightly", dg.RunRequest())
+    assert (second.success, daemon.result_of(second)) == (True, "unmended")
+    for text in (logged(instance, second), daemon.tick().skip_message):
+        assert ("no alarm" in text, "still unmended:\nlogs: Held out of fits" in text) == (False, True)
+
+    recorded(150, seed=1).write_csv("days/1.csv")
+    third = daemon.run("nightly", dg.RunRequest())
+    assert (daemon.result_of(third), "logs: Version 3 was promoted" in logged(instance, third)) == ("ok", True)

@@ -12,12 +12,13 @@ import pytest
 
 from calibrant import tables
 from calibrant.report import charts
+from calibrant.report.pictures import main_plots
 from calibrant.report.results import Results
 from calibrant.report.verdict import verdict
 from calibrant.steps.headlines import percent
 from calibrant.store.warehouse import Recipe, Warehouse
 from support.browser import opened
-from support.data import doublings, embedded, flipped, recorded, write
+from support.data import doublings, embedded, flipped, grounded, paired, recorded, write
 from support.doubles import doubler
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
@@ -93,7 +94,8 @@ def test_the_verdict_and_the_bins_agree_with_the_rows(fitted):
     assert f"Only {300 - rows.height} test rows have a label, so the figures are from training rows" in said
     assert f"raw confidence, stated, averages {rows['stated'].mean():.0%}" in said
     share, risk = (every["decision"] == "answer").mean(), 1 - answered["correct"].mean()
-    assert f"{share:.0%} of all 300 questions can be answered automatically, and {risk:.0%} of those were wrong" in said
+    assert f"Of all 300 answers, labelled or not, {share:.0%} are let through." in said
+    assert f"{answered.height} are let through, and {risk:.0%} of those are wrong" in said
     bins = Results(Warehouse(fitted.root / "warehouse"), "logs").histograms()["stated"]
     assert bins["answers"].sum() == rows.height
     assert bins.filter(pl.col("start") > 0.89, outcome="wrong")["answers"].sum() == len(
@@ -108,8 +110,8 @@ def test_the_verdict_and_the_bins_agree_with_the_rows(fitted):
         (0.12, 0.11, 0.09, 203, "Too sure", "bad"),
         (0.12, -0.11, 0.09, 203, "Not sure enough", "bad"),
         (0.12, 0.01, 0.09, 203, "Off in both directions", "bad"),
-        (0.08, 0.01, 0.11, 150, "Too few labels to tell", "neutral"),
-        (0.05, 0.01, 0.3, 20, "Too few labels to tell", "neutral"),
+        (0.08, 0.01, 0.11, 150, "Too few test rows to tell", "neutral"),
+        (0.05, 0.01, 0.3, 20, "Too few test rows to tell", "neutral"),
     ],
 )
 def test_the_conclusion_follows_from_the_ece_and_its_floor(
@@ -219,3 +221,72 @@ def test_methods_are_named_by_their_cost_unless_the_names_would_collide():
     for shown, named in ((rows, {"free", "calibrated", "poor"}), (rows[:1], {"free"})):
         (drawn,) = charts.vega_lite_spec(charts.quality_against_cost(shown))["datasets"].values()
         assert {row["label"] for row in drawn} - {""} == named
+
+
+def test_a_calibrator_without_a_signal_is_not_praised(project):
+    random = np.random.default_rng(0)
+    recorded(600).with_columns(correct=random.random(600) < 0.85, score_stated=0.9).write_csv("logs.csv")
+    project.ok("add", "logs.csv", "--name", "logs")
+    assert "No signal was found" in project.ok("run")
+    text = words(project)
+    assert all(phrase in text for phrase in ("No signal found", "token probabilities", "No safer than chance"))
+    assert "Well calibrated" not in text
+
+
+def test_each_sentence_of_the_verdict_has_one_basis_and_names_it(project):
+    recorded(250).write_csv("logs.csv")
+    project.ok("add", "logs.csv", "--name", "logs")
+    project.ok("run")
+    text = words(project)
+    counts = project.sql(
+        """SELECT count(*) AS labelled, count(*) FILTER (decision = 'answer') AS given,
+        avg((NOT correct)::INTEGER) FILTER (decision = 'answer') AS wrong
+        FROM confidences JOIN answers USING (example_id) WHERE split = 'train'"""
+    )[0]
+    assert (
+        f"Of the {counts['labelled']} labelled training answers, {counts['given']} are let through, "
+        f"and {percent(counts['wrong'])} of those are wrong"
+    ) in text
+    assert text.count(f"On {counts['labelled']} labelled training answers") == 2
+    assert ("Every answer has a label" in text, "too few labels" in text.lower()) == (True, False)
+
+
+def test_held_labels_are_left_out_of_the_figures_and_dagsters_verdict_says_so(daily):
+    figures = "SELECT split, n, auroc FROM headline WHERE method = 'calibrated' ORDER BY 1"
+    before = daily.sql(figures)
+    flipped(recorded(150, seed=1)).write_csv("days/1.csv")
+    daily.call("nightly")
+    assert daily.sql(figures) == before
+    assert daily.value("SELECT count(*) FROM judged WHERE method = 'calibrated'") == 300
+    in_dagster = " ".join(main_plots(Warehouse(Path("warehouse")), "logs")["verdict"].split())
+    assert all("150 labels are held as suspect" in text for text in (words(daily), in_dagster))
+
+
+def test_every_doubtful_sentence_is_marked(project):
+    rows = grounded().drop("claims")
+    invented = " ".join(f"The owner repairs {n} antique violins in Naples." for n in range(900, 908))
+    long_one = rows.head(1).with_columns(id=pl.lit("long"), answer=pl.lit(invented), correct=None, spans=None)
+    write(
+        "logs.jsonl",
+        [*rows.with_columns(split=pl.lit("train")).to_dicts(), long_one.row(0, named=True) | {"split": "test"}],
+    )
+    project.configure(datasets={"logs": {"path": "logs.jsonl"}})
+    project.ok("run")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("calibrant.report.results.reported_split", lambda _: "test")
+        assert "only marked: 3 more" in words(project)
+    assert len(re.findall(r"<mark[^>]*>The owner repairs", PAGE.read_text())) == 8
+
+
+def test_a_cascade_that_is_over_its_allowance_says_so(project):
+    frames = paired()
+    is_test = pl.int_range(pl.len()) % 3 == 0
+    for name, rows in frames.items():
+        rows = rows.with_columns(split=pl.when(is_test).then(pl.lit("test")).otherwise(pl.lit("train")))
+        # On the test rows, the small model is sure of everything.
+        sure = pl.when(is_test & (name == "small")).then(0.99).otherwise("score_stated")
+        rows.with_columns(score_stated=sure).write_csv(f"{name}.csv")
+    cascade = {"stages": ["small", "large"], "max_accuracy_loss": 0.01}
+    project.configure(datasets={name: {"path": f"{name}.csv"} for name in frames}, cascades={"both": cascade})
+    assert "That is over its allowance of 1.0 points" in project.ok("run")
+    assert "over its allowance" in words(project)

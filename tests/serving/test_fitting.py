@@ -7,7 +7,8 @@ import pytest
 from sklearn.model_selection import cross_val_score
 
 import calibrant
-from support.data import grounded, recorded, write
+from support.data import doublings, grounded, recorded, write
+from support.doubles import doubler
 
 NEW = recorded(40, seed=1).drop("correct")
 
@@ -96,3 +97,22 @@ def test_the_estimator_works_in_scikit_learns_model_selection(project):
     rows = recorded()
     scores = cross_val_score(calibrant.Estimator(), rows.drop("correct"), rows["correct"], cv=2, scoring="roc_auc")
     assert np.all(scores > 0.75)
+
+
+def test_labels_may_be_in_memory_and_no_file_of_the_callers_is_touched(project):
+    write("frame.parquet", "mine")
+    rows, expected = recorded(100).drop("correct"), probabilities(calibrant.fit(recorded(100)))
+    labels = recorded(100).select("id", "correct")
+    for given in (labels.to_dicts(), labels.to_pandas(), [labels.head(50), labels.tail(50).to_dicts()]):
+        assert probabilities(calibrant.fit(rows, labels=given)) == pytest.approx(expected)
+    assert [(path.name, path.read_text()) for path in project.root.iterdir()] == [("frame.parquet", "mine")]
+
+
+def test_replies_are_paid_for_once(project, server):
+    server.reply = doubler
+    models = {"api": {"engine": "openai", "model": "m", "base_url": server.url}}
+    counts = []
+    for seed in (0, 1):
+        calibrant.fit(doublings(60), models=models, methods=["log_probability"], seed=seed)
+        counts.append(len(server.bodies))
+    assert counts == [60, 60]

@@ -32,7 +32,7 @@ def test_replies_are_those_of_the_python_api(fitted, client):
 
 
 def test_a_saved_folder_is_served_and_similar_questions_only_on_request(fitted):
-    calibrant.load(fitted.root, "logs").save("saved")
+    calibrant.load(fitted.root, "logs").save("saved", with_text=True)
     with serving(fitted.root / "saved", show_similar=True) as client:
         assert len(client.post("/v1/experiments/saved/explain", json=ROW).json()["rows"][0]["similar"]) == 5
 
@@ -144,3 +144,15 @@ def test_a_champion_that_cannot_be_loaded_leaves_the_old_one_serving(daily, monk
             wait_until(lambda: "cannot be loaded: " in str(warnings))
             assert client.post(f"{ROUTE}/predict", json=ROW).json()["version"] == 2
         wait_until(lambda: client.post(f"{ROUTE}/predict", json=ROW).json()["version"] == 1)
+
+
+def test_a_saved_folder_is_loaded_again_when_it_is_saved_over(fitted):
+    def probability():
+        return client.post("/v1/experiments/saved/predict", json=ROW).json()["rows"][0]["probability"]
+
+    calibrant.load(fitted.root, "logs").save("saved")
+    other = calibrant.fit(recorded(100, seed=3))
+    with serving(fitted.root / "saved") as client:
+        assert probability() != other.predict(ROW)["probability"].item()
+        other.save("saved")
+        wait_until(lambda: probability() == other.predict(ROW)["probability"].item())

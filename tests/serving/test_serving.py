@@ -81,7 +81,14 @@ def test_predict_keeps_the_rows_their_order_and_their_text(fitted):
     for extension, read in READERS.items():
         fitted.ok("predict", "logs", "new.csv", "--output", f"out.{extension}")
         written = read(f"out.{extension}")
-        assert written.columns == [*rows.columns, "probability", "decision", "unfamiliar", "missing_scores"]
+        assert written.columns == [
+            *rows.columns,
+            "probability",
+            "decision",
+            "unfamiliar",
+            "missing_scores",
+            "decision_reason",
+        ]
         assert written.select("id", "question").equals(rows.select("id", "question"))
         assert written["note"][0] == "'" * (extension == "csv") + "=HYPERLINK(1)"
         assert ((written["probability"] >= 0.5) == (written["decision"] == "answer")).all()

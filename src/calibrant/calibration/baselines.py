@@ -16,7 +16,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
-from calibrant.calibration.classifiers import Floats, log_losses, logit
+from calibrant.calibration.classifiers import Floats, limits_for, log_losses, logit
 from calibrant.calibration.folds import FittedSignal, Folds, cross_fit, sample
 from calibrant.calibration.learning import fit_linear_probe
 from calibrant.calibration.rows import Mask, Rows, as_matrix
@@ -114,12 +114,16 @@ def _fit_scaled_p_true(rows: Rows, folds: Folds, _seed: int) -> FittedSignal | N
     """Fit temperature scaling of the `p_true` score. Return None if no row has that score."""
     if "p_true" not in rows.methods:
         return None
-    logits = logit(rows.number(f"{SCORE_PREFIX}p_true"))
+    scores = rows.number(f"{SCORE_PREFIX}p_true")
+    limits = limits_for(scores)
+    logits = logit(scores, limits)
 
     def fit(train: Mask) -> TemperatureScaledScore:
         used = train & ~np.isnan(logits)
         temperature = fit_temperature(logits[used], rows.correct[used])
-        return TemperatureScaledScore(name=f"{SCORE_PREFIX}p_true_scaled", method="p_true", temperature=temperature)
+        return TemperatureScaledScore(
+            name=f"{SCORE_PREFIX}p_true_scaled", method="p_true", temperature=temperature, limits=limits
+        )
 
     def fit_predict(train: Mask, held_out: Mask) -> Floats:
         return fit(train).of(rows)[held_out, 0]

@@ -1,6 +1,6 @@
 """A fitted calibrator: what it reads, and how it turns that into a probability."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,20 +10,19 @@ from pydantic import Field
 from calibrant.calibration.claim_rows import claim_rows, has_claims, with_claim_scores
 from calibrant.calibration.classifiers import Blend, Classifier, Floats, logit, sigmoid
 from calibrant.calibration.inputs import Inputs
-from calibrant.calibration.neighbors import Neighbors, Reference, group_codes
+from calibrant.calibration.missing import is_missing, names_by_row, needed_inputs
+from calibrant.calibration.neighbors import Neighbors, Reference
 from calibrant.calibration.opinion_model import OpinionModel, has_opinions, with_opinions
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.saved import Array, Saved
 from calibrant.calibration.signals import Signal, Trained
-from calibrant.config import KINDS_WITH_CLAIMS, Decisions
-from calibrant.datasets.layout import SCORE_PREFIX
-from calibrant.metrics.summary import WITHOUT_OPINIONS_SLICE
-from calibrant.scoring import reasoning
-from calibrant.scoring.by_claim import SOURCE_TEXT
+from calibrant.config import Decisions
+from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
 from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
 
 UNFAMILIAR_SHARE = 0.01
 ALONE = "probability_alone"  # a further column of the predictions, if the model reads second opinions
+LACKING = "lacking"  # another, which names the needed inputs that the row lacks
 PREDICTED = {"probability": NUMBER, "probability_partly_right": NUMBER, "probability_wrong": NUMBER, "unfamiliar": FLAG}
 
 
@@ -43,6 +42,7 @@ class ProbabilityModel(Saved):
     claims: "ProbabilityModel | None" = None  # gives each claim its probability, which some of the signals then read
     ceilings: dict[str, float] = Field(default_factory=dict)  # the highest probability of a row with 0 in that column
     opinions: list[OpinionModel] = Field(default_factory=list)  # those that read the most come first
+    needed: list[str] = Field(default_factory=list)  # inputs that it has not learnt to do without
 
     @classmethod
     def of(
@@ -69,6 +69,30 @@ class ProbabilityModel(Saved):
     def with_claims(self, claims: "ProbabilityModel") -> "ProbabilityModel":
         return self.model_copy(update={"claims": claims})
 
+    def needing(self, names: Iterable[str], training: Rows) -> "ProbabilityModel":
+        """Return the model, knowing which of these inputs its training rows have not taught it to do without."""
+        return self.model_copy(update={"needed": needed_inputs(names, training, self.signals)})
+
+    def lacking(self, rows: Rows) -> pl.Series:
+        """Name, for each row, the needed inputs that it lacks, or that one of its claims does."""
+        masks = self._lacking(rows)
+        if self.claims and self.claims.needed and has_claims(rows):
+            claims = claim_rows(rows)
+            for name in self.claims.needed:
+                parents = claims.frame["parent"].filter(is_missing(claims, name, self.claims.signals))
+                masks[f"a claim's {name}"] = np.isin(np.arange(len(rows)), parents)
+        return names_by_row(masks, len(rows)).alias(LACKING)
+
+    def lacking_by_claim(self, answers: Rows, claims: Rows) -> pl.Series:
+        """The same for each claim of these answers. It reads its answer's inputs, but no other claim's."""
+        assert self.claims
+        parents = claims.frame["parent"].to_numpy()
+        masks = {name: mask[parents] for name, mask in self._lacking(answers).items()} | self.claims._lacking(claims)
+        return names_by_row(masks, len(claims)).alias(LACKING)
+
+    def _lacking(self, rows: Rows) -> dict[str, Mask]:
+        return {name: is_missing(rows, name, self.signals) for name in self.needed}
+
     def with_claim_scores(self, rows: Rows) -> Rows:
         """Return the rows with the scores that come from their claims' probabilities, if they have claims."""
         if not (self.claims and has_claims(rows)):
@@ -78,7 +102,7 @@ class ProbabilityModel(Saved):
 
     def read(self, rows: Rows) -> tuple[Floats, list[str], Neighbors]:
         """Return the rows' features, the name of each column's signal, and the rows' neighbours."""
-        neighbors = self.reference.search(rows.vectors, group_codes(rows))
+        neighbors = self.reference.search(rows.vectors, self.reference.groups_of(rows))
         parts = [(signal.name, signal.of(rows, neighbors)) for signal in self.signals]
         features = np.column_stack([columns for _, columns in parts])
         owners = [name for name, columns in parts for _ in range(columns.shape[1])]
@@ -92,7 +116,8 @@ class ProbabilityModel(Saved):
         features, _, neighbors = self.read(rows)
         partly = sigmoid(self.grader.logits(features)) if self.grader else None
         # A question of the reference set is not its own neighbour, but it is familiar.
-        nearest = np.where(np.isin(group_codes(rows), self.reference.groups), 1, neighbors.similarities[:, 0])
+        is_known = np.isin(self.reference.groups_of(rows), self.reference.groups)
+        nearest = np.where(is_known, 1, neighbors.similarities[:, 0])
         if self.systems:
             nearest = np.where(self._system_of(rows).is_in([*self.systems, *self.system_scalings]), nearest, -np.inf)
         alone = self._logits_alone(features, rows)
@@ -209,6 +234,7 @@ class CalibratorVersion(Saved):
     trained: dict[str, Trained]
     decisions: Decisions
     people_only: bool = False  # as `hedging.people_only`, for `Calibrator.hedge`
+    shows_text: bool = True  # whether `explain` may look up the text of similar questions in the warehouse
     certificates: list[Certificate]  # the first is for the target that was set
     # Why the certificates do not hold for the traffic as it now is. While this is set, every answer is escalated.
     void_reason: str | None = None
@@ -216,16 +242,6 @@ class CalibratorVersion(Saved):
     training_record: TrainingRecord = Field(alias="past")
     claim_record: TrainingRecord | None = None  # as `training_record`, for `probability_model.claims`
     claim_certificates: list[Certificate] = Field(default_factory=list)
-
-    @property
-    def least_format(self) -> int:
-        dataset = self.inputs.dataset
-        reads_claims = dataset.task.kind in KINDS_WITH_CLAIMS or self.claim_record
-        reads_opinions = dataset.second_opinions or self.probability_model.opinions or self.decisions.opinion_cost
-        has_newer_settings = dataset.log_served or (self.inputs.model and self.inputs.model.template_arguments)
-        reads_reasoning = not self.inputs.methods.keys().isdisjoint(reasoning.NAMES)
-        reads_more = reads_claims or reads_opinions or reads_reasoning or self.inputs.adapter
-        return 2 if reads_more or has_newer_settings else 1
 
     @property
     def of_claims(self) -> "CalibratorVersion | None":
@@ -250,15 +266,15 @@ class CalibratorVersion(Saved):
         ]
 
     def predict(self, rows: Rows) -> pl.DataFrame:
+        """Return each row's key, its `PREDICTED` columns, and what it lacks."""
         predicted = rows.frame.select(ANSWER_KEY).hstack(self.probability_model.apply(rows))
-        return self.withhold(predicted, rows).hstack([self.missing_scores(rows), self.missing_opinions(rows)])
+        return withhold(predicted.hstack(self.describe_missing(rows)))
 
-    def withhold(self, predicted: pl.DataFrame, rows: Rows) -> pl.DataFrame:
-        """Return answers' or claims' predictions with null probabilities where there was nothing to check against."""
-        if not self.inputs.needs_context:
-            return predicted
-        is_checked = pl.col("example_id").is_in(rows.frame.filter(SOURCE_TEXT.is_not_null())["example_id"].implode())
-        return predicted.with_columns(pl.when(is_checked).then(pl.col("^.*probability.*$")).name.keep())
+    def describe_missing(self, rows: Rows) -> pl.DataFrame:
+        """Return the columns `missing_scores`, `missing_opinions` and LACKING."""
+        return pl.DataFrame(
+            [self.missing_scores(rows), self.missing_opinions(rows), self.probability_model.lacking(rows)]
+        )
 
     def missing_opinions(self, rows: Rows) -> pl.Series:
         """Name, for each row, those that it lacks of the largest set of opinions that was fitted on."""
@@ -272,35 +288,16 @@ class CalibratorVersion(Saved):
         return self.training_record.held_out_probabilities(rows, self.probability_model)
 
     def missing_scores(self, rows: Rows) -> pl.Series:
-        """Name, for each row, the scores that the calibrator reads and the row lacks."""
-        scores = {method: rows.number(SCORE_PREFIX + method) for method in self.inputs.methods}
-        for method, signal in self.trained.items():
-            if method in scores and len(rows):
-                scores[method] = signal.of(rows)[:, 0]
-        missing = [[method for method, values in scores.items() if np.isnan(values[row])] for row in range(len(rows))]
-        return pl.Series("missing_scores", [", ".join(methods) or None for methods in missing], TEXT)
+        """Name, for each row, the calibrator's scores and required features that it lacks."""
+        features = [name for name in self.inputs.required if name.startswith(FEATURE_PREFIX)]
+        signals = [*self.probability_model.signals, *self.trained.values()]
+        masks = {
+            name.removeprefix(SCORE_PREFIX): is_missing(rows, name, signals)
+            for name in (*(SCORE_PREFIX + method for method in self.inputs.methods), *features)
+        }
+        return names_by_row(masks, len(rows)).alias("missing_scores")
 
-    def is_covered_system(self) -> pl.Expr:
-        """A guarantee covers only the systems that wrote the newest training rows."""
-        systems = self.probability_model.systems
-        return pl.col("system").is_in(systems).fill_null(True) if systems else pl.lit(True)
 
-    def decision(self) -> pl.Expr:
-        """Decide by the certified threshold, or else by the lower expected cost. A refusal is always escalated."""
-        settings, right = self.decisions, pl.col("probability")
-        if self.certificates:
-            sure = right >= pl.lit(self.certificates_in_force[0].threshold, NUMBER)
-            if self.probability_model.opinions:  # a row that lacks one has a guarantee of its own
-                own = next(each for each in self.certificates_in_force if each.slice == WITHOUT_OPINIONS_SLICE)
-                sure_alone = pl.col(ALONE) >= pl.lit(own.threshold, NUMBER)
-                sure = pl.when(pl.col("missing_opinions").is_null()).then(sure).otherwise(sure_alone)
-            sure &= self.is_covered_system()
-        else:
-            partly = pl.col("probability_partly_right").fill_null(0)
-            partly_cost = settings.wrong_cost if settings.partly_right_cost is None else settings.partly_right_cost
-            sure = (1 - right - partly) * settings.wrong_cost + partly * partly_cost <= settings.escalation_cost
-        if settings.escalate_if_missing:
-            missing = pl.col("missing_scores").str.split(", ").list.set_intersection(settings.escalate_if_missing)
-            sure &= missing.list.len().fill_null(0) == 0
-        answer = sure & (pl.col("status") == "ok")
-        return pl.when(answer).then(pl.lit("answer")).otherwise(pl.lit("escalate")).alias("decision")
+def withhold(predicted: pl.DataFrame) -> pl.DataFrame:
+    """Return predictions without their probabilities where the row is LACKING an input. Those would be guesses."""
+    return predicted.with_columns(pl.when(pl.col(LACKING).is_null()).then(pl.col("^.*probability.*$")).name.keep())

@@ -3,7 +3,7 @@
 import polars as pl
 
 from calibrant.calibration.calibrator import CalibratorVersion
-from calibrant.calibration.saved import restore
+from calibrant.calibration.migrations import restore_version
 from calibrant.store.warehouse import Warehouse
 
 
@@ -21,4 +21,4 @@ def find_champion(
     folder = warehouse.root / paths[0]
     if missing_ok and not folder.exists():
         return None
-    return restore(CalibratorVersion, folder)
+    return restore_version(folder)

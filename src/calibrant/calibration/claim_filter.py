@@ -60,11 +60,12 @@ def _outcomes(claims: pl.DataFrame) -> Outcomes:
     without a label is taken to be wrong unless its answer is right, so that the guarantee does not rest on a guess.
     """
     is_wrong = ~pl.col("correct").fill_null(ANSWER_CORRECT).fill_null(False)
+    chance = PROBABILITY.clip(lower_bound=0)
     frame = claims.sort("probability", descending=True, maintain_order=True).select(
         probability=pl.when(status="ok").then(PROBABILITY).otherwise(ALWAYS_ESCALATED),
         is_first=pl.col("example_id").is_first_distinct(),
         spoils=is_wrong & (is_wrong.cum_sum().over("example_id") == 1),
-        chance_of_spoiling=PROBABILITY.cum_prod().shift(fill_value=1).over("example_id") * (1 - PROBABILITY),
+        chance_of_spoiling=chance.cum_prod().shift(fill_value=1).over("example_id") * (1 - chance),
     )
     probabilities, is_first, spoils, chances = (column.to_numpy() for column in frame)
     return Outcomes(probabilities, ~spoils, np.ones(frame.height), is_first.astype(float), chances)

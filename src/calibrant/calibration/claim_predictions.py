@@ -2,14 +2,12 @@
 
 import polars as pl
 
-from calibrant.calibration.calibrator import CalibratorVersion
-from calibrant.calibration.claim_rows import FIELD_NAME, claim_rows, has_claims
+from calibrant.calibration.calibrator import CalibratorVersion, withhold
+from calibrant.calibration.claim_rows import claim_rows, has_claims
+from calibrant.calibration.deciding import decide_claims
 from calibrant.calibration.explaining import REASONS, strongest_signals
 from calibrant.calibration.rows import Rows
-from calibrant.metrics.summary import ALL_CLAIMS_SLICE, FIELD_SLICE
-from calibrant.tables import CLAIM_KEY, CLAIMS, NUMBER
-
-PROBABILITY = pl.col("probability")
+from calibrant.tables import CLAIM_KEY, CLAIMS
 
 
 def predict_claims(
@@ -31,21 +29,9 @@ def predict_claims(
         predicted = predicted.with_columns(
             signals=pl.Series(strongest_signals(model, own_rows), dtype=REASONS["signals"])
         )
-    results = results.join(fitted.withhold(predicted, rows), on=CLAIM_KEY, how="left").sort(CLAIM_KEY)
-    results = results.with_columns(_decision(of_claims), version=fitted.version)
+    predicted = predicted.with_columns(
+        fitted.probability_model.lacking_by_claim(rows, own_rows), fitted.missing_scores(rows)[own_rows.frame["parent"]]
+    )
+    results = results.join(withhold(predicted), on=CLAIM_KEY, how="left").sort(CLAIM_KEY)
+    results = results.with_columns(decide_claims(of_claims), version=fitted.version)
     return CLAIMS.conform(results).hstack(results.select("signals") if reasons else [])
-
-
-def _decision(fitted: CalibratorVersion) -> pl.Expr:
-    """Keep a claim by its filter's threshold, or its field's, or else by the lower expected cost."""
-    settings = fitted.decisions
-    if settings.target_error:
-        in_use = [each for each in fitted.certificates_in_force if each.target_error == settings.target_error]
-        thresholds = {each.slice: each.threshold for each in in_use}
-        own_slice = (FIELD_SLICE + FIELD_NAME).fill_null(ALL_CLAIMS_SLICE)
-        is_kept = own_slice.replace_strict(thresholds, default=None, return_dtype=NUMBER) <= PROBABILITY
-        is_kept &= fitted.is_covered_system()
-    else:
-        is_kept = (1 - PROBABILITY) * settings.wrong_cost <= settings.escalation_cost
-    is_kept &= pl.col("status") == "ok"
-    return pl.when(is_kept).then(pl.lit("answer")).otherwise(pl.lit("escalate")).alias("decision")

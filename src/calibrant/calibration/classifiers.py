@@ -9,14 +9,30 @@ from pydantic import Field
 from calibrant.calibration.saved import Array, Saved
 
 Floats = NDArray[np.float64]
-MIN_PROBABILITY = 1e-3
+Limits = tuple[float, float]
+USUAL_LIMITS = (0.001, 0.999)
+CLIPPED_SHARE = 0.01  # of a score's values at either end, whose logits would otherwise outweigh the rest
 BATCH_SIZE = 2048  # rows that go through the trees together
 
 
-def logit(probabilities: Floats) -> Floats:
+def logit(probabilities: Floats, limits: Limits = USUAL_LIMITS) -> Floats:
     """Return the log-odds. Probabilities are first clipped away from 0 and 1, so that the result is finite."""
-    clipped = np.clip(probabilities, MIN_PROBABILITY, 1 - MIN_PROBABILITY)
+    clipped = np.clip(probabilities, *limits)
     return np.log(clipped) - np.log1p(-clipped)
+
+
+def limits_for(scores: Floats) -> Limits:
+    """Return where to clip a score that is a probability, so that its extreme values do not tie.
+
+    Most of a large model's token probabilities may be above 0.9999, and still rank its answers.
+    """
+    inner = scores[(scores > 0) & (scores < 1)]
+    if not len(inner):
+        return USUAL_LIMITS
+    low, high = np.quantile(inner, [CLIPPED_SHARE, 1 - CLIPPED_SHARE], method="nearest")
+    # Half-way to the end, so that a score of exactly 0 or 1 stays apart from those.
+    lowest, highest = max(low / 2, np.finfo(float).tiny), min((1 + high) / 2, np.nextafter(1, 0))
+    return float(min(lowest, USUAL_LIMITS[0])), float(max(highest, USUAL_LIMITS[1]))
 
 
 def log_losses(logits: Floats, correct: NDArray[np.bool_]) -> Floats:

@@ -5,7 +5,8 @@ Rows that it was trained on get their out-of-fold predictions, so that no row is
 
 import polars as pl
 
-from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.calibration.calibrator import CalibratorVersion, withhold
+from calibrant.calibration.deciding import decide_answers
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.tables import ANSWER_KEY
@@ -24,16 +25,16 @@ def compute_confidences(
     published = fitted.published.apply(unseen) if fitted.published else predicted
     predicted = predicted.with_columns(published_probability=published["probability"])
     out_of_fold = out_of_fold.select(predicted.columns).cast(predicted.schema)
-    missing_scores = rows.frame.select(ANSWER_KEY).with_columns(
-        fitted.missing_scores(rows), fitted.missing_opinions(rows)
-    )
-    predictions = fitted.withhold(predicted.vstack(out_of_fold), rows).join(missing_scores, on=ANSWER_KEY)
+    missing = rows.frame.select(ANSWER_KEY).hstack(fitted.describe_missing(rows))
+    predictions = withhold(predicted.vstack(out_of_fold).join(missing, on=ANSWER_KEY))
     return (
         answers.join(examples.select("example_id", "split", "system"), on="example_id")
         .join(predictions, on=ANSWER_KEY, how="left")
         .join(firsts, on=ANSWER_KEY, how="left")
         .with_columns(
-            fitted.decision(), version=fitted.version, first_probability=pl.coalesce("first_probability", "probability")
+            *decide_answers(fitted),
+            version=fitted.version,
+            first_probability=pl.coalesce("first_probability", "probability"),
         )
     )
 

@@ -1,23 +1,45 @@
-"""Remove training rows, or only their text, from a fitted calibrator without fitting it again."""
+"""Remove training rows from a fitted calibrator, or remove or restore their text, without fitting it again."""
 
 from collections.abc import Collection
 
 import numpy as np
+import polars as pl
 
 from calibrant.calibration.calibrator import CalibratorVersion, ProbabilityModel, TrainingRecord
-from calibrant.calibration.inputs import Inputs
+from calibrant.calibration.inputs import SAMPLE_TEXT, Inputs
+from calibrant.store.warehouse import Warehouse
+from calibrant.tables import ANSWERS, EXAMPLES
+
+SHOWN_CHARS = 300  # of each training question and answer, which `explain` shows as similar rows
 
 
 def without_text(version: CalibratorVersion) -> CalibratorVersion:
     """Return the calibrator without any training question or answer. Its predictions stay the same."""
-    record = version.training_record
+    record, inputs = version.training_record, version.inputs
     blank = [None] * len(record.example_id)
     return version.model_copy(
         update={
             "training_record": record.model_copy(update={"question": blank, "answer": blank}),
-            "inputs": _without_sample_text(version.inputs),
+            "inputs": inputs if inputs.sample_embedding[0] == SAMPLE_TEXT else _without_sample_text(inputs),
         }
     )
+
+
+def with_text(version: CalibratorVersion, warehouse: Warehouse, experiment: str) -> CalibratorVersion:
+    """Return the calibrator with the start of each training question and answer that the warehouse still has."""
+    if has_text(version) or not version.shows_text:
+        return version
+    record = version.training_record
+    texts = record.keys
+    for table, column in ((EXAMPLES, "question"), (ANSWERS, "answer")):
+        parts = (warehouse.read_part(table, experiment, part) for part in warehouse.parts(table, experiment) or [0])
+        found = pl.concat(
+            part.join(texts, on=table.key, how="semi").select(*table.key, pl.col(column).str.head(SHOWN_CHARS))
+            for part in parts
+        )
+        texts = texts.join(found, on=table.key, how="left", maintain_order="left")
+    record = record.model_copy(update=texts.select("question", "answer").to_dict(as_series=False))
+    return version.model_copy(update={"training_record": record})
 
 
 def has_text(version: CalibratorVersion) -> bool:

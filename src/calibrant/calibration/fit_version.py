@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
+import numpy as np
 import polars as pl
 
 from calibrant.calibration.ablation import ablate
@@ -12,6 +13,7 @@ from calibrant.calibration.claim_filter import certify_filters
 from calibrant.calibration.claim_fitting import ClaimFit, fit_claims
 from calibrant.calibration.claim_rows import CLAIM_SCORES, claim_rows, has_claims, with_claim_scores
 from calibrant.calibration.classifiers import Floats
+from calibrant.calibration.erasing import SHOWN_CHARS
 from calibrant.calibration.fitting import fit_blend
 from calibrant.calibration.folds import assign_folds, out_of_fold
 from calibrant.calibration.inputs import Inputs
@@ -20,12 +22,10 @@ from calibrant.calibration.opinion_model import has_opinions
 from calibrant.calibration.published import fit_published
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.signals import Trained
-from calibrant.calibration.thresholds import certify_targets, independent_rows, may_certify
+from calibrant.calibration.thresholds import ALWAYS_ESCALATED, certify_targets, independent_rows, may_certify
 from calibrant.config import Calibration, Decisions
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.summary import WITHOUT_OPINIONS_SLICE
-
-SHOWN_CHARS = 300  # of each training question and answer, which `explain` shows as similar rows
 
 
 class FitPlan(NamedTuple):
@@ -60,7 +60,7 @@ def fit_version(version: int, inputs: Inputs, rows: FitRows, plan: FitPlan) -> V
     training = rows.training
     folds = assign_folds(training, plan.calibration.folds, plan.seed)
     trained = fit_baselines(plan.trained_methods, training, folds, plan.seed)
-    claims = _fit_claims(rows, plan)
+    claims = _fit_claims(rows, inputs, plan)
     fit = published = fit_published(training, plan.calibration, plan.seed)
     scored = with_claim_scores(training, *_held_out_claims(claims, training)) if claims else training
     ablations = []
@@ -72,8 +72,8 @@ def fit_version(version: int, inputs: Inputs, rows: FitRows, plan: FitPlan) -> V
     if rows.training.opinions and not is_published:
         fit, opinion_ablations = fit_opinions(fit, scored, folds, plan.seed)
         ablations += opinion_ablations
-    if claims:
-        fit = fit._replace(probability_model=fit.probability_model.with_claims(claims.fit.probability_model))
+    model = fit.probability_model.needing(inputs.nullable, training)
+    fit = fit._replace(probability_model=model.with_claims(claims.fit.probability_model) if claims else model)
     held_out = {SCORE_PREFIX + name: out_of_fold(method.nested, folds)[:, 0] for name, method in trained.items()}
     held_out["published_probability"] = published.out_of_fold["probability"].to_numpy()
     fitted = CalibratorVersion(
@@ -123,9 +123,13 @@ def _certify(fit: CrossValidatedModel, rows: FitRows, plan: FitPlan) -> list[Cer
     return [*with_all, *(each.model_copy(update={"slice": WITHOUT_OPINIONS_SLICE}) for each in without)]
 
 
-def _fit_claims(rows: FitRows, plan: FitPlan) -> ClaimFit | None:
+def _fit_claims(rows: FitRows, inputs: Inputs, plan: FitPlan) -> ClaimFit | None:
     answers = rows.training.followed_by(rows.partly_labelled) if rows.partly_labelled else rows.training
-    return fit_claims(claim_rows(answers), plan.calibration.folds, plan.seed) if has_claims(answers) else None
+    fitted = fit_claims(claim_rows(answers), plan.calibration.folds, plan.seed) if has_claims(answers) else None
+    if not fitted:
+        return None
+    model = fitted.fit.probability_model.needing(inputs.claim_scores, fitted.rows)
+    return fitted._replace(fit=fitted.fit._replace(probability_model=model))
 
 
 def _held_out_claims(fitted: ClaimFit, answers: Rows) -> tuple[Rows, Floats]:
@@ -139,7 +143,8 @@ def _certify_filters(fitted: ClaimFit, fit: CrossValidatedModel, rows: FitRows, 
 
     def claims_of(answers: Rows) -> pl.DataFrame:
         claims, probabilities = _held_out_claims(fitted, answers)
-        return claims.frame.with_columns(probability=probabilities)
+        is_withheld = fit.probability_model.lacking_by_claim(answers, claims).is_not_null()
+        return claims.frame.with_columns(probability=np.where(is_withheld, ALWAYS_ESCALATED, probabilities))
 
     usable = rows.training.where(may_certify(rows.training, fit.probability_model))
     candidates = rows.holdout if plan.holdout_only else usable.followed_by(rows.holdout)

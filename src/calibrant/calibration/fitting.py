@@ -22,11 +22,10 @@ from calibrant.calibration.classifiers import Blend, Classifier, Floats, log_los
 from calibrant.calibration.folds import FittedSignal, Folds, out_of_fold
 from calibrant.calibration.learning import fit_signals, neighborhood_sizes
 from calibrant.calibration.neighbors import Reference
-from calibrant.calibration.rows import Mask, Rows
+from calibrant.calibration.rows import MIN_LABELS, Mask, Rows
 from calibrant.calibration.signals import NEAREST_SIMILARITY, Neighborhoods
 from calibrant.calibration.systems import current_systems, fit_scalings
 
-MIN_AUDITED = 30  # with this many audited rows, the final scaling of the probabilities is fitted on those only
 LEAK_AUROC = 0.98
 MIN_ROWS_FOR_LEAK = 15  # of each label
 
@@ -74,8 +73,14 @@ def fit_blend(
 
 
 def scaling_rows(rows: Rows) -> Mask:
-    """Return the audited rows if there are enough to set the probabilities' scale and level, and otherwise none."""
-    return rows.audited if rows.audited.sum() >= MIN_AUDITED else np.zeros(len(rows), bool)
+    """Return the rows that set the probabilities' scale and level, or none if too few stand out as a random sample.
+
+    They are the audited ones or, failing that, all but those that are known to have been chosen.
+    """
+    for is_random in (rows.audited, ~rows.chosen):
+        if is_random.sum() >= MIN_LABELS:
+            return is_random
+    return np.zeros(len(rows), bool)
 
 
 def _suspect_signals(design: DesignMatrix) -> list[str]:

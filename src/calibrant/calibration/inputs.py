@@ -8,11 +8,15 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from calibrant.calibration.saved import Array, Saved
-from calibrant.config import Dataset, Model, Sampling
+from calibrant.config import Dataset, Kind, Model, Precision, Sampling
 from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
+from calibrant.scoring import semantic
 from calibrant.scoring.registry import known_methods
 
 SAME_VECTOR_COSINE = 0.999  # precision and hardware move a vector less than this
+SAMPLE_TEXT = "Which river flows through the capital, and how long is it?"
+NLI_METHODS = {"grounding_nli", "sample_support_nli", *(method.name for method in semantic.METHODS)}
+NULLABLE_FIELDS = ("context", "options", "category", "reply")  # besides scores and features
 
 
 class Inputs(Saved):
@@ -22,14 +26,17 @@ class Inputs(Saved):
     prompts: dict[str, str]
     encoder: str
     nli: str
+    nli_precision: Precision
     own_embeddings: bool
-    # A training question and its vector, by which a changed encoder is noticed.
+    # A text and its vector, by which a changed encoder is noticed.
     sample_embedding: tuple[str, Array] = Field(alias="landmark")
     fields: list[str]  # the fields that a row must have, besides its scores
     methods: dict[str, str]  # the scores that are read, and the field that each came from
     method_versions: dict[str, int] = Field(default_factory=dict)  # of the user's own methods among those
     optional: list[str] = Field(default_factory=list)  # fields that count as empty if a row does not have them
-    needs_context: bool = False  # the claims were checked against one, and too few lacked it to learn what that means
+    claim_scores: list[str] = Field(default_factory=list)  # those that claims came with, or that a judge gave them
+    open_kind: Kind = "short_answer"  # of a row without options, if `dataset.task` names none
+    splits_lists: bool = False  # whether it was fitted on the items of lists of answers
     adapter: str | None = None  # the name of the training job whose adapter gives one of the scores
 
     @property
@@ -46,6 +53,18 @@ class Inputs(Saved):
     def scores_and_features(self) -> list[str]:
         features = [field for field in self.fields if field.startswith(FEATURE_PREFIX)]
         return [*(SCORE_PREFIX + method for method in self.methods if method != "probe"), *features]
+
+    @property
+    def nullable(self) -> list[str]:
+        """The inputs that a row may have no value for."""
+        fields = [field for field in self.fields if field in NULLABLE_FIELDS or field.startswith(FEATURE_PREFIX)]
+        return [*(SCORE_PREFIX + method for method in self.methods), *fields]
+
+    @property
+    def reads_nli(self) -> bool:
+        """Whether the NLI model computes one of its scores. A recorded score of that name is read as it is."""
+        computed = [name for name, field in self.methods.items() if self.model or not field.startswith(SCORE_PREFIX)]
+        return not NLI_METHODS.isdisjoint(computed)
 
     def changed_methods(self) -> list[str]:
         """Return the user's methods whose installed version is not the one that scored the training rows."""
@@ -66,7 +85,7 @@ class Inputs(Saved):
         return None
 
     def encodes_like_before(self, encode: Callable[[list[str]], NDArray[np.float32]]) -> bool:
-        """Whether an encoder gives a training question the vector that it had when the calibrator was fitted."""
+        """Whether an encoder gives the sample text the vector that it had when the calibrator was fitted."""
         text, expected = self.sample_embedding
         if not text:  # it was not stored, or has been forgotten
             return True

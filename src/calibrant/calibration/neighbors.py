@@ -93,6 +93,14 @@ class Reference(Saved):
             content.update(np.ascontiguousarray(array).data)
         return content.hexdigest()
 
+    def groups_of(self, rows: Rows) -> NDArray[Any]:
+        """Return the code of the group that each row has here: its own if the fit had that, or else its context's."""
+        codes = group_codes(rows)
+        if "document_id" not in rows.frame:
+            return codes
+        by_context = integer_hashes(rows.frame["document_id"].fill_null(rows.frame["group_id"])).to_numpy()
+        return np.where(np.isin(codes, self.groups), codes, by_context)
+
     def search(self, vectors: NDArray[np.float32], groups: NDArray[Any], exact: bool = True) -> Neighbors:
         """Return the `k` nearest reference questions to each vector, by cosine similarity.
 
@@ -183,7 +191,7 @@ def describe_neighbors(rows: Rows, reference: Reference) -> pl.DataFrame:
     """Return the rows of `neighbor_features`. There are none until at least two groups have labels."""
     if not (reference.k and len(rows)):
         return NEIGHBOR_FEATURES.empty()
-    neighbors = reference.search(rows.vectors, group_codes(rows))
+    neighbors = reference.search(rows.vectors, reference.groups_of(rows))
     neighbor_ids = pl.Series(reference.ids).gather(neighbors.indices.ravel()).reshape(neighbors.indices.shape)
     features = pl.DataFrame(
         {

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from calibrant._internal.column_hashes import integer_hashes
 from calibrant.calibration.numerals import ThousandsMark, parse_numbers
+from calibrant.datasets.identity import document_ids
 from calibrant.datasets.layout import FEATURE_PREFIX, OPINION_PREFIX, SCORE_PREFIX
 from calibrant.errors import CalibrantError
 from calibrant.judging.extraction import canonical_labels
 from calibrant.judging.text import normalise
+from calibrant.metrics.audit import CHOSEN
 from calibrant.tables import ANSWER_KEY, TEXT, VECTOR
 from calibrant.tables.joining import join_by_example
 
@@ -29,8 +31,8 @@ HOLDOUT = LABELLED & (pl.col("split") == "holdout")
 # The text that is embedded. The question comes first, since an encoder reads only the start of a text.
 EMBEDDED_TEXT = pl.concat_str("question", "context", separator="\n", ignore_nulls=True)
 COLUMNS_NOT_FITTED_ON = (
-    "split", "timestamp", "kept", "gold", "judge", "reason", "file", "label_file",
-    "recorded_completion", "recorded_scores", "recorded_opinions", "cost",
+    "split", "timestamp", "kept", "gold", "judge", "reason", "file", "label_file", "log_deleted",
+    "recorded_completion", "recorded_scores", "recorded_opinions", "cost", "document_id",
 )  # fmt: skip
 # The columns that identify an answer's content. Saved calibrators hold hashes of these, so the list must not change.
 SIGNATURE_COLUMNS = (
@@ -73,6 +75,8 @@ class Rows:
             # A field that the answer lacks is known only from the gold, so nothing may read it.
             stated = claims.drop_nulls("text").group_by("example_id").agg(claims=pl.struct(CLAIM_COLUMNS))
             frame = frame.join(stated, on="example_id", how="left", maintain_order="left")
+        if (documents := document_ids(frame)).count():
+            frame = frame.with_columns(documents)
         for (name,), own in (
             sorted(opinions.partition_by("opinion", as_dict=True).items()) if opinions is not None else ()
         ):
@@ -128,6 +132,11 @@ class Rows:
     def audited(self) -> Mask:
         """Which rows were drawn at random for labelling."""
         return self.frame["audited"].fill_null(False).to_numpy()
+
+    @property
+    def chosen(self) -> Mask:
+        """Which rows are known not to have been drawn at random, such as those with feedback."""
+        return self.frame.select(CHOSEN).to_series().to_numpy()
 
     @property
     def score_columns(self) -> list[str]:
@@ -189,7 +198,7 @@ class Rows:
 
     def fingerprint(self) -> str:
         """Return a hash of everything that a fit reads from these rows. Columns that are all null are left out."""
-        inputs = self.frame.drop(COLUMNS_NOT_FITTED_ON)
+        inputs = self.frame.drop(COLUMNS_NOT_FITTED_ON, strict=False)
         inputs = inputs.select(column.name for column in inputs if column.count())
         digest = hashlib.sha256(self.vectors.tobytes())
         for part in inputs.iter_slices():

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -11,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, Ser
 
 from calibrant.errors import CalibrantError, first_line
 
-FORMAT = 2  # adds claims and second opinions
+FORMAT = 3
 MANIFEST, ARRAYS = "calibrator.json", "arrays.npz"
 
 
@@ -36,31 +37,31 @@ class Saved(BaseModel):
     # An alias is the name that a field has in released files.
     model_config = ConfigDict(frozen=True, populate_by_name=True, serialize_by_alias=True)
 
-    @property
-    def least_format(self) -> int:
-        """The oldest format that can hold it. It is saved as that, so that older releases can still read it."""
-        return 1
-
 
 Part = TypeVar("Part", bound=Saved)
+# Changes a manifest in place to suit FORMAT, given its arrays and the format that it has.
+Migration = Callable[[dict[str, Any], dict[str, Any], int], None]
 
 
 def save(part: Saved, folder: Path) -> None:
     arrays: dict[str, Any] = {}
-    manifest = {"format": part.least_format, **part.model_dump(mode="json", context=arrays)}
+    manifest = {"format": FORMAT, **part.model_dump(mode="json", context=arrays)}
     folder.mkdir()
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
     np.savez(folder / ARRAYS, allow_pickle=False, **arrays)
 
 
-def restore(kind: type[Part], folder: Path) -> Part:
+def restore(kind: type[Part], folder: Path, migrate: Migration | None = None) -> Part:
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         if (found := manifest.pop("format")) > FORMAT:
             raise CalibrantError(
                 f"{folder} has format {found}, and this release reads up to {FORMAT}. Upgrade Calibrant."
             )
-        with np.load(folder / ARRAYS, allow_pickle=False) as arrays:
-            return kind.model_validate(manifest, context=dict(arrays))
+        with np.load(folder / ARRAYS, allow_pickle=False) as archive:
+            arrays = dict(archive)
+        if migrate:
+            migrate(manifest, arrays, found)
+        return kind.model_validate(manifest, context=arrays)
     except (EOFError, KeyError, OSError, ValueError, zipfile.BadZipFile) as error:
         raise CalibrantError(f"The calibrator in {folder} cannot be read: {first_line(error)}. Restore it.") from error

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from calibrant.calibration import shapes
-from calibrant.calibration.classifiers import MIN_PROBABILITY, Floats, logit, sigmoid
+from calibrant.calibration.classifiers import USUAL_LIMITS, Floats, Limits, limits_for, logit, sigmoid
 from calibrant.calibration.neighbors import Neighbors
 from calibrant.calibration.numerals import ThousandsMark, detect_thousands_mark
 from calibrant.calibration.rows import Mask, Rows, as_matrix
@@ -31,7 +31,7 @@ class BaseSignal(Saved):
 class NumericSignal(BaseSignal):
     """A score or a numeric feature as five columns: its value, logit, log and rank, and a flag for a missing value.
 
-    A missing value is replaced with the training median.
+    Beside that flag, a missing value is given the training median.
     """
 
     kind: Literal["measure"] = "measure"
@@ -40,6 +40,7 @@ class NumericSignal(BaseSignal):
     median: float
     # How a feature's cells like `1,200` were read in training. It is None for a score, and in older calibrators.
     thousands_mark: ThousandsMark | None = None
+    limits: Limits = USUAL_LIMITS  # for the logit and the log
 
     @classmethod
     def fit(cls, rows: Rows, name: str) -> "NumericSignal":
@@ -52,7 +53,10 @@ class NumericSignal(BaseSignal):
         n_at_or_below = values.searchsorted(quantiles, "right")
         ranks = (n_below + n_at_or_below) / (2 * len(values))
         median = float(np.median(values))
-        return cls(name=name, quantiles=quantiles, ranks=ranks, median=median, thousands_mark=thousands_mark)
+        limits = limits_for(values) if values[0] >= 0 and values[-1] <= 1 else USUAL_LIMITS
+        return cls(
+            name=name, quantiles=quantiles, ranks=ranks, median=median, thousands_mark=thousands_mark, limits=limits
+        )
 
     def of(self, rows: Rows, _neighbors: Neighbors | None = None) -> Floats:
         raw = rows.number(self.name, self.thousands_mark)
@@ -61,9 +65,10 @@ class NumericSignal(BaseSignal):
         lowest, highest = self.quantiles[0], self.quantiles[-1]
         # The logit and the log need a probability. For a column with another range, they are taken of its rank.
         is_probability = lowest >= 0 and highest <= 1
-        probabilities = (values if is_probability else ranks).clip(MIN_PROBABILITY, 1)
+        probabilities = (values if is_probability else ranks).clip(self.limits[0], 1)
         clipped = values.clip(lowest, highest)
-        return np.column_stack([clipped, logit(probabilities), np.log(probabilities), ranks, np.isnan(raw)])
+        logits = logit(probabilities, self.limits)
+        return np.column_stack([clipped, logits, np.log(probabilities), ranks, np.isnan(raw)])
 
 
 class PlainScore(BaseSignal):
@@ -171,10 +176,11 @@ class TemperatureScaledScore(BaseSignal):
     kind: Literal["tempered"] = "tempered"
     method: str
     temperature: float
+    limits: Limits = USUAL_LIMITS
 
     def of(self, rows: Rows, _neighbors: Neighbors | None = None) -> Floats:
         with np.errstate(invalid="ignore"):
-            return sigmoid(logit(rows.number(SCORE_PREFIX + self.method)) / self.temperature)[:, None]
+            return sigmoid(logit(rows.number(SCORE_PREFIX + self.method), self.limits) / self.temperature)[:, None]
 
 
 # The signals that are also confidence methods in their own right.

@@ -56,9 +56,10 @@ def fit_scalings(logits: Floats, rows: Rows, folds: Folds) -> tuple[Scalings, Fl
     scaled = logits.copy()
     for system in systems.unique().sort():
         is_own = (systems == system).to_numpy()
-        scalings[system] = _fit_scaling(logits[is_own], rows.where(is_own))
+        is_random = is_own & ~rows.chosen
+        scalings[system] = _fit_scaling(logits[is_random], rows.where(is_random))
         for fold in np.unique(folds[is_own]):
-            fitted_on, held_out = is_own & (folds != fold), is_own & (folds == fold)
+            fitted_on, held_out = is_random & (folds != fold), is_own & (folds == fold)
             slope, intercept = _fit_scaling(logits[fitted_on], rows.where(fitted_on))
             scaled[held_out] = slope * logits[held_out] + intercept
     return scalings, scaled

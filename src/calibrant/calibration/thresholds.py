@@ -77,9 +77,12 @@ def certify_targets(
         return []
     # If any rows are audited, only those are known to be a random sample of the traffic.
     audited_only = bool(training.audited.any() or holdout.audited.any())
-    out_of_fold = fit.out_of_fold["probability"].to_numpy()
-    holdout_probabilities = fit.probability_model.apply(holdout)["probability"].to_numpy()
-    is_usable = may_certify(training, fit.probability_model)
+    model = fit.probability_model
+    out_of_fold = np.where(model.lacking(training).is_null(), fit.out_of_fold["probability"], ALWAYS_ESCALATED)
+    holdout_probabilities = np.where(
+        model.lacking(holdout).is_null(), model.apply(holdout)["probability"], ALWAYS_ESCALATED
+    )
+    is_usable = may_certify(training, model)
 
     if holdout_only:
         planning = Outcomes.from_rows(training, out_of_fold, is_usable)

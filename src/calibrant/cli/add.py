@@ -72,10 +72,10 @@ def add(root: Path, name: str, entry: dict[str, Any], model: str | None, replace
 def check_dataset(project: Project, name: str, max_rejected_share: float | None) -> pl.DataFrame:
     """Read a dataset, print what was understood, and return its examples. See `Rejections` for the share."""
     root, dataset = project.root, project.settings.datasets[name]
-    rejections = Rejections(max_rejected_share)
     # Labels that an earlier run matched to their rows stay with them.
     late_labels = Warehouse(project.warehouse_path).read(LATE_LABELS, name)
     memory = Memory(late_labels=late_labels, forgotten=read_forgotten(root, name))
+    rejections = Rejections(max_rejected_share, memory.forgotten["example_id"])
     reading = read_dataset(root, dataset, project.settings.test_share, rejections, memory)
     print_preview(dataset, read_layout(root, dataset), reading, rejections.to_frame())
     return reading.examples

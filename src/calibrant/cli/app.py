@@ -111,7 +111,7 @@ def rename(old: str, new: str) -> None:
 
 @app.command()
 def forget(dataset: str, ids: Annotated[list[str], Argument(metavar="ID...")]) -> None:
-    """Erase rows from the tables, the cache, the report and every saved calibrator, and never read them again."""
+    """Erase rows from the tables, the cache, the report, the calibrators and the server's logs, for good."""
     from calibrant.cli.forget import forget_rows
 
     forget_rows(load_project(), dataset, ids)

@@ -13,6 +13,10 @@ def forget_rows(project: Project, dataset: str, ids: Sequence[str]) -> None:
         f"Erased {erasure.rows:,} rows of {dataset} from its tables, the report, {erasure.versions:,} saved "
         f"calibrators and {erasure.cache_entries:,} cache entries. They will not be read again."
     )
+    if erasure.served:
+        print_result(f"{erasure.served:,} of them are also gone from the server's logs, with their feedback.")
     for adapter in erasure.adapters:
         print_result(f"The adapter {adapter} was trained on them. Train again, and then delete it.", "yellow")
-    print_result("Your own log files are untouched. Running services and copied calibrators must be loaded again.")
+    print_result(
+        "Your own log files are untouched. Calibrators that were copied or are loaded in Python must be loaded again."
+    )

@@ -6,6 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from calibrant._internal.files import atomic_write
+from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.calibration.erasing import with_text
 from calibrant.calibration.inputs import Inputs
 from calibrant.claims.signals import ClaimModels
 from calibrant.cli.display import print_status
@@ -16,6 +18,7 @@ from calibrant.config.project import Project
 from calibrant.datasets.files import read_sheet
 from calibrant.datasets.layout import FIELDS, SCORE_PREFIX, expected_headers
 from calibrant.datasets.reading import read_dataset, with_row_number_ids
+from calibrant.datasets.sheet import ROW, Sheet
 from calibrant.doubt.job import ADAPTER
 from calibrant.engines.model_pool import ModelPool
 from calibrant.engines.protocol import Ask
@@ -23,9 +26,12 @@ from calibrant.errors import CalibrantError
 from calibrant.scoring.doubt import reading_model
 from calibrant.scoring.grading import JUDGE_METHOD
 from calibrant.serving.calibrator import open_cascade, require_champion
-from calibrant.serving.predictor import NewRows, Predictor
+from calibrant.serving.new_rows import NewRows, all_examples, read_sheet_for
+from calibrant.serving.predictor import LanguageModels, Predictor
 from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.store.warehouse import Warehouse
+
+UNKNOWN_CATEGORY = "(unknown)"
 
 
 def predict(
@@ -54,34 +60,17 @@ def predict(
 def _predict_experiment(
     project: Project, model_pool: ModelPool, name: str, file: Path, form: str | None, reasons: bool, hedge: bool
 ) -> tuple[pl.DataFrame, int]:
-    champion = require_champion(Warehouse(project.warehouse_path), name)
+    warehouse = Warehouse(project.warehouse_path)
+    champion = require_champion(warehouse, name)
     inputs = champion.inputs
-    table, new = _read_format(file, inputs.dataset, form) if form else _read_table(file, inputs.dataset)
-    if "category" in inputs.fields and "category" not in new.fields:
+    table, parts = _read_format(file, inputs, form) if form else _read_table(file, inputs)
+    if "category" in inputs.required and any("category" not in part.fields for part in parts):
         # New questions are seldom sorted yet, and a person is there to read this.
         print_status(f"{file} has no category, which the calibrator would use. It counts as unknown.")
-        new = new._replace(fields=[*new.fields, "category"])
+        parts = [part if "category" in part.fields else _with_unknown_category(part) for part in parts]
 
-    def ask_of(model: Model | str | None) -> Ask | None:
-        return model_pool.client(_configured_model(project, model)).ask if model else None
-
-    experiment = list_experiments(project).experiments.get(name)
-    opinion_models = {
-        opinion: (model, model_pool.client(model).ask)
-        for opinion in champion.probability_model.opinion_names
-        if experiment and (model := experiment.opinion_model(opinion))
-    }
-    predictor = Predictor(champion, model_pool.cache)
-    answering_model = _model(experiment, inputs.model)
-    results = predictor.predict(
-        new,
-        ask_of(answering_model),
-        reasons,
-        ask_of(inputs.dataset.judge.model if SCORE_PREFIX + JUDGE_METHOD.name in inputs.all_fields else None),
-        ClaimModels(ask_of(inputs.dataset.claims.splitter), ask_of(inputs.dataset.claims.judge)),
-        opinion_models,
-        _ask_adapter(project, model_pool, name, inputs, answering_model),
-    )
+    predictor = Predictor(with_text(champion, warehouse, name) if reasons else champion, model_pool.cache)
+    results = predictor.predict(parts, _language_models(project, model_pool, name, champion), reasons)
     added = list(predictor.results(reasons))
     if hedge:
         from calibrant.hedging.rewriting import HEDGED_SCHEMA, hedge_predictions
@@ -89,12 +78,38 @@ def _predict_experiment(
 
         hedger = Hedger(project, model_pool)
         lexicon, _ = hedger.fit_lexicon(hedger.rate_hedges())
-        results = hedge_predictions(results, new.examples, hedger.rewriter(lexicon, inputs.dataset.task))
+        results = hedge_predictions(results, all_examples(parts), hedger.rewriter(lexicon, inputs.dataset.task))
         added += HEDGED_SCHEMA
     rows = table[results["row"]]
-    if "answer" not in new.fields:
+    if any("answer" not in part.fields for part in parts):
         rows = rows.with_columns(results["answer"].alias("model_answer" if "answer" in rows else "answer"))
     return _beside(rows, results.select(added), file), champion.version
+
+
+def _with_unknown_category(new: NewRows) -> NewRows:
+    examples = new.examples.with_columns(category=pl.lit(UNKNOWN_CATEGORY))
+    return new._replace(examples=examples, fields=[*new.fields, "category"])
+
+
+def _language_models(project: Project, model_pool: ModelPool, name: str, champion: CalibratorVersion) -> LanguageModels:
+    """Return the models that gave the champion's training rows their answers, scores, claims and opinions."""
+
+    def ask_of(model: Model | str | None) -> Ask | None:
+        return model_pool.client(_configured_model(project, model)).ask if model else None
+
+    inputs, experiment = champion.inputs, list_experiments(project).experiments.get(name)
+    answerer = _model(experiment, inputs.model)
+    return LanguageModels(
+        answerer=ask_of(answerer),
+        judge=ask_of(inputs.dataset.judge.model if SCORE_PREFIX + JUDGE_METHOD.name in inputs.all_fields else None),
+        adapter=_ask_adapter(project, model_pool, name, inputs, answerer),
+        claims=ClaimModels(ask_of(inputs.dataset.claims.splitter), ask_of(inputs.dataset.claims.judge)),
+        opinions={
+            opinion: (model, model_pool.client(model).ask)
+            for opinion in champion.probability_model.opinion_names
+            if experiment and (model := experiment.opinion_model(opinion))
+        },
+    )
 
 
 def _ask_adapter(project: Project, model_pool: ModelPool, name: str, inputs: Inputs, model: Model | None) -> Ask | None:
@@ -109,17 +124,16 @@ def _predict_cascade(project: Project, model_pool: ModelPool, name: str, file: P
     warehouse = Warehouse(project.warehouse_path)
     if not (cascade := open_cascade(warehouse, name, model_pool.cache)):
         raise CalibrantError(f"The cascade {name} is not fitted yet. `calibrant run {name}` fits it, or says why not.")
-    experiments = list_experiments(project).experiments
-    asks, adapter_asks = {}, {}
-    for stage in (stage for stage in cascade.stages if stage != PERSON):
-        inputs = require_champion(warehouse, stage).inputs
-        if model := _model(experiments.get(stage), inputs.model):
-            asks[stage] = model_pool.client(model).ask
-            adapter_asks[stage] = _ask_adapter(project, model_pool, stage, inputs, model)
+    models = {
+        # A cascade reads each stage's probability without second opinions.
+        stage: _language_models(project, model_pool, stage, require_champion(warehouse, stage))._replace(opinions={})
+        for stage in cascade.stages
+        if stage != PERSON
+    }
     sheet = read_sheet(file, str(file), FIELDS)
     if sheet.rows.is_empty():
         raise CalibrantError(f"{file} has a header but no rows.")
-    results = cascade.run(sheet, asks, adapter_asks)
+    results = cascade.run(sheet, models)
     return _beside(sheet.rows.select(sheet.headers), results, file), cascade.version
 
 
@@ -129,15 +143,15 @@ def _beside(rows: pl.DataFrame, results: pl.DataFrame, file: Path) -> pl.DataFra
     return rows.drop(replaced).hstack(results)
 
 
-def _read_table(file: Path, dataset: Dataset) -> tuple[pl.DataFrame, NewRows]:
-    sheet = read_sheet(file, str(file), expected_headers(dataset))
+def _read_table(file: Path, inputs: Inputs) -> tuple[pl.DataFrame, list[NewRows]]:
+    sheet = read_sheet(file, str(file), expected_headers(inputs.dataset))
     if sheet.rows.is_empty():
         raise CalibrantError(f"{file} has a header but no rows.")
-    return sheet.rows.select(sheet.headers), NewRows.read(sheet, dataset)
+    return sheet.rows.select(sheet.headers), read_sheet_for(sheet, inputs)
 
 
-def _read_format(file: Path, fitted_on: Dataset, form: str) -> tuple[pl.DataFrame, NewRows]:
-    dataset = Dataset.model_validate({"path": str(file), "format": form, "task": fitted_on.task})
+def _read_format(file: Path, inputs: Inputs, form: str) -> tuple[pl.DataFrame, list[NewRows]]:
+    dataset = Dataset.model_validate({"path": str(file), "format": form, "task": inputs.dataset.task})
     examples = read_dataset(Path.cwd(), dataset, test_share=0).examples
     fields = ["question", "context", "options", "category"]
     fields += [field for field in ("completion", "samples") if examples[f"recorded_{field}"].count()]
@@ -146,7 +160,11 @@ def _read_format(file: Path, fitted_on: Dataset, form: str) -> tuple[pl.DataFram
     if "completion" not in fields and examples["recorded_answer"].count():
         fields.append("answer")
         shown.append(pl.col("recorded_answer").alias("answer"))
-    return examples.select(shown), NewRows(str(file), with_row_number_ids(examples), fields)
+    table = examples.select(shown)
+    sheet = Sheet.of(str(file), table)
+    if not examples["category"].count():
+        fields.remove("category")
+    return table, [NewRows(sheet, with_row_number_ids(examples.with_columns(sheet.rows[ROW])), fields)]
 
 
 def _configured_model(project: Project, model: Model | str) -> Model:

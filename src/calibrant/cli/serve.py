@@ -31,6 +31,8 @@ def serve(folder: Path, host: str, port: int, show_similar: bool) -> None:
             f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port."
         ) from error
     service.champions.refresh()
+    if not service.champions.loaded and (problem := service.champions.problems.get(folder.name)):
+        raise CalibrantError(problem)
     served = ", ".join(service.champions.loaded) or "nothing until a run has fitted a calibrator"
     address = f"[{host}]" if ":" in host else host
     print_status(f"Serving {served}. See http://{address}:{listener.getsockname()[1]}/docs")

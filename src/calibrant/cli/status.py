@@ -12,13 +12,14 @@ from calibrant.config.project import Project
 from calibrant.errors import CalibrantError
 from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.steps.headlines import (
+    SPLIT_NAMES,
     conclude,
     describe_accuracy,
     describe_cascades,
     describe_claims,
-    describe_held_labels,
     describe_opinions,
     describe_split,
+    describe_unmeasured,
     metric_row,
     overall_accuracy,
     percent,
@@ -76,7 +77,7 @@ def print_results(name: str, state: str, warehouse: Warehouse, with_unavailable:
     metrics = all_metrics.filter(pl.col("slice").is_null(), pl.col("n") > 0)
     if metrics.height:
         out.print(_figures(metrics))
-        held = describe_held_labels(warehouse.scan(tables.ARRIVALS, name))
+        held = describe_unmeasured(warehouse.scan(tables.ARRIVALS, name))
         for line in (describe_opinions(all_metrics), describe_claims(all_metrics), KEY, describe_split(metrics), held):
             if line:
                 print_result(line)
@@ -111,7 +112,13 @@ def _print_champion(name: str, warehouse: Warehouse) -> None:
 def _figures(metrics: pl.DataFrame) -> Table:
     split = reported_split(metrics)
     table = Table(
-        "method", f"{split} answers", "AUROC", "ECE", "its confidence is", box=box.SIMPLE_HEAD, show_edge=False
+        "method",
+        f"{SPLIT_NAMES[split]} answers",
+        "AUROC",
+        "ECE",
+        "its confidence is",
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
     )
     methods = metrics.filter(split=split)["method"].unique()
     for method in sorted(methods, key=lambda method: (method == "calibrated", method == "published", method)):

@@ -21,13 +21,13 @@ from calibrant.config.datasets import (
 )
 from calibrant.config.doubt import Doubt
 from calibrant.config.hedging import Hedging, Strategy
-from calibrant.config.models import Budget, Model, Ray
+from calibrant.config.models import DEFAULT_NLI, Budget, Model, Precision, Ray, default_precision
 from calibrant.config.section import Location, Section
 
 __all__ = [
     "KINDS_WITH_CLAIMS", "UNANSWERABLE", "Budget", "Calibration", "Claims", "Dataset", "Decisions", "Doubt", "Hedging",
-    "Judge", "JudgeKind", "Kind", "Model", "Ray", "Recency", "Sampling", "Score", "Section", "Settings", "Strategy",
-    "Task",
+    "Judge", "JudgeKind", "Kind", "Model", "Precision", "Ray", "Recency", "Sampling", "Score", "Section", "Settings",
+    "Strategy", "Task", "default_precision",
 ]  # fmt: skip
 
 DEFAULT_WAREHOUSE = "warehouse"
@@ -46,8 +46,10 @@ class Settings(Section):
     """The confidence methods that score the answers which Calibrant asks a model for."""
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     """The sentence-transformers model that embeds questions, so that similar ones can be found."""
-    nli: str = "cross-encoder/nli-deberta-v3-xsmall"
+    nli: str = DEFAULT_NLI
     """The natural language inference (NLI) model, which tells whether one answer entails another."""
+    nli_precision: Precision | None = None
+    """`int8` runs on a CPU, and is the default for the default model. `float32` runs on a GPU if there is one."""
     ray: Ray = Ray()
     """The Ray cluster that local models run on."""
     budget: Budget = Budget()

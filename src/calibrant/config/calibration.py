@@ -29,8 +29,8 @@ class Calibration(Section):
     """How many similar questions `neighbor_features` and the published recipe use. `blend` uses 5, 20 and 100."""
     folds: int = Field(5, ge=3, le=20)
     """The number of cross-validation folds. The rows of a group always share a fold."""
-    store_text: bool = True
-    """Whether calibrators hold the start of each training question and answer, for `explain` to show."""
+    store_text: bool | None = None
+    """Whether calibrators hold the text that `explain` shows. If this is unset, it is read from the warehouse."""
 
 
 class Decisions(Section):

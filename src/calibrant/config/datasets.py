@@ -183,8 +183,10 @@ class Dataset(Section):
     """Reviewers or file globs, most trusted first. A label from one that is listed earlier overrules the others."""
     ids: Literal["global", "per_file"] = "global"
     """Whether an id is unique in the dataset, or only in its file. With `per_file`, ids become `FILE:ID`."""
-    keep_labelled: bool = False
+    keep_labelled: bool = True
     """Keep labelled rows in the warehouse after their log file is deleted."""
+    exclude: str | list[str] = []
+    """Files or globs of logs or labels to leave out, with any rows that were kept from them after their deletion."""
     log_served: str | None = Field(None, min_length=1, exclude_if=lambda folder: folder is None)
     """A folder in which `calibrant serve` [logs rows and feedback](serving.md#closing-the-loop) for the night."""
     limit: PositiveInt | None = None
@@ -224,8 +226,20 @@ class Dataset(Section):
 
     @property
     def label_globs(self) -> list[str]:
-        served = [f"{self.log_served}/labels/*.jsonl"] if self.log_served else []
-        return [*served, *([self.labels] if isinstance(self.labels, str) else self.labels or [])]
+        return [self.labels] if isinstance(self.labels, str) else self.labels or []
+
+    def excludes(self, file: str) -> bool:
+        patterns = [self.exclude] if isinstance(self.exclude, str) else self.exclude
+        return any(file == pattern or fnmatch(file, pattern.removeprefix("./")) for pattern in patterns)
+
+    def for_served_rows(self) -> Self:
+        """The settings for reading the server's logs. It adds the id and the time, under those names."""
+        own = {field: header for field, header in self.columns.items() if field.lower() not in ("id", "timestamp")}
+        return self.model_copy(update={"columns": own})
+
+    def for_feedback(self) -> Self:
+        """The settings for reading the labels that the server was sent. They have our own headers."""
+        return self.model_copy(update={"columns": {}, "label_columns": {}})
 
     @model_validator(mode="after")
     def _check_keys_suit_format(self) -> Self:

@@ -14,6 +14,14 @@ OPERATIONAL_KEYS = {
 }  # fmt: skip
 MAX_THINKING_TOKENS = 16_384
 
+DEFAULT_NLI = "cross-encoder/nli-deberta-v3-xsmall"
+Precision = Literal["int8", "float32"]
+
+
+def default_precision(nli: str) -> Precision:
+    """Eight bits are twice as quick on a CPU, and ruin some models. The default one has been measured in them."""
+    return "int8" if nli == DEFAULT_NLI else "float32"
+
 
 class Prices(Section):
     """A model's `prices`, per million tokens. Any currency will do, if all models use the same one."""

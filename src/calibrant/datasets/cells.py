@@ -158,6 +158,8 @@ class Cells:
         """
         if self._holds_flat_lists():
             lists = self.raw.cast(pl.List(pl.String))
+            if self.raw.dtype == pl.List(pl.Float64):  # as in `text`, since 3 becomes 3.0 beside another row's 3.5
+                lists = lists.list.eval(pl.element().str.strip_suffix(".0"))
         else:
             text = self.text()
             split_lists = text.str.split(separator) if separator else pl.select(pl.concat_list(text)).to_series()

@@ -12,7 +12,7 @@ from calibrant.config import Score
 from calibrant.datasets.cells import CELL, NULL_WORDS, Cells
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.datasets.records import records_to_frame
-from calibrant.datasets.sheet import FILE, ROW, plain, refuse_rows
+from calibrant.datasets.sheet import FILE, KEY_SEPARATOR, KEYS, ROW, plain, refuse_rows
 from calibrant.tables import EXAMPLES, FLAG, TEXT
 
 CLAIMS_EXAMPLE = '[{"text": "It opened in 1932.", "correct": true}]'
@@ -25,8 +25,11 @@ def holds_lists(cells: Cells) -> bool:
     return bool(cells.text().str.starts_with("[").any())
 
 
-def read_claims(cells: Cells) -> dict[str, pl.Series]:
-    """Return `recorded_claims` and `claim_labels`. A claim is an object with a `text`, or that text alone."""
+def read_claims(cells: Cells, are_apart: bool) -> dict[str, pl.Series]:
+    """Return `recorded_claims` and `claim_labels`. A claim is an object with a `text`, or that text alone.
+
+    In a file, a score that only other claims have is null. In rows that `are_apart`, it is absent.
+    """
     lists = _parse(cells, CLAIMS_EXAMPLE)
     claims = [
         (position, {plain(key): value for key, value in claim.items()} if isinstance(claim, dict) else {"text": claim})
@@ -39,8 +42,11 @@ def read_claims(cells: Cells) -> dict[str, pl.Series]:
     flat = flat.with_columns(cells.rows.select(FILE, ROW)[flat["position"]])
     is_text = pl.Series(isinstance(text := claim.get("text"), str) and bool(text.strip()) for _, claim in claims)
     _refuse_answers(flat, ~is_text, f"one of {cells.header} has no text. Write them as {CLAIMS_EXAMPLE}.")
+    keys = pl.col(KEYS).str.split(KEY_SEPARATOR)
     scores = [
-        pl.struct(key=pl.lit(name.removeprefix(SCORE_PREFIX)), value=Cells(flat, name).score(Score(scale="raw")))
+        pl.when(keys.list.contains(name) | (not are_apart)).then(
+            pl.struct(key=pl.lit(name.removeprefix(SCORE_PREFIX)), value=Cells(flat, name).score(Score(scale="raw")))
+        )
         for name in sorted(flat.columns)
         if name.startswith(SCORE_PREFIX)
     ]
@@ -49,7 +55,7 @@ def read_claims(cells: Cells) -> dict[str, pl.Series]:
         field=pl.lit(None, TEXT),
         text=Cells(flat, "text").text(),
         correct=Cells(flat, "correct").boolean() if "correct" in flat else pl.lit(None, FLAG),
-        scores=pl.concat_list(scores) if scores else None,
+        scores=pl.concat_list(scores).list.drop_nulls() if scores else None,
     )
     grouped = flat.group_by("position").agg(
         recorded_claims=pl.struct("text", "scores"),

@@ -44,10 +44,11 @@ class FileRows(NamedTuple):
     layout: Layout | None = None  # of a plain table
 
 
-def read_fields(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.DataFrame:
+def read_fields(sheet: Sheet, layout: Layout, dataset: Dataset, are_apart: bool = False) -> pl.DataFrame:
     """Return a sheet's rows with the columns of `examples`, then FILE and ROW. What the sheet lacks is null.
 
     The order of the steps matters: an `answer`, `reply` or `samples` column replaces what a completion gave.
+    Rows that `are_apart` only happen to come together, as requests do, so no cell tells how to read another.
     """
     cells = {field: Cells(sheet.rows, header) for field, header in layout.fields.items()}
     columns: dict[str, pl.Series] = {}
@@ -57,10 +58,10 @@ def read_fields(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.DataFrame:
     columns |= _read_question_and_context(cells)
     refuse_rows(sheet.rows, columns["question"].is_null(), "the question is empty. Fill it in or remove the row.")
     if "options" in cells:
-        columns["options"] = _read_lists(cells["options"], dataset.list_separator)
+        columns["options"] = _read_lists(cells["options"], dataset.list_separator, are_apart)
     elif layout.option_headers:
         columns["options"] = _read_option_columns(sheet, layout.option_headers)
-    columns |= read_labels(sheet, layout, dataset, has_options="options" in columns)
+    columns |= read_labels(sheet, layout, dataset, "options" in columns, are_apart)
     if "split" in cells:
         columns["split"] = cells["split"].split()
     if "timestamp" in cells:
@@ -80,7 +81,7 @@ def read_fields(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.DataFrame:
     if features := _read_features(cells):
         columns["features"] = _to_map(features)
     if "samples" in cells:
-        columns["recorded_samples"] = _read_lists(cells["samples"], dataset.list_separator)
+        columns["recorded_samples"] = _read_lists(cells["samples"], dataset.list_separator, are_apart)
     if "cost" in cells:
         columns["cost"] = cells["cost"].money()
     if opinions := _read_opinions(cells):
@@ -94,7 +95,9 @@ def read_fields(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.DataFrame:
     return rows
 
 
-def read_labels(sheet: Sheet, layout: Layout, dataset: Dataset, has_options: bool) -> dict[str, pl.Series]:
+def read_labels(
+    sheet: Sheet, layout: Layout, dataset: Dataset, has_options: bool, are_apart: bool = False
+) -> dict[str, pl.Series]:
     """Return the columns of `examples` for the sheet's label fields, which a separate file of labels may hold too."""
     cells = {field: Cells(sheet.rows, header) for field, header in layout.fields.items() if field in LABEL_FIELDS}
     columns = {}
@@ -104,7 +107,7 @@ def read_labels(sheet: Sheet, layout: Layout, dataset: Dataset, has_options: boo
         else:
             columns["gold"] = _read_gold(cells["gold"], dataset, has_options)
     if dataset.task.kind in (None, *KINDS_WITH_CLAIMS):
-        columns |= _read_claim_fields(cells, sheet, layout, dataset.task)
+        columns |= _read_claim_fields(cells, sheet, layout, dataset.task, are_apart)
     if "correct" in cells:
         columns["recorded_correct"] = cells["correct"].boolean()
     if "grade" in cells:
@@ -141,10 +144,12 @@ def _read_gold_records(cells: Cells) -> pl.Series:
     return pl.select(pl.when(text.is_not_null()).then(pl.concat_list(text))).to_series()
 
 
-def _read_claim_fields(cells: dict[str, Cells], sheet: Sheet, layout: Layout, task: Task) -> dict[str, pl.Series]:
+def _read_claim_fields(
+    cells: dict[str, Cells], sheet: Sheet, layout: Layout, task: Task, are_apart: bool
+) -> dict[str, pl.Series]:
     columns: dict[str, pl.Series] = {}
     if "claims" in cells and (task.kind or holds_lists(cells["claims"])):
-        columns |= read_claims(cells["claims"])
+        columns |= read_claims(cells["claims"], are_apart)
     if "spans" in cells and (task.kind or holds_lists(cells["spans"])):
         answers = Cells(sheet.rows, layout.fields["answer"]) if "answer" in layout.fields else None
         columns["recorded_spans"] = read_spans(cells["spans"], answers)
@@ -214,22 +219,23 @@ def _scale_remedy(score: str, file: str, dataset: Dataset) -> str:
     )
 
 
-def _read_lists(cells: Cells, separator: str | None) -> pl.Series:
+def _read_lists(cells: Cells, separator: str | None, are_apart: bool) -> pl.Series:
     """Return a column in which every cell must be a list, such as `options` or `samples`.
 
     Without a separator, line breaks or bars separate the items, provided that every cell of plain text has them.
+    In rows that `are_apart`, each cell goes by whichever of the two it has.
     """
     lists = cells.text_lists(separator)
     if separator or cells.raw.dtype.is_nested():
         return lists
     text = cells.text()
-    is_plain_text = (lists.list.len() == 1) & (lists.list.first() == text)
-    if not is_plain_text.any():
-        return lists
+    is_unread = ((lists.list.len() == 1) & (lists.list.first() == text)).fill_null(False)
     for guess in GUESSED_SEPARATORS:
-        if text.filter(is_plain_text).str.contains(guess, literal=True).all():
-            return cells.text_lists(guess)
-    refuse_rows(cells.rows, is_plain_text, f"{cells.header} is {{}}, which is not a list. {LIST_REMEDY}", CELL)
+        has_guess = is_unread & text.str.contains(guess, literal=True)
+        if has_guess.any() and (are_apart or has_guess.equals(is_unread)):
+            lists = pl.select(pl.when(has_guess).then(cells.text_lists(guess)).otherwise(lists)).to_series()
+            is_unread &= ~has_guess
+    refuse_rows(cells.rows, is_unread, f"{cells.header} is {{}}, which is not a list. {LIST_REMEDY}", CELL)
     return lists
 
 

@@ -13,7 +13,7 @@ from calibrant.datasets.lines import read_lines
 from calibrant.datasets.records import Records, document_records, line_records, read_json, read_json_lines
 from calibrant.datasets.rejections import STRICT, Rejections
 from calibrant.datasets.remote import RemoteFile
-from calibrant.datasets.sheet import MAX_CELL_CHARS, ROW, Sheet
+from calibrant.datasets.sheet import KEYS, MAX_CELL_CHARS, ROW, Sheet
 from calibrant.datasets.spreadsheets import read_delimited, read_xlsx
 from calibrant.errors import CalibrantError, first_line
 
@@ -73,24 +73,27 @@ def read_sheet(
         raise CalibrantError(f"{name} has an unknown extension. Use one of {', '.join(PARSERS)}, or those with .gz.")
     with open_file(path, name) as file:
         frame = parser(file, name, expected, limit, rejections)
-    schema = frame.drop(ROW, strict=False).schema
+    schema = frame.drop(ROW, KEYS, strict=False).schema
     if not schema:
         raise CalibrantError(f"{name} is empty.")
-    rows = Sheet.of(name, frame).rows
-    is_filled = []
-    too_long: list[tuple[int, str]] = []
-    for header, dtype in schema.items():
-        column = rows[header]
-        if dtype == pl.String:
-            problem = f"{header} is longer than the limit of {MAX_CELL_CHARS:,} characters."
-            too_long += [(row, problem) for row in rows[ROW].filter(column.str.len_chars() > MAX_CELL_CHARS)]
-            is_filled.append(column.str.contains(r"\S").fill_null(False))
-        else:
-            is_filled.append(column.is_not_null())
-    for row, problem in too_long:
-        rejections.reject_row(name, row, problem)
-    rows = rows.filter(pl.any_horizontal(is_filled))
-    return Sheet(name, rejections.drop_from(rows) if too_long else rows)
+    sheet = Sheet.of(name, frame)
+    is_filled = [
+        pl.nth(index).str.contains(r"\S").fill_null(False) if column.dtype == pl.String else pl.nth(index).is_not_null()
+        for index, column in enumerate(sheet.rows)
+        if column.name in schema
+    ]
+    return refuse_long_cells(Sheet(name, sheet.rows.filter(pl.any_horizontal(is_filled))), rejections)
+
+
+def refuse_long_cells(sheet: Sheet, rejections: Rejections) -> Sheet:
+    """Return the sheet without the rows that have a text beyond the limit, which go to `rejections`."""
+    texts = [sheet.rows[header] for header in sheet.headers if sheet.rows[header].dtype == pl.String]
+    too_long = [
+        (row, text.name) for text in texts for row in sheet.rows[ROW].filter(text.str.len_chars() > MAX_CELL_CHARS)
+    ]
+    for row, header in too_long:
+        rejections.reject_row(sheet.name, row, f"{header} is longer than the limit of {MAX_CELL_CHARS:,} characters.")
+    return Sheet(sheet.name, rejections.drop_from(sheet.rows)) if too_long else sheet
 
 
 def read_records(

@@ -24,6 +24,8 @@ MIN_EDIT_SIMILARITY = 90  # of 100
 MIN_QUOTED_CHARS = 50
 MAX_COMPARED_CHARS = 200  # from the end, because long questions often start with the same template
 MAX_QUESTIONS_PER_DOCUMENT = 20
+HAS_DOCUMENT = pl.col("kind").is_in(KINDS_WITH_CLAIMS) & pl.col("context").is_not_null()
+DOCUMENT = pl.col("document_id")
 QUESTION_AND_CONTEXT = pl.concat_str(
     pl.col("question").str.strip_chars_end("?.! "), "context", separator=FIELD_SEPARATOR, ignore_nulls=True
 )
@@ -88,19 +90,35 @@ def assign_groups(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(pl.col("group_id").fill_null(_group_hashes(rows, QUESTION_AND_CONTEXT)))
 
 
-def group_by_context(rows: pl.DataFrame) -> pl.DataFrame:
+def group_by_context(rows: pl.DataFrame, stored: pl.LazyFrame) -> pl.DataFrame:
     """Put the long answers or records about one context in one group, unless the user gave them groups.
 
-    A context with very many questions is a manual or a system prompt, which tomorrow's rows will have too.
+    A context with very many questions is a manual or a system prompt, which tomorrow's rows will have too. So its
+    questions stay apart. A question that is among the `stored` examples keeps its group, and so its split.
     """
-    has_claims = pl.col("kind").is_in(KINDS_WITH_CLAIMS) & pl.col("context").is_not_null()
-    if not (rows["context"].count() and rows.select(has_claims.any()).item()):
+    documents = document_ids(rows)
+    if not documents.count():
         return rows
-    rows = rows.with_columns(by_context=_group_hashes(rows, pl.col("context")))
-    is_ours = pl.col("group_id") == _group_hashes(rows, QUESTION_AND_CONTEXT)
-    is_document = pl.col("question").n_unique().over("by_context") <= MAX_QUESTIONS_PER_DOCUMENT
-    group = pl.when(has_claims & is_ours & is_document).then("by_context").otherwise("group_id")
-    return rows.with_columns(group_id=group).drop("by_context")
+    rows = rows.with_columns(documents, by_question=_group_hashes(rows, QUESTION_AND_CONTEXT))
+    is_ours = (pl.col("group_id") == pl.col("by_question")) & DOCUMENT.is_not_null()
+
+    earlier = stored.filter(HAS_DOCUMENT).select("example_id", earlier_group="group_id").collect()
+    rows = rows.join(earlier, on="example_id", how="left", maintain_order="left")
+    stored_group = pl.when(pl.col("earlier_group").is_in(pl.concat_list("by_question", DOCUMENT))).then("earlier_group")
+    is_small = pl.col("by_question").n_unique().over(DOCUMENT) <= MAX_QUESTIONS_PER_DOCUMENT
+    group = pl.coalesce(stored_group.max().over("by_question"), pl.when(is_small).then(DOCUMENT), "by_question")
+    rows = rows.with_columns(group_id=pl.when(is_ours).then(group).otherwise("group_id"))
+    return rows.drop("document_id", "by_question", "earlier_group")
+
+
+def document_ids(rows: pl.DataFrame) -> pl.Series:
+    """Return the group that each long answer or record has if it is grouped by its context. Null for other rows."""
+    contexts = rows.select(pl.when(HAS_DOCUMENT).then("context")).to_series()
+    if not contexts.count():
+        return contexts.alias("document_id")
+    distinct = contexts.drop_nulls().unique()
+    hashes = _group_hashes(distinct.to_frame(), pl.col("context"))
+    return contexts.replace_strict(distinct, hashes, default=None).alias("document_id")
 
 
 def _group_hashes(rows: pl.DataFrame, text: pl.Expr) -> pl.Series:

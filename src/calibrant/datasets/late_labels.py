@@ -134,6 +134,7 @@ def _have_same_stem(first: str, second: str) -> bool:
 
 
 def _read_label_file(source: Source, dataset: Dataset, has_options: bool, rejections: Rejections) -> pl.DataFrame:
+    dataset = dataset.for_feedback() if source.is_served else dataset
     dataset = dataset.model_copy(update={"columns": dataset.columns | dataset.label_columns})
     sheet = read_sheet(source.path, source.name, {*expected_headers(dataset), *OTHER_ID_HEADERS}, None, rejections)
     sheet = with_paths(sheet, dataset)
@@ -164,6 +165,8 @@ def _read_label_file(source: Source, dataset: Dataset, has_options: bool, reject
         if "question" in layout.fields:
             columns["question"], _context = read_question(Cells(rows, layout.fields["question"]))
         labels = pl.DataFrame(columns).hstack(rows.select(FILE, ROW))
+        if source.is_served:  # users choose what they give feedback on, so it is no random sample unless it says so
+            labels = labels.with_columns(audited=pl.coalesce(columns.get("audited"), False))
         refuse_rows(labels, pl.col("id").is_null(), "the id is empty. Fill it in or remove the row.")
         return labels
 

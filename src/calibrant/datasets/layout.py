@@ -105,11 +105,12 @@ def check_layout(layout: Layout, dataset: Dataset, file: str) -> None:
     for field, header in dataset.columns.items():
         if header and plain(field) in ("question", "answer", "completion") and plain(field) not in layout.fields:
             raise CalibrantError(f"{file} has no column {header!r} to read as {field}. {headers}")
-    require_question(layout, file)
+    if "question" not in layout.fields:
+        raise CalibrantError(f"{file} has no question column. {headers}\n{how_to_name('question')}")
     answer_fields = [field for field in layout.supplied if field in ANSWER_FIELDS or field.startswith(SCORE_PREFIX)]
     if answer_fields and not layout.has_answers:
         raise CalibrantError(
-            f"{file} has {answer_fields[0]} but no column with the model's answer. {headers}\n{_how_to_name('answer')}"
+            f"{file} has {answer_fields[0]} but no column with the model's answer. {headers}\n{how_to_name('answer')}"
         )
 
 
@@ -132,11 +133,6 @@ def check_named_columns(layouts: Sequence[Layout], dataset: Dataset) -> None:
             raise CalibrantError(f"{dataset.path} has no column {name!r} to keep. {headers}")
 
 
-def require_question(layout: Layout, file: str) -> None:
-    if "question" not in layout.fields:
-        raise CalibrantError(f"{file} has no question column. {describe_headers(layout)}\n{_how_to_name('question')}")
-
-
 def describe_headers(layout: Layout) -> str:
     """Return a sentence that lists the file's headers, for an error about a missing column."""
     headers = [
@@ -149,7 +145,7 @@ def describe_headers(layout: Layout) -> str:
     return f"It has: {', '.join(header.strip() for header in headers[:MAX_HEADERS_LISTED])}."
 
 
-def _how_to_name(field: str) -> str:
+def how_to_name(field: str) -> str:
     return f"Name it with --column {field}=HEADER, or in calibrant.yaml with columns: {{{field}: HEADER}}."
 
 

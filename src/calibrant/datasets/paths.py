@@ -12,6 +12,7 @@ from calibrant.datasets.sheet import MAX_NESTING, ROW, Sheet, path_root, plain
 
 STEP = re.compile(r"\[(-?\d+|\*)\]|\.?([^.\[\]]+)")
 ALL = slice(None)  # the step [*]
+ABSENT = object()  # where a path leads nowhere, as opposed to a null
 ROWS_SEARCHED, MAX_SUGGESTED, MAX_SHOWN_CHARS = 3, 3, 40
 QUESTION_KEY = re.compile(r"(?i)question|query|prompt|input|request|user")
 FORMAT_HEADERS = (
@@ -32,15 +33,16 @@ def with_paths(sheet: Sheet, dataset: Dataset) -> Sheet:
     headers = {plain(header) for header in sheet.headers}
     paths = [path for path in paths if plain(path) not in headers]
     roots = [header for header in sheet.headers if any(plain(path).startswith(plain(header)) for path in paths)]
-    if not roots:
+    if not roots or sheet.rows.is_empty():
         return sheet
     steps = {path: _steps(path) for path in paths}
     records = (
         {key: _decoded(value) for key, value in row.items()} for row in sheet.rows.select(roots).iter_rows(named=True)
     )
-    found = ({path: _follow(record, steps[path]) for path in paths} for record in records)
-    columns = records_to_frame(zip(sheet.rows[ROW], found, strict=True), sheet.name).drop(ROW, strict=False)
-    return Sheet(sheet.name, sheet.rows.hstack([column for column in columns if column.count()]))
+    found = (
+        {path: value for path in paths if (value := _follow(record, steps[path])) is not ABSENT} for record in records
+    )
+    return sheet.beside(records_to_frame(zip(sheet.rows[ROW], found, strict=True), sheet.name))
 
 
 def suggest_reading(sheet: Sheet) -> str | None:
@@ -65,16 +67,16 @@ def _steps(path: str) -> list[Step]:
 
 
 def _follow(value: Any, steps: Sequence[Step]) -> Any:
-    """Return what lies at the end of the steps, or None."""
-    if not steps:
+    """Return what lies at the end of the steps, or ABSENT."""
+    if not steps or value is None:
         return value
     value, step = _decoded(value), steps[0]
     if isinstance(value, list) and isinstance(step, slice):
-        return [found for item in value if (found := _follow(item, steps[1:])) is not None]
+        return [found for item in value if (found := _follow(item, steps[1:])) not in (None, ABSENT)]
     if isinstance(value, list) and isinstance(step, int):
-        return _follow(value[step], steps[1:]) if -len(value) <= step < len(value) else None
+        return _follow(value[step], steps[1:]) if -len(value) <= step < len(value) else ABSENT
     if not isinstance(value, dict):
-        return None
+        return ABSENT
     # A key may itself have dots, as `gen_ai.prompt` does, so the longest one that matches is taken.
     keys = {str(key).casefold(): key for key in value}
     for count in range(len(steps), 0, -1):
@@ -82,7 +84,7 @@ def _follow(value: Any, steps: Sequence[Step]) -> Any:
             wanted = ".".join(map(str, steps[:count]))
             if wanted in value or wanted.casefold() in keys:
                 return _follow(value[wanted if wanted in value else keys[wanted.casefold()]], steps[count:])
-    return None
+    return ABSENT
 
 
 def _decoded(value: Any) -> Any:

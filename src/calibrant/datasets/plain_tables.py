@@ -9,10 +9,11 @@ from calibrant.config import Dataset
 from calibrant.datasets.cells import Cells
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.files import read_sheet
+from calibrant.datasets.identity import FILE_SEPARATOR
 from calibrant.datasets.layout import Layout, check_layout, expected_headers, find_layout
 from calibrant.datasets.paths import suggest_reading, with_paths
 from calibrant.datasets.rejections import Rejections
-from calibrant.datasets.sheet import Sheet, refuse_rows
+from calibrant.datasets.sheet import FILE, ROW, Sheet, refuse_rows
 from calibrant.datasets.sources import Source
 from calibrant.errors import CalibrantError
 
@@ -26,8 +27,28 @@ def read_tables(sources: Sequence[Source], dataset: Dataset, rejections: Rejecti
     for source in sources:
         with rejections.reading(source.name):
             sheet, layout = _open_table(source, dataset, rejections)
-            rows = rejections.convert(source.name, sheet.rows, partial(_convert, source.name, layout, dataset))
-            yield FileRows(rows, layout=layout)
+            rows = sheet.rows
+            if rejections.forgotten_ids and "id" in layout.fields:
+                rows = rows.remove(_ids(sheet, layout, dataset).is_in(rejections.forgotten_ids))
+            yield FileRows(
+                rejections.convert(source.name, rows, partial(_convert, source, layout, dataset)), layout=layout
+            )
+
+
+def read_ids(sources: Sequence[Source], dataset: Dataset) -> Iterator[pl.DataFrame]:
+    """Yield the `example_id`, `question`, `file` and `row` of each row that has an id, however bad its other cells."""
+    rejections = Rejections(max_share=1)
+    for source in sources:
+        with rejections.reading(source.name):
+            sheet, layout = _open_table(source, dataset, rejections)
+            if "id" in layout.fields:
+                question = Cells(sheet.rows, layout.fields["question"]).text()
+                yield sheet.rows.select(example_id=_ids(sheet, layout, dataset), question=question, file=FILE, row=ROW)
+
+
+def _ids(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.Series:
+    prefix = sheet.name + FILE_SEPARATOR if dataset.ids == "per_file" else ""
+    return prefix + Cells(sheet.rows, layout.fields["id"]).text()
 
 
 def table_layout(sources: Sequence[Source], dataset: Dataset) -> Layout:
@@ -45,6 +66,8 @@ def _open_table(
     """Read a file, match its headers to fields, and check that it has the fields that a run needs."""
     sheet = read_sheet(source.path, source.name, expected_headers(dataset), max_rows, rejections)
     sheet = with_paths(sheet, dataset)
+    if source.is_served:  # the server has checked its rows, and has added columns of its own
+        return sheet, find_layout(sheet.headers, dataset.for_served_rows(), sheet.name)
     layout = find_layout(sheet.headers, dataset, sheet.name)
     try:
         check_layout(layout, dataset, sheet.name)
@@ -55,11 +78,12 @@ def _open_table(
     return sheet, layout
 
 
-def _convert(name: str, layout: Layout, dataset: Dataset, rows: pl.DataFrame) -> pl.DataFrame:
-    sheet = Sheet(name, rows)
-    _refuse_totals(sheet, layout)
-    _refuse_other_scales(sheet, layout, dataset)
-    return read_fields(sheet, layout, dataset)
+def _convert(source: Source, layout: Layout, dataset: Dataset, rows: pl.DataFrame) -> pl.DataFrame:
+    sheet = Sheet(source.name, rows)
+    if not source.is_served:
+        _refuse_totals(sheet, layout)
+        _refuse_other_scales(sheet, layout, dataset)
+    return read_fields(sheet, layout, dataset, are_apart=source.is_served)
 
 
 def _refuse_totals(sheet: Sheet, layout: Layout) -> None:

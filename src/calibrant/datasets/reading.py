@@ -1,25 +1,33 @@
 """The entry points for reading a dataset: find its files, run its format's reader, and finish the `examples` table."""
 
+import glob
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
 import polars as pl
 
-from calibrant.config import Dataset
+from calibrant.config import Dataset, Kind, Task
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.forgotten import without_forgotten
 from calibrant.datasets.formats import find_reader
 from calibrant.datasets.identity import assign_groups, assign_ids, assign_splits, group_by_context, limit_rows
 from calibrant.datasets.late_labels import match_labels, read_label_files, to_late_labels
-from calibrant.datasets.layout import LABEL_FIELDS, Layout, check_named_columns, find_layout, require_question
+from calibrant.datasets.layout import (
+    LABEL_FIELDS,
+    Layout,
+    check_named_columns,
+    describe_headers,
+    find_layout,
+    how_to_name,
+)
 from calibrant.datasets.memory import Memory
 from calibrant.datasets.merging import ReusedIdsError, keep_latest_versions, refuse_reused_ids, separate_repeats
 from calibrant.datasets.probabilities import align_probabilities
 from calibrant.datasets.rejections import STRICT, Rejections
 from calibrant.datasets.remote import RemoteFile
+from calibrant.datasets.served import LABELS
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError, Sheet, refuse_rows
 from calibrant.datasets.sources import NoFilesError, Source, find_companion, find_files
 from calibrant.datasets.tasks import assign_tasks
@@ -50,9 +58,11 @@ def read_dataset(
     sources = data_files(root, dataset)
     rows, notes = _read_data_files(sources, dataset, rejections, memory)
     label_sources = label_files(root, dataset)
-    if dataset.labels and not label_sources:
+    if dataset.labels and all(source.is_served for source in label_sources):
         notes.append(f"No file of labels matches {', '.join(dataset.label_globs)} yet.")
     labels = read_label_files(label_sources, dataset, rows["options"].count() > 0, memory.late_labels, rejections)
+
+    deleted = memory.deleted_files(root, dataset, {source.name for source in (*sources, *label_sources)})
 
     # Some rows turn out to be bad only beside the others. Each pass sets at least one more aside.
     contested_ids: set[str] = set()
@@ -61,7 +71,7 @@ def read_dataset(
         if rows.is_empty():
             cause = "Every row of {} has been forgotten." if memory.forgotten.height else "{} has no records."
             raise CalibrantError(rejections.first_problem() or cause.format(dataset.path))
-        kept = memory.rows_to_keep(rows, [source.name for source in sources], rejections.files, dataset.keep_labelled)
+        kept = memory.rows_to_keep(rows, dataset, deleted, rejections.files)
         try:
             reading = _combine(rows, rejections.drop_from(kept), labels, dataset, test_share, memory, contested_ids)
             return replace(reading, notes=notes + reading.notes)
@@ -134,7 +144,9 @@ def _combine(
 ) -> Reading:
     """Make one table of examples from the files' rows, the rows `kept` from the last run, and the late labels."""
     notes = []
-    rows = pl.concat([kept, separate_repeats(rows, memory.ids)])
+    # A row that has outlived its log holds on to its id. Any other that is kept gives way to today's version of it.
+    outlived, others = kept.filter("log_deleted"), kept.remove("log_deleted")
+    rows = pl.concat([others, separate_repeats(pl.concat([outlived, rows]), memory.ids)])
     rows = without_forgotten(rows, memory.forgotten)
     if rows.is_empty():
         raise CalibrantError(f"Every row of {dataset.path} has been forgotten.")
@@ -144,24 +156,28 @@ def _combine(
     if replaced_count := rows.height - rows["example_id"].n_unique():
         notes.append(f"{replaced_count:,} rows come again in a later file, whose version is used.")
     rows = keep_latest_versions(rows)
-    if kept_count := rows.filter(pl.col(ROW) < 0).height:
-        notes.append(f"{kept_count:,} rows are kept from files that are gone or set aside.")
+    if count := rows["log_deleted"].count():
+        notes.append(f"{count:,} labelled rows are kept from deleted logs. To drop a log's rows, name it in exclude.")
+    if count := rows.filter(pl.col(ROW) < 0, pl.col("log_deleted").is_null()).height:
+        notes.append(f"{count:,} rows are kept from files that are set aside.")
     if rows["system"].count():
         rows = rows.with_columns(pl.col("system").fill_null(UNKNOWN_SYSTEM))
 
     labels = labels.filter(~pl.col("id").is_in(memory.forgotten["example_id"].implode()))
     rows, labels = apply_labels(rows, match_labels(labels, rows, dataset, contested_ids), dataset.trust)
-    rows = assign_splits(_assign_tasks_and_groups(rows, dataset), test_share)
+    rows = group_by_context(_assign_tasks_and_groups(rows, dataset.task), memory.examples)
+    rows = assign_splits(rows, test_share)
     if dataset.limit and dataset.limit < rows.height:
         notes.append(f"limit takes {dataset.limit:,} of the {rows.height:,} rows.")
         rows = limit_rows(rows, dataset.limit)
     return Reading(EXAMPLES.conform(rows), to_late_labels(labels), notes)
 
 
-def read_new_rows(sheet: Sheet, dataset: Dataset) -> tuple[pl.DataFrame, list[str]]:
+def read_new_rows(sheet: Sheet, dataset: Dataset, open_kind: Kind | None = None) -> tuple[pl.DataFrame, list[str]]:
     """Read rows to predict. Return them as examples with row numbers for ids, and the fields that the sheet supplies.
 
     Labels, ids, splits and timestamps play no part in a prediction, so those columns are neither read nor checked.
+    Nothing is inferred from the rows together: `open_kind` is the kind that the fit found for rows without options.
     """
     if find_reader(dataset.format).has_own_rubrics:
         raise CalibrantError(
@@ -171,16 +187,17 @@ def read_new_rows(sheet: Sheet, dataset: Dataset) -> tuple[pl.DataFrame, list[st
     layout = find_layout(sheet.headers, dataset, sheet.name)
     input_fields = {name: header for name, header in layout.fields.items() if name not in FIELDS_UNUSED_BY_PREDICTION}
     layout = replace(layout, fields=input_fields)
-    require_question(layout, sheet.name)
-    rows = read_fields(sheet, layout, dataset)
-    rows = _assign_tasks_and_groups(rows, dataset)
-    _check_rows_agree(rows)
+    if "question" not in layout.fields:
+        raise sheet.lacks(f"question. {describe_headers(layout)} {how_to_name('question')}")
+
+    rows = read_fields(sheet, layout, dataset, are_apart=True)
+    rows = _assign_tasks_and_groups(rows, dataset.task, open_kind)
     return with_row_number_ids(rows.drop("claim_labels")), layout.supplied
 
 
 def with_row_number_ids(rows: pl.DataFrame) -> pl.DataFrame:
-    """Return the rows as examples of the test split, each with its row number (from 0) as its id."""
-    row_number = pl.int_range(pl.len()).cast(pl.String).str.zfill(ROW_NUMBER_DIGITS)
+    """Return the rows as examples of the test split, each with its ROW as its id."""
+    row_number = pl.col(ROW).cast(pl.String).str.zfill(ROW_NUMBER_DIGITS)
     return EXAMPLES.conform(rows.with_columns(example_id=row_number, split=pl.lit("test")))
 
 
@@ -201,21 +218,37 @@ def _remote_layout(sources: tuple[Source, ...], dataset_json: str) -> Layout:
 def data_files(root: Path, dataset: Dataset) -> list[Source]:
     """Return the dataset's data files. Files of labels that its glob also matches are left out, unless that is all."""
     sources = find_files(root, dataset.path, find_reader(dataset.format).folder_patterns)
-    if dataset.log_served:
-        with suppress(NoFilesError):
-            sources = list(dict.fromkeys([*sources, *find_files(root, f"{dataset.log_served}/*.jsonl")]))
-    label_sources = label_files(root, dataset)
-    without_labels = [source for source in sources if source not in label_sources]
-    return without_labels or sources
+    served = _served_files(root, dataset, "*.jsonl")
+    sources = _without(sources, served) + served
+    sources = [source for source in sources if not dataset.excludes(source.name)]
+    if not sources:
+        raise NoFilesError(f"The setting exclude leaves no file of {dataset.path}.")
+    return _without(sources, label_files(root, dataset)) or sources
 
 
 def label_files(root: Path, dataset: Dataset) -> list[Source]:
-    """Return the files that the setting `labels` names. There may be none yet, since labels arrive later."""
-    sources = []
-    for pattern in dataset.label_globs:
-        with suppress(NoFilesError):
-            sources += find_files(root, pattern)
-    return list(dict.fromkeys(sources))
+    """Return the server's feedback, and the files that `labels` names. There may be none, as labels come later."""
+    feedback = _served_files(root, dataset, f"{LABELS}/*.jsonl")
+    named = [source for pattern in dataset.label_globs for source in _files_if_any(root, pattern)]
+    sources = dict.fromkeys(feedback + _without(named, feedback))
+    return [source for source in sources if not dataset.excludes(source.name)]
+
+
+def _served_files(root: Path, dataset: Dataset, pattern: str) -> list[Source]:
+    sources = _files_if_any(root, f"{glob.escape(dataset.log_served)}/{pattern}") if dataset.log_served else []
+    return [source._replace(is_served=True) for source in sources]
+
+
+def _files_if_any(root: Path, pattern: str) -> list[Source]:
+    try:
+        return find_files(root, pattern)
+    except NoFilesError:
+        return []
+
+
+def _without(sources: Sequence[Source], others: Sequence[Source]) -> list[Source]:
+    names = {source.name for source in others}
+    return [source for source in sources if source.name not in names]
 
 
 def all_files(root: Path, dataset: Dataset) -> list[Source]:
@@ -230,11 +263,9 @@ def all_files(root: Path, dataset: Dataset) -> list[Source]:
     return [*sources, *companions, *label_files(root, dataset)]
 
 
-def _assign_tasks_and_groups(rows: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
+def _assign_tasks_and_groups(rows: pl.DataFrame, task: Task, open_kind: Kind | None = None) -> pl.DataFrame:
     """Fill in each row's task and labels, put its recorded probabilities under those labels, and give it a group."""
-    rows = assign_tasks(rows, dataset.task)
-    rows = align_probabilities(rows)
-    return group_by_context(assign_groups(rows))
+    return assign_groups(align_probabilities(assign_tasks(rows, task, open_kind)))
 
 
 def _check_rows_agree(rows: pl.DataFrame) -> None:

@@ -12,7 +12,16 @@ import polars as pl
 from calibrant.datasets.layout import FIELDS
 from calibrant.datasets.lines import read_lines
 from calibrant.datasets.rejections import Rejections
-from calibrant.datasets.sheet import MAX_CELL_CHARS, MAX_NESTING, ROW, BadRowsError, plain, row_error
+from calibrant.datasets.sheet import (
+    KEY_SEPARATOR,
+    KEYS,
+    MAX_CELL_CHARS,
+    MAX_NESTING,
+    ROW,
+    BadRowsError,
+    plain,
+    row_error,
+)
 from calibrant.errors import CalibrantError
 
 MAX_DOCUMENT_CHARS = 2**29  # 512 MiB of ASCII. A JSON document is parsed whole, in memory.
@@ -86,7 +95,7 @@ def document_records(file: IO[bytes], name: str, rejections: Rejections, named: 
 
 
 def records_to_frame(records: Records, name: str) -> pl.DataFrame:
-    """Return records as a frame with a column for each key, and their numbers in ROW.
+    """Return records as a frame with a column for each key, their numbers in ROW and their keys in KEYS.
 
     A column keeps its type if all its values share one. Any other column becomes text, with nested values as JSON.
     """
@@ -165,6 +174,7 @@ def _chunk_frame(chunk: list[tuple[int, dict[str, Any]]], name: str) -> pl.DataF
     keys = dict.fromkeys(chain.from_iterable(records))
     try:
         columns = {key: _to_series([record.get(key) for record in records]) for key in keys}
+        columns[KEYS] = pl.Series([KEY_SEPARATOR.join(record) for record in records], dtype=pl.String)
     except UnicodeEncodeError as error:
         bad_row, record = next((row, record) for row, record in chunk if _has_lone_surrogate(record))
         raise _surrogate_error(name, bad_row, record) from error
@@ -197,8 +207,16 @@ def _with_column_as_text(frame: pl.DataFrame, key: str) -> pl.DataFrame:
 
 
 def _to_text_series(values: Sequence[Any]) -> pl.Series:
-    texts = [value if value is None or isinstance(value, str) else _to_json(value) for value in values]
-    return pl.Series(texts, dtype=pl.String)
+    return pl.Series([_to_text(value) for value in values], dtype=pl.String)
+
+
+def _to_text(value: Any) -> str | None:
+    """Write a value as `Cells.text` would in a column of its own type, so that the other rows do not change it."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, bool | float):
+        return None if value != value else str(value).removesuffix(".0")  # NaN differs from itself
+    return _to_json(value)
 
 
 def _to_json(value: Any) -> str:

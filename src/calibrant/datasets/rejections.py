@@ -4,7 +4,7 @@ Readers raise `BadRowsError` for rows that they cannot use. A `Rejections` recor
 without them, unless it is `STRICT`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -22,9 +22,10 @@ MAX_PASSES = 50
 class Rejections:
     """The rows and files that were set aside while a dataset was read."""
 
-    def __init__(self, max_share: float | None) -> None:
+    def __init__(self, max_share: float | None, forgotten_ids: Collection[str] = ()) -> None:
         """A file with more than `max_share` of bad rows is set aside whole. With None, the first problem is raised."""
         self._max_share = max_share
+        self.forgotten_ids = list(forgotten_ids)  # such a row must not even be quoted as a bad one
         self._bad_rows: dict[str, dict[int, str]] = {}  # by file and row, the reason
         self._row_counts: dict[str, int] = {}
         self.files: dict[str, str] = {}  # by name, the reason for each file that is set aside whole

@@ -11,9 +11,13 @@ from calibrant.errors import CalibrantError
 # Two extra columns say where each row came from, for error messages. They are dropped once the examples are finished.
 FILE = "__file"
 ROW = "__row"
+# Rows that came as records also say which headers each had, so that an absent key can be told from a null.
+KEYS = "__keys"
+KEY_SEPARATOR = "\x1f"
 MAX_CELL_CHARS = 1_000_000
 MAX_NESTING = 16  # levels of lists and objects within one cell
 MAX_QUOTED_CHARS = 60  # of a bad value, in an error message
+QUOTED = re.compile(r"""(?<!\S)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")  # as `repr` writes a text
 
 
 def plain(header: str) -> str:
@@ -61,6 +65,12 @@ def _quoted(value: object) -> str:
     return repr(text if len(text) <= MAX_QUOTED_CHARS else text[:MAX_QUOTED_CHARS] + "…")
 
 
+def without_cells(message: str) -> str:
+    """Return a message without the cells that it quotes of bad rows, for a log that `forget` cannot reach."""
+    lines = message.splitlines()
+    return "\n".join(QUOTED.sub("(a cell)", line) if re.search(r"\b[Rr]ow \d", line) else line for line in lines)
+
+
 def row_error(file: str, row: int, problem: str) -> BadRowsError:
     """Return an error that names a file and a row, for the caller to raise."""
     return BadRowsError(pl.DataFrame({FILE: [file], ROW: [row]}), problem)
@@ -80,7 +90,7 @@ class Sheet:
     """The rows of one file under the file's own headers, before any is matched to a field or converted."""
 
     name: str  # the file's name, as error messages give it
-    rows: pl.DataFrame  # the file's own columns, plus FILE and ROW
+    rows: pl.DataFrame  # the file's own columns, plus FILE and ROW, and perhaps KEYS
 
     @classmethod
     def of(cls, name: str, frame: pl.DataFrame) -> "Sheet":
@@ -91,4 +101,26 @@ class Sheet:
 
     @property
     def headers(self) -> list[str]:
-        return [header for header in self.rows.columns if header not in (FILE, ROW)]
+        return [header for header in self.rows.columns if header not in (FILE, ROW, KEYS)]
+
+    def lacks(self, columns: str) -> CalibrantError:
+        """Return the error for absent columns. Each record has its own keys, so it then names a row."""
+        if KEYS in self.rows:
+            return BadRowsError(self.rows, f"it lacks {columns}")
+        return CalibrantError(f"{self.name} lacks {columns}")
+
+    def beside(self, records: pl.DataFrame) -> "Sheet":
+        """Return the sheet with further columns, which `records_to_frame` made of a record for each of its rows."""
+        own_keys = pl.col(KEYS) if KEYS in self.rows else pl.lit(KEY_SEPARATOR.join(self.headers))
+        keys = pl.concat_str(own_keys, records[KEYS], separator=KEY_SEPARATOR).alias(KEYS)
+        return Sheet(self.name, self.rows.with_columns(*records.drop(ROW, KEYS), keys))
+
+    def split_by_keys(self) -> list["Sheet"]:
+        """Return a sheet for each set of keys that the rows came with. It has only those columns."""
+        if KEYS not in self.rows:
+            return [self]
+        sheets = []
+        for (joined,), rows in self.rows.partition_by(KEYS, as_dict=True).items():
+            keys = set(joined.split(KEY_SEPARATOR))
+            sheets.append(Sheet(self.name, rows.drop(header for header in self.headers if header not in keys)))
+        return sheets

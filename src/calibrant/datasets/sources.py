@@ -1,6 +1,7 @@
 """Finding the files that a path or glob names, on this machine, at a URL or on the Hugging Face hub."""
 
 import glob
+import os
 import re
 from collections.abc import Sequence
 from functools import cache
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from calibrant._internal.hashing import digest_file
 from calibrant._internal.urls import is_url
 from calibrant.datasets.remote import RemoteFile, glob_remote, is_remote_folder
-from calibrant.errors import CalibrantError, first_line
+from calibrant.errors import CalibrantError, StorageError, first_line
 
 HUB_PREFIX = "hf://"
 EXCEL_LOCK_PREFIX = "~$"  # Excel keeps such a file beside a workbook that is open
@@ -25,6 +26,7 @@ class Source(NamedTuple):
 
     path: Path | RemoteFile
     name: str  # what messages and lineage call it: its path from the project, or its address
+    is_served: bool = False  # written by `calibrant serve`
 
     def fingerprint(self) -> str:
         """Return a hash that changes when the file does."""
@@ -59,7 +61,25 @@ def find_files(root: Path, pattern: str, in_folder: Sequence[str] = ()) -> list[
         files = _glob_files(root, str(local_path))
     if not files:
         raise NoFilesError(f"No file matches {wanted}{searched_from}. Check the path.")
-    return [Source(file, name_prefix + _relative_if_within(file, root)) for file in files]
+    return [Source(file, name_prefix + name_of(file, root)) for file in files]
+
+
+def is_deleted(root: Path, name: str) -> bool:
+    """Whether a source that is no longer listed is gone, and not just left out by the settings.
+
+    Raise if its folder cannot be read, since Python's `glob` passes over such a folder. At a URL, a listing that
+    fails has raised already.
+    """
+    if is_url(name):
+        return True
+    path = root / name
+    try:
+        with os.scandir(path.parent) as entries:
+            return all(entry.name != path.name for entry in entries)
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    except OSError as error:
+        raise StorageError(f"Cannot list the folder of {name}: {error.strerror}. Nothing was changed.") from error
 
 
 def find_companion(source: Source, patterns: Sequence[str]) -> Source | None:
@@ -115,7 +135,8 @@ def natural_order(name: str) -> list[Any]:
     return [[int(part) if position % 2 else part for position, part in enumerate(parts)], name]
 
 
-def _relative_if_within(file: Path, root: Path) -> str:
+def name_of(file: Path, root: Path) -> str:
+    """Return what tables call a local file: its path from the project, if it lies within that."""
     return str(file.relative_to(root) if file.is_relative_to(root) else file)
 
 

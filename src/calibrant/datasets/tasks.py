@@ -4,7 +4,7 @@ from string import ascii_uppercase
 
 import polars as pl
 
-from calibrant.config import Task
+from calibrant.config import Kind, Task
 from calibrant.datasets.sheet import refuse_rows
 from calibrant.judging.final_answer import read_final_answer
 from calibrant.judging.records import is_record
@@ -18,13 +18,17 @@ TRUE_FALSE_LABELS = {"true": "True", "yes": "True", "1": "True", "false": "False
 DECORATED_LETTER = r"^\(?([a-z])[).]$"  # captures b in "(b)", "b)" and "b."
 INTEGER_AS_DECIMAL = r"^(-?\d+)[.,]0$"  # captures 3 in "3.0" and "3,0"
 CELLS_TO_TELL_KIND = 200
+MIN_GOLDS_TO_TELL_KIND = 10
 MIN_RECORD_SHARE = 0.8  # of the answers, for a dataset without gold to be one of records
 RECORD_INSTRUCTION = "Reply with one JSON object alone."
 
 
-def assign_tasks(rows: pl.DataFrame, task: Task) -> pl.DataFrame:
-    """Fill in `kind`, `task`, `instruction` and `labels`. Where a row has labels, rewrite its `gold` as labels."""
-    rows = rows.with_columns(kind=KIND.fill_null(_default_kind(rows, task)))
+def assign_tasks(rows: pl.DataFrame, task: Task, open_kind: Kind | None = None) -> pl.DataFrame:
+    """Fill in `kind`, `task`, `instruction` and `labels`. Where a row has labels, rewrite its `gold` as labels.
+
+    If the settings name no kind, a row without options has the `open_kind`, which by default the rows imply.
+    """
+    rows = rows.with_columns(kind=KIND.fill_null(_default_kind(rows, task, open_kind)))
     kinds = set(rows["kind"].unique().to_list())
     instruction = pl.lit(task.instruction, TEXT) if task.instruction is not None else pl.col("instruction")
     labels = pl.lit(task.declared_labels, TEXTS) if task.declared_labels else LABELS
@@ -45,7 +49,7 @@ def assign_tasks(rows: pl.DataFrame, task: Task) -> pl.DataFrame:
     return _gold_as_labels(rows)
 
 
-def _default_kind(rows: pl.DataFrame, task: Task) -> pl.Expr:
+def _default_kind(rows: pl.DataFrame, task: Task, open_kind: Kind | None) -> pl.Expr:
     """Return the kind for rows that have none: the one that the task's settings imply, or else that the data does."""
     if task.kind:
         return pl.lit(task.kind)
@@ -53,13 +57,19 @@ def _default_kind(rows: pl.DataFrame, task: Task) -> pl.Expr:
         return pl.lit("ordinal")
     if task.labels:
         return pl.lit("classification")
+    open_kind = open_kind or _implied_kind(rows)
+    return pl.when(OPTIONS.is_not_null()).then(pl.lit("multiple_choice")).otherwise(pl.lit(open_kind))
+
+
+def _implied_kind(rows: pl.DataFrame) -> Kind:
+    # One corrected answer of "yes" must not make every question one of yes or no.
+    if rows["recorded_answer"].count() and rows["gold"].count() < min(MIN_GOLDS_TO_TELL_KIND, rows.height / 2):
+        rows = rows.with_columns(gold=pl.lit(None, TEXTS))
     if _are_records(rows):
-        without_options = "record"
-    elif any(rows[column].count() for column in ("recorded_claims", "claim_labels", "recorded_spans")):
-        without_options = "long_answer"
-    else:
-        without_options = "true_false" if _is_true_false(rows) else "short_answer"
-    return pl.when(OPTIONS.is_not_null()).then(pl.lit("multiple_choice")).otherwise(pl.lit(without_options))
+        return "record"
+    if any(rows[column].count() for column in ("recorded_claims", "claim_labels", "recorded_spans")):
+        return "long_answer"
+    return "true_false" if _is_true_false(rows) else "short_answer"
 
 
 def _are_records(rows: pl.DataFrame) -> bool:

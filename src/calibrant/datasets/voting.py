@@ -19,6 +19,7 @@ def apply_labels(rows: pl.DataFrame, labels: pl.DataFrame, trust: Sequence[str])
     """
     labels = labels.with_columns(order=pl.col(FILE).rle_id().cast(pl.Int64))
     matched = labels.drop_nulls("example_id")
+    sampling = _how_drawn(rows, matched)
     outcomes = []
     for column in VOTED_COLUMNS:
         if column != "gold" and not matched[column].count():
@@ -26,8 +27,6 @@ def apply_labels(rows: pl.DataFrame, labels: pl.DataFrame, trust: Sequence[str])
         votes = _count_votes(rows, matched, column, trust)
         outcomes.append(votes.filter(pl.col("order") != OWN_LABEL).select(FILE, ROW, "status"))
         rows = _apply_votes(rows, votes, column)
-    # A row that was ever drawn at random stays a part of that sample, whoever labels it again.
-    sampling = matched.group_by(ID).agg(pl.col("weight").drop_nulls().last(), pl.col("audited").max())
     rows = rows.update(sampling, on="example_id")
 
     statuses = pl.concat(outcomes).unique([FILE, ROW], keep="last")
@@ -43,6 +42,18 @@ def apply_labels(rows: pl.DataFrame, labels: pl.DataFrame, trust: Sequence[str])
         .otherwise(pl.lit("outlived"))
     )
     return rows, labels.with_columns(status=status)
+
+
+def _how_drawn(rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
+    """Return the `weight` and `audited` of each row with a late label.
+
+    A row that was ever drawn at random, or may have been, stays a part of that sample, whoever labels it again.
+    """
+    has_label = pl.any_horizontal(pl.col(VOTED_COLUMNS).is_not_null())
+    own = rows.filter(has_label | pl.col("audited")).join(labels, on="example_id", how="semi")
+    votes = pl.concat(frame.select(ID, "weight", "audited") for frame in (own, labels))
+    audited = pl.col("audited").any(ignore_nulls=False)  # true beats unknown, and unknown beats false
+    return votes.group_by(ID).agg(pl.col("weight").drop_nulls().last(), audited)
 
 
 def _count_votes(rows: pl.DataFrame, labels: pl.DataFrame, column: str, trust: Sequence[str]) -> pl.DataFrame:

@@ -15,7 +15,9 @@ import truststore
 import urllib3
 
 ROUTE = "/chat/completions"
-OPENAI_ACCOUNT_HEADERS = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
+# The user's account at OpenAI is no other service's business. Its regional hosts are such as eu.api.openai.com.
+OPENAI_HOSTS = ".api.openai.com"
+ACCOUNT_HEADERS = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
 # Redirects are followed, without the key if they lead to another host. Retries are the engine's job.
 ONLY_REDIRECTS = urllib3.Retry(
     total=None,
@@ -24,7 +26,7 @@ ONLY_REDIRECTS = urllib3.Retry(
     other=0,
     redirect=5,
     respect_retry_after_header=False,
-    remove_headers_on_redirect={"authorization", "api-key"},
+    remove_headers_on_redirect={"authorization", "api-key", *ACCOUNT_HEADERS.values()},
 )
 
 
@@ -34,7 +36,8 @@ class Connection:
         self._url = url._replace(path=url.path.rstrip("/").removesuffix(ROUTE) + ROUTE).geturl()
         headers = urllib3.make_headers(accept_encoding=True, user_agent="calibrant")
         headers |= {"Content-Type": "application/json", "Authorization": f"Bearer {key or 'none'}"}
-        headers |= {header: os.environ[name] for name, header in OPENAI_ACCOUNT_HEADERS.items() if name in os.environ}
+        if f".{url.hostname}".endswith(OPENAI_HOSTS):
+            headers |= {header: os.environ[name] for name, header in ACCOUNT_HEADERS.items() if name in os.environ}
         if key and url.query:  # Azure's older addresses, the only ones with a query, want the key under this name
             headers["api-key"] = key
         options: dict[str, Any] = {"headers": headers, "timeout": timeout, "maxsize": max_in_flight}

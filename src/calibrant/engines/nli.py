@@ -2,14 +2,18 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from calibrant._internal.hardware import has_bfloat16, has_gpu
+from calibrant._internal.hardware import has_gpu
+from calibrant._internal.hashing import digest
+from calibrant.config import Precision, default_precision
 from calibrant.engines.onnx_network import OnnxNetwork, load_converted
 from calibrant.engines.vectors import VectorModel
 from calibrant.errors import CalibrantError, first_line
@@ -24,8 +28,14 @@ MIN_PAIRS_TO_FORECAST, TIMED_PAIRS = 1000, 32
 Pair = tuple[str, str]  # premise and hypothesis
 
 
+@dataclass(frozen=True)
 class NliModel(VectorModel[Pair]):
-    """An NLI model whose results are cached."""
+    """An NLI model whose results are cached.
+
+    Its precision changes its numbers, so that follows from the settings and never from the machine.
+    """
+
+    precision: Precision | None = None  # by default the model's own
 
     KIND = "nli"
     TITLE = "Comparing answers"
@@ -39,7 +49,15 @@ class NliModel(VectorModel[Pair]):
 
     def compute(self, items: Sequence[Pair]) -> NDArray[Any]:
         """Run the model on the pairs, without the cache."""
-        return np.asarray(_load(self.name).relate(items))
+        return np.asarray((_load if self.is_int8 else _load_float32)(self.name).relate(items))
+
+    @property
+    def is_int8(self) -> bool:
+        return (self.precision or default_precision(self.name)) == "int8"
+
+    @property
+    def _space(self) -> str:
+        return f"{self.KIND}/{digest([self.name, 'int8' if self.is_int8 else 'float32'])}"
 
 
 def say_expected_time(model: NliModel, pairs: Sequence[Pair], remedy: str, count: int | None = None) -> None:
@@ -53,6 +71,8 @@ def say_expected_time(model: NliModel, pairs: Sequence[Pair], remedy: str, count
     model.relate(timed)
     minutes = (time.perf_counter() - start) / max(len(timed), 1) * count / 60
     if minutes >= 1:
+        if has_gpu() and model.is_int8:
+            remedy = f"To run it on the GPU, set nli_precision: float32. {remedy}"
         logger.warning("The NLI model needs about %.0f min for %s pairs of texts. %s", minutes, f"{count:,}", remedy)
 
 
@@ -68,7 +88,10 @@ class _OnnxCrossEncoder:
 
 
 class _CrossEncoder:
-    """The same in PyTorch, for a GPU, or for a model that cannot be converted."""
+    """The same in PyTorch, for a GPU, or for a model that cannot be converted.
+
+    It runs in float32. In bfloat16, a pair's result would depend on the other pairs of its batch.
+    """
 
     def __init__(self, name: str) -> None:
         import torch
@@ -77,9 +100,9 @@ class _CrossEncoder:
         transformers.logging.disable_progress_bar()
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        self._network = transformers.AutoModelForSequenceClassification.from_pretrained(
-            name, dtype="bfloat16" if has_bfloat16(self._device) else "float32"
-        ).to(self._device)
+        self._network = transformers.AutoModelForSequenceClassification.from_pretrained(name, dtype="float32").to(
+            self._device
+        )
         self._relation_ids = _relation_ids(self._network.config.id2label)
 
     def relate(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
@@ -113,10 +136,28 @@ def _relation_ids(labels: Mapping[Any, str]) -> list[int]:
 
 @lru_cache(maxsize=1)
 def _load(name: str) -> Any:
-    """Load the model, and keep it for the life of the process."""
-    try:
+    """Load the model in int8, and keep it for the life of the process. Only ONNX on a CPU gives those numbers."""
+    with _naming(name):
+        if converted := load_converted("nli_int8", name):
+            return _OnnxCrossEncoder(converted)
+        _CrossEncoder(name)  # if the model itself is at fault, this says how
+    raise CalibrantError(
+        f"This machine cannot run {name} in int8, and any other precision gives other numbers. Let it write to "
+        "Hugging Face's cache, or set nli_precision: float32 and fit again."
+    )
+
+
+@lru_cache(maxsize=1)
+def _load_float32(name: str) -> Any:
+    with _naming(name):
         converted = None if has_gpu() else load_converted("nli", name)
         return _OnnxCrossEncoder(converted) if converted else _CrossEncoder(name)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError) as error:
         raise CalibrantError(
             f"Cannot load the NLI model {name}: {first_line(error)}\nCheck nli in calibrant.yaml."

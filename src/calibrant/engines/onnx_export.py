@@ -1,7 +1,7 @@
 """Convert an NLI model or an encoder to ONNX, and keep the result only if it agrees with the original.
 
-Usage: python -m calibrant.engines.onnx_export nli|encoder NAME FOLDER
-A folder that is left without a network says that the model must stay with PyTorch.
+Usage: python -m calibrant.engines.onnx_export nli|nli_int8|encoder NAME FOLDER
+A folder that is left without a network says that the model cannot be converted.
 """
 
 import json
@@ -22,7 +22,6 @@ from calibrant._internal.files import atomic_write
 from calibrant.engines.nli import MAX_PAIR_TOKENS
 from calibrant.engines.onnx_network import DETAILS, NETWORK, TOKENIZER, OnnxNetwork
 
-INT8_NETWORK = "int8.onnx"
 FLOAT_TOLERANCE = 1e-4  # the largest difference in any output
 INT8_TOLERANCE = 0.03  # the mean difference in a pair's probabilities. Eight bits ruin some models
 TRIAL_TEXTS = [
@@ -46,8 +45,8 @@ class _Traceable(torch.nn.Module):
         return self._call(dict(zip(self._names, inputs, strict=True)))
 
 
-def export_nli(name: str, folder: Path) -> None:
-    """Write a network that gives the probability of each label, in eight bits if that changes them little."""
+def export_nli(name: str, folder: Path, in_int8: bool = False) -> None:
+    """Write a network that gives the probability of each label."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     network = transformers.AutoModelForSequenceClassification.from_pretrained(name, dtype="float32").eval()
 
@@ -61,13 +60,13 @@ def export_nli(name: str, folder: Path) -> None:
         ]
         expected = torch.cat([probabilities(inputs) for inputs in trials]).numpy()
     _trim_relative_attention(network)
-    if not _convert(network, probabilities, tokenizer, MAX_PAIR_TOKENS, TRIAL_PAIRS, expected, folder):
+    is_converted = _convert(network, probabilities, tokenizer, MAX_PAIR_TOKENS, TRIAL_PAIRS, expected, folder)
+    if not (is_converted and in_int8):
         return
     # Without `reduce_range`, the sums can overflow on a processor that has no VNNI.
-    quantize_dynamic(folder / NETWORK, folder / INT8_NETWORK, ["MatMul"], per_channel=True, reduce_range=True)
-    if abs(OnnxNetwork(folder, INT8_NETWORK).run(TRIAL_PAIRS) - expected).max(axis=1).mean() <= INT8_TOLERANCE:
-        (folder / INT8_NETWORK).replace(folder / NETWORK)
-    (folder / INT8_NETWORK).unlink(missing_ok=True)
+    quantize_dynamic(folder / NETWORK, folder / NETWORK, ["MatMul"], per_channel=True, reduce_range=True)
+    if abs(OnnxNetwork(folder).run(TRIAL_PAIRS) - expected).max(axis=1).mean() > INT8_TOLERANCE:
+        (folder / NETWORK).unlink()
 
 
 def export_encoder(name: str, folder: Path) -> None:
@@ -150,4 +149,7 @@ if __name__ == "__main__":
     kind, model_name, target = sys.argv[1:]
     with atomic_write(Path(target)) as draft:
         draft.mkdir()
-        {"nli": export_nli, "encoder": export_encoder}[kind](model_name, draft)
+        if kind == "encoder":
+            export_encoder(model_name, draft)
+        else:
+            export_nli(model_name, draft, in_int8=kind == "nli_int8")

@@ -21,15 +21,15 @@ from calibrant._internal.hashing import digest
 
 logger = logging.getLogger(__name__)
 
-Kind = Literal["nli", "encoder"]
+Kind = Literal["nli", "nli_int8", "encoder"]
 NETWORK, TOKENIZER, DETAILS = "network.onnx", "tokenizer.json", "details.json"
-EXPORT_VERSION = 2  # raise it when the conversion changes
+EXPORT_VERSION = 3  # raise it when the conversion changes
 
 
 class OnnxNetwork:
     """A converted network with its tokenizer."""
 
-    def __init__(self, folder: Path, network: str = NETWORK) -> None:
+    def __init__(self, folder: Path) -> None:
         import onnxruntime
         from tokenizers import Tokenizer
 
@@ -37,7 +37,7 @@ class OnnxNetwork:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the texts are spread over the cores instead
         options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(folder / network, options, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(folder / NETWORK, options, ["CPUExecutionProvider"])
         self._input_names = [given.name for given in self._session.get_inputs()]
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         self.details: dict[str, Any] = json.loads((folder / DETAILS).read_text(encoding="utf-8"))

@@ -1,7 +1,8 @@
 """The base of the encoder and the NLI model: a model that turns items into vectors, each computed once and cached."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Generic
 
@@ -68,5 +69,7 @@ class VectorModel(Generic[Item]):
         batches = [items[start : start + self.PER_COMMIT] for start in range(0, len(items), self.PER_COMMIT)]
         pool = self.engine_manager.pool() if self.engine_manager else None
         if pool:
-            return pool.run(self.name, partial(type(self), self.name), batches, self.PER_COMMIT)
+            return pool.run(
+                self.name, partial(copy, replace(self, cache=None, engine_manager=None)), batches, self.PER_COMMIT
+            )
         return map(self.exchange, batches)

@@ -33,8 +33,8 @@ class ParsedReply(NamedTuple):
 
 
 def extract_answers(examples: pl.DataFrame, generations: pl.DataFrame, whole: bool = False) -> pl.DataFrame:
-    """Return the rows of `answers`, not yet judged. With `whole`, a recorded list of answers stays one answer."""
-    rows = examples.select("example_id", "kind", "labels", "options", "recorded_answer", "recorded_correct")
+    """Return the rows of `answers`, not yet judged. With `whole`, a recorded list with no gold stays one answer."""
+    rows = examples.select("example_id", "kind", "labels", "options", "gold", "recorded_answer", "recorded_correct")
     if generations.height:
         calls = generations.filter(purpose="answer").select("example_id", "prompt", "text", "status", "reason")
         rows = rows.join(calls, on="example_id", how="left", maintain_order="left")
@@ -42,7 +42,7 @@ def extract_answers(examples: pl.DataFrame, generations: pl.DataFrame, whole: bo
     for row in rows.iter_rows(named=True):
         if row["recorded_answer"] is not None:
             # The user's own `correct` is about the whole cell, so a cell that has one is not split.
-            parsed = _read_recorded(row, whole or row["recorded_correct"] is not None)
+            parsed = _read_recorded(row, (whole and not row["gold"]) or row["recorded_correct"] is not None)
         elif row.get("status"):
             parsed = read_reply(row, row["text"], row["status"], row["reason"])
         else:  # the example was neither recorded nor asked

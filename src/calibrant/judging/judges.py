@@ -51,7 +51,7 @@ class JudgeRunner:
     @classmethod
     def from_pool(cls, settings: Judge, model_pool: ModelPool) -> "JudgeRunner":
         ask = model_pool.client(settings.model).ask if isinstance(settings.model, Model) else None
-        return cls(settings, model_pool.nli_model(model_pool.settings.nli), ask)
+        return cls(settings, model_pool.nli_model(), ask)
 
     def judge(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return the verdicts on answers that have gold. The second judge, if any, gets those that the first left open.

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from calibrant import tables
+from calibrant.metrics.audit import CHOSEN
 from calibrant.metrics.prediction_powered import Sample, best_coefficient, estimate_accuracy
 from calibrant.metrics.sampling import why_not_random
 from calibrant.metrics.summary import slices_of
@@ -46,13 +47,12 @@ def build_accuracy_table(rows: pl.DataFrame, score_columns: Sequence[str]) -> pl
 def random_sample(rows: pl.DataFrame) -> tuple[str, pl.Expr]:
     """Return how the labels that stand for the traffic were drawn, and the condition that selects them."""
     labelled = rows.filter(IS_LABELLED)
-    if labelled["audited"].any() and labelled.height < rows.height:
+    is_census = labelled.height == rows.height and not labelled.filter(CHOSEN).height
+    if labelled["audited"].any() and not is_census:
         return "audited", IS_LABELLED & pl.col("audited").fill_null(False)
     if labelled["weight"].count():
-        return "weighted", IS_LABELLED
-    if labelled.height == rows.height:
-        return "all", IS_LABELLED
-    return "assumed", IS_LABELLED & pl.col("audited").ne_missing(False)
+        return "weighted", IS_LABELLED & (~CHOSEN | pl.col("weight").is_not_null())
+    return "all" if is_census else "assumed", IS_LABELLED & ~CHOSEN
 
 
 def _estimate(rows: pl.DataFrame, coefficient: float, doubt: str | None) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from calibrant._internal.column_hashes import uniform
 
 QUEUE_SALT = "queue"  # `review_queue` orders its rows by the same hash
 FALSE_ALARM_RATE = 1e-4
+CHOSEN = pl.col("audited").eq_missing(False)  # labelled out of doubt or as feedback, and not at random
 
 
 def complete_audit(rows: pl.DataFrame) -> pl.DataFrame:

@@ -17,12 +17,14 @@ MIN_PROBABILITY_SHIFT = 0.05
 RANGES = 20  # a score's values are cut into so many equally common ranges, each of which should have labels
 
 
-def why_not_random(rows: pl.DataFrame, in_sample: pl.Expr, columns: Sequence[str]) -> str | None:
+def why_not_random(
+    rows: pl.DataFrame, in_sample: pl.Expr, columns: Sequence[str], false_alarm_rate: float = FALSE_ALARM_RATE
+) -> str | None:
     """Say how the sample differs from the other rows in one of the score columns, or return None if it does not.
 
     `rows` also need `group_id` and `weight`. Weights are applied to the sample, and should make it like all the rows.
     """
-    significance = FALSE_ALARM_RATE / max(2 * len(columns), 1)
+    significance = false_alarm_rate / max(2 * len(columns), 1)
     for column in columns:
         scored = rows.drop_nulls(column).with_columns(in_sample=in_sample.fill_null(False))
         sample, others = scored.filter("in_sample"), scored.remove("in_sample")

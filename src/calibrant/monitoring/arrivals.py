@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from calibrant.calibration.calibrator import CalibratorVersion
-from calibrant.calibration.rows import HELD, LABELLED, Rows
+from calibrant.calibration.rows import HELD, LABELLED, MIN_LABELS, Rows
 from calibrant.config import Recency
 from calibrant.monitoring.holding import hold_suspect_labels
 from calibrant.monitoring.recency import usable_rows
@@ -43,12 +43,15 @@ def record_arrivals(
     """
     arrivals = _find_changes(rows, earlier, night)
     arrivals = _add_champion_probabilities(arrivals, rows, champion, night)
-    # A champion that was fitted on another model or prompt cannot tell how these labels should look.
-    if champion and not is_stale:
-        next_training = usable_rows(rows, arrivals.filter(HELD), recency).training
-        arrivals = hold_suspect_labels(arrivals, rows, next_training.frame, champion, night)
+    next_training = usable_rows(rows, arrivals.filter(HELD), recency).training
+    arrivals = hold_suspect_labels(arrivals, rows, next_training.frame, champion, is_stale, night)
+    arrivals = arrivals.with_columns(measured=_is_measured(arrivals, rows))
     removed = earlier.join(arrivals, on=ANSWER_KEY, how="anti").with_columns(
-        night=pl.when(PRESENT).then(night).otherwise("night"), change=pl.lit("removed"), held_since=None, reason=None
+        night=pl.when(PRESENT).then(night).otherwise("night"),
+        change=pl.lit("removed"),
+        held_since=None,
+        reason=None,
+        measured=None,
     )
     return pl.concat([ARRIVALS.conform(arrivals), ARRIVALS.conform(removed)])
 
@@ -65,6 +68,13 @@ def summary(arrivals: pl.DataFrame) -> str | None:
     if n_rejudged := arrivals.filter(rejudged_night=night).height:
         text += f" {n_rejudged:,} earlier answers were read or judged differently."
     return text
+
+
+def _is_measured(arrivals: pl.DataFrame, rows: Rows) -> pl.Expr:
+    """Labels that were chosen, and have no weight to make up for it, count only while there are too few others."""
+    is_biased = pl.lit(pl.Series(rows.chosen) & rows.frame["weight"].is_null())
+    has_enough_others = arrivals.filter(LABELLED, ~HELD, ~is_biased).height >= MIN_LABELS
+    return pl.when(LABELLED).then(~HELD & ~(is_biased & has_enough_others))
 
 
 def _find_changes(rows: Rows, earlier: pl.DataFrame, night: int) -> pl.DataFrame:
@@ -94,7 +104,9 @@ def _add_champion_probabilities(
     is_fresh = arrivals.select(arrived_tonight).to_series().to_numpy()
     probabilities = np.full(len(rows), np.nan)
     if champion:
-        probabilities[is_fresh] = champion.held_out_probabilities(rows.where(is_fresh))
+        fresh = rows.where(is_fresh)
+        is_complete = champion.probability_model.lacking(fresh).is_null()
+        probabilities[is_fresh] = np.where(is_complete, champion.held_out_probabilities(fresh), np.nan)
     probability = pl.lit(pl.Series(probabilities, dtype=NUMBER, nan_to_null=True))
     probability_if_labelled = pl.when(LABELLED).then(probability)
     return arrivals.with_columns(

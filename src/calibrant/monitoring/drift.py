@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from calibrant._internal.column_hashes import uniform
-from calibrant.calibration.rows import HELD, LABELLED, Mask, Rows
+from calibrant.calibration.rows import LABELLED, Mask, Rows
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.monitoring import shifts
 from calibrant.monitoring.arrivals import last_night
@@ -69,8 +69,8 @@ def measure_drift(
 
 def _monitors(rows: Rows, vectors_of: LoadVectors, frame: pl.DataFrame) -> Iterator[Monitor]:
     """Yield the monitors for these rows. `frame` has their columns from `arrivals`, in the same order."""
-    # Corrections are not a random sample of the labels, and held labels say nothing about the model.
-    label_night = pl.when(LABELLED & ~HELD & ~pl.col("corrected")).then("label_night")
+    # Corrections and feedback are not a random sample of the labels, and held labels say nothing about the model.
+    label_night = pl.when(LABELLED & pl.col("measured") & ~pl.col("corrected")).then("label_night")
     correct: Mask = frame["correct"].fill_null(False).to_numpy()
     probabilities = frame["label_probability"].to_numpy()
 

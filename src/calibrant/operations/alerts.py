@@ -4,6 +4,7 @@ import html
 import json
 import os
 import re
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPException
@@ -17,10 +18,16 @@ from calibrant._internal.files import atomic_write
 from calibrant.config.project import CONFIG, Project
 from calibrant.errors import CalibrantError
 from calibrant.operations.update import record_failure
-from calibrant.steps.checks.calibration import describe_alarms, describe_input_holds, describe_lost_thresholds
+from calibrant.steps.checks.calibration import (
+    IS_LAST_NIGHT,
+    describe_alarms,
+    describe_held_batches,
+    describe_lost_thresholds,
+)
 from calibrant.steps.checks.examples import describe_rejections
+from calibrant.steps.holds import describe_holds
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import CALIBRATORS, DRIFT, REJECTED_ROWS, THRESHOLDS
+from calibrant.tables import ARRIVALS, CALIBRATORS, DRIFT, REJECTED_ROWS, THRESHOLDS
 
 REPORTED = "alarms_told.json"  # for each experiment, when the last alarm that has been reported was found
 TIMEOUT = 30
@@ -29,7 +36,7 @@ WEBHOOK_SETTING = re.compile(r"""^[^#\n]*\bwebhook_env["']?\s*:\s*["']?(\w+)""",
 ALARM_SOURCES = (
     (REJECTED_ROWS, "found_at", describe_rejections),
     (DRIFT, "checked_at", describe_alarms),
-    (CALIBRATORS, "fitted_at", describe_input_holds),
+    (CALIBRATORS, "fitted_at", describe_holds),
     (THRESHOLDS, "lost_at", describe_lost_thresholds),
 )
 
@@ -100,6 +107,23 @@ def has_untold_alarms(warehouse: Warehouse, experiment: str) -> bool:
     alerts = Alerts({})
     _add_new_alarms(alerts, _read_reported(warehouse.root / REPORTED), warehouse, experiment)
     return bool(alerts.alarms)
+
+
+def unmended(project: Project, experiments: Iterable[str]) -> list[str]:
+    """Return the alarms whose cause is still there, whether or not people have been told of them."""
+    warehouse, lines = Warehouse(project.warehouse_path), []
+    for name in experiments:
+        with suppress(CalibrantError):  # a table that cannot be read fails the experiment's run
+            champion = warehouse.read(CALIBRATORS, name).filter(status="champion")
+            found = [
+                *describe_rejections(warehouse.read(REJECTED_ROWS, name)),
+                *describe_held_batches(warehouse.scan(ARRIVALS, name)),
+                *describe_holds(warehouse.read(CALIBRATORS, name)),
+                *describe_lost_thresholds(warehouse.read(THRESHOLDS, name).join(champion, on="version", how="semi")),
+                *describe_alarms(warehouse.read(DRIFT, name).filter(IS_LAST_NIGHT, pl.col("signal") != "labels")),
+            ]
+            lines += [f"{name}: {line}" for line in found]
+    return lines
 
 
 def _add_new_alarms(alerts: Alerts, reported: dict[str, str], warehouse: Warehouse, name: str) -> None:

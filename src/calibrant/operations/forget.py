@@ -1,4 +1,4 @@
-"""Erase rows from everything that a project stores: tables, cache, calibrators, training jobs and the report."""
+"""Erase rows from everything that a project stores: tables, cache, calibrators, jobs, server's logs and report."""
 
 import shutil
 from collections.abc import Collection, Sequence
@@ -10,13 +10,17 @@ import polars as pl
 from calibrant import tables
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.erasing import without_rows
+from calibrant.calibration.migrations import restore_version
 from calibrant.calibration.rows import TRAINING
-from calibrant.calibration.saved import restore
+from calibrant.config import Dataset
 from calibrant.config.project import Project
 from calibrant.datasets.forgotten import add_forgotten, read_forgotten
 from calibrant.datasets.identity import local_id, question_hashes
-from calibrant.datasets.reading import read_dataset
+from calibrant.datasets.plain_tables import read_ids
+from calibrant.datasets.reading import data_files, read_dataset
 from calibrant.datasets.rejections import Rejections
+from calibrant.datasets.served import ServedFolder
+from calibrant.datasets.sources import NoFilesError, name_of
 from calibrant.doubt.job import ADAPTER, RESULT, ROWS
 from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError, suggest
@@ -30,6 +34,7 @@ from calibrant.steps.rehearsal import RehearsalPool
 from calibrant.steps.saved_versions import delete_unlisted_folders, rewrite_versions
 from calibrant.store.calibrator_registry import KEPT
 from calibrant.store.warehouse import Warehouse
+from calibrant.tables import INTEGER, TEXT
 
 MIN_SEARCHED_CHARS = 20  # a shorter question, such as "Why?", is also a part of other rows' replies
 
@@ -39,6 +44,7 @@ class Erasure:
     """What `forget` did."""
 
     rows: int
+    served: int = 0
     versions: int = 0
     cache_entries: int = 0
     adapters: list[str] = field(default_factory=list)  # folders of adapters that may have been trained on the rows
@@ -50,7 +56,9 @@ def forget(project: Project, dataset_name: str, ids: Sequence[str]) -> Erasure:
     experiments = _stored_experiments(project, dataset_name, warehouse)
     # Every experiment must be idle, because they share the cache and the folders that temporary files are left in.
     with lock_idle(warehouse, [*warehouse.experiments(), *list_experiments(project).experiments]):
-        rows = _find_rows(project, dataset_name, experiments, ids)
+        dataset = project.settings.datasets[dataset_name]
+        in_logs = _rows_in_logs(project, dataset)
+        rows = _find_rows(project, dataset_name, experiments, in_logs, ids)
         # First, so that no later run reads them again, whatever happens next.
         add_forgotten(project.root, dataset_name, rows.with_columns(question_hash=question_hashes(rows["question"])))
         erased = set(rows["example_id"])
@@ -59,7 +67,11 @@ def forget(project: Project, dataset_name: str, ids: Sequence[str]) -> Erasure:
             erasure.adapters += _erase_training_jobs(warehouse, experiment, erased)
             erasure.versions += _erase_from_versions(warehouse, experiment, erased)
             shutil.rmtree(warehouse.memos(experiment.name), ignore_errors=True)  # they hold the parsed logs
+            _erase_rejections(warehouse, experiment, in_logs.join(rows, on="example_id", how="semi"))
             _erase_from_tables(warehouse, experiment, erased)
+        if dataset.log_served:
+            own_ids = rows.filter(_is_served(project, dataset))["local_id"]
+            erasure.served = ServedFolder.of(project.root, dataset).erase({*erased, *own_ids})
         readers = _erase_lent_opinions(warehouse, [experiment.name for experiment in experiments], erased)
         remove_drafts(warehouse, min_age_seconds=0)
     if (warehouse.root / REPORT).exists():
@@ -89,8 +101,20 @@ def _stored_experiments(project: Project, dataset_name: str, warehouse: Warehous
     return experiments
 
 
+def _is_served(project: Project, dataset: Dataset) -> pl.Expr:
+    return pl.col("file").str.starts_with(name_of(ServedFolder.of(project.root, dataset).path, project.root) + "/")
+
+
+def _rows_in_logs(project: Project, dataset: Dataset) -> pl.DataFrame:
+    """Return the ids and questions of the plain logs' rows, with their places. A night may have set some aside."""
+    found = [pl.DataFrame(schema={"example_id": TEXT, "question": TEXT, "file": TEXT, "row": INTEGER})]
+    with suppress(NoFilesError):
+        found += [] if dataset.format else read_ids(data_files(project.root, dataset), dataset)
+    return pl.concat(found, how="vertical_relaxed").drop_nulls("example_id")
+
+
 def _find_rows(
-    project: Project, dataset_name: str, experiments: Sequence[Experiment], ids: Sequence[str]
+    project: Project, dataset_name: str, experiments: Sequence[Experiment], in_logs: pl.DataFrame, ids: Sequence[str]
 ) -> pl.DataFrame:
     """Return the `example_id`, `local_id` and `question` of the rows, from the tables, the versions or the logs."""
     warehouse = Warehouse(project.warehouse_path)
@@ -99,17 +123,26 @@ def _find_rows(
     for experiment in experiments:
         for path in warehouse.read(tables.CALIBRATORS, experiment.name).filter(KEPT)["path"]:
             if (warehouse.root / path).exists():
-                record = restore(CalibratorVersion, warehouse.root / path).training_record
+                record = restore_version(warehouse.root / path).training_record
                 known.append(pl.DataFrame({"example_id": record.example_id, "question": record.question}))
         known.append(warehouse.read(tables.ARRIVALS, experiment.name).select("example_id"))
+    known.insert(len(experiments), in_logs)
+    labels = [warehouse.read(tables.LATE_LABELS, experiment.name) for experiment in experiments]
     with suppress(CalibrantError):  # the rows may not have been taken in yet, or the logs may be gone
-        known.append(read_dataset(project.root, project.settings.datasets[dataset_name], 0, Rejections(1)).examples)
+        reading = read_dataset(project.root, project.settings.datasets[dataset_name], 0, Rejections(1))
+        known.insert(len(experiments), reading.examples)
+        labels.append(reading.late_labels)
+    known += [each.select(example_id="id") for each in labels]  # a label may be waiting for its row
 
     columns = ("example_id", "question", "file")
     rows = pl.concat([tables.EXAMPLES.conform(frame).select(columns) for frame in (*known, forgotten)])
     rows = rows.unique("example_id", keep="first", maintain_order=True).with_columns(
         pl.col("question").fill_null(""), local_id=local_id(pl.col("example_id"), pl.col("file"))
     )
+    # With `ids: per_file`, a client knows a served row by its own id.
+    if (dataset := project.settings.datasets[dataset_name]).log_served:
+        whole_ids = dict(rows.filter(_is_served(project, dataset))["local_id", "example_id"].rows())
+        ids = [each if each in rows["example_id"] else whole_ids.get(each, each) for each in ids]
     if unknown := [example_id for example_id in ids if example_id not in rows["example_id"]]:
         raise CalibrantError(
             f"{dataset_name} has no row with the id {unknown[0]!r}, so nothing was erased. "
@@ -192,11 +225,21 @@ def _erase_lent_opinions(warehouse: Warehouse, sources: Sequence[str], ids: Coll
     return readers
 
 
+def _erase_rejections(warehouse: Warehouse, experiment: Experiment, places: pl.DataFrame) -> None:
+    """A reason quotes the bad cell. That of a whole file quotes one of its rows, and the next run gives it anew."""
+    rejected = warehouse.read(tables.REJECTED_ROWS, experiment.name)
+    is_their_file = pl.col("row").is_null() & pl.col("file").is_in(places["file"].implode())
+    kept = rejected.remove(is_their_file).join(places, on=["file", "row"], how="anti")
+    if kept.height < rejected.height:
+        warehouse.amend(tables.REJECTED_ROWS, experiment.name, kept, "forget", None)
+
+
 def _erase_from_tables(warehouse: Warehouse, experiment: Experiment, ids: Collection[str]) -> None:
     """`examples` goes last, since it tells a second attempt what to erase."""
     with_ids = [table for table in tables.TABLES.values() if "example_id" in table.schema]
     for table in sorted(with_ids, key=lambda table: table is tables.EXAMPLES):
         frame = warehouse.read(table, experiment.name)
-        kept = frame.filter(~pl.col("example_id").is_in(list(ids)).fill_null(False))
+        id_columns = ["example_id", "id"] if table is tables.LATE_LABELS else ["example_id"]
+        kept = frame.remove(pl.any_horizontal(pl.col(id_columns).is_in(list(ids))))
         if kept.height < frame.height:
             warehouse.amend(table, experiment.name, kept, "forget", None)

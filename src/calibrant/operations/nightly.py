@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+import polars as pl
+
 from calibrant.config.project import Project, load_project
 from calibrant.errors import CalibrantError
 from calibrant.operations.alerts import Alerts, announce, announce_broken_config, has_untold_alarms
@@ -14,6 +16,9 @@ from calibrant.scoring.registry import find_methods
 from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.steps.freshness import stale_tables
 from calibrant.store.warehouse import Warehouse
+from calibrant.tables import CALIBRATORS
+
+OUTCOMES = {"champion": "was promoted", "retired": "was promoted", "rejected": "was rejected", "held": "is held"}
 
 
 def night_name(start: datetime) -> str:
@@ -49,6 +54,22 @@ def close_night(project: Project, experiments: list[str], failures: dict[str, st
         with record_failure(failures, REPORT):
             refresh_report(project)
     return announce(project, experiments, failures)
+
+
+def describe_outcome(project: Project, name: str, since: datetime) -> str:
+    """Say which versions of an experiment's calibrator were fitted since then, and what became of each."""
+    try:
+        versions = Warehouse(project.warehouse_path).read(CALIBRATORS, name)
+    except CalibrantError as error:
+        return str(error)
+    fitted = versions.filter(pl.col("fitted_at") >= since).select("version", "status", "reason")
+    sentences = [f"Version {version} {OUTCOMES[status]}: {reason}." for version, status, reason in fitted.iter_rows()]
+    champions = versions.filter(status="champion")["version"]
+    if champions.is_empty():
+        sentences.append("There is no champion yet.")
+    elif champions[0] not in fitted["version"]:
+        sentences.append(f"Version {champions[0]} stays the champion.")
+    return " ".join(sentences if fitted.height else ["Nothing was fitted.", *sentences])
 
 
 def due_experiments(project: Project) -> list[str]:

@@ -9,12 +9,14 @@ from calibrant.report.results import Results
 from calibrant.steps.headlines import describe_claims
 
 SHOWN_ANSWERS = 8
-MAX_MARKS = 5  # in one answer
+MAX_MARKS = 200  # in one answer, whose text is cut short after them
+MAX_LISTED = 5  # of the marks, with their evidence
+CUT_SHORT = " [The rest is not shown. It has more doubtful parts.]"
 MAX_GAP_CHARS = 400  # of the text between two marks
 MARKED_QUERY = f"""
 WITH doubtful AS (
     FROM claims WHERE probability < {SURE_FROM} AND start IS NOT NULL
-    QUALIFY row_number() OVER (PARTITION BY example_id ORDER BY probability, claim_index) <= {MAX_MARKS}
+    QUALIFY row_number() OVER (PARTITION BY example_id ORDER BY start, probability) <= {MAX_MARKS} + 1
 ),
 shown AS (
     SELECT example_id, min(probability) AS weakest, list(doubtful ORDER BY start, probability) AS marks
@@ -35,12 +37,17 @@ def claims_section(results: Results) -> Section | None:
     if not answers:
         return None
     for answer in answers:
-        answer["pieces"] = _pieces(answer["answer"], answer["marks"])
+        marks = answer["marks"]
+        text = answer["answer"][: marks[-1]["start"]] + CUT_SHORT if len(marks) > MAX_MARKS else answer["answer"]
+        answer["pieces"] = _pieces(text, marks[:MAX_MARKS])
+        least_sure = sorted(marks, key=lambda mark: mark["probability"])[:MAX_LISTED]
+        answer["marks"] = [mark for mark in marks if mark in least_sure]
+        answer["unlisted"] = len(marks) - len(least_sure)
         for mark in answer["marks"]:
             mark["text"] = _shortened(mark["text"], MAX_TEXT_CHARS)
     guide = (
         f"A marked part is less than {SURE_FROM:.0%} likely to be right, and a red one is to be escalated. "
-        f"Beside each is the best evidence that the context has for it. {describe_claims(results.metrics) or ''}"
+        f"The most doubtful are listed with the context's best evidence. {describe_claims(results.metrics) or ''}"
     )
     return Section("Which claims are doubtful?", guide.strip(), marked_answers=answers)
 

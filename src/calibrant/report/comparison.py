@@ -23,6 +23,7 @@ class ExperimentSummary(NamedTuple):
 
     name: str
     accuracy: float | None
+    split_name: str
     outcomes: Outcomes
     metrics: dict[tuple[str, str], dict[str, Any]]  # rows of `metrics`, by stage (raw or calibrated) and metric
 
@@ -36,7 +37,7 @@ def summarise_experiment(results: Results) -> ExperimentSummary:
     }
     overall = overall_accuracy(results.accuracy)
     accuracy = overall["estimate"] if overall else None
-    return ExperimentSummary(results.name, accuracy, results.outcomes, metrics)
+    return ExperimentSummary(results.name, accuracy, results.split_name, results.outcomes, metrics)
 
 
 def comparison_section(summaries: Sequence[ExperimentSummary]) -> Section | None:
@@ -57,7 +58,7 @@ def comparison_section(summaries: Sequence[ExperimentSummary]) -> Section | None
             chart = charts.interval_chart(metric_intervals, title, from_zero=metric == "ece")
             figures.append(Figure(METRIC_CAPTIONS[metric], chart))
     guide = (
-        "Each experiment is measured on its own rows, with 95% intervals. "
+        "Each experiment is measured on its own labelled rows, with 95% intervals. "
         "A harder dataset or a weaker model changes all of these numbers."
     )
     table = pl.DataFrame([_table_row(summary) for summary in summaries], infer_schema_length=None)
@@ -68,9 +69,9 @@ def _table_row(summary: ExperimentSummary) -> dict[str, Any]:
     metrics = {f"{stage} {METRIC_TITLES[metric]}": row["value"] for (stage, metric), row in summary.metrics.items()}
     return {
         "experiment": summary.name,
-        "answers": summary.outcomes.labelled,
-        "accuracy": summary.accuracy,
+        "accuracy of all answers": summary.accuracy,
+        "measured on": f"{summary.outcomes.labelled:,} {summary.split_name} answers",
         **metrics,
-        "answered automatically": summary.outcomes.automatic_share,
+        "let through": summary.outcomes.coverage,
         "wrong of those": summary.outcomes.risk,
     }

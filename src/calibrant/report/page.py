@@ -18,7 +18,7 @@ from calibrant.report.comparison import ExperimentSummary, comparison_section, s
 from calibrant.report.parts import Section
 from calibrant.report.results import Results
 from calibrant.report.verdict import Finding, verdict
-from calibrant.steps.headlines import NO_VALUE, describe_held_labels, describe_split, percent
+from calibrant.steps.headlines import NO_VALUE, percent
 from calibrant.steps.status import FRESH, remarks
 from calibrant.store.warehouse import SHARED, Warehouse
 
@@ -83,7 +83,6 @@ def _build_chapter(warehouse: Warehouse, name: str, state: str) -> Chapter:
     if state != FRESH:
         warnings.insert(0, f"This experiment is not up to date: {state}")
     with closing(Results(warehouse, name)) as results:
-        caveats = [describe_split(results.metrics), describe_held_labels(warehouse.scan(tables.ARRIVALS, name))]
         sections = []
         for build_section in SECTION_BUILDERS:
             if section := build_section(results):
@@ -91,7 +90,7 @@ def _build_chapter(warehouse: Warehouse, name: str, state: str) -> Chapter:
         without_verdict = "No answer has been judged, so there is nothing to measure yet."
         if tables.METRICS.name not in warehouse.current(name):
             without_verdict = "The table metrics is not built yet, so there are no figures. Run `calibrant run`."
-        notes = [caveat for caveat in caveats if caveat] + notes
+        notes = results.caveats + notes
         summary = summarise_experiment(results)
         return Chapter(name, verdict(results), without_verdict, notes, warnings, sections, summary)
 

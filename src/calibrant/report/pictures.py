@@ -26,16 +26,20 @@ def main_plots(warehouse: Warehouse, experiment: str) -> dict[str, str]:
     markdown = {}
     with closing(Results(warehouse, experiment)) as results:
         if findings := verdict(results):
-            markdown["verdict"] = "\n\n".join(_as_code_block(finding) for finding in findings)
+            markdown["verdict"] = "\n\n".join(map(_as_code_block, [*map(_as_text, findings), *results.caveats]))
         for key, build_section in PLOTTED_SECTIONS.items():
             if section := build_section(results):
                 markdown[key] = " ".join(_as_image(figure) for figure in section.figures)
     return markdown
 
 
-def _as_code_block(finding: Finding) -> str:
-    """Return a finding as an indented code block, in short lines because Dagster does not wrap code."""
-    text = f"{finding.label}: {finding.value}. {finding.interval} {finding.explanation}"
+def _as_text(finding: Finding) -> str:
+    interval = f" {finding.interval}." if finding.interval else ""
+    return f"{finding.label}: {finding.value}.{interval} {finding.explanation}"
+
+
+def _as_code_block(text: str) -> str:
+    """Return a text as an indented code block, in short lines because Dagster does not wrap code."""
     one_line = " ".join(text.split())
     return indent(fill(one_line, break_long_words=False), "    ")
 

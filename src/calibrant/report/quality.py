@@ -70,8 +70,8 @@ def reliability_section(results: Results) -> Section | None:
         chart = charts.reliability_diagram(results.reliability_bins(method), stage)
         figures.append(Figure(f"{when}: {method}, calibration error {percent(ece)}", chart))
     guide = (
-        "Answers are grouped by their confidence. On the diagonal, a confidence means what it says: of those "
-        "given 80%, 80% are right. Below it, the confidence is too sure. "
+        f"The labelled {results.split_name} answers are grouped by their confidence. On the diagonal, a confidence "
+        "means what it says: of those given 80%, 80% are right. Below it, the confidence is too sure. "
         "Bars are 95% intervals, and the numbers on top count the answers in each group."
     )
     return Section("Does the confidence mean what it says?", guide, figures)
@@ -83,7 +83,8 @@ def risk_coverage_section(results: Results) -> Section | None:
         return None
     guide = (
         "Answer the surest questions, and hand the rest to a person. "
-        "The lower the curve, the fewer wrong answers go out."
+        "The lower the curve, the fewer wrong answers go out. "
+        f"It is drawn from the labelled {results.split_name} answers."
     )
     if results.certificate:
         target_error = results.certificate["target_error"]
@@ -120,7 +121,8 @@ def histograms_section(results: Results) -> Section | None:
     if not figures:
         return None
     guide = (
-        "Right answers are green, above the line. Wrong ones are red, below it. "
+        f"Among the labelled {results.split_name} answers, right ones are green, above the line. "
+        "Wrong ones are red, below it. "
         "A good score has green on the right and red on the left."
     )
     return Section("How well does each score separate right from wrong?", guide, figures, small_figures=True)
@@ -135,7 +137,8 @@ def leaderboard_section(results: Results) -> Section | None:
     guide = (
         "A method is one way to get a confidence. AUROC is how often it ranks a right answer above a wrong one; 50% is "
         "chance. ECE is its calibration error. The Brier score is its mean squared error, which sums up both; lower is "
-        "better. Calls and tokens are per question, and do not count the answer itself."
+        "better. Calls and tokens are per question, and do not count the answer itself. "
+        f"All figures are from the labelled {results.split_name} answers."
     )
     if "published" in rows["method"]:
         guide += " The method called published is a calibrator from the literature, for comparison."
@@ -186,7 +189,8 @@ def slices_section(results: Results) -> Section | None:
     guide = (
         "A slice is a part of the data, such as one category. Its floor, the black tick, is the error that a perfectly "
         "calibrated confidence would show on that many answers. The slices furthest above their floor come first. "
-        "Look into any whose whole bar lies to the right of the tick."
+        "Look into any whose whole bar lies to the right of the tick. "
+        f"The figures are from the labelled {results.split_name} answers."
     )
     return Section("Which slices are worst calibrated?", guide, [figure], table.head(MAX_SLICES_LISTED))
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.metrics.prediction_powered import wilson_interval
-from calibrant.steps.headlines import metric_row, reported_split
+from calibrant.steps.headlines import SPLIT_NAMES, describe_split, describe_unmeasured, metric_row, reported_split
 from calibrant.store.catalog import connect
 from calibrant.store.warehouse import Warehouse
 
@@ -39,19 +39,22 @@ FROM counts ORDER BY method != '{CALIBRATED}', method, start, outcome
 OUTCOMES_QUERY = """
 WITH decided AS (
     SELECT
-        examples.split, correct, audited, coalesce(weight, 1) AS weight,
+        examples.split, answers.correct, audited, coalesce(measured, true) AS is_measured,
+        coalesce(weight, 1) AS weight,
         -- A refusal or a failed call has no probability, and a person has to handle it.
         coalesce(decision = 'answer', false) AS answered
     FROM answers JOIN examples USING (example_id) LEFT JOIN confidences USING (example_id, answer_index)
+    LEFT JOIN arrivals USING (example_id, answer_index)
 ),
 -- If any labels were drawn at random, the risk is measured on those alone.
 measured AS (
-    FROM decided WHERE split = ? AND correct IS NOT NULL
+    FROM decided WHERE split = ? AND correct IS NOT NULL AND is_measured
     QUALIFY audited OR NOT bool_or(coalesce(audited, false)) OVER ()
 )
 SELECT
     (SELECT count(*) FROM decided) AS answers,
     count(*) AS labelled,
+    coalesce(bool_and(coalesce(audited, false)), false) AS are_audited,
     -- The share needs no labels, so it is of all rows. Weights matter only if the labelled rows are all that there is.
     (SELECT if(count(correct) = count(*), weighted_avg(answered::INTEGER, weight), avg(answered::INTEGER)) FROM decided)
         AS automatic_share,
@@ -68,6 +71,7 @@ class Outcomes(NamedTuple):
 
     answers: int  # all of them, labelled or not
     labelled: int  # those of the reported split that have a label
+    are_audited: bool  # whether only those that were drawn at random count
     automatic_share: float | None  # the share of all answers that is given without a person
     coverage: float | None  # the same share among the labelled ones, as on the risk-coverage curve
     risk: float | None  # the share of the labelled automatic answers that is wrong
@@ -95,6 +99,12 @@ class Results:
         self.accuracy = warehouse.read(tables.ACCURACY, name)
         self.cascades = warehouse.read(tables.CASCADES, name)
         self.split = reported_split(self.metrics)
+        self.split_name = SPLIT_NAMES[self.split]
+        self.caveats = [
+            each
+            for each in (describe_split(self.metrics), describe_unmeasured(warehouse.scan(tables.ARRIVALS, name)))
+            if each
+        ]
         self._database = connect(warehouse, name)
 
     def close(self) -> None:

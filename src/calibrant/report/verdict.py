@@ -6,9 +6,11 @@ import polars as pl
 
 from calibrant.report.results import CALIBRATED, Results
 from calibrant.steps.headlines import (
+    NO_SIGNAL,
     NO_VALUE,
     conclude,
     describe_accuracy,
+    has_no_signal,
     overall_accuracy,
     percent,
     percent_range,
@@ -56,8 +58,9 @@ def _raw_confidence(results: Results) -> Finding:
     mean_confidence = percent(results.query(sql, results.split, method).item())
     ece = results.metric_row(method, "ece")
     explanation = (
-        f"Its raw confidence, {method}, averages {mean_confidence} on {ece['n']:,} labelled answers, of which "
-        f"{percent(results.metric_row(method, 'accuracy')['value'])} are right. The calibration error, or ECE, is the "
+        f"On {ece['n']:,} labelled {results.split_name} answers, its raw confidence, {method}, averages "
+        f"{mean_confidence}, and {percent(results.metric_row(method, 'accuracy')['value'])} are right. "
+        "The calibration error, or ECE, is the "
         "typical gap between a confidence and the real chance of being right."
     )
     return Finding(label, conclusion.words.capitalize(), explanation, _error_with_interval(ece), conclusion.tone)
@@ -68,17 +71,20 @@ def _calibration(results: Results) -> Finding:
     conclusion = conclude(results.metrics, CALIBRATED)
     if not conclusion:
         return Finding(label, NO_VALUE, "There are no calibrated probabilities yet.")
+    if has_no_signal(results.metrics):
+        auroc = results.metric_row(CALIBRATED, "auroc")
+        shown = f"AUROC {percent(auroc['value'])} on {auroc['n']:,} {results.split_name} answers, where 50% is chance"
+        return Finding(label, conclusion.words.capitalize(), NO_SIGNAL, shown, conclusion.tone)
     ece, floor = results.metric_row(CALIBRATED, "ece"), results.metric_row(CALIBRATED, "ece_floor")
     explanation = (
-        f"On {ece['n']:,} answers, even a perfect probability would show a calibration error of up to "
-        f"{percent(floor['high'])} by chance alone."
+        f"On {ece['n']:,} labelled {results.split_name} answers, even a perfect probability would show a calibration "
+        f"error of up to {percent(floor['high'])} by chance alone."
     )
     auroc = results.metric_row(CALIBRATED, "auroc")
     if auroc["value"] is not None:
         interval = percent_range(auroc["low"], auroc["high"])
-        explanation += (
-            f" It gives a right answer a higher probability than a wrong one {percent(auroc['value'])} of the time"
-        )
+        explanation += " On those, it gives a right answer a higher probability than a wrong one"
+        explanation += f" {percent(auroc['value'])} of the time"
         explanation += f" ({interval})." if interval else "."
         raw_auroc = results.metric_row(results.best_raw_method, "auroc")["value"]
         explanation += " That is called AUROC, and 50% is chance."
@@ -100,19 +106,23 @@ def _automation(results: Results) -> Finding:
     share = percent(outcomes.automatic_share)
     if certificate and certificate["reason"]:  # a target is set, but no threshold could be certified for it
         return Finding(label, share, describe_threshold(certificate), tone="bad")
-    explanation = f"{share} of all {outcomes.answers:,} questions can be answered automatically"
+    explanation = f"Of all {outcomes.answers:,} answers, labelled or not, {share} are let through."
     if outcomes.risk is not None:
-        interval = percent_range(*outcomes.risk_interval)
+        drawn = " that were drawn at random" if outcomes.are_audited else ""
         explanation += (
-            f", and {percent(outcomes.risk)} of those were wrong ({interval}, on {outcomes.checked:,} labels)"
+            f" Of the {outcomes.labelled:,} labelled {results.split_name} answers{drawn}, {outcomes.checked:,} are let "
+            f"through, and {percent(outcomes.risk)} of those are wrong ({percent_range(*outcomes.risk_interval)})."
         )
     if certificate:
-        explanation += f". This version is certified for {describe_target(certificate)}, on traffic like its labels."
+        explanation += f" This version is certified for {describe_target(certificate)}, on traffic like its labels."
+    elif has_no_signal(results.metrics):
+        explanation = f"With no signal, the answers that are let through are no safer than the rest. {explanation}"
+        return Finding(label, "No safer than chance", explanation, tone="bad")
     else:
         coverage = percent(best_coverage(results, EXAMPLE_TARGET_ERROR))
         explanation += (
-            f". No target error is set. In hindsight, {coverage} could have been answered with at most "
-            f"{EXAMPLE_TARGET_ERROR:.0%} wrong."
+            f" No target error is set. In hindsight, {coverage} of the labelled {results.split_name} answers could "
+            f"have been let through with at most {EXAMPLE_TARGET_ERROR:.0%} wrong."
         )
     return Finding(label, share, explanation, percent_range(*outcomes.automatic_interval))
 

@@ -2,9 +2,9 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,20 @@ from calibrant._internal.files import atomic_write
 from calibrant._internal.urls import is_url
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.champion import find_champion
-from calibrant.calibration.saved import ARRAYS, MANIFEST, restore, save
+from calibrant.calibration.erasing import with_text, without_text
+from calibrant.calibration.inputs import SAMPLE_TEXT
+from calibrant.calibration.migrations import restore_version
+from calibrant.calibration.saved import ARRAYS, MANIFEST, save
 from calibrant.config import Hedging
 from calibrant.config.project import find_warehouse
 from calibrant.datasets.layout import OPINION_PREFIX
+from calibrant.engines.encoder import Encoder
 from calibrant.engines.protocol import Cache
 from calibrant.errors import CalibrantError, suggest
 from calibrant.serving.cascade import Cascade
 from calibrant.serving.frames import as_sheet
-from calibrant.serving.predictor import NewRows, Predictor
+from calibrant.serving.new_rows import NewRows, all_examples, read_sheet_for
+from calibrant.serving.predictor import Predictor
 from calibrant.store.publishing import Publication
 from calibrant.store.warehouse import FORMAT_FILE, DamagedFileError, Warehouse
 from calibrant.tables import CALIBRATORS, CASCADE_VERSIONS, HEDGE_LEXICON, METRICS
@@ -40,8 +45,10 @@ class Calibrator:
         lexicon: pl.DataFrame | None = None,
         metrics: pl.DataFrame | None = None,
         warnings: Sequence[str] = (),
+        add_text: Callable[[CalibratorVersion], CalibratorVersion] | None = None,
     ) -> None:
         self._fitted = fitted
+        self._add_text = add_text
         self._lexicon = lexicon
         self._metrics = METRICS.empty() if metrics is None else metrics.filter(version=fitted.version)
         self._warnings = warnings
@@ -54,7 +61,7 @@ class Calibrator:
 
     @property
     def required_inputs(self) -> list[str]:
-        """The columns that a row must bring. A score may be null."""
+        """The columns that a row must bring."""
         return self._fitted.inputs.required
 
     @property
@@ -68,13 +75,16 @@ class Calibrator:
         """Its figures and those of each raw score, as in the table `metrics`. On `train` rows they are out of fold."""
         return self._metrics.select("method", "split", "slice", "metric", "value", "low", "high", "n", "reason")
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write it to a new or empty folder, or over a saved calibrator. `calibrant.load(folder)` opens it."""
+    def save(self, folder: str | os.PathLike[str], with_text: bool = False) -> None:
+        """Write it to a new or empty folder, or over a saved calibrator. `calibrant.load(folder)` opens it.
+
+        Only `with_text` does it hold the start of each training question and answer, for `explain` to show.
+        """
         target = Path(folder).expanduser().resolve()
         if target.is_file() or (target.exists() and not {path.name for path in target.iterdir()} <= {*SAVED_FILES}):
             raise CalibrantError(f"{folder} holds other files. Give the calibrator a folder of its own.")
         with atomic_write(target) as draft:
-            save(self._fitted, draft)
+            save(self._with_text if with_text else self._without_text(), draft)
             self._metrics.write_parquet(draft / METRICS_FILE)
             if self._lexicon is not None and self._lexicon.height:
                 self._lexicon.write_parquet(draft / LEXICON_FILE)
@@ -97,13 +107,13 @@ class Calibrator:
         from calibrant.hedging.rewriting import HEDGED_SCHEMA, Rewriter, hedge_predictions
 
         schema = self._predictor.results(reasons=False) | HEDGED_SCHEMA
-        if not (new := self._read(frame)):
+        if not (parts := self._read(frame)):
             return pl.DataFrame(schema=schema)
         lexicon = shipped_lexicon() if self._lexicon is None or self._lexicon.is_empty() else self._lexicon
         rewriter = Rewriter(
             lexicon, Hedging(people_only=self._fitted.people_only), lexicon_reader(lexicon), editor=None
         )
-        return hedge_predictions(self._predictor.predict(new), new.examples, rewriter).select(*schema)
+        return hedge_predictions(self._predictor.predict(parts), all_examples(parts), rewriter).select(*schema)
 
     def __repr__(self) -> str:
         overall = self._metrics.filter(pl.col("slice").is_null(), method="calibrated").drop_nulls("value")
@@ -121,14 +131,30 @@ class Calibrator:
         """The one that a row without a `system` is taken to be from."""
         return next(iter(self._fitted.probability_model.systems), None)
 
-    def _results(self, frame: Any, reasons: bool) -> pl.DataFrame:
-        new, schema = self._read(frame), self._predictor.results(reasons)
-        return self._predictor.predict(new, reasons=reasons).select(*schema) if new else pl.DataFrame(schema=schema)
+    @cached_property
+    def _with_text(self) -> CalibratorVersion:
+        return self._add_text(self._fitted) if self._add_text else self._fitted
 
-    def _read(self, frame: Any) -> NewRows | None:
-        if (sheet := as_sheet(frame)).rows.is_empty():
-            return None
-        return NewRows.read(sheet, self._fitted.inputs.dataset)
+    @cached_property
+    def _explainer(self) -> Predictor:
+        return Predictor(self._with_text)
+
+    def _without_text(self) -> CalibratorVersion:
+        """An earlier release checked the encoder on a training question, which must go too."""
+        inputs = self._fitted.inputs
+        if not inputs.own_embeddings:
+            sample = SAMPLE_TEXT, Encoder(inputs.encoder).encode([SAMPLE_TEXT])[0]
+            inputs = inputs.model_copy(update={"sample_embedding": sample})
+        return without_text(self._fitted.model_copy(update={"inputs": inputs}))
+
+    def _results(self, frame: Any, reasons: bool) -> pl.DataFrame:
+        predictor = self._explainer if reasons else self._predictor
+        parts, schema = self._read(frame), predictor.results(reasons)
+        return predictor.predict(parts, reasons=reasons).select(*schema) if parts else pl.DataFrame(schema=schema)
+
+    def _read(self, frame: Any) -> list[NewRows]:
+        sheet = as_sheet(frame)
+        return read_sheet_for(sheet, self._fitted.inputs) if sheet.rows.height else []
 
 
 def load(project: str | os.PathLike[str], experiment: str | None = None) -> Any:
@@ -148,18 +174,23 @@ def load(project: str | os.PathLike[str], experiment: str | None = None) -> Any:
         return open_champion(warehouse, experiment)
     if not (folder / MANIFEST).is_file():
         raise CalibrantError(f"{folder} is not a saved calibrator. For a project, name the experiment too.")
-    beside = [
+    return _open_folder(folder)
+
+
+def _open_folder(folder: Path) -> Calibrator:
+    lexicon, metrics = (
         pl.read_parquet((folder / name).read_bytes()) if (folder / name).exists() else None
         for name in (LEXICON_FILE, METRICS_FILE)
-    ]
-    return Calibrator(restore(CalibratorVersion, folder), beside[0], beside[1])
+    )
+    return Calibrator(restore_version(folder), lexicon, metrics)
 
 
-def open_champion(warehouse: Warehouse, experiment: str, warnings: Sequence[str] = ()) -> Calibrator:
+def open_champion(warehouse: Warehouse, experiment: str) -> Calibrator:
     fitted, metrics = require_champion(warehouse, experiment), None
     with suppress(DamagedFileError):  # a service needs no figures
         metrics = warehouse.read(METRICS, experiment)
-    return Calibrator(fitted, warehouse.read(HEDGE_LEXICON, experiment), metrics, warnings)
+    add_text = partial(with_text, warehouse=warehouse, experiment=experiment)
+    return Calibrator(fitted, warehouse.read(HEDGE_LEXICON, experiment), metrics, add_text=add_text)
 
 
 def _download(publication: Publication, experiment: str | None) -> Any:
@@ -167,7 +198,7 @@ def _download(publication: Publication, experiment: str | None) -> Any:
         publication.download([FORMAT_FILE], Path(scratch))
         copy, folder = Warehouse(Path(scratch)), "."
         if experiment is not None:
-            paths = [copy.path(table, experiment) for table in (CALIBRATORS, HEDGE_LEXICON)]
+            paths = [copy.path(table, experiment) for table in (CALIBRATORS, HEDGE_LEXICON, METRICS)]
             publication.download([path.relative_to(copy.root).as_posix() for path in paths], copy.root)
             champions = copy.read(CALIBRATORS, experiment).filter(status="champion")
             if champions.is_empty() and (cascade := _download_cascade(publication, experiment, copy)):
@@ -178,11 +209,15 @@ def _download(publication: Publication, experiment: str | None) -> Any:
                     "Check the name, and that a run has fitted and published one."
                 )
             folder = champions["path"][0]
-        publication.download([(Path(folder) / name).as_posix() for name in (MANIFEST, ARRAYS)], copy.root)
+        names = (MANIFEST, ARRAYS) if experiment else SAVED_FILES
+        publication.download([(Path(folder) / name).as_posix() for name in names], copy.root)
         if not (copy.root / folder / MANIFEST).is_file():
             remedy = "Load it again." if experiment else "For a project's URL, name the experiment too."
             raise CalibrantError(f"{publication.url} has no saved calibrator. {remedy}")
-        return Calibrator(restore(CalibratorVersion, copy.root / folder), copy.read(HEDGE_LEXICON, experiment or ""))
+        if experiment is None:
+            return _open_folder(copy.root)
+        lexicon, metrics = (copy.read(table, experiment) for table in (HEDGE_LEXICON, METRICS))
+        return Calibrator(restore_version(copy.root / folder), lexicon, metrics)
 
 
 def _download_cascade(publication: Publication, name: str, copy: Warehouse) -> Cascade | None:

@@ -10,16 +10,15 @@ import polars as pl
 from calibrant.calibration.calibrator import ALONE, CalibratorVersion
 from calibrant.cascades.joining import line_up
 from calibrant.cascades.policy import FORMAT, Policy
-from calibrant.config import Dataset
 from calibrant.config.cascades import PERSON
 from calibrant.datasets.cells import Cells
 from calibrant.datasets.records import records_to_frame
 from calibrant.datasets.sheet import FILE, ROW, Sheet, plain, row_error
-from calibrant.engines.nli import NliModel
-from calibrant.engines.protocol import Ask, Cache
+from calibrant.engines.protocol import Cache
 from calibrant.errors import CalibrantError
 from calibrant.serving.frames import as_sheet
-from calibrant.serving.predictor import NewRows, Predictor
+from calibrant.serving.new_rows import all_examples, read_sheet_for
+from calibrant.serving.predictor import NO_MODELS, LanguageModels, Predictor
 from calibrant.tables import NUMBER, TEXT
 
 RESULTS = {"decision": TEXT, "ask": TEXT, "answer": TEXT, "answered_by": TEXT, "probability": NUMBER}
@@ -59,34 +58,40 @@ class Cascade:
         or an object with what the stage's calibrator reads, such as `{"answer": ..., "score_stated": ...}`.
         `answer`, `answered_by` and `probability` are those of the best answer so far. No language model is called.
         """
-        return self.run(as_sheet(frame), {}, {})
+        return self.run(as_sheet(frame), {})
 
-    def run(self, sheet: Sheet, asks: Mapping[str, Ask], adapter_asks: Mapping[str, Ask | None]) -> pl.DataFrame:
-        """As `predict`, but a stage in `asks` is asked when its turn comes. It is not part of the public API."""
+    def run(self, sheet: Sheet, models: Mapping[str, LanguageModels]) -> pl.DataFrame:
+        """As `predict`, but a stage that has a model is asked in its turn. It is not part of the public API."""
         count, policy = sheet.rows.height, self._policy
         if not count:
             return pl.DataFrame(schema=RESULTS)
-        inputs = next(iter(self._champions.values())).inputs if self._champions else None
-        dataset = inputs.dataset if inputs else Dataset(path="")
+        if not policy.models:
+            return pl.DataFrame([("escalate", PERSON, None, None, None)] * count, RESULTS, orient="row")
+        first = policy.models[0]
+        inputs, nli_model = self._champions[first].inputs, self._predictors[first].nli_model
         headers = {
             stage: header for stage in policy.models for header in sheet.headers if plain(header) == plain(stage)
         }
         shared = sheet.rows.drop(headers.values())
-        questions = NewRows.read(Sheet(sheet.name, shared), dataset).examples
-        stages = {stage: self._read_stage(stage, sheet, shared, headers.get(stage)) for stage in policy.models}
+        questions = all_examples(read_sheet_for(Sheet(sheet.name, shared), inputs))
+        stages = {
+            stage: self._read_stage(stage, sheet, shared, headers.get(stage), models.get(stage, NO_MODELS))
+            for stage in policy.models
+        }
         while True:
-            answers = line_up(questions, stages, dataset.judge, NliModel(inputs.nli if inputs else ""))
+            answers = line_up(questions, stages, inputs.dataset.judge, nli_model)
             replied = np.array([rows["has_replied"].to_numpy() for rows in stages.values()], int).reshape(-1, count)
             answered = replied.cumprod(axis=0).sum(axis=0)
             outcome = policy.follow(answers, answered)
             waiting = {stage: (outcome.last_asked == place) & (answered == place) for place, stage in enumerate(stages)}
-            stage = next((stage for stage in stages if stage in asks and waiting[stage].any()), None)
+            stage = next(
+                (stage for stage in stages if models.get(stage, NO_MODELS).answerer and waiting[stage].any()), None
+            )
             if not stage:
                 break
             used = waiting[stage]
-            stages[stage] = self._with_replies(
-                stage, stages[stage], shared.filter(used), used, asks[stage], adapter_asks.get(stage)
-            )
+            stages[stage] = self._with_replies(stage, stages[stage], shared.filter(used), used, models[stage])
+
         texts = [rows["answer"].to_list() for rows in stages.values()]
         results = []
         for row, (last, best, probability) in enumerate(zip(*outcome, strict=True)):
@@ -96,7 +101,9 @@ class Cascade:
             results.append(("escalate" if needs_person else "ask" if ask else "answer", ask, *so_far))
         return pl.DataFrame(results, RESULTS, orient="row")
 
-    def _read_stage(self, stage: str, sheet: Sheet, shared: pl.DataFrame, header: str | None) -> pl.DataFrame:
+    def _read_stage(
+        self, stage: str, sheet: Sheet, shared: pl.DataFrame, header: str | None, models: LanguageModels
+    ) -> pl.DataFrame:
         """Return each row's `STAGE_RESULTS`, from the stage's column."""
         results = pl.DataFrame(schema=STAGE_RESULTS).clear(shared.height).with_columns(has_replied=False)
         if not header or not (cells := Cells(sheet.rows, header).text()).count():
@@ -107,8 +114,8 @@ class Cascade:
             (row, _as_fields(cell, sheet.name, row, stage))
             for row, cell in zip(given[ROW], cells.drop_nulls(), strict=True)
         ]
-        fields = records_to_frame(iter(replies), sheet.name).drop(ROW)
-        return self._with_replies(stage, results, given.with_columns(fields), has_replied.to_numpy())
+        rows = Sheet(sheet.name, given).beside(records_to_frame(iter(replies), sheet.name)).rows
+        return self._with_replies(stage, results, rows, has_replied.to_numpy(), models)
 
     def _with_replies(
         self,
@@ -116,13 +123,12 @@ class Cascade:
         results: pl.DataFrame,
         rows: pl.DataFrame,
         used: Any,
-        ask: Ask | None = None,
-        ask_adapter: Ask | None = None,
+        models: LanguageModels,
     ) -> pl.DataFrame:
         """Return the results with those of the `used` rows filled in by the stage's calibrator."""
         name = f"{rows[FILE][0]}, in {stage},"
-        new = NewRows.read(Sheet(name, rows), self._champions[stage].inputs.dataset)
-        predicted = self._predictors[stage].predict(new, ask, ask_adapter=ask_adapter)
+        parts = read_sheet_for(Sheet(name, rows), self._champions[stage].inputs)
+        predicted = self._predictors[stage].predict(parts, models)
         probability = pl.when(status="ok").then(ALONE if ALONE in predicted else "probability")
         updates = predicted.select(
             "answer", probability=probability, has_replied=True, index=pl.Series(np.flatnonzero(used), dtype=pl.UInt32)

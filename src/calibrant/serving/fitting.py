@@ -3,19 +3,24 @@
 import os
 import re
 import tempfile
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_cache_path
+
 from calibrant import tables
 from calibrant._internal.urls import is_url
+from calibrant.calibration.champion import find_champion
+from calibrant.calibration.erasing import with_text
 from calibrant.config import Dataset, Settings
 from calibrant.config.calibration import Decisions
 from calibrant.config.project import CONFIG, Project, validate
 from calibrant.datasets.reading import read_dataset, read_layout
 from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError, suggest
-from calibrant.serving.calibrator import Calibrator, open_champion
+from calibrant.serving.calibrator import Calibrator
 from calibrant.serving.frames import NAME, as_sheet
 from calibrant.steps.building import Builder
 from calibrant.steps.experiments import list_experiments
@@ -24,19 +29,22 @@ from calibrant.steps.status import remarks
 from calibrant.store.warehouse import Warehouse
 
 DATASET, FILE = "frame", "frame.parquet"
-NEEDS_A_PROJECT = {"path", "datasets", "cascades", "warehouse", "publish", "log_served", "keep_labelled"}
+NEEDS_A_PROJECT = {"path", "datasets", "cascades", "warehouse", "publish", "log_served", "keep_labelled", "exclude"}
 
 
-def fit(frame: Any, **settings: Any) -> Calibrator:
+def fit(frame: Any, *, cache: str | os.PathLike[str] | None = None, **settings: Any) -> Calibrator:
     """Fit a calibrator on labelled answers, with no project. It is the one that a project would fit on these rows.
 
     Args:
         frame: A Polars or pandas frame, an Arrow table, a list of dicts, or a file's path, with a dataset's columns.
+        cache: The folder in which language models' replies are kept. By default it is in the user's cache folder.
         settings: Keys of a dataset, such as `columns` or `task`, and of a project, such as `seed` or `encoder`.
+            `labels` may be in any of the forms of `frame`.
     """
+    reply_cache = (Path(cache).expanduser() if cache else user_cache_path("calibrant")) / "cache.sqlite"
     with tempfile.TemporaryDirectory() as folder:
         try:
-            return _fit_in(Path(folder), frame, settings)
+            return _fit_in(Path(folder), frame, settings, reply_cache)
         except CalibrantError as error:
             raise CalibrantError(_without_a_project(str(error).replace(f" (from {folder})", ""))) from error
 
@@ -45,11 +53,12 @@ def _without_a_project(message: str) -> str:
     """Reword a message for someone who has given arguments, and has no file of settings or command line."""
     message = re.sub(rf",? or in {CONFIG} with .*?\}}|{CONFIG}, |datasets\.{DATASET}\.", "", message)
     message = re.sub(r"--column (\w+)=(\w*)", r'columns={"\1": "\2"}', message)
+    message = re.sub(r"labels-\d+\.parquet", "labels", message)
     return message.replace("--set ", "the setting ").replace(FILE, NAME)
 
 
-def _fit_in(root: Path, frame: Any, settings: dict[str, Any]) -> Calibrator:
-    project = Project(root, validate(_as_config(settings, _path_of(frame, root))))
+def _fit_in(root: Path, frame: Any, settings: dict[str, Any], reply_cache: Path) -> Calibrator:
+    project = Project(root, validate(_as_config(settings, frame, root)))
     if not (project.settings.models or read_layout(root, project.settings.datasets[DATASET]).has_answers):
         raise CalibrantError(
             f"{NAME} has no column answer, with the model's answers, and no model is set to give them."
@@ -59,29 +68,49 @@ def _fit_in(root: Path, frame: Any, settings: dict[str, Any]) -> Calibrator:
         raise CalibrantError("A calibrator is for one model's answers. Give one model.")
     read_dataset(root, experiment.dataset, project.settings.test_share)  # a night would set bad rows aside, unseen here
     warehouse = Warehouse(project.warehouse_path)
-    with closing(ModelPool(project)) as model_pool:
+    with closing(ModelPool(project, reply_cache=reply_cache)) as model_pool:
         builder = Builder(experiment, warehouse, model_pool, run_id="fit")
         for step in upstream_of([tables.METRICS, tables.THRESHOLDS]):
             builder.build(step)
-    if warehouse.read(tables.CALIBRATORS, experiment.name).is_empty():
-        if not warehouse.read(tables.ANSWERS, experiment.name)["correct"].count():
-            raise CalibrantError("No answer has a label. Give the frame a column correct, or gold.")
-        raise CalibrantError(warehouse.current(experiment.name)[tables.CALIBRATORS.name].note or "")
+    champion = find_champion(warehouse, warehouse.read(tables.CALIBRATORS, experiment.name))
+    if not champion:
+        raise CalibrantError(_why_no_champion(warehouse, experiment.name))
     warnings = remarks(experiment.name, warehouse, tables.TABLES.values()).warnings
-    return open_champion(warehouse, experiment.name, warnings)
+    metrics = warehouse.read(tables.METRICS, experiment.name)
+    return Calibrator(with_text(champion, warehouse, experiment.name), metrics=metrics, warnings=warnings)
 
 
-def _path_of(frame: Any, root: Path) -> str:
-    if isinstance(frame, str | os.PathLike):
+def _why_no_champion(warehouse: Warehouse, name: str) -> str:
+    if not warehouse.read(tables.ANSWERS, name)["correct"].count():
+        return "No answer has a label. Give the frame a column correct, or gold."
+    for reason in warehouse.read(tables.CALIBRATORS, name)["reason"]:
+        return f"{reason}. Correct them or, if a lower score is surer, set scores={{NAME: {{'lower_is_surer': True}}}}."
+    return warehouse.current(name)[tables.CALIBRATORS.name].note or ""
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _path_of(frame: Any, root: Path, file: str) -> str:
+    """Return where the project finds these rows. Rows in memory are written to `file`, in its own folder."""
+    if _is_path(frame):
         return os.fspath(frame) if is_url(os.fspath(frame)) else str(Path(frame).expanduser().resolve())
     sheet = as_sheet(frame)
     if sheet.rows.is_empty():
-        raise CalibrantError(f"{NAME} has no rows.")
-    sheet.rows.select(sheet.headers).write_parquet(root / FILE)
-    return FILE
+        raise CalibrantError(f"{file} has no rows.")
+    sheet.rows.select(sheet.headers).write_parquet(root / file)
+    return file
 
 
-def _as_config(settings: dict[str, Any], path: str) -> dict[str, Any]:
+def _label_paths(labels: Any, root: Path) -> list[str]:
+    """`labels` is one file or frame, or a list of them. A list of dicts is one frame."""
+    is_several = isinstance(labels, list | tuple) and not any(isinstance(each, Mapping) for each in labels)
+    given = labels if is_several else [labels]
+    return [_path_of(each, root, f"labels-{number}.parquet") for number, each in enumerate(given, 1)]
+
+
+def _as_config(settings: dict[str, Any], frame: Any, root: Path) -> dict[str, Any]:
     known = (Dataset.model_fields.keys() | Settings.model_fields.keys()) - NEEDS_A_PROJECT
     for key in settings.keys() - known:
         remedy = f"Pass decisions={{{key!r}: ...}}." if key in Decisions.model_fields else suggest(key, known)
@@ -89,6 +118,6 @@ def _as_config(settings: dict[str, Any], path: str) -> dict[str, Any]:
     # A project defines `models`, where a dataset only names them.
     of_project = {key: value for key, value in settings.items() if key == "models" or key not in Dataset.model_fields}
     dataset = {key: value for key, value in settings.items() if key not in of_project}
-    if labels := dataset.get("labels"):
-        dataset["labels"] = [_path_of(each, Path()) for each in (labels if isinstance(labels, list) else [labels])]
-    return {**of_project, "datasets": {DATASET: {"path": path, **dataset}}}
+    if dataset.get("labels") is not None:
+        dataset["labels"] = _label_paths(dataset["labels"], root)
+    return {**of_project, "datasets": {DATASET: {"path": _path_of(frame, root, FILE), **dataset}}}

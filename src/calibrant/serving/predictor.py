@@ -1,6 +1,6 @@
 """Take new rows through the same steps as a calibrator's training rows, and apply the calibrator."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, partial
@@ -10,24 +10,21 @@ import polars as pl
 
 from calibrant.calibration.calibrator import ALONE, CalibratorVersion
 from calibrant.calibration.claim_predictions import predict_claims
+from calibrant.calibration.deciding import decide_answers
 from calibrant.calibration.explaining import REASONS, explain
 from calibrant.calibration.opinion_value import worth_asking
 from calibrant.calibration.rows import Rows, embed
 from calibrant.claims.filtering import filter_answer
 from calibrant.claims.signals import ClaimModels, read_claims
-from calibrant.config import KINDS_WITH_CLAIMS, Dataset, Model
-from calibrant.datasets.cells import Cells
-from calibrant.datasets.layout import OPINION_PREFIX, SCORE_PREFIX, find_layout
-from calibrant.datasets.paths import with_paths
-from calibrant.datasets.reading import read_new_rows
-from calibrant.datasets.sheet import Sheet
+from calibrant.config import KINDS_WITH_CLAIMS, Model
+from calibrant.datasets.layout import OPINION_PREFIX, SCORE_PREFIX
 from calibrant.engines.encoder import Encoder
 from calibrant.engines.nli import NliModel
 from calibrant.engines.protocol import Ask, Cache
 from calibrant.errors import CalibrantError
 from calibrant.judging.extraction import extract_answers
 from calibrant.opinions.gathering import ask_opinions, beside_answers, recorded_opinions
-from calibrant.scoring import doubt, semantic
+from calibrant.scoring import doubt
 from calibrant.scoring.generation import generate
 from calibrant.scoring.grading import JUDGE_METHOD, grade_answers
 from calibrant.scoring.label_scores import read_label_scores
@@ -35,49 +32,40 @@ from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.registry import known_methods
 from calibrant.scoring.scores import score_answers, to_score_rows
 from calibrant.scoring.selection import Selection, select_methods
-from calibrant.tables import ANSWER_KEY, CLAIM_SIGNALS, CLAIMS, CONFIDENCES, FLAG, TEXT, VECTOR
+from calibrant.serving.new_rows import NewRows
+from calibrant.tables import ANSWER_KEY, CLAIMS, CONFIDENCES, FLAG, TEXT
 from calibrant.tables.joining import join_by_example
 
-RESULT_COLUMNS = ("probability", "decision", "unfamiliar", "missing_scores")
+RESULT_COLUMNS = ("probability", "decision", "unfamiliar", "missing_scores", "decision_reason")
 GRADED_COLUMNS = ("probability_partly_right", "probability_wrong")
 FEW_ROWS = 64
-NLI_METHODS = {"grounding_nli", "sample_support_nli", *(method.name for method in semantic.METHODS)}
 CLAIM_COLUMNS = ("claim_index", "field", "text", "start", "end", "probability", "decision", "evidence")
 
 
-class NewRows(NamedTuple):
-    name: str  # what to call them in messages
-    examples: pl.DataFrame  # with their row numbers as ids
-    fields: list[str]  # the fields that their file or frame has
-    sheet: Sheet | None = None  # as the user gave them
+class LanguageModels(NamedTuple):
+    """The language models that may supply what a row lacks. A service has none."""
 
-    @classmethod
-    def read(cls, sheet: Sheet, dataset: Dataset) -> "NewRows":
-        sheet = with_paths(sheet, dataset)
-        return cls(sheet.name, *read_new_rows(sheet, dataset), sheet)
+    answerer: Ask | None = None
+    judge: Ask | None = None
+    adapter: Ask | None = None  # states its confidence
+    claims: ClaimModels = ClaimModels()
+    opinions: Mapping[str, tuple[Model, Ask]] = {}  # asked about the rows that lack their opinion, and are worth it
 
-    def as_given(self, rows: Rows, dataset: Dataset) -> dict[str, list[str | None]]:
-        """Return each field's cells for these rows, as they were written and before any scaling."""
-        if not self.sheet:
-            return {}
-        places = rows.frame["example_id"].cast(pl.Int64)
-        fields = find_layout(self.sheet.headers, dataset, self.name).fields
-        return {
-            field: Cells(self.sheet.rows, header).text().gather(places).to_list() for field, header in fields.items()
-        }
+
+NO_MODELS = LanguageModels()
 
 
 class Predictor:
     def __init__(self, fitted: CalibratorVersion, cache: Cache | None = None) -> None:
         self._fitted = fitted
         self._cache = cache
+        self.nli_model = NliModel(fitted.inputs.nli, cache, precision=fitted.inputs.nli_precision)
 
     def load_models(self) -> None:
         """Load the encoder, and the NLI model if rows will need it, so that the first request does not wait."""
-        inputs = self._fitted.inputs
         _ = self._encoder
-        if any(name in NLI_METHODS and not field.startswith(SCORE_PREFIX) for name, field in inputs.methods.items()):
-            NliModel(inputs.nli).relate([("It loads.", "It loads.")])
+        if self._fitted.inputs.reads_nli:
+            self.nli_model.compute([("It loads.", "It loads.")])
 
     def results(self, reasons: bool) -> dict[str, Any]:
         """Return the schema of the columns of `predict` that are meant for the user."""
@@ -92,59 +80,90 @@ class Predictor:
         return schema | (REASONS if reasons else {})
 
     def predict(
-        self,
-        new: NewRows,
-        ask: Ask | None = None,
-        reasons: bool = False,
-        ask_judge: Ask | None = None,
-        claim_models: ClaimModels | None = None,
-        opinion_models: Mapping[str, tuple[Model, Ask]] | None = None,
-        ask_adapter: Ask | None = None,
+        self, parts: Sequence[NewRows], models: LanguageModels = NO_MODELS, reasons: bool = False
     ) -> pl.DataFrame:
-        """Return, for each answer to the rows, its `row`, the `answer`, and the results.
+        """Return, for each answer to the rows and in their order, its `row` from 0, the `answer`, and the results."""
+        if models.answerer:
+            parts = [each for part in parts for each in self._by_sources(part)]
+        selections = [self._check(part, models) for part in parts]
+        results = [self._predict(*each, models, reasons) for each in zip(parts, selections, strict=True)]
+        row = pl.col("example_id").rank("dense").cast(pl.Int64) - 1
+        return pl.concat(results, how="vertical_relaxed").sort(ANSWER_KEY).with_columns(row=row)
 
-        With `ask`, the model supplies the answers and the scores that the rows lack. With `ask_judge`, the
-        judge grades them. The `opinion_models` are asked about the rows that lack their opinion, and are worth it.
-        With `ask_adapter`, the trained model states its confidence.
-        """
-        fitted, inputs, examples = self._fitted, self._fitted.inputs, new.examples
-        if not inputs.own_embeddings and examples["recorded_embedding"].count():
-            examples = examples.with_columns(recorded_embedding=pl.lit(None, VECTOR))
-        embeddings = self._start_embedding(examples)
-        selection = select_methods(examples, list(inputs.methods), inputs.model if ask else None)
-        is_to_grade = JUDGE_METHOD.name in inputs.methods and JUDGE_METHOD.name not in selection.recorded
-        if ask_judge and is_to_grade:
-            new = new._replace(fields=[*new.fields, SCORE_PREFIX + JUDGE_METHOD.name])
-        if doubt.EXPECTED.name in selection.recorded:
-            ask_adapter = None
-        if ask_adapter:
-            new = new._replace(fields=[*new.fields, SCORE_PREFIX + doubt.EXPECTED.name])
-        if missing := self._missing(new, selection, can_answer=ask is not None):
-            raise CalibrantError(f"{new.name} lacks {', '.join(missing)}. A row needs: {', '.join(inputs.required)}.")
+    def _by_sources(self, new: NewRows) -> list[NewRows]:
+        """Set apart the rows that lack a score's source, since the model is asked for it only if no row has it."""
+        methods = known_methods(self._fitted.inputs.methods)
+        has_source = {f"has {method.name}": method.source.is_present for method in methods if method.source}
+        if not has_source:
+            return [new]
+        parts = new.examples.with_columns(**has_source).partition_by(*has_source, include_key=False)
+        return [new._replace(examples=examples) for examples in parts]
+
+    def _check(self, new: NewRows, models: LanguageModels) -> Selection:
+        """Return where the rows' scores are to come from. Raise if an input is absent, and no model can supply it."""
+        inputs = self._fitted.inputs
+        selection = select_methods(new.examples, list(inputs.methods), inputs.model if models.answerer else None)
+        if absent := self._absent(new, selection, models):
+            raise new.sheet.lacks(f"{', '.join(absent)}. A row needs: {', '.join(inputs.required)}.")
         if changed := [name for name in inputs.changed_methods() if name not in selection.recorded]:
             raise CalibrantError(
                 f"The calibrator was fitted on version {inputs.method_versions[changed[0]]} of {changed[0]}, "
                 "and another is installed. Install that version, or fit again with `calibrant run`."
             )
-        if problem := inputs.mismatch(examples, inputs.encoder):
-            raise CalibrantError(f"{new.name} cannot be scored: {problem}")
-        generations = generate(examples, selection.from_model, inputs.dataset.task, inputs.sampling, ask)
-        answers = extract_answers(examples, generations, whole=True)
-        nli_model = NliModel(inputs.nli, self._cache)
+        if inputs.own_embeddings:
+            length = len(inputs.sample_embedding[1])
+            own_length = pl.col("recorded_embedding").list.len()
+            problem = f"the calibrator needs embeddings of length {length}, and these have {{!s}}."
+            new.refuse(own_length != length, problem, own_length.cast(TEXT))
+        self._check_claims(new, models.claims)
+        return selection
+
+    def _check_claims(self, new: NewRows, models: ClaimModels) -> None:
+        """What came with the training claims, or what a language model gave them, must be given or asked for."""
+        claim_model, inputs = self._fitted.probability_model.claims, self._fitted.inputs
+        remedy = ", or use `calibrant predict`, which asks that model."
+        if self._needs_split_claims(models) and "claims" not in new.fields:
+            raise new.sheet.lacks(f"claims, which a model made in training. Give them{remedy}")
+        for name in sorted(set(inputs.claim_scores).intersection(claim_model.needed if claim_model else ())):
+            is_verdict = name == SCORE_PREFIX + JUDGE_METHOD.name and inputs.dataset.claims.judge
+            if is_verdict and models.judge:
+                continue
+            problem = f"a {name} for each claim. Give each one{remedy if is_verdict else '.'}"
+            if "claims" not in new.fields and "claims" not in inputs.optional:
+                raise new.sheet.lacks(problem)
+            keys = pl.element().struct.field("scores").list.eval(pl.element().struct.field("key"))
+            has_it = keys.list.contains(name.removeprefix(SCORE_PREFIX)).fill_null(False)
+            new.refuse(~pl.col("recorded_claims").list.eval(has_it).list.all(), f"it lacks {problem}")
+
+    def _needs_split_claims(self, models: ClaimModels) -> bool:
+        dataset = self._fitted.inputs.dataset
+        return bool(dataset.claims.splitter) and dataset.task.kind == "long_answer" and not models.splitter
+
+    def _predict(self, new: NewRows, selection: Selection, models: LanguageModels, reasons: bool) -> pl.DataFrame:
+        fitted, inputs, examples = self._fitted, self._fitted.inputs, new.examples
+        if self._needs_split_claims(models.claims):  # a row's sentences are not the claims that it was fitted on
+            needed = {"needed": [*fitted.probability_model.needed, "claims"]}
+            fitted = fitted.model_copy(update={"probability_model": fitted.probability_model.model_copy(update=needed)})
+        embeddings = self._start_embedding(examples)
+
+        generations = generate(examples, selection.from_model, inputs.dataset.task, inputs.sampling, models.answerer)
+        answers = extract_answers(examples, generations, whole=not inputs.splits_lists)
         label_scores = read_label_scores(examples, generations)
         answered = join_by_example(answers, examples)
-        method_inputs = MethodInputs(answered, generations, label_scores, self._encoder, nli_model)
-        claims = self._read_claims(new, method_inputs, selection, claim_models or ClaimModels())
+        method_inputs = MethodInputs(answered, generations, label_scores, self._encoder, self.nli_model)
+        methods = [method.name for method in (*selection.from_columns, *selection.from_model)]
+        claims = read_claims(method_inputs, methods, inputs.dataset, models.claims)
         scores = score_answers(replace(method_inputs, claims=claims), selection, inputs.dataset, judge_runner=None)
-        if ask_judge and is_to_grade:
-            scores = scores.vstack(grade_answers(answered, inputs.dataset.judge.rubric, ask_judge))
-        if ask_adapter:
-            stated, _calls = doubt.read_doubt(answered.drop_nulls("answer"), inputs.dataset.task, ask_adapter)
+        if models.judge and JUDGE_METHOD.name not in selection.recorded:
+            scores = scores.vstack(grade_answers(answered, inputs.dataset.judge.rubric, models.judge))
+        if models.adapter and doubt.EXPECTED.name not in selection.recorded:
+            stated, _calls = doubt.read_doubt(answered.drop_nulls("answer"), inputs.dataset.task, models.adapter)
             scores = scores.vstack(to_score_rows(stated[doubt.EXPECTED.name], doubt.EXPECTED, answered, generations))
+
         tables = (examples, answers, embeddings(), scores, generations, claims)
         rows = Rows.from_tables(*tables)
         if fitted.probability_model.opinions:
-            rows = Rows.from_tables(*tables, self._gather_opinions(examples, rows, opinion_models or {}))
+            rows = Rows.from_tables(*tables, self._gather_opinions(examples, rows, models.opinions))
         results = answers.join(fitted.predict(rows), on=ANSWER_KEY, how="left")
         if fitted.probability_model.opinions:
             is_worth_it = worth_asking(fitted, results[ALONE]) & (results["status"] == "ok")
@@ -152,9 +171,12 @@ class Predictor:
         if reasons:
             results = results.join(explain(fitted, rows, new.as_given(rows, inputs.dataset)), on=ANSWER_KEY, how="left")
         if self._has_claims:
-            results = self._with_claims(results, rows, claims, reasons)
+            results = _with_claims(results, predict_claims(fitted, rows, claims, are_new=True, reasons=reasons))
         results = join_by_example(results.sort(ANSWER_KEY), examples.select("example_id", "system"))
-        return results.with_columns(self._decision, row=pl.col("example_id").cast(pl.Int64)).drop("system")
+        results = results.with_columns(self._decision).drop("system")
+        if inputs.splits_lists and examples["recorded_answer"].count():
+            return _weakest_items(results, extract_answers(examples, generations, whole=True))
+        return results
 
     def _start_embedding(self, examples: pl.DataFrame) -> Callable[[], pl.DataFrame]:
         """Return a function that gives the rows of `embeddings`. For a few rows, a thread computes them meanwhile."""
@@ -170,29 +192,12 @@ class Predictor:
     def _has_claims(self) -> bool:
         return self._fitted.inputs.dataset.task.kind in KINDS_WITH_CLAIMS
 
-    def _read_claims(
-        self, new: NewRows, inputs: MethodInputs, selection: Selection, models: ClaimModels
-    ) -> pl.DataFrame:
-        """Return the rows of `claim_signals`. What a language model gave in training must be given, or asked for."""
-        dataset = self._fitted.inputs.dataset
-        if not self._has_claims:
-            return CLAIM_SIGNALS.empty()
-        given = new.examples["recorded_claims"]
-        remedy = "or use `calibrant predict`, which asks that model."
-        if dataset.claims.splitter and dataset.task.kind == "long_answer" and not models.splitter and given.has_nulls():
-            raise CalibrantError(f"{new.name} lacks claims, which a model made in training. Give them, {remedy}")
-        has_verdicts = given.explode().struct.field("scores").list.to_map().map.get(JUDGE_METHOD.name).count() > 0
-        if dataset.claims.judge and not (models.judge or has_verdicts):
-            raise CalibrantError(f"{new.name} lacks a model's verdict on each claim. Give each a score_judge, {remedy}")
-        methods = [method.name for method in (*selection.from_columns, *selection.from_model)]
-        return read_claims(inputs, methods, dataset, models)
-
     def _gather_opinions(
         self, examples: pl.DataFrame, rows: Rows, models: Mapping[str, tuple[Model, Ask]]
     ) -> pl.DataFrame:
         """Return the rows of `opinions`: those that came with the examples, and those that are worth asking for."""
         fitted, inputs = self._fitted, self._fitted.inputs
-        opinions, nli_model = recorded_opinions(examples), NliModel(inputs.nli, self._cache)
+        opinions, nli_model = recorded_opinions(examples), self.nli_model
         if models:
             is_worth_it = worth_asking(fitted, fitted.probability_model.apply(rows)["probability"])
             examples = examples.join(rows.frame.filter(is_worth_it), on="example_id", how="semi")
@@ -207,20 +212,14 @@ class Predictor:
             )
         return beside_answers(opinions, rows.frame, inputs.dataset.judge, nli_model)
 
-    def _with_claims(self, results: pl.DataFrame, rows: Rows, claims: pl.DataFrame, reasons: bool) -> pl.DataFrame:
-        """Add each answer's `claims`, and as `filtered` what remains of it without those that are escalated."""
-        predicted = predict_claims(self._fitted, rows, claims, are_new=True, reasons=reasons)
-        by_answer = predicted.group_by("example_id").agg(
-            claims=pl.struct(*CLAIM_COLUMNS, *(["signals"] if reasons else []))
-        )
-        results = results.join(by_answer, on="example_id", how="left")
-        filtered = [filter_answer(answer, own or []) for answer, own in results.select("answer", "claims").iter_rows()]
-        return results.with_columns(filtered=pl.Series(filtered, dtype=TEXT))
-
-    def _missing(self, new: NewRows, selection: Selection, can_answer: bool) -> list[str]:
+    def _absent(self, new: NewRows, selection: Selection, models: LanguageModels) -> list[str]:
         """Return the required columns that the rows lack. A score's column is not needed if it can be computed."""
         inputs, given = self._fitted.inputs, set(new.fields)
-        if can_answer or given & {"completion", "probabilities"}:
+        if models.judge:
+            given.add(SCORE_PREFIX + JUDGE_METHOD.name)
+        if models.adapter:
+            given.add(SCORE_PREFIX + doubt.EXPECTED.name)
+        if models.answerer or given & {"completion", "probabilities"}:
             given.add("answer")
         if "completion" in given:
             given.add("reply")
@@ -237,12 +236,12 @@ class Predictor:
         return [field for field in missing if field not in inputs.optional]
 
     @cached_property
-    def _decision(self) -> pl.Expr:
-        return self._fitted.decision()
+    def _decision(self) -> list[pl.Expr]:
+        return decide_answers(self._fitted)
 
     @cached_property
     def _encoder(self) -> Encoder:
-        """The encoder, checked once against a training question, since its name may now point to other weights."""
+        """The encoder, checked once against a sample text, since its name may now point to other weights."""
         inputs = self._fitted.inputs
         if not (inputs.own_embeddings or inputs.encodes_like_before(Encoder(inputs.encoder).encode)):
             raise CalibrantError(
@@ -250,3 +249,17 @@ class Predictor:
                 "or fit again with the new ones under another name."
             )
         return Encoder(inputs.encoder, self._cache)
+
+
+def _with_claims(results: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
+    """Add each answer's `claims`, and as `filtered` what remains of it without those that are escalated."""
+    shown = [name for name in (*CLAIM_COLUMNS, "signals") if name in claims]
+    results = results.join(claims.group_by("example_id").agg(claims=pl.struct(shown)), on="example_id", how="left")
+    filtered = [filter_answer(answer, own or []) for answer, own in results.select("answer", "claims").iter_rows()]
+    return results.with_columns(filtered=pl.Series(filtered, dtype=TEXT))
+
+
+def _weakest_items(results: pl.DataFrame, whole_answers: pl.DataFrame) -> pl.DataFrame:
+    """Return one result for each list of answers that was given: that of its least likely item."""
+    weakest = results.sort("probability", maintain_order=True).unique("example_id", keep="first")
+    return weakest.update(whole_answers.select(*ANSWER_KEY, "answer"), on="example_id")

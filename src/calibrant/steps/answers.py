@@ -59,14 +59,21 @@ def _judge_models(experiment: Experiment) -> list[CalledModel]:
     code_version=ANSWERS_CODE_VERSION,
     checks=[checks.questions_answered, checks.answers_judged],
     calls=_judge_models,
-    by_example=lambda context: TOGETHER if _is_judged_anew(context) else None,
+    by_example=lambda context: TOGETHER if _is_judged_anew(context) else _lists_are_whole(context),
 )
 def build_answers(context: StepContext, examples: pl.DataFrame, generations: pl.DataFrame) -> pl.DataFrame:
     judge = JudgeRunner.from_pool(context.experiment.judge, context.model_pool)
-    answers = label_answers(judge_answers(extract_answers(examples, generations), examples, judge), examples)
+    answers = extract_answers(examples, generations, _lists_are_whole(context))
+    answers = label_answers(judge_answers(answers, examples, judge), examples)
     if _is_judged_anew(context):
         context.note = changed_labels(context.stored(tables.ANSWERS), answers)
     return answers.with_columns(signatures_of(answers.join(examples, on="example_id", maintain_order="left")))
+
+
+def _lists_are_whole(context: StepContext) -> bool:
+    """If people label lists of answers as a whole, those without a label must be scored as a whole too."""
+    is_labelled_list = (pl.col("kind") == "answer_set") & pl.col("recorded_correct").is_not_null()
+    return bool(context.scan_all(tables.EXAMPLES).select(is_labelled_list.any()).collect().item())
 
 
 def _is_judged_anew(context: StepContext) -> bool:
@@ -82,7 +89,7 @@ def _scoring_settings(experiment: Experiment) -> dict[str, Any]:
     return {
         "methods": method_versions(experiment),
         **non_defaults(experiment.dataset, "scores"),
-        **non_defaults(experiment.project.settings, "encoder", "nli"),
+        **non_defaults(experiment.project.settings, "encoder", "nli", "nli_precision"),
         **judge_settings(experiment),  # methods such as top-k make predictions of their own, which are judged
     }
 
@@ -125,7 +132,7 @@ def build_scores(
         generations,
         label_scores,
         model_pool.encoder(context.settings.encoder),
-        model_pool.nli_model(context.settings.nli),
+        model_pool.nli_model(),
         claim_signals,
     )
     judge = JudgeRunner.from_pool(experiment.judge, model_pool)

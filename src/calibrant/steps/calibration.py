@@ -7,9 +7,11 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.calibration.champion import find_champion
+from calibrant.calibration.inputs import SAMPLE_TEXT
 from calibrant.calibration.neighbors import Reference, describe_neighbors
 from calibrant.calibration.rows import HELD, Rows, embed
 from calibrant.calibration.systems import has_unlearnt_system
+from calibrant.metrics.audit import complete_audit
 from calibrant.monitoring.recency import timestamps_note, usable_rows
 from calibrant.monitoring.rejudging import MAX_REJUDGED_SHARE, rejudge, rejudged_share
 from calibrant.steps.answers import ANSWERS_CODE_VERSION
@@ -29,7 +31,10 @@ from calibrant.steps.step import StepContext, nothing_shared, step
     by_example=nothing_shared,
 )
 def build_embeddings(context: StepContext, examples: pl.DataFrame) -> pl.DataFrame:
-    return embed(examples, context.model_pool.encoder(context.settings.encoder).encode)
+    encoder = context.model_pool.encoder(context.settings.encoder)
+    if not examples["recorded_embedding"].count():
+        encoder.encode([SAMPLE_TEXT])  # cached with the questions' vectors, so that it is from the same weights
+    return embed(examples, encoder.encode)
 
 
 def _arrivals_settings(experiment: Experiment) -> dict[str, Any]:
@@ -37,7 +42,7 @@ def _arrivals_settings(experiment: Experiment) -> dict[str, Any]:
     return {"judging": {**judge_settings(experiment), "code_version": ANSWERS_CODE_VERSION}}
 
 
-@step(tables.ARRIVALS, settings=_arrivals_settings, checks=[checks.labels_trusted], keeps_history=True)
+@step(tables.ARRIVALS, settings=_arrivals_settings, code_version=2, checks=[checks.labels_trusted], keeps_history=True)
 def build_arrivals(
     context: StepContext,
     examples: pl.LazyFrame,
@@ -57,6 +62,7 @@ def build_arrivals(
     # Most rows are unlabelled, and as they were. Those keep their lines, and need not be loaded.
     ids, settled = set_apart_settled(answers, stored, also=labelled_ids(context))
     rows, earlier = load_rows(context, ids), stored.filter(~settled)
+    rows = Rows(complete_audit(rows.frame), rows.vectors)
     if "judging" in context.changed:
         earlier = rejudge(rows, earlier, night)
 
@@ -152,7 +158,7 @@ def _calibrator_settings(experiment: Experiment) -> dict[str, Any]:
     tables.CALIBRATORS,
     settings=_calibrator_settings,
     code_version=2,
-    checks=[checks.has_champion, checks.champion_current, checks.inputs_unchanged, checks.no_label_leak],
+    checks=[checks.has_champion, checks.champion_current, checks.none_held, checks.no_label_leak],
     keeps_history=True,
 )
 def build_calibrators(

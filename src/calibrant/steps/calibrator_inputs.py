@@ -1,15 +1,19 @@
 """Describe what a calibrator needs from a new row, and which of its signals cost model calls."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-from calibrant.calibration.inputs import Inputs
-from calibrant.calibration.rows import EMBEDDED_TEXT, MIN_LABELS, Rows
-from calibrant.config import Task
-from calibrant.datasets.layout import OPINION_PREFIX
+from calibrant.calibration.inputs import SAMPLE_TEXT, Inputs
+from calibrant.calibration.rows import Rows
+from calibrant.config import Task, default_precision
+from calibrant.datasets.layout import OPINION_PREFIX, SCORE_PREFIX
+from calibrant.engines.encoder import Encoder
 from calibrant.scoring.answering import ANSWER
-from calibrant.scoring.by_claim import HAS_SOURCE, SOURCE_TEXT
+from calibrant.scoring.by_claim import HAS_SOURCE
+from calibrant.scoring.grading import JUDGE_METHOD
 from calibrant.scoring.prompts import template_text
 from calibrant.scoring.registry import BUILT_IN, known_methods
 from calibrant.scoring.selection import Selection
@@ -19,12 +23,14 @@ from calibrant.steps.experiments import Experiment
 KINDS_TOLD_BY_GOLD = ("true_false", "answer_set", "short_answer", "long_answer", "record")
 
 
-def describe_inputs(experiment: Experiment, selection: Selection, training: Rows, own_embeddings: bool) -> Inputs:
-    """Record how the training rows came about, so that a saved calibrator can read and score new rows alike."""
+def describe_inputs(experiment: Experiment, selection: Selection, training: Rows, encoder: Encoder | None) -> Inputs:
+    """Record how the training rows came about, so that a saved calibrator can read and score new rows alike.
+
+    There is no `encoder` if the rows came with embeddings of their own.
+    """
     settings = experiment.project.settings
     calls = [ANSWER, *(call for method in selection.from_model for call in method.calls)] if experiment.model else []
-    texts = training.frame.select(EMBEDDED_TEXT).to_series()
-    shortest = texts.str.len_chars().arg_min() or 0
+    sample = (SAMPLE_TEXT, encoder.encode([SAMPLE_TEXT])[0]) if encoder else ("", np.zeros_like(training.vectors[0]))
     computed = [
         method for method in (*selection.from_columns, *selection.from_model) if method.name in training.methods
     ]
@@ -35,21 +41,28 @@ def describe_inputs(experiment: Experiment, selection: Selection, training: Rows
         prompts={name: template_text(name) for call in calls for name in call.templates},
         encoder=settings.encoder,
         nli=settings.nli,
-        own_embeddings=own_embeddings,
-        sample_embedding=(texts[shortest], training.vectors[shortest]),
-        fields=_required_fields(training, own_embeddings, settings.calibration.recipe),
+        nli_precision=settings.nli_precision or default_precision(settings.nli),
+        own_embeddings=not encoder,
+        sample_embedding=sample,
+        fields=_required_fields(training, not encoder, settings.calibration.recipe),
         methods=_score_sources(selection, training),
         method_versions={method.name: method.version for method in computed if method.name not in BUILT_IN},
-        needs_context=_needs_context(training),
+        claim_scores=_claim_scores(experiment, training),
+        open_kind=_open_kind(training),
+        splits_lists=bool(training.frame["answer_index"].max()),
         adapter=cross_fitted_job(experiment),
     )
 
 
-def _needs_context(training: Rows) -> bool:
-    if {"grounding", "grounding_nli"}.isdisjoint(training.methods) or "long_answer" not in training.frame["kind"]:
-        return False
-    n_without = training.frame.select(SOURCE_TEXT).to_series().null_count()
-    return n_without < min(MIN_LABELS, len(training) / 10)
+def _claim_scores(experiment: Experiment, training: Rows) -> list[str]:
+    given = training.frame["recorded_claims"].explode().struct.field("scores").explode().struct.field("key")
+    names = {*given.drop_nulls().unique(), *([JUDGE_METHOD.name] if experiment.claims.judge else [])}
+    return [SCORE_PREFIX + name for name in sorted(names)]
+
+
+def _open_kind(training: Rows) -> Any:
+    """Return the kind that the dataset as a whole gave to its rows without options."""
+    return next((kind for kind in KINDS_TOLD_BY_GOLD if kind in training.frame["kind"]), "short_answer")
 
 
 def _required_fields(training: Rows, own_embeddings: bool, recipe: str) -> list[str]:

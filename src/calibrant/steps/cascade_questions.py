@@ -77,7 +77,7 @@ def _stage_rows(context: StepContext, name: str) -> pl.DataFrame:
 
 def _as_questions(context: StepContext, stages: dict[str, pl.DataFrame], cascade: Cascade) -> Questions:
     first = stages[cascade.stages[0]]
-    answers = line_up(first, stages, context.experiment.judge, context.model_pool.nli_model(context.settings.nli))
+    answers = line_up(first, stages, context.experiment.judge, context.model_pool.nli_model())
     correct, costs = (
         [rows[column].to_numpy().astype(float) for rows in stages.values()] for column in ("correct", "cost")
     )

@@ -14,6 +14,7 @@ from calibrant.cascades.policy import Policy
 from calibrant.config.cascades import Cascade
 from calibrant.errors import CalibrantError
 from calibrant.steps.cascade_questions import STAGE_TABLES, load_questions
+from calibrant.steps.checks.opinions import target_kept
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.recipes import non_defaults
 from calibrant.steps.step import StepContext, step
@@ -123,7 +124,7 @@ def _gate(challenger: Candidate, champion: Candidate, cascade: Cascade) -> tuple
     return "rejected", f"no better: {figures}"
 
 
-@step(tables.CASCADES, settings=_settings, links=_links)
+@step(tables.CASCADES, settings=_settings, code_version=2, checks=[target_kept], links=_links)
 def build_cascades(
     context: StepContext,
     examples: pl.LazyFrame,
@@ -141,10 +142,11 @@ def build_cascades(
         if not fit or not set(policy.route) <= set(fit.rows.train.columns):
             continue
         policies = [candidate.policy for candidate in frontier(fit.candidates)]
+        cascade = context.experiment.cascades[name]
+        shared = {"cascade_name": name, "version": champion["version"], "max_cost": cascade.max_cost}
+        shared["max_accuracy_loss"] = cascade.max_accuracy_loss if cascade.max_cost is None else None
         for split, questions in (("train", fit.rows.train), ("test", fit.rows.test)):
             if len(questions.weights):
                 figures = measure_cascade(questions, policy, policies, fit.rows.train.best_stage, context.settings.seed)
-                rows += [
-                    {**row, "cascade_name": name, "version": champion["version"], "split": split} for row in figures
-                ]
+                rows += [row | shared | {"split": split} for row in figures]
     return pl.DataFrame({name: [row[name] for row in rows] for name in tables.CASCADES.schema}, tables.CASCADES.schema)

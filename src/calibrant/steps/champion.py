@@ -67,7 +67,7 @@ def build_trained_scores(
     )
 
 
-@step(tables.CONFIDENCES, checks=[probabilities_valid], by_example=share_champion)
+@step(tables.CONFIDENCES, code_version=2, checks=[probabilities_valid], by_example=share_champion)
 def build_confidences(
     context: StepContext,
     examples: pl.DataFrame,

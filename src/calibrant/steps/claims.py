@@ -24,7 +24,7 @@ def _signal_settings(experiment: Experiment) -> dict[str, Any]:
     return {
         **claim_settings(experiment),
         **judge_settings(experiment),
-        **non_defaults(experiment.project.settings, "nli", "methods"),
+        **non_defaults(experiment.project.settings, "nli", "nli_precision", "methods"),
         **non_defaults(experiment.dataset, "methods"),
     }
 
@@ -59,7 +59,7 @@ def build_claim_signals(
         generations,
         tables.LABEL_SCORES.empty(),
         model_pool.encoder(context.settings.encoder),
-        model_pool.nli_model(context.settings.nli),
+        model_pool.nli_model(),
     )
     return read_claims(inputs, methods, experiment.dataset, ClaimModels.from_pool(experiment.claims, model_pool))
 
@@ -68,10 +68,11 @@ def _share_champion_if_claims(context: StepContext) -> Any:
     return share_champion(context) if has_claims(context) else NO_ROWS
 
 
-@step(tables.CLAIMS, checks=[probabilities_valid], by_example=_share_champion_if_claims)
+@step(tables.CLAIMS, code_version=2, checks=[probabilities_valid], by_example=_share_champion_if_claims)
 def build_claims(
     context: StepContext,
     examples: pl.DataFrame,
+    generations: pl.DataFrame,
     answers: pl.DataFrame,
     claim_signals: pl.DataFrame,
     scores: pl.LazyFrame,
@@ -80,5 +81,5 @@ def build_claims(
     calibrators: pl.LazyFrame,
 ) -> pl.DataFrame:
     own_scores = scores_of(context, examples["example_id"])
-    rows = Rows.from_tables(examples, answers, embeddings, own_scores, claims=claim_signals)
+    rows = Rows.from_tables(examples, answers, embeddings, own_scores, generations, claim_signals)
     return predict_claims(context.shared, rows, claim_signals, are_new=False)

@@ -22,7 +22,7 @@ from calibrant.steps.step import StepContext, step
 READ_BY_LATER_STEPS = {
     "judge", "claims", "models", "methods", "second_opinions", "decisions", "recency", "adapter", "platt_from",
 }  # fmt: skip
-CODE_VERSION = 6
+CODE_VERSION = 7
 
 
 class SideTables(NamedTuple):
@@ -65,7 +65,7 @@ def build_examples(context: StepContext) -> pl.DataFrame:
         read_forgotten(experiment.project.root, experiment.dataset_name),
         None if context.is_rehearsal else parsed,
     )
-    rejections = Rejections(context.settings.nightly.max_rejected_share)
+    rejections = Rejections(context.settings.nightly.max_rejected_share, memory.forgotten["example_id"])
     reading = read_dataset(experiment.project.root, experiment.dataset, context.settings.test_share, rejections, memory)
     experiment.run_cache[SideTables] = SideTables(reading.late_labels, rejections.to_frame())
     context.note = "\n".join(reading.notes) or None

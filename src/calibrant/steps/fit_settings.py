@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from calibrant.calibration.inputs import Inputs
-from calibrant.config import Decisions
+from calibrant.config import Decisions, default_precision
 from calibrant.scoring.prompts import template_text
 from calibrant.steps.doubt_scores import cross_fitted_job
 from calibrant.steps.experiments import Experiment
@@ -35,7 +35,7 @@ def fit_settings(experiment: Experiment) -> dict[str, Any]:
         **(judge_settings(experiment) if experiment.judge.kind == "llm" else {}),  # its verdict may be a score
         **claim_settings(experiment),
         **({"adapter": job} if (job := cross_fitted_job(experiment)) else {}),
-        **non_defaults(settings, "seed", "encoder", "nli"),
+        **non_defaults(settings, "seed", "encoder", "nli", "nli_precision"),
         **non_defaults(dataset, "columns", "scores", "list_separator", "task", "second_opinions"),
     }
 
@@ -50,6 +50,7 @@ def serving_settings(experiment: Experiment) -> dict[str, Any]:
     return {
         "decisions": experiment.decisions.model_dump(include=SERVING_DECISIONS),
         "people_only": experiment.project.settings.hedging.people_only,
+        "shows_text": experiment.project.settings.calibration.store_text is not False,
     }
 
 
@@ -59,6 +60,8 @@ def why_stale(inputs: Inputs, experiment: Experiment) -> str | None:
         return f"the method {changed[0]} changed"
     if _adapter_changed(inputs, experiment):
         return "the adapter changed"
+    if _nli_changed(inputs, experiment):
+        return "the NLI model or its precision changed"
     before, now = inputs.model, experiment.model
     if not (before and now):
         return None
@@ -81,8 +84,16 @@ def why_unusable(inputs: Inputs, examples: pl.DataFrame, experiment: Experiment)
         return f"the calibrator needs version {inputs.method_versions[changed[0]]} of the method {changed[0]}."
     if _adapter_changed(inputs, experiment):
         return f"the calibrator needs the adapter {inputs.adapter}, which is no longer in use."
+    if _nli_changed(inputs, experiment):
+        return f"the calibrator needs the NLI model {inputs.nli}, in {inputs.nli_precision}."
     return inputs.mismatch(examples, experiment.project.settings.encoder)
 
 
 def _adapter_changed(inputs: Inputs, experiment: Experiment) -> bool:
     return inputs.adapter is not None and inputs.adapter != cross_fitted_job(experiment)
+
+
+def _nli_changed(inputs: Inputs, experiment: Experiment) -> bool:
+    settings = experiment.project.settings
+    precision = settings.nli_precision or default_precision(settings.nli)
+    return inputs.reads_nli and (inputs.nli, inputs.nli_precision) != (settings.nli, precision)

@@ -10,6 +10,12 @@ from calibrant.metrics.summary import ALL_CLAIMS_SLICE, WITHOUT_OPINIONS_SLICE
 NO_VALUE = "–"
 MIN_RELIABLE_ANSWERS = 100
 MAX_GOOD_ECE = 0.1  # a confidence is not called well calibrated while its ECE may be larger
+MIN_USEFUL_AUROC = 0.6  # unless its interval shows that a lower one is above chance
+SPLIT_NAMES = {"train": "training", "test": "test"}
+NO_SIGNAL = (
+    "No signal was found: the calibrator cannot tell right answers from wrong ones. Add what might, such as token "
+    "probabilities, further samples, a second model's answers or the retrieved context."
+)
 BASES = {
     "all": "Every answer has a label.",
     "audited": "Only labels that were drawn at random count.",
@@ -71,14 +77,23 @@ def conclude(metrics: pl.DataFrame, method: str) -> Conclusion | None:
     ece, floor = metric_row(metrics, method, "ece"), metric_row(metrics, method, "ece_floor")
     if ece["value"] is None:
         return None
+    if method == "calibrated" and has_no_signal(metrics):
+        return Conclusion("no signal found", "bad")
     if ece["value"] > floor["high"]:
         overconfidence = metric_row(metrics, method, "overconfidence")["value"] or 0
         if abs(overconfidence) < ece["value"] / 2:
             return Conclusion("off in both directions", "bad")
         return Conclusion("too sure" if overconfidence > 0 else "not sure enough", "bad")
     if ece["n"] < MIN_RELIABLE_ANSWERS or ece["high"] is None or ece["high"] > MAX_GOOD_ECE:
-        return Conclusion("too few labels to tell", "neutral")
+        return Conclusion(f"too few {SPLIT_NAMES[reported_split(metrics)]} rows to tell", "neutral")
     return Conclusion("well calibrated", "good")
+
+
+def has_no_signal(metrics: pl.DataFrame) -> bool:
+    """Whether the calibrator tells right from wrong no better than chance. Even a constant can be well calibrated."""
+    aurocs = metrics.filter(pl.col("slice").is_null(), method="calibrated", metric="auroc")
+    reported = metric_row(metrics, "calibrated", "auroc")["value"]
+    return reported is not None and reported < MIN_USEFUL_AUROC and not (aurocs["low"] > 0.5).any()
 
 
 def overall_accuracy(accuracy: pl.DataFrame) -> dict[str, Any] | None:
@@ -91,10 +106,11 @@ def describe_accuracy(row: dict[str, Any]) -> str:
     if row["estimate"] is None:
         return f"The model's accuracy cannot be estimated yet: {row['reason']}."
     more = int(float(f"{row['labels_to_halve']:.2g}"))
+    needed = "labelled answers" if row["basis"] == "all" else "random labels"
     return (
         f"The model is right {percent(row['estimate'])} of the time (95% interval: "
         f"{percent_range(row['low'], row['high'])}), from {row['random_labels']:,} labels among {row['rows']:,} "
-        f"answers. {BASES[row['basis']]} About {more:,} more random labels would halve the interval."
+        f"answers. {BASES[row['basis']]} About {more:,} more {needed} would halve the interval."
     )
 
 
@@ -109,7 +125,8 @@ def describe_claims(metrics: pl.DataFrame) -> str | None:
         for row in (rows["accuracy"], rows["auroc"], rows["ece"])
     )
     unit = "fields" if "missing_share" in rows else "claims"
-    return f"Of {rows['ece']['n']:,} {split} {unit}, {accuracy} are right. Their AUROC is {auroc}, and their ECE {ece}."
+    counted = f"{rows['ece']['n']:,} labelled {SPLIT_NAMES[split]} {unit}"
+    return f"Of {counted}, {accuracy} are right. Their AUROC is {auroc}, and their ECE {ece}."
 
 
 def describe_opinions(metrics: pl.DataFrame) -> str | None:
@@ -120,7 +137,8 @@ def describe_opinions(metrics: pl.DataFrame) -> str | None:
     if not figures:
         return None
     auroc, ece = percent(figures["auroc"]), percent(figures["ece"])
-    return f"Without second opinions, the calibrated AUROC would be {auroc}, and the ECE {ece}."
+    rows = f"the {SPLIT_NAMES[reported_split(metrics)]} rows"
+    return f"Without second opinions, the calibrated AUROC on {rows} would be {auroc}, and the ECE {ece}."
 
 
 def reported_cascades(cascades: pl.DataFrame) -> pl.DataFrame:
@@ -148,11 +166,25 @@ def describe_cascades(cascades: pl.DataFrame) -> list[str]:
                 f" It costs {percent(abs(saving))} {'less' if saving >= 0 else 'more'} than {best['policy']}, the best "
                 f"stage, and loses {loss} points to it (95% interval: {low} to {high})."
             )
-        sentences.append(sentence)
+        sentences.append(" ".join(filter(None, [sentence, describe_overrun(chosen)])))
     return sentences
 
 
-def describe_held_labels(arrivals: pl.LazyFrame) -> str | None:
-    if not (count := arrivals.select(pl.col("held_since").count()).collect().item()):
+def describe_overrun(chosen: dict[str, Any]) -> str | None:
+    """Say so if a cascade's chosen policy misses its target on these rows."""
+    budget, allowance = chosen["max_cost"], chosen["max_accuracy_loss"]
+    if budget is not None and chosen["cost"] > budget:
+        return f"At {chosen['cost']:.3g} a question, it is over its budget of {budget:.3g}."
+    if allowance is None or chosen["accuracy_loss"] <= allowance:
         return None
-    return f"{count:,} labels are held as suspect. The accuracy leaves them out, but the other figures include them."
+    by_chance = ", though chance could explain that" if (chosen["accuracy_loss_low"] or 0) <= allowance else ""
+    return f"That is over its allowance of {100 * allowance:.1f} points{by_chance}."
+
+
+def describe_unmeasured(arrivals: pl.LazyFrame) -> str | None:
+    """Say which labels the figures leave out, if any."""
+    is_held = pl.col("held_since").is_not_null()
+    held, chosen = arrivals.select(held=is_held.sum(), chosen=(~pl.col("measured") & ~is_held).sum()).collect().row(0)
+    kinds = {"are held as suspect": held, "are feedback or were chosen by doubt": chosen}
+    sentences = [f"{count:,} labels {why}, so the figures leave them out." for why, count in kinds.items() if count]
+    return " ".join(sentences) or None

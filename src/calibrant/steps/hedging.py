@@ -98,7 +98,7 @@ def build_betas(
         generations,
         tables.LABEL_SCORES.empty(),
         context.model_pool.encoder(context.settings.encoder),
-        context.model_pool.nli_model(context.settings.nli),
+        context.model_pool.nli_model(),
     )
     all_scores = pl.concat([scores, trained_scores, doubt_scores])
     by_signal = signal_betas(context.experiment, inputs, all_scores, confidences, _hedger(context).raters())

@@ -30,7 +30,7 @@ ROW_TABLES = (
 )
 TRAFFIC_COLUMNS = (
     "example_id", "group_id", "split", "task", "category", "kept", "features", "system", "timestamp", "file",
-    "weight", "audited",
+    "weight", "audited", "log_deleted",
 )  # fmt: skip
 
 Loaded = TypeVar("Loaded")

@@ -7,7 +7,7 @@ from calibrant.calibration.claim_rows import FIELD_NAME, labelled_claims
 from calibrant.calibration.rows import HELD, LABELLED
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.accuracy import build_accuracy_table
-from calibrant.metrics.audit import complete_audit
+from calibrant.metrics.audit import CHOSEN, complete_audit
 from calibrant.metrics.summary import build_metrics_table, measure_claims
 from calibrant.steps.checks import metrics as checks
 from calibrant.steps.loading import labelled_ids, of_examples, traffic
@@ -18,8 +18,8 @@ from calibrant.tables import ANSWER_KEY
 @step(
     tables.METRICS,
     settings=lambda experiment: {"seed": experiment.project.settings.seed},
-    code_version=2,
-    checks=[checks.calibration_helps, checks.slices_calibrated],
+    code_version=3,
+    checks=[checks.signal_found, checks.calibration_helps, checks.slices_calibrated],
 )
 def build_metrics(
     context: StepContext,
@@ -32,12 +32,15 @@ def build_metrics(
     claims: pl.LazyFrame,
     betas: pl.DataFrame,
     rewrites: pl.DataFrame,
+    arrivals: pl.LazyFrame,
     accuracy: pl.LazyFrame,
 ) -> pl.DataFrame:
     """`accuracy` is an input because this table's asset shows the verdict, which starts with it."""
     # A method's own prediction may have a label where the answer has none.
     predicted = scores.drop_nulls("prediction_correct").select("example_id").collect().to_series()
     ids = pl.concat([labelled_ids(context), predicted]).unique()
+    unmeasured = arrivals.filter(measured=False).select("example_id").collect().to_series()
+    ids = ids.filter(~ids.is_in(unmeasured.implode()))
     measured = of_examples(answers, ids).sort(ANSWER_KEY)
     of_answers = build_metrics_table(
         examples=of_examples(examples, ids),
@@ -60,7 +63,7 @@ def build_metrics(
     return of_answers.vstack(of_claims).unique(tables.METRICS.key, keep="last")
 
 
-@step(tables.ACCURACY, checks=[checks.labels_are_random])
+@step(tables.ACCURACY, code_version=2, checks=[checks.labels_are_random])
 def build_accuracy(
     context: StepContext,
     examples: pl.LazyFrame,
@@ -76,8 +79,10 @@ def build_accuracy(
         arrivals.filter(HELD).select(*ANSWER_KEY, "held_since"),
     ):
         frame = frame.join(table.collect(), on=ANSWER_KEY, how="left", maintain_order="left")
-    trusted = frame.with_columns(correct=pl.when(~HELD).then("correct"))
-    return build_accuracy_table(complete_audit(trusted), [SCORE_PREFIX + method for method in rows.methods])
+    trusted = complete_audit(frame.with_columns(correct=pl.when(~HELD).then("correct")))
+    # Of a deleted log only the labelled rows are left, and those that people chose are not like its traffic.
+    trusted = trusted.remove(CHOSEN & pl.col("log_deleted"))
+    return build_accuracy_table(trusted, [SCORE_PREFIX + method for method in rows.methods])
 
 
 def _betas_to_measure(betas: pl.DataFrame, rewrites: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:

@@ -80,7 +80,7 @@ def build_opinions(
     if opinions.is_empty():
         return tables.OPINIONS.empty()
     own = answers.join(examples.select("example_id", *QUESTION_COLUMNS), on="example_id")
-    nli_model = context.model_pool.nli_model(context.settings.nli)
+    nli_model = context.model_pool.nli_model()
     return beside_answers(
         opinions, of_examples(own, opinions["example_id"]), experiment.judge, nli_model, _still_valid(context)
     )
@@ -121,7 +121,7 @@ def _borrow(context: StepContext, name: str, source: str, examples: pl.DataFrame
 
 def _ask(context: StepContext, name: str, model: Model, examples: pl.DataFrame) -> pl.DataFrame:
     pool, settings = context.model_pool, context.settings
-    scorers = pool.encoder(settings.encoder), pool.nli_model(settings.nli)
+    scorers = pool.encoder(settings.encoder), pool.nli_model()
     has_it = (
         pl.col("recorded_opinions")
         .list.eval((pl.element().struct.field("opinion") == name) & pl.element().struct.field("answer").is_not_null())

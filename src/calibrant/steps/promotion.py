@@ -15,6 +15,7 @@ from calibrant.calibration.claim_rows import has_claims
 from calibrant.calibration.erasing import without_text
 from calibrant.calibration.fit_version import FitPlan, FitRows, VersionFit, fit_version
 from calibrant.calibration.inputs import Inputs
+from calibrant.calibration.level import without_surplus
 from calibrant.calibration.rows import HELD, LABELLED, TRAINING, Mask, Rows, why_not_fittable
 from calibrant.calibration.systems import describe_systems, favour_current_systems
 from calibrant.metrics.audit import complete_audit
@@ -24,7 +25,7 @@ from calibrant.monitoring.gate import Comparison, compare
 from calibrant.monitoring.recency import has_key_in, usable_rows, within_window
 from calibrant.monitoring.rejudging import rejudged_share
 from calibrant.steps.calibrator_inputs import costly_methods, describe_inputs
-from calibrant.steps.contract import HELD_FOR_INPUTS, inputs_that_break_contract, keep_contract
+from calibrant.steps.contract import keep_contract
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.fit_settings import (
     fit_settings,
@@ -32,6 +33,7 @@ from calibrant.steps.fit_settings import (
     why_stale,
     why_unusable,
 )
+from calibrant.steps.holds import NEW_INPUTS, why_labels_are_biased, why_labels_are_lost
 from calibrant.steps.loading import first_example, labelled_rows, selection, traffic
 from calibrant.steps.premises import certifies_on_holdout_only, why_labels_cannot_certify
 from calibrant.steps.released_fingerprints import method_version_changed, released_fingerprints
@@ -66,7 +68,7 @@ class Refit:
     def run(self) -> tuple[pl.DataFrame, str | None]:
         """Return the new `calibrators` table, and a note on what happened. A second run changes nothing."""
         warehouse = self._context.warehouse
-        if not self._context.settings.calibration.store_text and "store_text" in self._context.changed:
+        if self._context.settings.calibration.store_text is False and "store_text" in self._context.changed:
             self._history = remove_text(warehouse, self._experiment.name, self._history)
         history, outcome = self._challenge()
         systems = describe_systems(traffic(self._context), self._training)
@@ -123,13 +125,20 @@ class Refit:
             waits = f"The next challenger waits for {missing} more training labels (nightly.min_new_labels)."
             return self._history, waits + stays
 
+        if idle := self._why_no_label_is_usable():
+            return self._history, idle + stays
+
         version = max(self._history["version"], default=0) + 1
-        rows = FitRows(self._training, self._holdout, self._partly_labelled)
-        fit = fit_version(version, self._challenger_inputs(), rows, self._plan())
+        rows = FitRows(self._fitted_rows, self._holdout, self._partly_labelled)
+        fit = fit_version(version, self._inputs, rows, self._plan())
         challenger = fit.version
+        breaking_inputs: list[str] = []
+        if self._champion:
+            challenger, breaking_inputs = keep_contract(challenger, self._champion, self._settings_changed())
         if not self._context.settings.calibration.store_text:
             challenger = without_text(challenger)
-        record = self._save(challenger, fit.answers) | self._gate(fit)
+        record = self._save(challenger, fit.answers) | self._gate(fit, breaking_inputs)
+
         superseded = (STATUS == "held") & (pl.col("suspect_labels") == 0)
         history = amend(self._history, superseded, f"superseded by version {version}", status="rejected")
         if record["status"] == "champion":
@@ -138,6 +147,20 @@ class Refit:
         else:
             note = f"Version {version} is {record['status']}: {record['reason']}.{stays}"
         return history.vstack(pl.DataFrame([record], CALIBRATORS.schema)), note
+
+    def _why_no_label_is_usable(self) -> str | None:
+        """Say so if nothing is left to learn once the surplus among the chosen labels is out."""
+        left_out = len(self._training) - len(self._fitted_rows)
+        if not left_out:
+            return None
+        if problem := why_not_fittable(self._fitted_rows):
+            return f"No calibrator was fitted: without {left_out:,} labels that are no random sample, {problem}"
+        if not self._champion or self._why_takes_over():
+            return None
+        record = self._champion.training_record
+        if len(record.example_id) == len(self._fitted_rows) and record.has_labels(self._fitted_rows).all():
+            return f"{left_out:,} labels are left out: they are all alike and no random sample, so they tell nothing."
+        return None
 
     def _reject_lapsed_holds(self) -> None:
         """Reject each version that was held for suspect labels which have since been corrected or removed."""
@@ -157,11 +180,10 @@ class Refit:
 
     def _is_already_fitted(self) -> bool:
         """Whether the champion or the last challenger was fitted on exactly these rows and settings."""
-        incumbent = self._champion_record()
-        if not (self._champion and incumbent):
-            return False
-        fitted = (incumbent["data_fingerprint"], self._history["data_fingerprint"][-1])
-        return self._fingerprints["data_fingerprint"] in fitted
+        # With no champion, as when its folder was lost, only a version that waits for a person counts.
+        is_last = pl.col("version") == pl.col("version").max()
+        counts = (STATUS == "champion") | is_last if self._champion else (STATUS == "held") & is_last
+        return self._fingerprints["data_fingerprint"] in self._history.filter(counts)["data_fingerprint"]
 
     def _labels_to_wait_for(self) -> int:
         """Return how many more labels must change before a refit is worthwhile, or 0 to refit now."""
@@ -174,7 +196,7 @@ class Refit:
             return 0
         return max(self._context.settings.nightly.min_new_labels - changed, 0)
 
-    def _gate(self, fit: VersionFit) -> Record:
+    def _gate(self, fit: VersionFit, breaking_inputs: list[str]) -> Record:
         """Return the challenger's status, the reason for it, and how its loss compares with the champion's."""
         takes_over = self._why_takes_over()
         record: Record = {"status": "champion", "reason": takes_over}
@@ -182,20 +204,32 @@ class Refit:
             record |= self._compare_with(self._champion, fit)
         if self._suspects.height:
             return record | {"status": "held", "reason": "; ".join(self._suspects["reason"].unique().sort())}
-        if record["status"] == "champion" and self._breaking_inputs:
-            return record | {"status": "held", "reason": f"{HELD_FOR_INPUTS}: {', '.join(self._breaking_inputs)}"}
+        if record["status"] == "champion" and breaking_inputs:
+            return record | {"status": "held", "reason": f"{NEW_INPUTS}: {', '.join(breaking_inputs)}"}
+        if reason := self._why_unsound(fit.version):
+            return record | {"status": "held", "reason": reason}
         incumbent = self._champion_record()
         if record["status"] == "champion" and self._champion and incumbent and incumbent["pinned"]:
             return record | {"status": "held", "reason": f"{record['reason']}, but the champion is pinned"}
         return record
 
+    def _why_unsound(self, challenger: CalibratorVersion) -> str | None:
+        """A stale champion is no yardstick, and must go in any case."""
+        champion, rows = self._champion, self._fitted_rows
+        if not champion or self._why_stale:
+            return None
+        is_new = ~champion.training_record.has_labels(rows)
+        return why_labels_are_lost(champion, self._rows, rows, self._experiment.dataset) or why_labels_are_biased(
+            champion, challenger, rows, is_new, traffic(self._context), self._arrivals
+        )
+
     def _compare_with(self, champion: CalibratorVersion, fit: VersionFit) -> Record:
-        settings = self._context.settings
-        compared = self._is_new_label
+        settings, rows = self._context.settings, self._fitted_rows
+        compared = ~champion.training_record.has_labels(rows)
         if compared.sum() < settings.nightly.min_new_labels:  # rows were removed or reweighted, and few are new
-            compared = np.ones(len(self._training), bool)
+            compared = np.ones(len(rows), bool)
         probabilities = fit.answers.out_of_fold["probability"].to_numpy()
-        comparison = compare(champion, probabilities, self._training, compared, settings.seed)
+        comparison = compare(champion, probabilities, rows, compared, settings.seed)
         by_claim = self._compare_claims(champion, fit, compared)
         if any(each.is_worse(settings.nightly.tolerance) for each in (comparison, by_claim) if each):
             status, verdict = "rejected", "worse"
@@ -211,9 +245,8 @@ class Refit:
         if not (champion.of_claims and fit.claims) or FROM_ANSWERS in fit.claims.fit.probability_model.blend.weights:
             return None
         claims, probabilities = fit.claims.rows, fit.claims.fit.out_of_fold["probability"].to_numpy()
-        used = (
-            claims.frame["example_id"].is_in(self._training.frame["example_id"].filter(compared).implode()).to_numpy()
-        )
+        ids = self._fitted_rows.frame["example_id"].filter(compared)
+        used = claims.frame["example_id"].is_in(ids.implode()).to_numpy()
         return (
             compare(champion.of_claims, probabilities, claims, used, self._context.settings.seed)
             if used.any()
@@ -252,9 +285,9 @@ class Refit:
             "candidate": " + ".join(sorted(weights, key=lambda name: -weights[name])),
             "weights": weights,
             "cv_losses": fit.cv_losses,
-            "cv_metrics": values(fit.out_of_fold["probability"].to_numpy(), self._training.correct),
+            "cv_metrics": values(fit.out_of_fold["probability"].to_numpy(), self._fitted_rows.correct),
             "methods": [*self._training.methods, *challenger.trained],
-            "labelled_rows": len(self._training),
+            "labelled_rows": len(self._fitted_rows),
             "new_labels": int(self._is_new_label.sum()),
             "suspect_labels": int(has_key_in(self._training, self._suspects).sum()),
             "suspect_signals": list(fit.suspect_signals),
@@ -266,19 +299,12 @@ class Refit:
         champions = self._history.filter(status="champion")
         return champions.row(0, named=True) if champions.height else None
 
-    def _challenger_inputs(self) -> Inputs:
-        """Return the inputs to save. Those that a person must accept are required from then on."""
-        if not self._champion:
-            return self._inputs
-        inputs = keep_contract(self._inputs, self._champion.inputs)
-        optional = [field for field in inputs.optional if field not in self._breaking_inputs]
-        return inputs.model_copy(update={"optional": optional})
-
     @cached_property
-    def _breaking_inputs(self) -> list[str]:
-        if not self._champion:
-            return []
-        return inputs_that_break_contract(self._inputs, self._champion.inputs, self._training, self._settings_changed())
+    def _fitted_rows(self) -> Rows:
+        """The training rows, less those chosen labels that would move the level."""
+        settings = self._context.settings
+        champion = self._champion.held_out_probabilities if self._champion and not self._why_stale else None
+        return without_surplus(self._training, champion, settings.calibration.folds, settings.seed)
 
     def _plan(self) -> FitPlan:
         settings, trained = self._context.settings, self._selection.trained
@@ -314,12 +340,16 @@ class Refit:
         """For each training row, whether the champion has not been fitted on it as it is now."""
         if not self._champion:
             return np.ones(len(self._training), bool)
-        return ~self._champion.training_record.has_labels(self._training)
+        # A chosen label that it does not have may have been left out as a surplus, and is then not new.
+        fitted_night = self._history.filter(status="champion")["night"].fill_null(0)[0]
+        was_there = has_key_in(self._training, self._arrivals.filter(pl.col("label_night") <= fitted_night))
+        return ~self._champion.training_record.has_labels(self._training) & ~(self._training.chosen & was_there)
 
     @cached_property
     def _inputs(self) -> Inputs:
         has_own_embeddings = self._example["recorded_embedding"].count() > 0
-        return describe_inputs(self._experiment, self._selection, self._training, has_own_embeddings)
+        encoder = None if has_own_embeddings else self._context.model_pool.encoder(self._context.settings.encoder)
+        return describe_inputs(self._experiment, self._selection, self._training, encoder)
 
     @cached_property
     def _row_fingerprints(self) -> list[str]:

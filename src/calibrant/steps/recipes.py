@@ -66,4 +66,6 @@ def judge_settings(experiment: Experiment) -> dict[str, Any]:
         described["model"] = experiment.project.settings.nli
     if judge.second == "nli":
         described["nli"] = experiment.project.settings.nli
+    if "nli" in (judge.kind, judge.second):
+        described |= non_defaults(experiment.project.settings, "nli_precision")
     return {"judge": described}

@@ -57,8 +57,8 @@ class RehearsalPool(ModelPool):
     def encoder(self, name: str) -> Encoder:
         return _CachedEncoder(name, self.cache)
 
-    def nli_model(self, name: str) -> NliModel:
-        return _CachedNliModel(name, self.cache)
+    def nli_model(self) -> NliModel:
+        return _CachedNliModel(self.settings.nli, self.cache, precision=self.settings.nli_precision)
 
 
 class _CachedClient(Client):

@@ -12,7 +12,8 @@ from calibrant._internal.files import atomic_write
 from calibrant._internal.hashing import digest
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.erasing import has_text, without_text
-from calibrant.calibration.saved import restore, save
+from calibrant.calibration.migrations import restore_version
+from calibrant.calibration.saved import save
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.fit_settings import serving_settings
 from calibrant.store.calibrator_registry import KEPT, STATUS, VERSION, amend
@@ -36,7 +37,7 @@ def rewrite_versions(
     """Apply a change to saved versions, and return `calibrators` with their new paths."""
     for number, path in calibrators.filter(which).select("version", "path").iter_rows():
         folder = warehouse.root / path
-        changed = change(restore(CalibratorVersion, folder)) if folder.exists() else None
+        changed = change(restore_version(folder)) if folder.exists() else None
         if changed:
             new_path = save_version(warehouse, experiment, changed, digest(path))
             calibrators = amend(calibrators, VERSION.eq(number), path=new_path)
@@ -58,9 +59,9 @@ def apply_serving_settings(warehouse: Warehouse, experiment: Experiment, calibra
 
     def update(champion: CalibratorVersion) -> CalibratorVersion | None:
         decisions = champion.decisions.model_copy(update={"opinion_cost": None, **wanted["decisions"]})
-        if (decisions, wanted["people_only"]) == (champion.decisions, champion.people_only):
-            return None
-        return champion.model_copy(update={"decisions": decisions, "people_only": wanted["people_only"]})
+        settings = wanted | {"decisions": decisions}
+        is_current = all(getattr(champion, name) == value for name, value in settings.items())
+        return None if is_current else champion.model_copy(update=settings)
 
     return rewrite_versions(warehouse, experiment.name, calibrators, update, STATUS == "champion")
 

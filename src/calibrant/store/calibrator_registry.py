@@ -41,18 +41,19 @@ def roll_back(history: pl.DataFrame, version: int | None) -> tuple[pl.DataFrame,
 
 def promote(history: pl.DataFrame, version: int | None) -> tuple[pl.DataFrame, str]:
     """Accept a version, by default the latest held one, and lift any pin. Return the new table, and a message."""
-    champion = _champion(history)
+    # There is no champion if the very first version was held.
+    champions = history.filter(status="champion")
+    is_pinned = champions["pinned"].any()
     if version is None:
-        # Lifting a pin must not accept labels that were held before it.
         held = history.filter(KEPT, status="held")
-        if champion["pinned"]:
-            held = held.filter(champion["version"] < VERSION)
-        if held.is_empty() and not champion["pinned"]:
+        if is_pinned:  # lifting a pin must not accept labels that were held before it
+            held = held.filter(champions["version"][0] < VERSION)
+        elif held.is_empty():
+            _champion(history)
             raise CalibrantError("No version is held or pinned. To promote a rejected or retired one, give its number.")
-        version = max(held["version"], default=champion["version"])
-    if version == champion["version"]:
-        then = "unpinned by a person" if champion["pinned"] else None
-        unpinned = amend(history, VERSION.eq(version), then, pinned=False)
+        version = max(held["version"] if held.height else champions["version"])
+    if version in champions["version"]:
+        unpinned = amend(history, VERSION.eq(version), "unpinned by a person" if is_pinned else None, pinned=False)
         return unpinned, f"Version {version} stays the champion, unpinned."
     suspect = _find(history, version)["suspect_labels"]
     promoted = amend(retire(history, version), VERSION.eq(version), "promoted by a person", status="champion")

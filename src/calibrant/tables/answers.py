@@ -53,6 +53,7 @@ EXAMPLES = Table(
         Column("system", TEXT, "The model and prompt version that wrote a recorded answer, if `columns` names one."),
         Column("file", TEXT, "The file that the row came from."),
         Column("label_file", TEXT, "The file that the label came from: a label file, or else the row's own file."),
+        Column("log_deleted", FLAG, "True for a labelled row that has outlived its file."),
         Column("recorded_answer", TEXT, "The file's `answer`. Null where a model answers here."),
         Column("recorded_correct", FLAG, "The file's `correct`."),
         Column("recorded_grade", TEXT, "The file's `grade`: `right`, `partly` or `wrong`."),

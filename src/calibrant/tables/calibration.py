@@ -51,6 +51,9 @@ ARRIVALS = Table(
         Column("rejudged_night", INTEGER, "The last night on which a change of judge altered its answer or label."),
         Column("held_since", INTEGER, "The night since which the label is kept out of fits. Null if it is trusted."),
         Column("reason", TEXT, "Why the label is held."),
+        Column(
+            "measured", FLAG, "Whether the label counts in the figures. A held one does not, and nor does feedback."
+        ),
     ),
 )
 
@@ -148,9 +151,10 @@ CONFIDENCES = Table(
             "probability",
             NUMBER,
             "The calibrated chance that the answer is right. For a training row, it comes from a fit that left "
-            "that row out. Null without an answer.",
+            "that row out. Null without an answer, or without an input that the calibrator needs.",
         ),
         Column("decision", TEXT, "`answer` or `escalate`, by the certified threshold or else the costs.", True),
+        Column("decision_reason", TEXT, "Why it is escalated whatever its probability, or has none."),
         Column(
             "first_probability", NUMBER, "The first probability that the answer was given. Later fits leave it alone."
         ),
@@ -161,7 +165,7 @@ CONFIDENCES = Table(
             FLAG,
             "Whether its system is new, or 99% of the training questions have a closer neighbour.",
         ),
-        Column("missing_scores", TEXT, "The scores that the calibrator reads and this answer lacks."),
+        Column("missing_scores", TEXT, "The calibrator's scores and required features that this answer lacks."),
         Column("published_probability", NUMBER, "The published recipe's probability, for comparison."),
         Column("probability_alone", NUMBER, "If the calibrator reads second opinions, the probability without them."),
         Column("missing_opinions", TEXT, "The second opinions that the calibrator reads and this answer lacks."),

@@ -85,6 +85,8 @@ CASCADES = Table(
         Column("accuracy_loss", NUMBER, "That stage's accuracy less this policy's."),
         Column("accuracy_loss_low", NUMBER, "The lower end of its paired interval."),
         Column("accuracy_loss_high", NUMBER, "The upper end of that interval."),
+        Column("max_accuracy_loss", NUMBER, "The loss that the cascade is allowed, unless it has a budget."),
+        Column("max_cost", NUMBER, "Its budget for the mean question, if it has one."),
         Column("asked", pl.Map(TEXT, NUMBER), "The share of the questions that each stage is asked.", True),
         Column("frontier", FRONTIER, "On the `chosen` rows, the points of the view `cascade_frontier`."),
     ),

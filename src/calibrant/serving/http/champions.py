@@ -1,7 +1,7 @@
 """The champions that a server has loaded. A new one is loaded beside the old, and then takes its place at once."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,18 +37,20 @@ class Champions:
     def refresh(self) -> None:
         """Load whatever has changed. This costs almost nothing if nothing has."""
         if self._is_saved_calibrator:
-            self.loaded = self.loaded or {self._folder.name: load(self._folder)}
+            self._load(self._wanted_from_folder(), {})
             return
         root = find_warehouse(self._folder) if (self._folder / CONFIG).exists() else self._folder
         warehouse = Warehouse(root)
         watched = (CALIBRATORS, CASCADE_VERSIONS, HEDGE_LEXICON)
-        paths = sorted(path for table in watched for path in (root / "tables" / table.name).glob("*.parquet"))
-        files = [(path, path.stat().st_ino, path.stat().st_mtime_ns) for path in paths]
-        if files == self._files and not self.problems:
-            return
+        files = _states(path for table in watched for path in (root / "tables" / table.name).glob("*.parquet"))
+        if files != self._files or self.problems:
+            problems: dict[str, str] = {}
+            self._load(self._wanted(warehouse, problems), problems)
+            self._files = files
+
+    def _load(self, all_wanted: dict[str, _Wanted], problems: dict[str, str]) -> None:
         loaded: dict[str, Champion] = {}
-        problems: dict[str, str] = {}
-        for name, wanted in self._wanted(warehouse, problems).items():
+        for name, wanted in all_wanted.items():
             try:
                 is_current = name in self.loaded and self._identities[name] == wanted.identity
                 loaded[name] = self.loaded[name] if is_current else wanted.load()
@@ -60,7 +62,18 @@ class Champions:
         for name in problems.keys() - self.problems.keys():
             logger.warning("%s cannot be loaded: %s", name, problems[name])
         self.loaded = {name: self.loaded[name] for name in problems if name in self.loaded} | loaded
-        self._files, self.problems = files, problems
+        self.problems = problems
+
+    def _wanted_from_folder(self) -> dict[str, _Wanted]:
+        files = _states(self._folder.glob("*"))
+
+        def load_whole() -> Champion:
+            calibrator: Calibrator = load(self._folder)
+            if _states(self._folder.glob("*")) != files:  # it may have some files of each version
+                raise CalibrantError("it was being replaced.")
+            return calibrator
+
+        return {self._folder.name: _Wanted(files, load_whole)}
 
     @staticmethod
     def _wanted(warehouse: Warehouse, problems: dict[str, str]) -> dict[str, _Wanted]:
@@ -82,3 +95,8 @@ class Champions:
             )
             wanted[name] = _Wanted((cascade["fitted_at"], stages), partial(open_cascade, warehouse, name))
         return wanted
+
+
+def _states(paths: Iterable[Path]) -> list[Any]:
+    """Return something that changes when any of the files is replaced."""
+    return [(path, (state := path.stat()).st_ino, state.st_mtime_ns) for path in sorted(paths)]

@@ -1,107 +1,185 @@
-"""Append what a server scores, and the labels that it is sent, to the daily files that the dataset reads."""
+"""Log what a server scores, and the labels that it is sent, in the files that the dataset reads.
+
+Whatever is acknowledged, the night must take in. So everything is first read as the night will read it.
+"""
 
 import json
-import os
-from collections.abc import Sequence
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import polars as pl
-from filelock import FileLock
 
 from calibrant._internal.hashing import digest
-from calibrant.config import Dataset
+from calibrant.calibration.inputs import Inputs
+from calibrant.config import KINDS_WITH_CLAIMS
+from calibrant.config.project import Project
 from calibrant.datasets.cells import Cells
 from calibrant.datasets.fields import read_labels
-from calibrant.datasets.layout import CORRECTNESS_FIELDS, LABEL_FIELDS, find_layout
-from calibrant.datasets.paths import with_paths
-from calibrant.datasets.reading import FIELDS_UNUSED_BY_PREDICTION
-from calibrant.datasets.sheet import refuse_rows
+from calibrant.datasets.files import refuse_long_cells
+from calibrant.datasets.forgotten import read_forgotten
+from calibrant.datasets.identity import FILE_SEPARATOR
+from calibrant.datasets.layout import CLAIM_FIELDS, CORRECTNESS_FIELDS, LABEL_FIELDS, find_layout
+from calibrant.datasets.reading import FIELDS_UNUSED_BY_PREDICTION, read_new_rows
+from calibrant.datasets.rejections import STRICT
+from calibrant.datasets.served import LABELS, ServedFolder
+from calibrant.datasets.sheet import FILE, ROW, BadRowsError, Sheet, refuse_rows
+from calibrant.datasets.sources import name_of
+from calibrant.datasets.tasks import assign_tasks
 from calibrant.serving.frames import as_sheet
+from calibrant.serving.http.known_rows import LoggedRows, StoredRows
+from calibrant.serving.new_rows import alike
+from calibrant.tables import EXAMPLES, TEXT
 
 Rows = list[dict[str, Any]]
+
 UNNAMED_REVIEWER = "feedback"  # with a name, a later label of a row corrects an earlier one of the same day
-TAIL_BYTES = 2**16
+CONTENT = ("question", "recorded_answer")  # rows with one id are the same row if they agree in these
+KNOWN_COLUMNS = ("example_id", *CONTENT, "kind", "options", "labels")
+UNKNOWN_ID = "This id is unknown. The label is kept, and counts only once a row with that id is logged."
+
+
+class IdInUseError(BadRowsError):
+    """A row has the id of another, or of one that was forgotten."""
+
+
+class _Entry(NamedTuple):
+    """Rows that go to one file."""
+
+    file: str
+    logged: pl.DataFrame  # with ROW
+    ids: pl.DataFrame  # each row's FILE, ROW, `id` and CONTENT, and whether the id `is_given` by the client
 
 
 class Journal:
-    """One dataset's files. A write returns only once it is on the disk."""
+    """One dataset's served rows and feedback. A write returns only once it is on the disk."""
 
-    def __init__(self, root: Path, dataset: Dataset) -> None:
-        assert dataset.log_served
-        self._dataset = dataset
-        self._folder = root / dataset.log_served
+    def __init__(self, project: Project, name: str) -> None:
+        self._root, self._name = project.root, name
+        self._dataset = project.settings.datasets[name]
+        self._folder = ServedFolder.of(project.root, self._dataset)
+        self._logged = LoggedRows(self._folder)
+        self._stored = StoredRows(project.warehouse_path, name)
 
-    def log(self, rows: Rows, system: str | None) -> list[str]:
-        """Log the columns that the dataset reads, and return each row's new id. `system` fills in for a missing one."""
-        dataset, now = self._dataset, datetime.now(UTC)
-        sheet = with_paths(as_sheet(rows), dataset)
-        layout = find_layout(sheet.headers, dataset, sheet.name)
-        inputs = [
-            header for field, header in layout.fields.items() if field not in FIELDS_UNUSED_BY_PREDICTION - {"cost"}
-        ]
-        headers = dict.fromkeys(
-            [*inputs, *layout.option_headers, *layout.probability_headers.values(), *layout.kept.values()]
-        )
-        # The ids are ours, since a client's might be in use already, and the night would then set the file aside.
-        ids = [uuid4().hex for _ in rows]
-        frame = sheet.rows.select(*headers).with_columns(id=pl.Series(ids), timestamp=pl.lit(now.isoformat()))
-        if system and (header := dataset.columns.get("system")):
-            header = layout.fields.get("system", header)
-            frame = frame.with_columns(
-                pl.coalesce(frame.get_column(header, default=None), pl.lit(system)).alias(header)
-            )
-        # Rows with other columns go to another file, since a column that a file has is one that all its rows have.
-        name = f"{now:%Y-%m-%d}-{digest(sorted(frame.columns))[:6]}.jsonl"
-        _append(self._folder / name, frame.write_ndjson())
-        return [f"{Path(dataset.log_served or '', name)}:{each}" for each in ids] if dataset.ids == "per_file" else ids
+    def log(self, rows: Rows, inputs: Inputs, system: str | None) -> list[str]:
+        """Log the columns that the dataset reads, and return each row's id: its own, or else a new one.
 
-    def add_labels(self, rows: Rows) -> Rows:
-        """Check the labels as the night will, and log them."""
+        A row that is logged already, under the same id, is not logged again. `system` fills in for a missing one.
+        """
+        entries = [self._prepare(sheet, inputs, system) for sheet in alike(as_sheet(rows), self._dataset)]
+        ids = pl.concat(entry.ids.with_columns(log=pl.lit(self._prefix(entry.file))) for entry in entries).sort(ROW)
+        with self._folder.lock():
+            new_rows = self._without_known(ids, inputs)[ROW].implode()
+            for entry in entries:
+                if (new := entry.logged.filter(pl.col(ROW).is_in(new_rows))).height:
+                    self._folder.append(entry.file, new.drop(ROW).write_ndjson())
+        return ids.select(pl.when("is_given").then("id").otherwise(pl.col("log") + pl.col("id"))).to_series().to_list()
+
+    def add_labels(self, rows: Rows, inputs: Inputs) -> Rows:
+        """Log the labels, and return each one's id, with a `warning` if no row has it."""
         labels = [{key: row[key] for key in ("id", *LABEL_FIELDS) if row.get(key) is not None} for row in rows]
         sheet = as_sheet([{"id": None, **label} for label in labels])
-        refuse_rows(
-            sheet.rows, Cells(sheet.rows, "id").text().is_null(), "id is missing. Give the one that predict returned."
-        )
+        ids = Cells(sheet.rows, "id").text().alias("id")
+        refuse_rows(sheet.rows, ids.is_null(), "id is missing. Give the one that predict returned.")
         is_empty = pl.Series([label.keys().isdisjoint(CORRECTNESS_FIELDS) for label in labels])
         refuse_rows(sheet.rows, is_empty, f"correct is missing. Give one of {', '.join(CORRECTNESS_FIELDS)}.")
-        dataset = self._dataset.model_copy(update={"columns": {}})
-        read_labels(sheet, find_layout(sheet.headers, dataset, sheet.name), dataset, has_options=False)
-        lines = (json.dumps({"reviewer": UNNAMED_REVIEWER, **label}) + "\n" for label in labels)
-        _append(self._folder / "labels" / f"{datetime.now(UTC):%Y-%m-%d}.jsonl", "".join(lines))
-        return [{"id": label["id"]} for label in labels]
 
+        given = sheet.rows.select(FILE, ROW, ids)
+        with self._folder.lock():
+            self._refuse_forgotten(given)
+            known = given.join(self._find(ids, inputs), on="id", how="left", maintain_order="left")
+            self._check_labels(sheet, known, inputs)
+            lines = [
+                json.dumps({"reviewer": UNNAMED_REVIEWER, **label, "id": example_id or own_id}) + "\n"
+                for label, (own_id, example_id) in zip(labels, known["id", "example_id"].rows(), strict=True)
+            ]
+            self._folder.append(f"{LABELS}/{datetime.now(UTC):%Y-%m-%d}.jsonl", "".join(lines))
+        return [
+            {"id": label["id"]} | ({} if example_id else {"warning": UNKNOWN_ID})
+            for label, example_id in zip(labels, known["example_id"], strict=True)
+        ]
 
-def _append(path: Path, lines: str) -> None:
-    is_new = not path.exists()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.parent / ".lock"), path.open("ab+", buffering=0) as file:
-        whole = _length_of_whole_lines(file)
-        file.truncate(whole)  # any rest is from a write that was killed, and so never acknowledged
-        content = lines.encode()
-        if file.write(content) != len(content):
-            file.truncate(whole)
-            raise OSError(f"there is no room for {path.name}")
-        os.fsync(file.fileno())
-    if is_new:
-        _sync_folders([path.parent, path.parent.parent])
+    def _prepare(self, sheet: Sheet, inputs: Inputs, system: str | None) -> _Entry:
+        dataset, now = self._dataset, datetime.now(UTC)
+        layout = find_layout(sheet.headers, dataset, sheet.name)
+        # The night would make the whole dataset one of embeddings, or of long answers, for one row that has them.
+        unused = FIELDS_UNUSED_BY_PREDICTION - {"cost"}
+        unused |= set() if inputs.own_embeddings else {"embedding"}
+        unused |= set() if inputs.dataset.task.kind in KINDS_WITH_CLAIMS else {"claims"}
+        fields = [header for field, header in layout.fields.items() if field not in unused]
+        headers = [*fields, *layout.option_headers, *layout.probability_headers.values(), *layout.kept.values()]
+        used = Sheet(sheet.name, sheet.rows.select(FILE, ROW, *dict.fromkeys(headers)))
+        refuse_long_cells(used, STRICT)
+        examples, _fields = read_new_rows(used, dataset, inputs.open_kind)
 
+        id_header = layout.fields.get("id", "id")
+        own_ids = (
+            Cells(sheet.rows, id_header).text()
+            if id_header in sheet.headers
+            else pl.Series(dtype=TEXT).clear(examples.height)
+        )
+        ids = own_ids.fill_null(pl.Series([uuid4().hex for _ in own_ids])).alias("id")
+        logged = used.rows.drop(FILE).with_columns(ids, timestamp=pl.lit(now.isoformat()))
+        if system and (header := dataset.columns.get("system")):
+            header = layout.fields.get("system", header)
+            logged = logged.with_columns(
+                pl.coalesce(logged.get_column(header, default=None), pl.lit(system)).alias(header)
+            )
+        # Rows with other columns go to another file, since a column that a file has is one that all its rows have.
+        file = f"{now:%Y-%m-%d}-{digest(sorted(logged.drop(ROW).columns))[:6]}.jsonl"
+        described = used.rows.select(FILE, ROW, ids, *examples.select(CONTENT), is_given=own_ids.is_not_null())
+        return _Entry(file, logged, described)
 
-def _length_of_whole_lines(file: Any) -> int:
-    end = int(file.seek(0, os.SEEK_END))
-    while end:
-        start = max(end - TAIL_BYTES, 0)
-        file.seek(start)
-        if (last := file.read(end - start).rfind(b"\n")) >= 0:
-            return start + int(last) + 1
-        end = start
-    return 0
+    def _without_known(self, rows: pl.DataFrame, inputs: Inputs) -> pl.DataFrame:
+        """Return the rows that are yet to be logged. Raise for one whose id another row has."""
+        given = rows.filter("is_given")
+        if given.is_empty():
+            return rows
+        self._refuse_forgotten(given)
+        known = self._find(given["id"], inputs).select("id", *CONTENT)
+        firsts = pl.concat([known, given.select(known.columns)]).unique("id", keep="first")
+        if (others := given.join(firsts, on=known.columns, how="anti", maintain_order="left")).height:
+            problem = "the id {} belongs to another question or answer. Give each answer its own, or leave id out."
+            raise IdInUseError(others, problem, pl.col("id"))
+        return rows.filter(pl.col("id").is_first_distinct()).join(known, on="id", how="anti")
 
+    def _refuse_forgotten(self, rows: pl.DataFrame) -> None:
+        forgotten = read_forgotten(self._root, self._name)
+        ids = pl.concat([forgotten["example_id"], forgotten["local_id"]])
+        if (refused := rows.filter(pl.col("id").is_in(ids.implode()))).height:
+            raise IdInUseError(refused, "the id {} has been forgotten, so nothing is kept under it.", pl.col("id"))
 
-def _sync_folders(folders: Sequence[Path]) -> None:
-    for folder in folders if os.name == "posix" else ():
-        descriptor = os.open(folder, os.O_RDONLY)
-        os.fsync(descriptor)
-        os.close(descriptor)
+    def _find(self, ids: pl.Series, inputs: Inputs) -> pl.DataFrame:
+        """Return the `KNOWN_COLUMNS` of the row that each `id` names, if there is one."""
+        found = [self._stored.find(ids, KNOWN_COLUMNS).with_columns(id="example_id")]
+        # With `ids: per_file`, a served row goes by its own id and by its whole one.
+        own_ids = ids.str.replace(f"^.*?\\.jsonl{FILE_SEPARATOR}", "") if self._dataset.ids == "per_file" else ids
+        logged = list(self._logged.find(own_ids))
+        for sheet in as_sheet([record for _, record in logged]).split_by_keys() if logged else ():
+            examples, _fields = read_new_rows(sheet, self._dataset, inputs.open_kind)
+            prefixes = pl.Series([self._prefix(logged[row - 1][0].name) for row in sheet.rows[ROW]])
+            examples = examples.with_columns(example_id=prefixes + sheet.rows["id"]).select(KNOWN_COLUMNS)
+            found += [examples.with_columns(id="example_id"), examples.with_columns(sheet.rows["id"])]
+        return pl.concat(found).unique("id", keep="first")
+
+    def _prefix(self, file: str) -> str:
+        """Return what the night puts before the ids in one of our files."""
+        is_per_file = self._dataset.ids == "per_file"
+        return name_of(self._folder.path / file, self._root) + FILE_SEPARATOR if is_per_file else ""
+
+    def _check_labels(self, sheet: Sheet, known: pl.DataFrame, inputs: Inputs) -> None:
+        """Raise for a label that does not suit the task, or its row. `known` has a line for each."""
+        kind = inputs.dataset.task.kind or inputs.open_kind
+        for field in set(CLAIM_FIELDS).intersection(sheet.headers) if kind not in KINDS_WITH_CLAIMS else ():
+            refuse_rows(sheet.rows, sheet.rows[field].is_not_null(), f"{field} is for long answers. Give correct.")
+        if self._dataset.ids == "per_file":
+            is_vague = pl.col("example_id").is_null() & ~pl.col("id").str.contains(FILE_SEPARATOR, literal=True)
+            refuse_rows(known, is_vague, "the id {} is unknown. With ids: per_file, give it as FILE:ID.", pl.col("id"))
+
+        refuse_long_cells(sheet, STRICT)
+        dataset = self._dataset.for_feedback().model_copy(update={"task": inputs.dataset.task})
+        layout = find_layout(sheet.headers, dataset, sheet.name)
+        labels = read_labels(sheet, layout, dataset, has_options="options" in inputs.fields)
+        if "gold" in labels:
+            rows = known.with_columns(gold=labels["gold"]).drop_nulls("example_id")
+            assign_tasks(EXAMPLES.conform(rows).hstack(rows.select(FILE, ROW)), dataset.task, kind)

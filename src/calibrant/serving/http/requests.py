@@ -11,6 +11,7 @@ from calibrant.datasets.layout import FIELDS
 from calibrant.datasets.sheet import MAX_NESTING, BadRowsError
 from calibrant.errors import CalibrantError
 from calibrant.serving.frames import NAME
+from calibrant.serving.http.journal import IdInUseError
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_ROWS = 1000
@@ -35,7 +36,8 @@ class RequestError(Exception):
             row = number - 1
         names = {*FIELDS, *(name for each in rows for name in each), *re.findall(r"\b(?:score|feature)_\w+", message)}
         field = _first_named(message, names)
-        return cls(422, message, 0 if field and row is None else row, field)  # then every row is at fault
+        status = 409 if isinstance(error, IdInUseError) else 422
+        return cls(status, message, 0 if field and row is None else row, field)  # then every row is at fault
 
 
 async def read_rows(request: Request) -> list[dict[str, Any]]:

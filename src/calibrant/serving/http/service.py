@@ -53,8 +53,10 @@ class Service:
         journals = {}
         if not (is_saved_calibrator or (folder / FORMAT_FILE).is_file()):
             require_config(folder)
-            datasets = load_project(folder).settings.datasets
-            journals = {name: Journal(folder, dataset) for name, dataset in datasets.items() if dataset.log_served}
+            project = load_project(folder)
+            journals = {
+                name: Journal(project, name) for name, each in project.settings.datasets.items() if each.log_served
+            }
         return cls(Champions(folder, is_saved_calibrator), journals, token, show_similar)
 
     async def authorise(self, request: Request) -> None:
@@ -90,11 +92,9 @@ class Service:
             raise RequestError(
                 404, f"{name} takes no feedback. Set log_served for its dataset, and restart the server."
             )
-        work = self.journals[name].add_labels if action == "feedback" else partial(self._score, champion, name, action)
-        # Rows are read column by column, so only requests that have the same columns and types may be read together.
-        kind = champion, action, frozenset((column, _kind_of(value)) for row in rows for column, value in row.items())
+        work = partial(self._take_feedback if action == "feedback" else self._score, champion, name, action)
         try:
-            return await self.batcher.submit(kind, work, rows) if rows else []
+            return await self.batcher.submit((champion, action), work, rows) if rows else []
         except CalibrantError as error:
             raise RequestError.of(error, rows) from error
         except OverloadedError:
@@ -102,11 +102,14 @@ class Service:
         except OSError as error:
             raise RequestError(503, f"The rows cannot be logged: {error.strerror or error}.") from error
 
+    def _take_feedback(self, champion: Any, name: str, _action: str, rows: Rows) -> Rows:
+        return self.journals[name].add_labels(rows, champion._fitted.inputs)
+
     def _score(self, champion: Champion, name: str, action: str, rows: Rows) -> Rows:
         frame = getattr(champion, action)(rows)
         results: Rows = (frame if self.show_similar else frame.drop("similar", strict=False)).to_dicts()
         if isinstance(champion, Calibrator) and name in self.journals:
-            ids = self.journals[name].log(rows, champion._system)
+            ids = self.journals[name].log(rows, champion._fitted.inputs, champion._system)
             results = [{"id": row_id, **result} for row_id, result in zip(ids, results, strict=True)]
         for result in results:
             self.metrics.decisions.labels(name, result["decision"]).inc()
@@ -118,7 +121,3 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
-
-
-def _kind_of(value: Any) -> type:
-    return float if type(value) is int else type(value)  # JavaScript writes 1.0 as 1

@@ -4,9 +4,10 @@ import polars as pl
 
 from calibrant.calibration.claim_rows import CLAIM_SCORES
 from calibrant.steps.checks.findings import Finding
-from calibrant.steps.contract import HELD_FOR_INPUTS
+from calibrant.steps.holds import describe_holds
 
 ROWS_CHECKED = 25_000  # of a table that is too large to read each night
+IS_LAST_NIGHT = pl.col("night") == pl.col("night").max()
 GROUNDING_SCORES = ("score_grounding", "score_grounding_nli")
 
 
@@ -22,10 +23,14 @@ def vectors_alike(embeddings: pl.LazyFrame) -> Finding:
 
 
 def labels_trusted(arrivals: pl.LazyFrame) -> Finding:
-    """No label is held back for looking inverted or random."""
-    batches = arrivals.select("held_since", "reason").drop_nulls().unique().sort("held_since", "reason").collect()
-    lines = [f"Held out of fits since night {night}: {reason}." for night, reason in batches.rows()]
+    """No label is held back for looking inverted, random or one-sided."""
+    lines = describe_held_batches(arrivals)
     return "\n".join([*lines, "Correct them, or accept them with `calibrant promote`."]) if lines else None
+
+
+def describe_held_batches(arrivals: pl.LazyFrame) -> list[str]:
+    batches = arrivals.select("held_since", "reason").drop_nulls().unique().sort("held_since", "reason").collect()
+    return [f"Held out of fits since night {night}: {reason}." for night, reason in batches.rows()]
 
 
 def questions_steady(drift: pl.LazyFrame) -> Finding:
@@ -59,7 +64,7 @@ def calibration_holds(drift: pl.LazyFrame) -> Finding:
 
 
 def _latest_alarms(drift: pl.LazyFrame, signal_prefix: str) -> Finding:
-    latest = drift.filter(pl.col("night") == pl.col("night").max(), pl.col("signal").str.starts_with(signal_prefix))
+    latest = drift.filter(IS_LAST_NIGHT, pl.col("signal").str.starts_with(signal_prefix))
     return "\n".join(describe_alarms(latest.collect())) or None
 
 
@@ -106,17 +111,9 @@ def no_label_leak(calibrators: pl.LazyFrame) -> Finding:
     )
 
 
-def inputs_unchanged(calibrators: pl.LazyFrame) -> Finding:
-    """No challenger is held because it needs inputs that services do not send."""
-    return "\n".join(describe_input_holds(calibrators.collect())) or None
-
-
-def describe_input_holds(calibrators: pl.DataFrame) -> list[str]:
-    held = calibrators.filter(pl.col("reason").str.starts_with(HELD_FOR_INPUTS), status="held")
-    return [
-        f"Version {version} is held: {reason}. Have services send them, and then run `calibrant promote`."
-        for version, reason in held.select("version", "reason").rows()
-    ]
+def none_held(calibrators: pl.LazyFrame) -> Finding:
+    """No challenger is held for needing new inputs, for having lost labels, or for biased ones."""
+    return "\n".join(describe_holds(calibrators.collect())) or None
 
 
 def target_certified(thresholds: pl.LazyFrame, calibrators: pl.LazyFrame) -> Finding:

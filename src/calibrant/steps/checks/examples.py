@@ -42,10 +42,7 @@ def labels_have_rows(late_labels: pl.LazyFrame) -> Finding:
     if waiting := (statuses == "waiting").sum():
         sentences.append(f"{waiting:,} labels are waiting for their rows.")
     if outlived := (statuses == "outlived").sum():
-        sentences.append(
-            f"{outlived:,} labels have outlived their rows. To keep labelled rows when a log is deleted, set "
-            "keep_labelled: true for the dataset."
-        )
+        sentences.append(f"{outlived:,} labels have outlived their rows, which are no longer in the logs.")
     return " ".join([*sentences, "See late_labels."]) if sentences else None
 
 

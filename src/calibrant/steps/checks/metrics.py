@@ -4,9 +4,15 @@ import polars as pl
 
 from calibrant.metrics.accuracy import MIN_LABELS
 from calibrant.steps.checks.findings import Finding
+from calibrant.steps.headlines import NO_SIGNAL, has_no_signal
 
 MIN_SLICE_ROWS = 30
 SLICE_TOLERANCE = 0.03  # among many slices, one is likely to exceed its ECE floor by a little
+
+
+def signal_found(metrics: pl.LazyFrame) -> Finding:
+    """The calibrator tells right answers from wrong ones better than chance."""
+    return NO_SIGNAL if has_no_signal(metrics.collect()) else None
 
 
 def calibration_helps(metrics: pl.LazyFrame) -> Finding:
