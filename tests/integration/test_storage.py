@@ -275,7 +275,7 @@ def test_a_saved_calibrator_at_a_url_keeps_its_lexicon_and_its_figures(project, 
     project.ok("run")
     calibrant.load(project.root, "logs").save("saved")
     lexicon = shipped_lexicon()
-    lexicon.filter(pl.col("phrase").str.len_chars() % 2 == 0).write_parquet("saved/hedge_lexicon.parquet")
+    lexicon.filter(pl.col("hedge").str.len_chars() % 2 == 0).write_parquet("saved/hedge_lexicon.parquet")
     s3.put("saved", f"{bucket}/saved", recursive=True)
     local, remote, rows = calibrant.load("saved"), calibrant.load(f"{bucket}/saved"), embedded(20, seed=1)
     assert remote.hedge(rows).equals(local.hedge(rows))
