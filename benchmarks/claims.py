@@ -19,6 +19,7 @@ import calibrant
 from calibrant import tables
 from calibrant.calibration.claim_filter import certify_filter
 from calibrant.metrics.formulas import values
+from calibrant.metrics.intervals import measure
 from calibrant.store.warehouse import Warehouse
 from measuring import CALIBRANT, ask_peer, cost, write_project
 
@@ -173,13 +174,19 @@ def certified_filter() -> None:
 def fields() -> None:
     run("trials")
     claims = claims_with_truth("trials", "extraction_trials", "fields")
-    test = claims.filter(split="test")
     print(f"Verdicts agree on {claims['correct'].eq_missing(claims['truth']).mean():.2%} of {claims.height:,} fields")
-    print(f"fields: {figures(test['probability'], test['truth'])}")
-    answers = (
-        read(tables.CONFIDENCES, "trials").join(read(tables.ANSWERS, "trials"), on="example_id").filter(split="test")
-    )
-    print(f"records: {figures(answers['probability'], answers['correct'])}")
+    for split, rows in sorted(claims.partition_by("split", as_dict=True).items()):
+        print(f"{split[0]} fields: {figures(rows['probability'], rows['truth'])}; {floor(rows, 'truth')}")
+    answers = read(tables.CONFIDENCES, "trials").join(read(tables.ANSWERS, "trials"), on="example_id")
+    answers = answers.join(data("extraction_trials").select("group", example_id="id"), on="example_id")
+    for split, rows in sorted(answers.partition_by("split", as_dict=True).items()):
+        print(f"{split[0]} records: {figures(rows['probability'], rows['correct'])}; {floor(rows, 'correct')}")
+
+
+def floor(rows: pl.DataFrame, label: str) -> str:
+    """The ECE that a calibrated probability would show by chance on so many documents."""
+    found = measure(*(rows[name].to_numpy() for name in ("probability", label, "group")), True, 0)["ece_floor"]
+    return f"floor {found.value:.3f}, up to {found.high:.3f}, on {rows['group'].n_unique()} documents"
 
 
 def negated(claim: str, _evidence: str) -> str:

@@ -16,9 +16,9 @@ from calibrant.datasets.reading import read_dataset
 from calibrant.engines.nli import NliModel
 from calibrant.judging.extraction import extract_answers
 from calibrant.judging.judges import JudgeRunner, judge_answers
-from calibrant.judging.text import normalise
 from calibrant.store.cache import SqliteCache
 from calibrant.tables import GENERATIONS
+from calibrant.values.texts import canonical_texts
 
 JUDGES = {
     "containment": None,
@@ -34,8 +34,9 @@ def verdicts(examples: pl.DataFrame, judge: Judge | None, nli_model: NliModel) -
     if judge:
         answers = judge_answers(extract_answers(examples, GENERATIONS.empty()), examples, JudgeRunner(judge, nli_model))
         return answers.select("example_id", verdict="correct")
-    contains = normalise(pl.col("recorded_answer")).str.contains(normalise(pl.col("gold")), literal=True)
-    return examples.explode("gold").group_by("example_id").agg(verdict=contains.any())
+    pairs = examples.explode("gold")
+    contains = canonical_texts(pairs["recorded_answer"]).str.contains(canonical_texts(pairs["gold"]), literal=True)
+    return pairs.with_columns(verdict=contains).group_by("example_id").agg(pl.col("verdict").any())
 
 
 def figures(rows: pl.DataFrame) -> dict[str, float]:

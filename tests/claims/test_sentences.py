@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from calibrant.claims.conflicts import conflict_signals
 from calibrant.claims.filtering import filter_answer
-from calibrant.claims.overlap import conflict_signals, overlap_signals
+from calibrant.claims.overlap import overlap_signals
 from calibrant.claims.sentences import split_sentences
 from calibrant.claims.sources import Source
 from calibrant.claims.words import Words
@@ -85,7 +86,12 @@ def test_evidence_is_found_at_the_end_of_a_long_context():
         ("The shop is not open on Sundays.", "The shop is open on Sundays.", "no_added_negation"),
         ("The shop is open on Sundays.", "The shop isn't open on Sundays.", "no_dropped_negation"),
         ("It has parking.", '{"parking": false}', "no_dropped_negation"),
-        ("The bridge opened in 1935.", "The bridge opened in 1932. A ferry sank in 1935.", None),
+        ("The bridge opened in 1935.", "The bridge opened in 1932. A ferry sank in 1935.", "no_changed_number"),
+        ("A ferry sank in 1935.", "The bridge opened in 1932. A ferry sank in 1935.", None),
+        ("It holds about 2,500 books.", "It holds 2,480 books.", None),
+        ("No parking is available.", "Parking is not available.", None),
+        ("The deposit is unavailable to guests.", "The deposit is not available to guests.", None),
+        ("Take the pill after the meal.", "Take the pill before the meal.", "no_dropped_negation"),
         ("The bridge opened in 1935.", "The bridge opened in 1932.", "no_changed_number"),
         ("It has no parking.", '{"parking": false}', None),
     ],

@@ -228,4 +228,4 @@ def test_a_tool_calls_fields_get_their_agreement_among_samples(project):
     project.ok("add", "rows.jsonl", "--name", "calls")
     project.ok("run")
     found = project.sql("SELECT field, correct, signals['samples_words_found'] FROM claim_signals ORDER BY claim_index")
-    assert [tuple(row.values()) for row in found] == [("total", False, 0.5), ("vendor", True, 1)]
+    assert [tuple(row.values()) for row in found] == [("$tool", None, 1), ("total", False, 0.5), ("vendor", True, 1)]

@@ -200,3 +200,46 @@ def test_real_traces_are_read_as_their_source_read_them_and_none_that_is_cut_off
     for text in traces.remove("finished")["response"]:
         assert read_final_answer(text).status == "truncated"
         assert read_final_answer(text.removeprefix("<think>")).status == "truncated"
+
+
+RATIO = "What is Amcor's quick ratio for 2022?"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "The document does not provide enough information to calculate the quick ratio for Amcor for 2022.",
+        "The information provided does not include the balance sheet. It only shows cash flows for 2021 and 2020.",
+        "To calculate the quick ratio, we need current assets. Unfortunately, the filing does not list them.",
+        "Great question. I looked through the filing. It does not mention a quick ratio.",
+        "Sorry, I could not find that in our knowledge base. Please contact support at 555-0100.",
+        "No relevant documents were found.",
+        "Das Dokument enthält keine Angaben dazu.",
+    ],
+)
+def test_a_reply_that_says_that_its_source_is_silent_declines(reply):
+    for kind in ("short_answer", "long_answer"):
+        assert judged(reply, ["0.69"], question=RATIO, kind=kind).select("status", "correct").row(0) == (
+            "refused",
+            None,
+        )
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "The document does not give the exact figure. It was near 0.69.",
+        "The ratio was 0.69. The document does not provide the breakdown.",
+        "Although the filing does not state the ratio, it works out to 0.69.",
+        "The ratio is not provided in the document; it can be calculated as 0.69.",
+        "The document does not say explicitly. The roof is made of copper.",
+        "The material does not contain lead.",
+        "It is impossible to divide by zero.",
+    ],
+)
+def test_a_caveat_beside_an_answer_does_not_decline(reply):
+    assert judged(reply, ["0.69"], question=RATIO)["status"].item() == "ok"
+
+
+def test_declining_is_right_where_the_gold_declines_too():
+    assert judged("The text does not say.", ["Not mentioned in the passage."])["correct"].item() is True

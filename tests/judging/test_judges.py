@@ -39,7 +39,7 @@ def test_numbers(answer, gold, settings, right):
 
 @given(st.integers(-(10**12), 10**12), st.sampled_from(["{}", "{:,}", "It is {:,}.", "${} in all", "3 + x = {}"]))
 def test_any_integer_reads_as_itself(number, form):
-    assert conclusion(form.format(number)).value == number
+    assert conclusion(form.format(number)).number == number
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,8 @@ def verdicts(answer, gold, **settings):
         (14, 14.0, True),
         ("$1,234.50", 1234.5, True),
         ("1.234,50 EUR", 1234.5, True),
-        ("5 USD", "€5", None),
+        ("5 USD", "€5", False),
+        ("5 USD", "€4.60", None),
         (-5, 5, False),
         (0.3, 0.31, False),
         ("007", "7", False),
@@ -45,13 +46,21 @@ def verdicts(answer, gold, **settings):
         (None, 0, False),
         ("yes", True, True),
         (1, True, False),
-        (["b", "A"], ["a", "b"], True),
-        (["a", "a"], ["a", "b"], False),
-        (["a"], ["a", "b"], False),
+        ("a", ["a"], True),
+        ("250-", -250, True),
+        ("5 kg", "5000 g", True),
+        ("2025-06-17T08:00:00Z", "2025-06-17T10:00:00+02:00", True),
     ],
 )
 def test_a_value_is_judged_by_its_type(value, gold, correct):
     assert verdicts({"x": value}, {"x": gold}) == {"x": correct}
+
+
+def test_each_item_of_a_list_has_its_verdict():
+    assert verdicts({"x": ["b", "A"]}, {"x": ["a", "b"]}) == {"x[0]": True, "x[1]": True}
+    assert verdicts({"x": ["a", "a"]}, {"x": ["a", "b"]}) == {"x[0]": True, "x[1]": False}
+    assert verdicts({"x": ["a"]}, {"x": ["b", "a"]}) == {"x[0]": True, "x[1]": False}
+    assert all(verdicts({"x": list(range(200))}, {"x": list(range(200))[::-1]}).values())
 
 
 def test_a_tolerance_applies_to_numbers():

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from calibrant.calibration.claim_rows import claim_rows, has_claims, with_claim_scores
+from calibrant.calibration.claim_rows import claim_rows, has_claims, with_claim_scores, with_flaws
 from calibrant.calibration.classifiers import Blend, Classifier, Floats, logit, sigmoid
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.missing import is_missing, names_by_row, needed_inputs
@@ -41,6 +41,7 @@ class ProbabilityModel(Saved):
     system_scalings: dict[str, tuple[float, float]] = Field(default_factory=dict)
     claims: "ProbabilityModel | None" = None  # gives each claim its probability, which some of the signals then read
     ceilings: dict[str, float] = Field(default_factory=dict)  # the highest probability of a row with 0 in that column
+    usual_fields: dict[str, list[str]] = Field(default_factory=dict)  # of records
     opinions: list[OpinionModel] = Field(default_factory=list)  # those that read the most come first
     needed: list[str] = Field(default_factory=list)  # inputs that it has not learnt to do without
 
@@ -98,7 +99,8 @@ class ProbabilityModel(Saved):
         if not (self.claims and has_claims(rows)):
             return rows
         claims = claim_rows(rows)
-        return with_claim_scores(rows, claims, self.claims.apply(claims)["probability"].to_numpy())
+        scored = with_claim_scores(rows, claims, self.claims.apply(claims)["probability"].to_numpy())
+        return with_flaws(scored, claims, self.usual_fields)
 
     def read(self, rows: Rows) -> tuple[Floats, list[str], Neighbors]:
         """Return the rows' features, the name of each column's signal, and the rows' neighbours."""

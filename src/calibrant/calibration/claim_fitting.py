@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 
 from calibrant.calibration.calibrator import CrossValidatedModel, ProbabilityModel
 from calibrant.calibration.candidates import MIN_STD
+from calibrant.calibration.ceilings import with_ceilings
 from calibrant.calibration.claim_rows import ANSWER_CORRECT, ANSWER_PREFIX, labelled_claims, marked_share
 from calibrant.calibration.classifiers import Blend, Floats, Linear, sigmoid
 from calibrant.calibration.fitting import fit_blend
@@ -16,14 +17,12 @@ from calibrant.calibration.neighbors import Reference
 from calibrant.calibration.rows import Mask, Rows, why_not_fittable
 from calibrant.calibration.signals import NumericSignal, ShapeSignal, Signal
 from calibrant.datasets.layout import SCORE_PREFIX
-from calibrant.tables.claims import CONFLICTS
 
 # The claims' own labels are enough if this share of the wrong answers is marked, or this many claims are wrong.
 MIN_MARKED_SHARE, MIN_WRONG_CLAIMS = 0.5, 100
 FROM_ANSWERS = "from_answer_labels"  # the name of that classifier
 WEIGHT_PENALTY = 20.0  # as strong as `fit_logistic`'s
 MAX_LOG_PROBABILITY = -1e-9
-PRIOR_CLAIMS, PRIOR_RIGHT = 20, 0.2  # as if so many conflicts had been seen, and this share of them were right
 
 
 class ClaimFit(NamedTuple):
@@ -38,37 +37,13 @@ def fit_claims(claims: Rows, n_folds: int, seed: int) -> ClaimFit | None:
     is_enough = marked_share(claims.frame) >= MIN_MARKED_SHARE or (~frame["correct"]).sum() >= MIN_WRONG_CLAIMS
     if is_enough and not why_not_fittable(labelled):
         folds = assign_folds(labelled, n_folds, seed)
-        return ClaimFit(_with_ceilings(fit_blend(labelled, folds, {}, seed)[0], labelled, folds), labelled)
+        return ClaimFit(with_ceilings(fit_blend(labelled, folds, {}, seed)[0], labelled, folds), labelled)
     known = claims.where(pl.col("correct").is_not_null() | ~ANSWER_CORRECT.fill_null(True))
     as_labelled = Rows(known.frame.with_columns(pl.col("correct").fill_null(False)), known.vectors)
     if why_not_fittable(as_labelled):
         return None
     folds = assign_folds(as_labelled, n_folds, seed)
-    return ClaimFit(_with_ceilings(_fit_on_answer_labels(known, as_labelled, folds), as_labelled, folds), as_labelled)
-
-
-def _with_ceilings(fit: CrossValidatedModel, claims: Rows, folds: Folds) -> CrossValidatedModel:
-    """Limit the probability of a claim that flatly conflicts with its evidence to how often such claims are right.
-
-    Logs hold too few of them for a classifier to learn from, so the estimate starts from a prior.
-    """
-    ceilings = {}
-    probabilities = fit.out_of_fold["probability"].to_numpy().copy()
-    for name in (SCORE_PREFIX + conflict for conflict in CONFLICTS if conflict in claims.methods):
-        conflicts = claims.number(name) == 0
-        ceilings[name] = _share_right(claims, conflicts)
-        for fold in np.unique(folds):
-            held_out = conflicts & (folds == fold)
-            probabilities[held_out] = probabilities[held_out].clip(max=_share_right(claims, conflicts & ~held_out))
-    return fit._replace(
-        probability_model=fit.probability_model.model_copy(update={"ceilings": ceilings}),
-        out_of_fold=fit.out_of_fold.with_columns(probability=probabilities),
-    )
-
-
-def _share_right(claims: Rows, used: Mask) -> float:
-    weights = claims.weights[used]
-    return float((weights @ claims.correct[used] + PRIOR_CLAIMS * PRIOR_RIGHT) / (weights.sum() + PRIOR_CLAIMS))
+    return ClaimFit(with_ceilings(_fit_on_answer_labels(known, as_labelled, folds), as_labelled, folds), as_labelled)
 
 
 def _fit_on_answer_labels(claims: Rows, as_labelled: Rows, folds: Folds) -> CrossValidatedModel:

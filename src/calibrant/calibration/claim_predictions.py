@@ -7,7 +7,10 @@ from calibrant.calibration.claim_rows import claim_rows, has_claims
 from calibrant.calibration.deciding import decide_claims
 from calibrant.calibration.explaining import REASONS, strongest_signals
 from calibrant.calibration.rows import Rows
-from calibrant.tables import CLAIM_KEY, CLAIMS
+from calibrant.calibration.usual_fields import UsualFields, lacked_fields
+from calibrant.tables import CLAIM_KEY, CLAIM_SIGNALS, CLAIMS
+
+LACKED = "records usually have this field, and this one lacks it"
 
 
 def predict_claims(
@@ -18,6 +21,7 @@ def predict_claims(
     Unless the rows `are_new`, those that were fitted on get their out-of-fold probabilities.
     """
     of_claims = fitted.of_claims if fitted else None
+    claims = _with_lacked_fields(claims, rows, fitted.probability_model.usual_fields if fitted else {})
     results = claims.drop("signals").join(rows.frame.select("example_id", "split", "status", "system"), on="example_id")
     if not (fitted and of_claims and has_claims(rows)):
         results = CLAIMS.conform(results.with_columns(decision=pl.lit("escalate")))
@@ -35,3 +39,20 @@ def predict_claims(
     results = results.join(withhold(predicted), on=CLAIM_KEY, how="left").sort(CLAIM_KEY)
     results = results.with_columns(decide_claims(of_claims), version=fitted.version)
     return CLAIMS.conform(results).hstack(results.select("signals") if reasons else [])
+
+
+def _with_lacked_fields(claims: pl.DataFrame, rows: Rows, usual: UsualFields) -> pl.DataFrame:
+    """Add a row with no text for each usual field that a record lacks, unless its gold has given it one already."""
+    if not usual:
+        return claims
+    records = rows.frame.filter(kind="record").select("example_id", "answer").iter_rows()
+    lacked = [(example_id, path) for example_id, answer in records for path in lacked_fields(answer, usual)]
+    added = (
+        pl.DataFrame(lacked, {"example_id": pl.String, "field": pl.String}, orient="row")
+        .join(claims, on=["example_id", "field"], how="anti", maintain_order="left")
+        .join(claims.group_by("example_id").len(), on="example_id", how="left", maintain_order="left")
+        .with_columns(
+            claim_index=pl.col("len").fill_null(0) + pl.int_range(pl.len()).over("example_id"), reason=pl.lit(LACKED)
+        )
+    )
+    return claims.select(CLAIM_SIGNALS.schema.keys()).vstack(CLAIM_SIGNALS.conform(added))

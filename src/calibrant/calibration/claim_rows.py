@@ -5,11 +5,15 @@ import polars as pl
 
 from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.rows import Rows
+from calibrant.calibration.usual_fields import UsualFields, lacked_fields
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.judging.records import LIST_INDEX
+from calibrant.tables.claims import CONFLICTS
 
 # What the answer's calibrator reads of its claims' probabilities.
 CLAIM_SCORES = (SCORE_PREFIX + "all_claims_right", SCORE_PREFIX + "weakest_claim")
+# What puts a ceiling on the answer's probability where it is 0.
+NO_CONFLICT, HAS_USUAL_FIELDS = "no_conflicting_claim", "has_usual_fields"
 ANSWER_PREFIX = "answer_"  # a claim's row has its answer's scores under this prefix
 MAX_QUESTION_CHARS = 300
 # A claim's signals have said all there is to say about these, and a copy for each claim would be large.
@@ -65,6 +69,17 @@ def with_claim_scores(rows: Rows, claims: Rows, probabilities: Floats) -> Rows:
         for name, values in zip(CLAIM_SCORES, (product, least), strict=True)
     ]
     return Rows(rows.frame.with_columns(columns), rows.vectors)
+
+
+def with_flaws(rows: Rows, claims: Rows, usual: UsualFields) -> Rows:
+    """Return the answers with the columns NO_CONFLICT and HAS_USUAL_FIELDS, each where it applies."""
+    columns = {}
+    if names := [SCORE_PREFIX + name for name in CONFLICTS if name in claims.methods]:
+        conflicting = claims.frame.filter(pl.min_horizontal(names) == 0)["parent"].to_numpy()
+        columns[NO_CONFLICT] = np.isin(np.arange(len(rows)), conflicting, invert=True).astype(float)
+    if usual:
+        columns[HAS_USUAL_FIELDS] = np.array([not lacked_fields(each, usual) for each in rows.frame["answer"]], float)
+    return Rows(rows.frame.with_columns(**columns), rows.vectors)
 
 
 def marked_share(claims: pl.DataFrame) -> float:

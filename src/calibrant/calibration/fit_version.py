@@ -9,9 +9,10 @@ import polars as pl
 from calibrant.calibration.ablation import ablate
 from calibrant.calibration.baselines import fit_baselines
 from calibrant.calibration.calibrator import ALONE, CalibratorVersion, Certificate, CrossValidatedModel, TrainingRecord
+from calibrant.calibration.ceilings import with_ceilings
 from calibrant.calibration.claim_filter import certify_filters
 from calibrant.calibration.claim_fitting import ClaimFit, fit_claims
-from calibrant.calibration.claim_rows import CLAIM_SCORES, claim_rows, has_claims, with_claim_scores
+from calibrant.calibration.claim_rows import CLAIM_SCORES, claim_rows, has_claims, with_claim_scores, with_flaws
 from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.erasing import SHOWN_CHARS
 from calibrant.calibration.fitting import fit_blend
@@ -23,6 +24,7 @@ from calibrant.calibration.published import fit_published
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.signals import Trained
 from calibrant.calibration.thresholds import ALWAYS_ESCALATED, certify_targets, independent_rows, may_certify
+from calibrant.calibration.usual_fields import usual_fields
 from calibrant.config import Calibration, Decisions
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.summary import WITHOUT_OPINIONS_SLICE
@@ -69,6 +71,10 @@ def fit_version(version: int, inputs: Inputs, rows: FitRows, plan: FitPlan) -> V
         # The claims' probabilities would stand in for any method that is left out, and hide what it adds.
         ablations = ablate(design.without(CLAIM_SCORES), training, plan.costly_methods)
     is_published = fit is published
+    if claims and not is_published:
+        usual = usual_fields(training.frame.filter(kind="record")["answer"])
+        fit = with_ceilings(fit, with_flaws(training, claim_rows(training), usual), folds)
+        fit = fit._replace(probability_model=fit.probability_model.model_copy(update={"usual_fields": usual}))
     if rows.training.opinions and not is_published:
         fit, opinion_ablations = fit_opinions(fit, scored, folds, plan.seed)
         ablations += opinion_ablations

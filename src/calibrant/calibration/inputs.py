@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from calibrant.calibration.saved import Array, Saved
-from calibrant.config import Dataset, Kind, Model, Precision, Sampling
+from calibrant.config import Dataset, Model, Precision, Sampling, Task
 from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
 from calibrant.scoring import semantic
 from calibrant.scoring.registry import known_methods
@@ -27,6 +27,7 @@ class Inputs(Saved):
     encoder: str
     nli: str
     nli_precision: Precision
+    multilingual_nli: str | None = None
     own_embeddings: bool
     # A text and its vector, by which a changed encoder is noticed.
     sample_embedding: tuple[str, Array] = Field(alias="landmark")
@@ -35,7 +36,7 @@ class Inputs(Saved):
     method_versions: dict[str, int] = Field(default_factory=dict)  # of the user's own methods among those
     optional: list[str] = Field(default_factory=list)  # fields that count as empty if a row does not have them
     claim_scores: list[str] = Field(default_factory=list)  # those that claims came with, or that a judge gave them
-    open_kind: Kind = "short_answer"  # of a row without options, if `dataset.task` names none
+    implied_task: Task = Task(kind="short_answer")  # of a row without options, if `dataset.task` names none
     splits_lists: bool = False  # whether it was fitted on the items of lists of answers
     adapter: str | None = None  # the name of the training job whose adapter gives one of the scores
 

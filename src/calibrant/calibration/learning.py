@@ -11,11 +11,11 @@ from sklearn.linear_model import Ridge
 from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.folds import FittedSignal, Folds, cross_fit, same_for_all_folds
 from calibrant.calibration.neighbors import Reference
-from calibrant.calibration.numerals import detect_thousands_mark, parse_numbers
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.signals import LinearProbe, Neighborhoods, NumericSignal, ShapeSignal
 from calibrant.calibration.terms import HashedTfidf, Tokenization
 from calibrant.datasets.layout import SCORE_PREFIX
+from calibrant.values.columns import detect_thousands_mark, parse_numbers
 
 NEIGHBORHOOD_SIZES = (5, 20, 100)
 MAX_NEIGHBORHOOD_DIVISOR = 5  # apart from the smallest, a neighbourhood spans at most a fifth of the groups

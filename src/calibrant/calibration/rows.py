@@ -10,15 +10,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from calibrant._internal.column_hashes import integer_hashes
-from calibrant.calibration.numerals import ThousandsMark, parse_numbers
 from calibrant.datasets.identity import document_ids
 from calibrant.datasets.layout import FEATURE_PREFIX, OPINION_PREFIX, SCORE_PREFIX
 from calibrant.errors import CalibrantError
 from calibrant.judging.extraction import canonical_labels
-from calibrant.judging.text import normalise
 from calibrant.metrics.audit import CHOSEN
 from calibrant.tables import ANSWER_KEY, TEXT, VECTOR
 from calibrant.tables.joining import join_by_example
+from calibrant.values.columns import ThousandsMark, parse_numbers
+from calibrant.values.texts import canonical_texts
 
 MIN_LABELS = 30  # that any fit needs
 MIN_GROUPS = 10
@@ -234,7 +234,7 @@ def _opinion_columns(opinion: pl.DataFrame, name: str) -> pl.DataFrame:
         *ANSWER_KEY,
         pl.col("agreement").alias(name),
         pl.col("overlap").alias(f"{name}:overlap"),
-        normalise(pl.col("answer")).alias(f"{name}:answer"),
+        canonical_texts(opinion["answer"]).alias(f"{name}:answer"),
         *(pl.col("scores").map.get(method).alias(f"{name}:{SCORE_PREFIX}{method}") for method in methods),
     )
 

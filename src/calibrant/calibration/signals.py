@@ -11,11 +11,11 @@ from pydantic import Field
 from calibrant.calibration import shapes
 from calibrant.calibration.classifiers import USUAL_LIMITS, Floats, Limits, limits_for, logit, sigmoid
 from calibrant.calibration.neighbors import Neighbors
-from calibrant.calibration.numerals import ThousandsMark, detect_thousands_mark
 from calibrant.calibration.rows import Mask, Rows, as_matrix
 from calibrant.calibration.saved import Array, Saved
 from calibrant.calibration.terms import HashedTfidf
 from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
+from calibrant.values.columns import ThousandsMark, detect_thousands_mark
 
 N_QUANTILES = 256
 VALUE, LOGIT, LOG, RANK, MISSING = range(5)  # the columns of a `NumericSignal`

@@ -4,40 +4,26 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import cached_property
 from typing import Any
 
 from calibrant.claims.finding import Claim
-from calibrant.claims.sources import MAX_PASSAGES_PER_WORD, WORD_BREAK_IN_KEY, Source
+from calibrant.claims.sources import MAX_PASSAGES_PER_WORD, Source
 from calibrant.claims.words import Words
-from calibrant.judging.dates import DateParts, find_dates
+from calibrant.datasets.passages import WORD_BREAK_IN_KEY
+from calibrant.judging.records import MIDNIGHT, field_name
 
 NEARBY_PASSAGES = 2  # on each side
 RELEVANT_PASSAGES = 5  # those with the most of the question's words
 
 
 class FieldSource(Source):
-    """A source whose dates can be looked up too, however they are written."""
-
-    @cached_property
-    def dates(self) -> dict[DateParts, list[int]]:
-        places: dict[DateParts, list[int]] = {}
-        for index, passage in enumerate(self.passages):
-            for date in find_dates(passage) if self.words[index].numbers else ():
-                for reading in date.readings:
-                    places.setdefault(reading, []).append(index)
-        return places
+    """A source in which a field's value can be looked up, however it is written."""
 
     def find(self, value: Any) -> tuple[float, list[int]]:
         """Return the share of a value's words that the source has, and the passages that have them all."""
-        if isinstance(value, list):
-            found = [self.find(item) for item in value if item is not None]
-            return min((share for share, _ in found), default=0), [index for _, places in found for index in places]
         text = f"{value:f}" if isinstance(value, Decimal) and abs(value.adjusted()) < 30 else str(value)
-        if isinstance(value, str) and (dates := find_dates(text[:40])) and dates[0].start == 0:
-            places = [index for reading in sorted(dates[0].readings, key=str) for index in self.dates.get(reading, [])]
-            return float(bool(places)), places[:MAX_PASSAGES_PER_WORD]
-        tokens = Words(text).written.keys()
+        words = Words(MIDNIGHT.sub("", text))
+        tokens = (self.look_up(words)[0] if words.values else words).written.keys()
         if not tokens:
             return 0, []
         rarest = min((self.places.get(token, []) for token in tokens), key=len)[:MAX_PASSAGES_PER_WORD]
@@ -66,7 +52,7 @@ def ground_fields(fields: Sequence[Claim], question: str, source: FieldSource) -
     values_in_passage = Counter(index for _, places in found.values() for index in set(places))
     share_found = sum(bool(places) for _, places in found.values()) / len(found) if found else 0
     for each in fields:
-        name = Words(WORD_BREAK_IN_KEY.sub(" ", each.path or ""))
+        name = Words(WORD_BREAK_IN_KEY.sub(" ", field_name(each.path or "")))
         each.signals |= {
             "values_found": share_found,
             "name_found": sum(token in source.places for token in name.written) / max(len(name.written), 1),

@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from calibrant.claims.sentences import LINE_MARK
-from calibrant.judging.records import child_path, find_record, is_list_of_parts, to_json
+from calibrant.judging.records import child_path, find_record, has_items, to_json
 from calibrant.scoring.prompts import Row
 
 
@@ -42,11 +42,11 @@ def _with_fields(value: Any, path: str, kept: Container[str]) -> Any:
     if isinstance(value, dict):
         children = {key: (child, child_path(path, key)) for key, child in value.items()}
         return {key: _with_fields(*child, kept) for key, child in children.items() if _stays(*child, kept)}
-    if is_list_of_parts(value):
+    if has_items(value):
         items = [(child, f"{path}[{index}]") for index, child in enumerate(value)]
         return [_with_fields(*item, kept) for item in items if _stays(*item, kept)]
     return value
 
 
 def _stays(value: Any, path: str, kept: Container[str]) -> bool:
-    return path in kept or isinstance(value, dict) or is_list_of_parts(value)
+    return path in kept or isinstance(value, dict) or has_items(value)

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from calibrant.claims.sentences import split_sentences
+from calibrant.claims.sentences import is_pleasantry, split_sentences
 from calibrant.claims.words import Words
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.engines.reasoning import after_reasoning
@@ -71,7 +71,9 @@ def claims_of(row: Row) -> list[Claim]:
         return [Claim(each.text, each.span, each.path, each.value) for each in read_fields(answer)]
     if row["recorded_claims"]:
         return list(_given_claims(answer, row["recorded_claims"]))
-    return [Claim(span.of(answer), span) for span in split_sentences(answer)]
+    sentences = [Claim(span.of(answer), span) for span in split_sentences(answer)]
+    # An answer that is only "Of course." says yes.
+    return [claim for claim in sentences if not is_pleasantry(claim.text or "")] or sentences
 
 
 def _given_claims(answer: str, given: Sequence[Row]) -> Iterator[Claim]:

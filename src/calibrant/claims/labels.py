@@ -79,6 +79,8 @@ def _label_by_marks(row: Row, claims: list[Claim]) -> None:
         waiting = labels[_match_key(claim.path, claim.text)]
         if waiting and (correct := waiting.popleft()) is not None:
             claim.correct, claim.reason = correct, None
+        elif claim.path and claim.path.endswith("]") and True in labels[claim.path.rpartition("[")[0], ""]:
+            claim.correct, claim.reason = True, None  # its whole list is right
 
 
 def _match_key(path: str | None, text: str | None) -> tuple[str | None, str]:

@@ -6,11 +6,9 @@ from typing import Any
 
 from calibrant.claims.sources import Evidence, Source
 from calibrant.claims.words import NOT, Words
-from calibrant.tables.claims import CONFLICTS
 
 MIN_SHARE_TO_CONFLICT = 0.6  # a passage with less of a claim's words may well be about something else
 NEGATION_REACH = 5  # tokens
-MIN_CONTRADICTION = 0.9
 
 
 def overlap_signals(claim: Words, source: Source, evidence: Evidence | None) -> dict[str, float]:
@@ -47,22 +45,6 @@ def sample_signals(claim: Words, question: Words, samples: Sequence[Source]) -> 
     if facts := [shares[token] for token in (claim.names | claim.numbers) & shares.keys()]:
         signals |= {"samples_rarest_fact": min(facts), "samples_facts_found": fmean(sorted(facts))}
     return signals
-
-
-def conflict_signals(claim: Words, evidence: Evidence | None, contradiction: float | None) -> dict[str, float]:
-    """Return the `CONFLICTS`: 0 where the claim says what its evidence does, but for a negation or a number.
-
-    `contradiction` is the NLI model's probability, if it has read them. It must then confirm the conflict.
-    """
-    found = [False] * len(CONFLICTS)
-    if evidence and (contradiction is None or contradiction >= MIN_CONTRADICTION):
-        if contradiction is None:
-            denies = _has_other_polarity(claim, evidence.best)
-        else:
-            is_close = _share(claim.written, evidence.covered) >= MIN_SHARE_TO_CONFLICT
-            denies = is_close and claim.is_negative != Words(evidence.text).is_negative
-        found = [denies and claim.is_negative, denies and not claim.is_negative, _has_other_number(claim, evidence)]
-    return {name: float(not is_found) for name, is_found in zip(CONFLICTS, found, strict=True)}
 
 
 def lacking_words(claim: Words, source: Source) -> str:

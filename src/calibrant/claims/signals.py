@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import polars as pl
 
+from calibrant.claims.conflicts import conflict_signals
 from calibrant.claims.field_signals import FieldSource, describe_fields, ground_fields
 from calibrant.claims.finding import Claim, find_claims
 from calibrant.claims.labels import label_claims
-from calibrant.claims.overlap import conflict_signals, lacking_words, overlap_signals, sample_signals
+from calibrant.claims.overlap import lacking_words, overlap_signals, sample_signals
 from calibrant.claims.sentences import without_line_mark
 from calibrant.claims.sources import Evidence, Source
 from calibrant.claims.words import Words
@@ -66,8 +67,11 @@ class _Question:
 
     claim: Claim
     prefix: str
-    pairs: list[Pair | None]  # None where a source has no word of the claim
-    evidence: Evidence | None = None  # if the source is the context
+    found: list[tuple[Words, Evidence | None]]  # for each source, the claim in its spelling and any evidence
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return [(evidence.premise, words.text) for words, evidence in self.found if evidence]
 
 
 def read_claims(inputs: MethodInputs, methods: Collection[str], dataset: Dataset, models: ClaimModels) -> pl.DataFrame:
@@ -116,24 +120,26 @@ def _read_sentences(
     sample_sources = [Source(sample) for sample in samples]
     asked = Words(question if samples else "")
     for position, claim in enumerate(claims):
-        text = without_line_mark(claim.text or "")
-        words = Words(text)
+        as_written = Words(without_line_mark(claim.text or ""))
         claim.signals |= {"position": position / len(claims), "claim_count": len(claims)}
         if source:
-            evidence = source.evidence(words)
+            words, evidence = source.look_up(as_written)
             claim.evidence = evidence.text if evidence else None
             if "grounding" in methods:
-                claim.signals |= overlap_signals(words, source, evidence) | conflict_signals(words, evidence, None)
+                claim.signals |= overlap_signals(words, source, evidence) | conflict_signals(words, evidence)
                 claim.lacking_words = lacking_words(words, source)
             if "grounding_nli" in methods:
-                yield _Question(claim, "", [(evidence.text, text) if evidence else None], evidence)
-        in_samples = [sample.evidence(words) for sample in sample_sources]
+                yield _Question(claim, "", [(words, evidence)])
+        in_samples = [sample.look_up(as_written) for sample in sample_sources]
         if samples and "sample_support" in methods:
-            overlaps = [overlap_signals(words, *found) for found in zip(sample_sources, in_samples, strict=True)]
+            overlaps = [
+                overlap_signals(words, sample, evidence)
+                for sample, (words, evidence) in zip(sample_sources, in_samples, strict=True)
+            ]
             claim.signals |= {f"samples_{name}": fmean(each[name] for each in overlaps) for name in SAMPLE_SIGNALS}
-            claim.signals |= sample_signals(words, asked, sample_sources)
+            claim.signals |= sample_signals(as_written, asked, sample_sources)
         if samples and "sample_support_nli" in methods:
-            yield _Question(claim, "samples_", [found and (found.text, text) for found in in_samples[:nli_samples]])
+            yield _Question(claim, "samples_", in_samples[:nli_samples])
 
 
 def _add_surroundings(claims: Sequence[Claim]) -> None:
@@ -165,7 +171,8 @@ def _compare_fields(fields: Sequence[Claim], samples: Sequence[str], dataset: Da
     for own in fields:
         name = field_name(own.path or "")
         own.signals["samples_words_found"] = fmean(
-            bool(values) and any(same_value(own.value, other, dataset.judge) for other in values.get(name, [None]))
+            bool(values)
+            and any(same_value(own.value, other, name, dataset.judge) for other in values.get(name, [None]))
             for values in by_sample
         )
 
@@ -191,19 +198,18 @@ def _read_tokens(claims: Sequence[Claim], answer: str, reply: Row) -> None:
 
 def _ask_nli(questions: Sequence[_Question], inputs: MethodInputs) -> None:
     """Set the mean probabilities that the evidence entails each claim, and that it does not contradict it."""
-    pairs = [pair for question in questions for pair in question.pairs if pair]
+    pairs = [pair for question in questions for pair in question.pairs]
     if pairs:
         say_expected_time(inputs.nli_model, pairs, NLI_REMEDY)
     results = iter(inputs.nli_model.relate(pairs).tolist() if pairs else [])
     for question in questions:
         entailment, _, contradiction = zip(
-            *(next(results) if pair else (0, 1, 0) for pair in question.pairs), strict=True
+            *(next(results) if evidence else (0, 1, 0) for _, evidence in question.found), strict=True
         )
         question.claim.signals[f"{question.prefix}entailed"] = fmean(entailment)
         question.claim.signals[f"{question.prefix}not_contradicted"] = 1 - fmean(contradiction)
         if not question.prefix:
-            words = Words(without_line_mark(question.claim.text or ""))
-            question.claim.signals |= conflict_signals(words, question.evidence, contradiction[0])
+            question.claim.signals |= conflict_signals(*question.found[0], contradiction[0])
 
 
 def _ask_judge(answers: pl.DataFrame, claims: Sequence[Sequence[Claim]], ask: Ask) -> None:

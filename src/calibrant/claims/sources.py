@@ -1,16 +1,17 @@
 """A source is a text that claims are checked against: a context, or a sample. It is indexed once for them all."""
 
-import json
 import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from calibrant.claims.sentences import split_sentences
 from calibrant.claims.words import Words
+from calibrant.datasets.passages import texts_of
+from calibrant.values.value import Value, compare
 
 MAX_PASSAGE_CHARS = 400  # a longer sentence is cut into pieces
 MAX_EVIDENCE_CHARS = 500
@@ -19,23 +20,19 @@ MIN_GAIN = 0.1  # the share of a claim's weight that a further passage must cove
 # So many passages are looked at for each word. That keeps the time for a claim apart from the length of the source.
 MAX_PASSAGES_PER_WORD = 50
 PIECE = re.compile(rf"\S.{{0,{MAX_PASSAGE_CHARS}}}(?!\S)|\S{{1,{MAX_PASSAGE_CHARS}}}", re.DOTALL)
-WORD_BREAK_IN_KEY = re.compile(r"[_\-.]+|(?<=[a-z])(?=[A-Z][a-z])")
-TEXT_KEYS = {
-    "text",
-    "content",
-    "page content",
-    "passage",
-    "body",
-    "chunk",
-    "snippet",
-}  # they add nothing to their value
 MAX_KEYS_SHOWN = 2
 
 
 class Evidence(NamedTuple):
     text: str  # the passages, in the source's order
+    passages: list[Words]  # in the same order
     best: Words  # the one that covers the most of the claim
     covered: frozenset[str]  # the claim's tokens that any of them has
+
+    @property
+    def premise(self) -> str:
+        """The text for the NLI model: without citations, and with numbers in digits as the claim has them."""
+        return " ".join(passage.text for passage in self.passages)
 
 
 class Source:
@@ -69,6 +66,21 @@ class Source:
             gains.update(dict.fromkeys(self.places[token][:MAX_PASSAGES_PER_WORD], weight))
         return gains
 
+    def look_up(self, claim: Words) -> tuple[Words, Evidence | None]:
+        """Return the claim and its evidence. Its values are spelled as that has them, so a spelling costs nothing."""
+        evidence = self.evidence(claim)
+        if not evidence:
+            return claim, None
+        text = claim.text
+        for value in reversed(claim.values):
+            spellings = [each for passage in evidence.passages for each in _spellings_in(passage, value)]
+            if spellings and text[value.start : value.end] not in spellings:
+                text = text[: value.start] + spellings[0] + text[value.end :]
+        if text == claim.text:
+            return claim, evidence
+        respelled = Words(text)
+        return respelled, self.evidence(respelled)
+
     def evidence(self, claim: Words) -> Evidence | None:
         """Return the few passages that together cover the most of the claim, or None if none shares a word with it."""
         weights = {token: self.weight(token) for token in claim.written if token in self.places}
@@ -90,38 +102,23 @@ class Source:
         if not chosen:
             return None
         text = " ".join(self.passages[index] for index in sorted(chosen))
-        return Evidence(text, self.words[chosen[0]], frozenset(covered))
+        return Evidence(
+            text, [self.words[index] for index in sorted(chosen)], self.words[chosen[0]], frozenset(covered)
+        )
 
 
-def _passages(text: str) -> Iterator[str]:
-    """Yield the passages of a source. A chat's earlier turns may follow a context's JSON, so any rest is read too."""
-    if text.startswith(("[", "{")):
-        try:
-            document, end = json.JSONDecoder(strict=False, parse_int=str, parse_float=str).raw_decode(text)
-            if not text[end:].split("\n")[0].strip():  # so not a text that opens with "[1]"
-                return iter([*_in_words(document, ()), *_sentences(text[end:])])
-        except (RecursionError, ValueError):
-            pass
-    return _sentences(text)
-
-
-def _sentences(text: str) -> Iterator[str]:
-    for span in split_sentences(text):
-        yield from PIECE.findall(span.of(text))
-
-
-def _in_words(value: Any, keys: tuple[str, ...]) -> Iterator[str]:
-    """Yield JSON as passages such as "Outdoor seating: no.". A null says nothing, and so supports nothing."""
-    if isinstance(value, dict):
-        for key, child in value.items():
-            yield from _in_words(child, (*keys, WORD_BREAK_IN_KEY.sub(" ", key).lower()))
-    elif isinstance(value, list):
-        for child in value:
-            yield from _in_words(child, keys)
-    elif value is not None:
-        written = ("yes" if value else "no") if isinstance(value, bool) else str(value)
-        sentences = list(_sentences(written))
-        if len(sentences) == 1 and keys and keys[-1] not in TEXT_KEYS:
+def _passages(source: str) -> Iterator[str]:
+    """Yield the passages of a source: its sentences, and its JSON in words such as "Outdoor seating: no."."""
+    for keys, text in texts_of(source):
+        sentences = [piece for span in split_sentences(text) for piece in PIECE.findall(span.of(text))]
+        if keys and len(sentences) == 1:
             yield f"{' '.join(keys[-MAX_KEYS_SHOWN:]).capitalize()}: {sentences[0].removesuffix('.')}."
         else:
             yield from sentences
+
+
+def _spellings_in(passage: Words, value: Value) -> Iterator[str]:
+    """Yield the ways in which a passage writes a value. "12" may be 12 km, but to write it so would add to it."""
+    for other in passage.values:
+        if bool(value.units) == bool(other.units) and compare(value, other):
+            yield passage.text[other.start : other.end]

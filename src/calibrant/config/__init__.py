@@ -21,7 +21,15 @@ from calibrant.config.datasets import (
 )
 from calibrant.config.doubt import Doubt
 from calibrant.config.hedging import Hedging, Strategy
-from calibrant.config.models import DEFAULT_NLI, Budget, Model, Precision, Ray, default_precision
+from calibrant.config.models import (
+    DEFAULT_MULTILINGUAL_NLI,
+    DEFAULT_NLI,
+    Budget,
+    Model,
+    Precision,
+    Ray,
+    default_precision,
+)
 from calibrant.config.section import Location, Section
 
 __all__ = [
@@ -50,6 +58,8 @@ class Settings(Section):
     """The natural language inference (NLI) model, which tells whether one answer entails another."""
     nli_precision: Precision | None = None
     """`int8` runs on a CPU, and is the default for the default model. `float32` runs on a GPU if there is one."""
+    multilingual_nli: str | None = DEFAULT_MULTILINGUAL_NLI
+    """The NLI model for texts that are not English. If this is null, or you change only `nli`, that one reads all."""
     ray: Ray = Ray()
     """The Ray cluster that local models run on."""
     budget: Budget = Budget()
@@ -85,6 +95,12 @@ class Settings(Section):
         if is_url(warehouse):
             raise ValueError("it must be a folder, since runs lock and rename its files. For a URL, set publish.")
         return warehouse
+
+    @property
+    def nli_for_other_languages(self) -> str | None:
+        """Whoever chose another `nli` may have chosen it for their language."""
+        is_wanted = self.nli == DEFAULT_NLI or "multilingual_nli" in self.model_fields_set
+        return self.multilingual_nli if is_wanted else None
 
     def resolve_model(self, model: Model | str) -> Model:
         """Return the model for a setting that holds either a name from `models` or a model written out in place."""

@@ -1,9 +1,9 @@
 """The settings of a dataset: its files, its task and its judge."""
 
 from fnmatch import fnmatch
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
 from calibrant._internal.urls import is_url
 from calibrant.config.calibration import Decisions, Recency
@@ -16,6 +16,7 @@ Kind = Literal[
 JudgeKind = Literal[
     "match", "exact", "f1", "option", "number", "ordinal", "set", "fields", "unanswerable", "nli", "llm"
 ]
+Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 KINDS_WITH_CLAIMS = ("long_answer", "record")
 UNANSWERABLE = "unanswerable"  # the gold of a question that has no answer
 
@@ -44,6 +45,8 @@ class Task(Section):
     """A Jinja template for the whole question, in place of the built-in one."""
     examples: list[SolvedExample] = []
     """Solved questions that are shown to the model before each real one."""
+    declining: list[Phrase] = Field([], exclude_if=lambda phrases: not phrases)
+    """Your system's own phrases for declining. An answer that has one, in any letter case, is `refused`."""
     max_tokens: PositiveInt | None = None
     """An answer's most tokens. By default 64; 256 for `answer_set`; 512 for `long_answer` and `record`."""
 

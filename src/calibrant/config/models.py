@@ -15,6 +15,7 @@ OPERATIONAL_KEYS = {
 MAX_THINKING_TOKENS = 16_384
 
 DEFAULT_NLI = "cross-encoder/nli-deberta-v3-xsmall"
+DEFAULT_MULTILINGUAL_NLI = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 Precision = Literal["int8", "float32"]
 
 

@@ -131,7 +131,9 @@ def _holds_records(gold: Cells, sheet: Sheet, layout: Layout, task: Task) -> boo
     if not isinstance(gold.raw.dtype, pl.Struct | pl.String | pl.Map):
         return False
     text = gold.text().drop_nulls()
-    if text.str.starts_with("{").sum() * 2 <= len(text) or not any(map(is_gold_record, text.head(CELLS_TO_TELL_KIND))):
+    if text.str.contains(r"^(?:[\w.-]+\(\s*)?\{").sum() * 2 <= len(text) or not any(
+        map(is_gold_record, text.head(CELLS_TO_TELL_KIND))
+    ):
         return False
     return "answer" not in layout.fields or Cells(sheet.rows, layout.fields["answer"]).text().str.contains(r"\{").any()
 

@@ -1,5 +1,6 @@
 """Matching a file's headers to fields. A field is a name that we understand, such as `question` or `score_stated`."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase, ascii_uppercase
@@ -33,6 +34,7 @@ LABEL_FIELDS = (*CORRECTNESS_FIELDS, "weight", "audited", "reviewer")  # these m
 SCORE_PREFIX = "score_"
 FEATURE_PREFIX = "feature_"
 OPINION_PREFIX = "opinion_"
+PROBABILITY_HEADER = re.compile(r"(?i)prob(?:ability)?[_ .](.+)")
 MAX_HEADERS_LISTED = 30  # in an error message
 
 
@@ -198,17 +200,21 @@ def _option_headers(headers: Sequence[str]) -> list[str]:
 def _probability_headers(headers: Sequence[str], task: Task) -> dict[str, str]:
     """Return the headers of a series of probability columns, such as p1, p2 or prob_A, prob_B, by label.
 
-    If the task declares labels, each needs a column. Otherwise the labels are True and False, or letters from A.
+    If the task declares labels, each needs a column. Otherwise the labels are True and False, letters from A, or
+    whatever follows `prob_`.
     """
     header_by_name = {plain(header): header for header in headers}
     label_sets = [task.declared_labels] if task.declared_labels else [["True", "False"], list(ascii_uppercase)]
     min_columns = max(len(task.declared_labels), 2)
+    named = {found[1]: header for header in headers if (found := PROBABILITY_HEADER.fullmatch(header.strip()))}
+    if len(named) > len(label_sets[0]) and not task.declared_labels:  # true, false and some third label
+        label_sets.pop(0)
     for labels in label_sets:
         for prefix in ("probability_", "prob_", "p_", "p"):
             series = _leading_headers((prefix + plain(label) for label in labels), header_by_name)
             if len(series) >= min_columns:
                 return dict(zip(labels, series, strict=False))
-    return {}
+    return named if len(named) >= min_columns and not task.declared_labels else {}
 
 
 def _leading_headers(names: Iterable[str], header_by_name: dict[str, str]) -> list[str]:

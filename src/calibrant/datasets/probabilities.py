@@ -1,6 +1,7 @@
 """Reading a recorded probability for each label, from a column for each label or from one cell that has them all."""
 
 import json
+import re
 from string import ascii_uppercase
 
 import polars as pl
@@ -59,12 +60,18 @@ def align_probabilities(rows: pl.DataFrame) -> pl.DataFrame:
         if not distribution:
             aligned.append({})
             continue
-        unmatched = {label.casefold(): probability for label, probability in distribution.items()}
-        aligned.append({label: unmatched.pop(label.casefold(), 0.0) for label in labels})
+        unmatched = {_key(label, labels): probability for label, probability in distribution.items()}
+        aligned.append({label: unmatched.pop(_key(label, labels), 0.0) for label in labels})
         for label, probability in unmatched.items():
             if probability:
                 raise row_error(file, row, f"{label!r} has a probability, but is none of {', '.join(labels)}.")
     return rows.with_columns(_to_map_series(aligned).alias(COLUMN))
+
+
+def _key(label: str, labels: list[str]) -> str:
+    """Return a label as a header may spell it: "Not spam" is not_spam, and True may be yes."""
+    key = re.sub(r"[\s_]+|\b-\b", " ", label.lower())
+    return {"yes": "true", "no": "false"}.get(key, key) if labels == ["True", "False"] else key
 
 
 def _parse_distribution(text: str, labels: list[str]) -> dict[str, float]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from calibrant.config import Dataset, Kind, Task
+from calibrant.config import Dataset, Task
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.forgotten import without_forgotten
 from calibrant.datasets.formats import find_reader
@@ -24,6 +24,7 @@ from calibrant.datasets.layout import (
 )
 from calibrant.datasets.memory import Memory
 from calibrant.datasets.merging import ReusedIdsError, keep_latest_versions, refuse_reused_ids, separate_repeats
+from calibrant.datasets.passages import without_empty
 from calibrant.datasets.probabilities import align_probabilities
 from calibrant.datasets.rejections import STRICT, Rejections
 from calibrant.datasets.remote import RemoteFile
@@ -173,11 +174,11 @@ def _combine(
     return Reading(EXAMPLES.conform(rows), to_late_labels(labels), notes)
 
 
-def read_new_rows(sheet: Sheet, dataset: Dataset, open_kind: Kind | None = None) -> tuple[pl.DataFrame, list[str]]:
+def read_new_rows(sheet: Sheet, dataset: Dataset, implied: Task | None = None) -> tuple[pl.DataFrame, list[str]]:
     """Read rows to predict. Return them as examples with row numbers for ids, and the fields that the sheet supplies.
 
     Labels, ids, splits and timestamps play no part in a prediction, so those columns are neither read nor checked.
-    Nothing is inferred from the rows together: `open_kind` is the kind that the fit found for rows without options.
+    Nothing is inferred from the rows together: `implied` is the task that the fit found for rows without options.
     """
     if find_reader(dataset.format).has_own_rubrics:
         raise CalibrantError(
@@ -191,7 +192,7 @@ def read_new_rows(sheet: Sheet, dataset: Dataset, open_kind: Kind | None = None)
         raise sheet.lacks(f"question. {describe_headers(layout)} {how_to_name('question')}")
 
     rows = read_fields(sheet, layout, dataset, are_apart=True)
-    rows = _assign_tasks_and_groups(rows, dataset.task, open_kind)
+    rows = _assign_tasks_and_groups(rows, dataset.task, implied)
     return with_row_number_ids(rows.drop("claim_labels")), layout.supplied
 
 
@@ -263,9 +264,10 @@ def all_files(root: Path, dataset: Dataset) -> list[Source]:
     return [*sources, *companions, *label_files(root, dataset)]
 
 
-def _assign_tasks_and_groups(rows: pl.DataFrame, task: Task, open_kind: Kind | None = None) -> pl.DataFrame:
+def _assign_tasks_and_groups(rows: pl.DataFrame, task: Task, implied: Task | None = None) -> pl.DataFrame:
     """Fill in each row's task and labels, put its recorded probabilities under those labels, and give it a group."""
-    return assign_groups(align_probabilities(assign_tasks(rows, task, open_kind)))
+    rows = rows.with_columns(without_empty(rows["context"]))  # only now, since a row's id may be a hash of it
+    return assign_groups(align_probabilities(assign_tasks(rows, task, implied)))
 
 
 def _check_rows_agree(rows: pl.DataFrame) -> None:

@@ -4,7 +4,9 @@ from string import ascii_uppercase
 
 import polars as pl
 
-from calibrant.config import Kind, Task
+from calibrant.config import Task
+from calibrant.datasets.closed_sets import as_key, closed_set, is_a_label, names_a_label
+from calibrant.datasets.probabilities import COLUMN as PROBABILITIES
 from calibrant.datasets.sheet import refuse_rows
 from calibrant.judging.final_answer import read_final_answer
 from calibrant.judging.records import is_record
@@ -23,12 +25,16 @@ MIN_RECORD_SHARE = 0.8  # of the answers, for a dataset without gold to be one o
 RECORD_INSTRUCTION = "Reply with one JSON object alone."
 
 
-def assign_tasks(rows: pl.DataFrame, task: Task, open_kind: Kind | None = None) -> pl.DataFrame:
+def assign_tasks(rows: pl.DataFrame, task: Task, implied: Task | None = None) -> pl.DataFrame:
     """Fill in `kind`, `task`, `instruction` and `labels`. Where a row has labels, rewrite its `gold` as labels.
 
-    If the settings name no kind, a row without options has the `open_kind`, which by default the rows imply.
+    If the settings name no kind, a row without options has the `implied` task, which by default the rows tell.
     """
-    rows = rows.with_columns(kind=KIND.fill_null(_default_kind(rows, task, open_kind)))
+    if kind := task.kind or ("ordinal" if task.rubric else "classification" if task.labels else None):
+        rows = rows.with_columns(kind=KIND.fill_null(kind))
+    else:
+        rows = rows.with_columns(kind=KIND.fill_null(pl.when(OPTIONS.is_not_null()).then(pl.lit("multiple_choice"))))
+        rows = _with_implied_task(rows, implied or _implied_task(rows))
     kinds = set(rows["kind"].unique().to_list())
     instruction = pl.lit(task.instruction, TEXT) if task.instruction is not None else pl.col("instruction")
     labels = pl.lit(task.declared_labels, TEXTS) if task.declared_labels else LABELS
@@ -49,27 +55,34 @@ def assign_tasks(rows: pl.DataFrame, task: Task, open_kind: Kind | None = None) 
     return _gold_as_labels(rows)
 
 
-def _default_kind(rows: pl.DataFrame, task: Task, open_kind: Kind | None) -> pl.Expr:
-    """Return the kind for rows that have none: the one that the task's settings imply, or else that the data does."""
-    if task.kind:
-        return pl.lit(task.kind)
-    if task.rubric:
-        return pl.lit("ordinal")
-    if task.labels:
-        return pl.lit("classification")
-    open_kind = open_kind or _implied_kind(rows)
-    return pl.when(OPTIONS.is_not_null()).then(pl.lit("multiple_choice")).otherwise(pl.lit(open_kind))
+def _with_implied_task(rows: pl.DataFrame, implied: Task) -> pl.DataFrame:
+    """Give the task to the rows that have none. A row with none of its labels stays an open question."""
+    is_open = rows["kind"].is_null()
+    if not implied.labels:
+        # Columns such as `prob_toxic` name nothing that these answers can be.
+        kept = pl.when(~is_open if implied.kind != "true_false" else True).then(PROBABILITIES)
+        return rows.with_columns(kept, kind=KIND.fill_null(implied.kind))
+    fits = names_a_label(rows["recorded_answer"], implied.labels) & is_a_label(rows["gold"], implied.labels)
+    is_class = is_open & (fits | rows[PROBABILITIES].is_not_null())
+    return rows.with_columns(
+        kind=pl.when(is_class).then(pl.lit("classification")).otherwise(KIND.fill_null("short_answer")),
+        task=pl.col("task").fill_null(pl.when(is_open).then(pl.lit("classification"))),
+        labels=pl.when(is_class).then(pl.lit(implied.labels, TEXTS)).otherwise(LABELS),
+    )
 
 
-def _implied_kind(rows: pl.DataFrame) -> Kind:
+def _implied_task(rows: pl.DataFrame) -> Task:
     # One corrected answer of "yes" must not make every question one of yes or no.
     if rows["recorded_answer"].count() and rows["gold"].count() < min(MIN_GOLDS_TO_TELL_KIND, rows.height / 2):
         rows = rows.with_columns(gold=pl.lit(None, TEXTS))
     if _are_records(rows):
-        return "record"
+        return Task(kind="record")
     if any(rows[column].count() for column in ("recorded_claims", "claim_labels", "recorded_spans")):
-        return "long_answer"
-    return "true_false" if _is_true_false(rows) else "short_answer"
+        return Task(kind="long_answer")
+    if _is_true_false(rows):
+        return Task(kind="true_false")
+    labels = closed_set(rows.filter(KIND.is_null()))
+    return Task(kind="classification", labels=labels) if labels else Task(kind="short_answer")
 
 
 def _are_records(rows: pl.DataFrame) -> bool:
@@ -129,7 +142,7 @@ def _gold_as_labels(rows: pl.DataFrame) -> pl.DataFrame:
 def _label_at_match(rows: pl.DataFrame, column: str, text: pl.Expr) -> pl.Series:
     """Find the lower-case `text` in each row's list in `column`, and return the label at that position, or null."""
     lists = rows.select(column, text=text, position=pl.int_ranges(pl.col(column).list.len())).with_row_index()
-    matches = lists.explode(column, "position").filter(pl.col(column).str.to_lowercase() == pl.col("text"))
+    matches = lists.explode(column, "position").filter(as_key(pl.col(column)) == as_key(pl.col("text")))
     first_matches = matches.group_by("index").agg(pl.col("position").min())
     positions = lists.select("index").join(first_matches, on="index", how="left", maintain_order="left")["position"]
     return rows["labels"].list.get(positions, null_on_oob=True)

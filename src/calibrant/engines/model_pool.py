@@ -35,7 +35,10 @@ class ModelPool:
         return Encoder(name, self.cache, self.engine_manager)
 
     def nli_model(self) -> NliModel:
-        return NliModel(self.settings.nli, self.cache, self.engine_manager, self.settings.nli_precision)
+        settings = self.settings
+        return NliModel(
+            settings.nli, self.cache, self.engine_manager, settings.nli_precision, settings.nli_for_other_languages
+        )
 
     def close(self) -> None:
         self.engine_manager.close()

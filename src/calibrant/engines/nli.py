@@ -4,8 +4,9 @@ import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from calibrant._internal.hardware import has_gpu
 from calibrant._internal.hashing import digest
 from calibrant.config import Precision, default_precision
+from calibrant.engines.language import is_not_english
 from calibrant.engines.onnx_network import OnnxNetwork, load_converted
 from calibrant.engines.vectors import VectorModel
 from calibrant.errors import CalibrantError, first_line
@@ -36,6 +38,7 @@ class NliModel(VectorModel[Pair]):
     """
 
     precision: Precision | None = None  # by default the model's own
+    multilingual: str | None = None  # the name of another model, which reads the pairs that are not English
 
     KIND = "nli"
     TITLE = "Comparing answers"
@@ -44,8 +47,17 @@ class NliModel(VectorModel[Pair]):
 
     def relate(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
         """Return the probabilities of the `RELATIONS`, of shape (n_pairs, 3). Each distinct pair is computed once."""
-        probabilities = self.vectors(pairs, order=lambda pair: (len(pair[0] + pair[1]), pair))
-        return probabilities.reshape(-1, len(RELATIONS))
+        is_foreign = np.array([bool(self.multilingual) and is_not_english(" ".join(pair)) for pair in pairs], bool)
+        probabilities = np.empty((len(pairs), len(RELATIONS)), np.float32)
+        probabilities[~is_foreign] = self._relate(list(compress(pairs, ~is_foreign)))
+        if self.multilingual and is_foreign.any():
+            _say_which_reads(self.multilingual)
+            other = replace(self, name=self.multilingual, precision="float32")
+            probabilities[is_foreign] = other._relate(list(compress(pairs, is_foreign)))
+        return probabilities
+
+    def _relate(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
+        return self.vectors(pairs, order=lambda pair: (len(pair[0] + pair[1]), pair)).reshape(-1, len(RELATIONS))
 
     def compute(self, items: Sequence[Pair]) -> NDArray[Any]:
         """Run the model on the pairs, without the cache."""
@@ -58,6 +70,11 @@ class NliModel(VectorModel[Pair]):
     @property
     def _space(self) -> str:
         return f"{self.KIND}/{digest([self.name, 'int8' if self.is_int8 else 'float32'])}"
+
+
+@cache
+def _say_which_reads(name: str) -> None:
+    logger.warning("Some texts are not English, so the multilingual NLI model %s reads those.", name)
 
 
 def say_expected_time(model: NliModel, pairs: Sequence[Pair], remedy: str, count: int | None = None) -> None:
@@ -147,7 +164,7 @@ def _load(name: str) -> Any:
     )
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _load_float32(name: str) -> Any:
     with _naming(name):
         converted = None if has_gpu() else load_converted("nli", name)
@@ -160,5 +177,5 @@ def _naming(name: str) -> Iterator[None]:
         yield
     except (OSError, ValueError) as error:
         raise CalibrantError(
-            f"Cannot load the NLI model {name}: {first_line(error)}\nCheck nli in calibrant.yaml."
+            f"Cannot load the NLI model {name}: {first_line(error)}\nCheck nli and multilingual_nli in calibrant.yaml."
         ) from error

@@ -8,6 +8,7 @@ Json = dict[str, Any]
 TEXT_PARTS = ("text", "output_text")
 THINKING_PARTS = ("thinking", "reasoning")
 TOOL_PARTS = ("tool_use", "function_call")
+TOOL = "$tool"  # the field of a record that has the name of the tool whose arguments the others are
 HAS_AN_ANSWER = re.compile(r'(?i)"(?:final_?)?answers?"\s*:')
 
 
@@ -54,8 +55,8 @@ def _convert_choice(choice: Json) -> Json:
             logprobs = None
         else:
             # They are the answer only if the task is to fill in a record. Several calls make one record of them all.
-            arguments = list(map(_tool_arguments, calls))
-            content = arguments[0] if len(calls) == 1 else '{"calls": [' + ", ".join(arguments) + "]}"
+            records = list(map(_as_record, calls))
+            content = records[0] if len(calls) == 1 else '{"calls": [' + ", ".join(records) + "]}"
             message = message | {"content": content}
         if finish_reason not in ("length", "max_tokens"):
             finish_reason = "stop" if answers else "tool_calls"
@@ -100,6 +101,15 @@ def _tool_arguments(call: Json) -> str:
     """Return a tool call's arguments as JSON text."""
     arguments = call.get("arguments") or call.get("input") or ""
     return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+
+
+def _as_record(call: Json) -> str:
+    """Return a call's arguments as they were written, with the tool's name as a first field."""
+    arguments = _tool_arguments(call).strip() or "{}"
+    if not (call.get("name") and arguments.startswith("{")):
+        return arguments
+    rest = arguments[1:].lstrip()
+    return f'{{"{TOOL}": {json.dumps(call["name"], ensure_ascii=False)}{"" if rest == "}" else ", "}{rest}'
 
 
 def _convert_logprobs(logprobs: Any) -> Json | None:

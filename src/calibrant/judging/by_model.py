@@ -10,8 +10,9 @@ import polars as pl
 from calibrant.engines.nli import NliModel
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.engines.reasoning import after_reasoning
-from calibrant.judging.text import normalise
 from calibrant.tables import FLAG, TEXT
+from calibrant.values.code import compare_code, is_code
+from calibrant.values.texts import canonical, differ
 
 PROMPT = (
     "Grade the answer in this JSON record. It is correct if it means the same as one of the accepted answers, "
@@ -30,11 +31,13 @@ MAX_QUOTED_CHARS = 200  # how much of an unclear reply is quoted in the reason
 def by_entailment(rows: pl.DataFrame, nli_model: NliModel, threshold: float, both_ways: bool) -> pl.Series:
     """Return whether each answer entails an accepted one and, with `both_ways`, is entailed by it too.
 
-    Both texts are prefixed with the question. An answer that equals an accepted one is right without the model.
+    Both texts are prefixed with the question. The model is not asked about code, or about texts that are equal or that
+    differ in a value, since it is often blind to an operator or a unit.
     """
     pairs = rows.select("question", "answer", "gold").with_row_index().explode("gold")
-    pairs = pairs.with_columns(same=normalise(pl.col("answer")) == normalise(pl.col("gold")))
-    candidates = pairs.filter(~pl.col("same").any().over("index"))
+    settled = [_without_model(answer, gold) for answer, gold in pairs.select("answer", "gold").iter_rows()]
+    pairs = pairs.hstack(pl.DataFrame(settled, {"same": FLAG, "is_settled": FLAG}, orient="row"))
+    candidates = pairs.filter(~pl.col("same").any().over("index"), ~pl.col("is_settled"))
     directions = [("gold", "answer"), ("answer", "gold")] if both_ways else [("answer", "gold")]
     for premise, hypothesis in directions:
         texts = candidates.select(
@@ -43,8 +46,18 @@ def by_entailment(rows: pl.DataFrame, nli_model: NliModel, threshold: float, bot
         )
         entailment = nli_model.relate(texts.rows())[:, 0]
         candidates = candidates.filter(pl.Series(entailment > threshold))
-    right_indices = pl.concat([pairs.filter("same"), candidates])["index"]
-    return rows.with_row_index()["index"].is_in(right_indices.implode())
+    right = pl.concat([pairs.filter("same"), candidates])["index"].implode()
+    unclear = pairs.filter("is_settled", pl.col("same").is_null())["index"].implode()
+    verdict = pl.when(pl.col("index").is_in(right)).then(True).when(~pl.col("index").is_in(unclear)).then(False)
+    return rows.with_row_index().select(verdict).to_series()
+
+
+def _without_model(answer: str, gold: str) -> tuple[bool | None, bool]:
+    """Return the verdict of the rules, and whether it stands."""
+    if is_code(gold):
+        return compare_code(answer, gold), True
+    is_same = canonical(answer) == canonical(gold)
+    return is_same, is_same or differ(answer, gold)
 
 
 def by_language_model(rows: pl.DataFrame, ask: Ask) -> pl.DataFrame:

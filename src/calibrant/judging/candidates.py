@@ -131,7 +131,8 @@ def _next_item(item: Phrase, step: int, passage: Passage) -> tuple[Phrase, str] 
     if is_interjection(other):
         return None
     gap = ITEM_NUMBER.sub("", passage.between(edge, other) if step > 0 else passage.between(other, edge))
-    is_range = bool(edge.quantity and other.quantity and not is_year(edge) and RANGE.fullmatch(gap))
+    is_range = all(term.value and term.value.kind == "number" for term in (edge, other)) and not is_year(edge)
+    is_range = is_range and bool(RANGE.fullmatch(gap))
     if not (is_range or EITHER_OR.fullmatch(gap) or LIST_SEPARATOR.fullmatch(gap)):
         return None
     # "Lisbon, beautiful as ever" is no list, so an ordinary word is an item only if it stands alone.

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import regex
 
 from calibrant.judging import candidates, substitutions
-from calibrant.judging.mentions import Likeness, Mentions, find_mentions, is_same_kind, is_year, spelled_together
+from calibrant.judging.mentions import Likeness, Mentions, find_mentions, is_same_kind, spelled_together
 from calibrant.judging.negation import is_conceded, is_negated, is_negative
 from calibrant.judging.terms import Passage, Term, read_passage
+from calibrant.values.polarity import are_opposites, has_opposite
 
 
 class Verdict(NamedTuple):
@@ -37,6 +38,12 @@ ASKS_FOR_SEVERAL = regex.compile(r"(?i)\b(?:are|were|list|two|three|four|five|al
 ASKS_FOR_THE_DAY = regex.compile(r"(?i)\b(?:(?:what|which|exact|full) (?:date|day)|the date)\b")
 # A full stop after one or two letters may end an abbreviation, and so does not count.
 FIRST_SENTENCE = regex.compile(r"[^.!\n]*(?<!\b\w{1,2})[.!\n]")
+JOINT_WORK = regex.compile(r"\bby $")
+ONE_THING_OF_TWO_NAMES = regex.compile(r"\b(?:called|known as|referred to as) (?:the |an? )?[\"“]?$")
+# The answer to "Mars or Venus?" comes first, and what follows may go on about the other.
+FIRST_CLAUSE = regex.compile(r"(?s).*?(?:(?<!\b\w{1,2})[.!\n]|, (?:while|whereas)\b|$)")
+WORDS = regex.compile(r"\p{L}+")
+NEIGHBOUR_CHARS = 20  # how far beside a mention the gold's opposite is looked for
 
 
 class Comparison:
@@ -65,6 +72,7 @@ class Comparison:
             return self._check_range() or WRONG
         return (
             self._check_numbers_and_dates()
+            or self._check_opposites()
             or self._check_substitution()
             or self._check_negation()
             or self._check_concession()
@@ -101,7 +109,7 @@ class Comparison:
         """Leave a number within the gold's range unjudged, since people disagree on 11 for "10 to 12"."""
         bounds = _numeric_values(self._gold_mentions)
         numbers = _numeric_values(self._extra_terms)
-        is_one_number = len(numbers) == 1 and not any(term.quantity for term in self._matched_terms)
+        is_one_number = len(numbers) == 1 and not any(term.is_quantity for term in self._matched_terms)
         if len(bounds) == 2 and self._is_short and is_one_number and bounds[0] < numbers[0] < bounds[1]:
             return Verdict(None, "the answer lies within the gold's range")
         return None
@@ -111,10 +119,12 @@ class Comparison:
         facts = {term: mentions for term, mentions in self._gold_mentions.items() if term.is_fact}
         if missing := [term for term, mentions in facts.items() if not mentions.terms]:
             # A number of four digits may be a year or a count, so in a short answer any other number competes.
-            has_number = self._is_short and any(term.quantity for term in self._extra_terms)
+            has_number = self._is_short and any(term.is_quantity for term in self._extra_terms)
             if has_number or any(is_same_kind(term, other) for term in missing for other in self._extra_terms):
                 return self._check_range() or WRONG
             return Verdict(None, "the answer leaves out a number of the gold")
+        if self._is_turned_round(facts):
+            return WRONG
         for mentions in facts.values():
             if mentions.likeness is Likeness.DOUBTFUL:
                 return Verdict(None, "the number or date is in another unit, is rounded, or can be read in two ways")
@@ -122,14 +132,35 @@ class Comparison:
                 return Verdict(None, "the answer's date is less exact than the gold's")
         return None
 
+    def _is_turned_round(self, facts: dict[Term, Mentions]) -> bool:
+        """Return whether the answer has "5 in 1" for the gold's "1 in 5"."""
+        if len(facts) != 2 or any(len(mentions.terms) != 1 for mentions in facts.values()):
+            return False
+        (first, of_first), (second, of_second) = facts.items()
+        gap = self._gold.between(first, second)
+        is_ordered = gap.strip() not in ("", ",", "and", "or", "&")
+        return is_ordered and gap == self._answer.between(of_second.terms[0], of_first.terms[0])
+
     def _is_exact_enough(self, mention: Term) -> bool:
         """Return whether a partial date will do.
 
         People accept the year for a full date, unless the day was asked for or the answer gives another date too.
         """
-        has_year = is_year(mention) or bool(mention.date and all(year for year, _, _ in mention.date.readings))
-        has_another_date = any(term.date for term in self._extra_terms)
+        has_year = bool(regex.search(r"\d{3}", mention.written))
+        has_another_date = any(term.is_date for term in self._extra_terms)
         return has_year and not has_another_date and not ASKS_FOR_THE_DAY.search(self._question.text)
+
+    def _check_opposites(self) -> Verdict | None:
+        """Judge the answer wrong if it has "after" beside the gold's terms where the gold has "before", or the like."""
+        words = set(WORDS.findall(self._answer.text.lower()))
+        lacking = [word for word in WORDS.findall(self._gold.text.lower()) if has_opposite(word) and word not in words]
+        for term in self._matched_terms if lacking else ():
+            before = WORDS.findall(self._answer.text[max(term.start - NEIGHBOUR_CHARS, 0) : term.start].lower())
+            after = WORDS.findall(self._answer.text[term.end : term.end + NEIGHBOUR_CHARS].lower())
+            beside = [word for word in (*before[-2:], *after[:1]) if word not in self._gold.text.lower()]
+            if any(are_opposites(word, other) for word in lacking for other in beside):
+                return WRONG
+        return None
 
     def _check_substitution(self) -> Verdict | None:
         """Give a verdict if the answer has another word in place of one of the gold's, or changes a name."""
@@ -203,6 +234,8 @@ class Comparison:
         is_enumeration = len(rivals) < len(others) and not listing.is_either_or and len(self._accepted) > 1
         if not rivals or listing.is_address or is_enumeration:
             return self._check_opening(mention)
+        if self._are_named_together(listing):
+            return None
         outside_list = [term for term in self._extra_terms if not listing.start <= term.start < listing.end]
         is_short = len(outside_list) <= MAX_SHORT_ANSWER_TERMS
         is_plain_word = not (mention.is_name or mention.is_fact)
@@ -215,6 +248,12 @@ class Comparison:
             return None
         # Three or more items are a guess at everything, unless the question asks for a list.
         return WRONG if len(rivals) > 1 and not ASKS_FOR_SEVERAL.search(self._question.text) else SEVERAL
+
+    def _are_named_together(self, listing: candidates.Listing) -> bool:
+        """Return whether two items are no rivals: a work is "by X and Y", and a thing is "called X or Y"."""
+        before = self._answer.text[: listing.start]
+        opening = ONE_THING_OF_TWO_NAMES if listing.is_either_or else JOINT_WORK
+        return len(listing.others) == 1 and bool(opening.search(before[-NEIGHBOUR_CHARS:]))
 
     def _fullest_mention(self) -> Term:
         """Return a term of the answer's phrase that has most of the gold. Of several such phrases, the first counts."""
@@ -234,7 +273,10 @@ class Comparison:
         offered = candidates.list_around(asked, self._question, ())
         others = [term for term in offered.others if offered.is_either_or and not self._is_accepted(term)]
         mentions = ((term, mention) for term in others for mention in find_mentions(term, self._answer).terms)
-        return any(not is_negated(mention, term, self._answer) for term, mention in mentions)
+        clause = FIRST_CLAUSE.match(self._answer.text)
+        opens_with_gold = clause and self._answer.content[0] in self._matched_terms and not is_negative(self._answer)
+        end = clause.end() if clause and opens_with_gold else len(self._answer.text)
+        return any(mention.start < end and not is_negated(mention, term, self._answer) for term, mention in mentions)
 
     def _check_opening(self, mention: Term) -> Verdict | None:
         """Leave the answer unjudged if its first sentence is another candidate, as in "Porto. Lisbon is larger"."""
@@ -292,4 +334,4 @@ class Comparison:
 
 
 def _numeric_values(terms: Iterable[Term]) -> list[Fraction]:
-    return [term.quantity.value for term in terms if term.quantity and term.quantity.value is not None]
+    return [term.value.number for term in terms if term.value and term.value.number is not None]

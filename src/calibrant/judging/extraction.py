@@ -1,7 +1,7 @@
 """Extracts the answers from replies. A reply that gives none gets a status and a reason in their place."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -13,14 +13,14 @@ from calibrant.judging.labels import find_label, read_label
 from calibrant.judging.markers import BULLETED
 from calibrant.judging.records import find_record
 from calibrant.judging.refusals import is_refusal
-from calibrant.judging.text import first_json, normalise
+from calibrant.judging.text import first_json
 from calibrant.judging.wrapping import Span, trim, unwrap
 from calibrant.tables import ANSWER_KEY, ANSWERS, TEXT
+from calibrant.values.texts import canonical_texts
 
 NO_LABEL = "the reply names no one label"
 NO_RECORD = "the reply is not one valid JSON object"
-MAX_REFUSAL_CHARS = 300  # a longer reply that opens with a refusal goes on to make claims
-Row = Mapping[str, Any]  # it must have an example's `kind`, `labels` and `options`
+Row = Mapping[str, Any]  # it must have an example's `question`, `kind`, `labels` and `options`
 
 
 class ParsedReply(NamedTuple):
@@ -32,9 +32,16 @@ class ParsedReply(NamedTuple):
     span: Span = Span(0, 0)  # where they are in the reply
 
 
-def extract_answers(examples: pl.DataFrame, generations: pl.DataFrame, whole: bool = False) -> pl.DataFrame:
-    """Return the rows of `answers`, not yet judged. With `whole`, a recorded list with no gold stays one answer."""
-    rows = examples.select("example_id", "kind", "labels", "options", "gold", "recorded_answer", "recorded_correct")
+def extract_answers(
+    examples: pl.DataFrame, generations: pl.DataFrame, whole: bool = False, declining: Sequence[str] = ()
+) -> pl.DataFrame:
+    """Return the rows of `answers`, not yet judged. With `whole`, a recorded list with no gold stays one answer.
+
+    An answer that has one of the user's `declining` phrases is a refusal.
+    """
+    rows = examples.select(
+        "example_id", "question", "kind", "labels", "options", "gold", "recorded_answer", "recorded_correct"
+    )
     if generations.height:
         calls = generations.filter(purpose="answer").select("example_id", "prompt", "text", "status", "reason")
         rows = rows.join(calls, on="example_id", how="left", maintain_order="left")
@@ -50,7 +57,14 @@ def extract_answers(examples: pl.DataFrame, generations: pl.DataFrame, whole: bo
         answers = enumerate(parsed.answers) if parsed.answers else [(0, None)]
         answer_rows += [(row["example_id"], index, answer, parsed.status, parsed.reason) for index, answer in answers]
     schema = {name: ANSWERS.schema[name] for name in (*ANSWER_KEY, "answer", "status", "reason")}
-    return ANSWERS.conform(pl.DataFrame(answer_rows, schema, orient="row"))
+    extracted = pl.DataFrame(answer_rows, schema, orient="row")
+    if declining:
+        phrases = _plain(pl.Series(declining))
+        declined = extracted.filter(_plain(extracted["answer"]).str.contains_any(phrases.to_list()))
+        extracted = extracted.update(
+            declined.with_columns(status=pl.lit("refused"), reason=pl.lit(DECLINED)), on=ANSWER_KEY
+        )
+    return ANSWERS.conform(extracted)
 
 
 def read_reply(
@@ -63,7 +77,7 @@ def read_reply(
         return ParsedReply([], status, reason)
     reply = text or ""
     if example["kind"] in KINDS_WITH_CLAIMS:
-        return _read_whole(reply, example["kind"] == "record", cut_off=status == "truncated")
+        return _read_whole(example, reply, cut_off=status == "truncated")
     is_list = example["kind"] == "answer_set"
     if status == "truncated" and is_list:
         # Only the last line of a list was cut, so it is dropped and any lines before it count.
@@ -71,7 +85,9 @@ def read_reply(
             status = "ok"
         reply = reply.rpartition("\n")[0]
     # Our own prompts ask for the answer alone. What a recorded reply was asked is not known.
-    final = read_final_answer(reply, cut_off=status == "truncated", asked_for_phrase=not (is_recorded or is_list))
+    final = read_final_answer(
+        reply, example["question"], cut_off=status == "truncated", asked_for_phrase=not (is_recorded or is_list)
+    )
     if final.text is None:
         if final.reason == BLANK and reason:  # the call's own reason says more
             return ParsedReply([], final.status, reason)
@@ -86,7 +102,7 @@ def read_reply(
 
 def read_replies(replies: pl.DataFrame) -> list[ParsedReply]:
     """Return `read_reply` of each row, for rows of `generations` that are joined with their examples."""
-    columns = replies.select("text", "status", "reason", "kind", "labels", "options", "recorded_completion")
+    columns = replies.select("text", "status", "reason", "question", "kind", "labels", "options", "recorded_completion")
     return [
         read_reply(row, row["text"], row["status"], row["reason"], is_recorded=row["recorded_completion"] is not None)
         for row in columns.iter_rows(named=True)
@@ -96,10 +112,10 @@ def read_replies(replies: pl.DataFrame) -> list[ParsedReply]:
 def canonical_labels(rows: pl.DataFrame, column: str) -> pl.Series:
     """Return a column of answers in a form that can be compared for equality.
 
-    In a row that has labels, that is the label which the answer names, or null. In any other it is the normalised text.
+    In a row that has labels, that is the label which the answer names, or null. In any other it is the canonical text.
     """
     if not rows["labels"].count():
-        return rows.select(normalise(pl.col(column))).to_series()
+        return canonical_texts(rows[column])
     labels_read = [
         read_label(text, labels, options) if text and labels else None
         for text, labels, options in rows.select(column, "labels", "options").iter_rows()
@@ -107,11 +123,15 @@ def canonical_labels(rows: pl.DataFrame, column: str) -> pl.Series:
     as_labels = pl.Series(column, labels_read, TEXT)
     if not rows["labels"].has_nulls():
         return as_labels
-    as_text = rows.select(normalise(pl.col(column))).to_series()
+    as_text = canonical_texts(rows[column])
     return as_text.zip_with(rows["labels"].is_null(), as_labels)
 
 
-def _read_whole(reply: str, is_record: bool, cut_off: bool) -> ParsedReply:
+def _plain(texts: pl.Series) -> pl.Series:
+    return texts.str.to_lowercase().str.replace_all("’", "'").str.replace_all(r"\s+", " ")
+
+
+def _read_whole(example: Row, reply: str, cut_off: bool) -> ParsedReply:
     """Return all that follows a reply's reasoning, or the record in it. No part of it is picked out as the answer."""
     start = reasoning_length(reply)
     if start is None or cut_off:
@@ -120,9 +140,10 @@ def _read_whole(reply: str, is_record: bool, cut_off: bool) -> ParsedReply:
     text = span.of(reply)
     if not text:
         return ParsedReply([], "unreadable", BLANK)
+    is_record = example["kind"] == "record"
     if is_record and (record := find_record(text)):
         return ParsedReply([record.span.of(text)], span=Span(*(span.start + place for place in record.span)))
-    if len(text) <= MAX_REFUSAL_CHARS and is_refusal(text):
+    if is_refusal(text, example["question"]):
         return ParsedReply([text], "refused", DECLINED, span)
     return ParsedReply([text], "unreadable", NO_RECORD, span) if is_record else ParsedReply([text], span=span)
 
@@ -130,7 +151,9 @@ def _read_whole(reply: str, is_record: bool, cut_off: bool) -> ParsedReply:
 def _read_labelled(example: Row, reply: str, final: FinalAnswer, is_recorded: bool) -> ParsedReply:
     """Return the one of the example's labels that the reply's final answer names."""
     text = final.text or ""
-    if match := find_label(text, example["labels"], example["options"]):
+    match = find_label(text, example["labels"], example["options"])
+    # "It cannot be determined" may be an option. "I cannot tell whether it is true" names none.
+    if match and (final.status == "ok" or match.span.start == 0):
         if final.span.of(reply) != text:  # it was unescaped from JSON, so positions in it are not the reply's
             return ParsedReply([match.label], span=final.span)
         offset = final.span.start

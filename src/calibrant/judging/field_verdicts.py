@@ -1,33 +1,34 @@
 """Compares a record with its gold, field by field. Each value is judged by its type."""
 
 import re
-import unicodedata
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
-from fractions import Fraction
-from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from calibrant.config import Judge
-from calibrant.judging.dates import DateParts, find_dates
-from calibrant.judging.numerals import plain_numerals
-from calibrant.judging.quantities import Quantity, find_quantities, is_equal
-from calibrant.judging.records import child_path, fields_of, find_record, is_list_of_parts
+from calibrant.engines.reply_shapes import TOOL
+from calibrant.judging.records import MIDNIGHT, child_path, fields_of, find_record, has_items, to_json
+from calibrant.values.code import compare_code, is_code
+from calibrant.values.reading import Asked
+from calibrant.values.texts import canonical, compare_texts
+from calibrant.values.value import Tolerance
 
 MISSING = "the answer lacks this field"
 EXTRA = "the gold has no such field"
 AMBIGUOUS = "the value can be read in two ways"
-MAX_ITEMS_PAIRED = 100  # the items of a longer list are compared in order
-MAX_VALUE_CHARS = 60  # a longer text is no number and no date
-MAX_EXPONENT = 300
+MAX_ITEMS_PAIRED = 100  # in a longer list, only equal items are paired, and the rest are taken in order
+MAX_EXPONENT = 50
 NULL_WORDS = {"", "null", "none", "n/a", "nan"}
 BOOLEAN_WORDS = {"true": True, "yes": True, "false": False, "no": False}
-CURRENCY = re.compile(r"(?i)[$€£¥₹]|\b(?:usd|eur|gbp|jpy|inr|chf|cad|aud|cny)\b")
-PADDED_WITH_ZEROS = re.compile(r"0\d")  # so it is a code, and 007 is not 7
-MIDNIGHT = re.compile(r"[T ]00:00(?::00(?:\.0+)?)?Z?$")
-WORD = re.compile(r"(?:(?<!\w)-(?=\d))?\w+(?:[.,]\d+)*[+#]*|[^\w\s.,;:!?'\"()/_-]")
+ACCOUNTANTS_MINUS = re.compile(r"^(?:\(([$€£]?\d[\d,.]*)\)|(\d[\d,.]*)-)$")  # (250.00) or 250.00-
+PHONE_FIELD = re.compile(r"(?i)(?:phone|fax|mobile|\btel)(?:[_ ]?(?:number|no))?(?:\[\d*\])?$")
+ARGUMENTS_KEYS = ("arguments", "parameters", "args", "input")
 
 
 class FieldVerdict(NamedTuple):
@@ -45,29 +46,40 @@ def judge_record(answer: str, golds: list[str], settings: Judge) -> list[FieldVe
     wanted = [record.content for record in map(find_record, golds) if record]
     if not (given and wanted):
         return None
-    verdicts = [list(_compare(given.content, gold, "", settings)) for gold in wanted]
+    verdicts = [list(_compare(given.content, _shaped_like(gold, given.content), "", settings)) for gold in wanted]
     return min(verdicts, key=lambda fields: sum(not field.correct for field in fields))
 
 
-def same_value(value: Any, gold: Any, settings: Judge) -> bool | None:
-    """Return whether two values are equal, or None where that would take a guess."""
+def same_value(value: Any, gold: Any, path: str, settings: Judge) -> bool | None:
+    """Return whether two plain values of a field are equal, or None where that would take a guess."""
     if _is_null(value) or _is_null(gold):
         return _is_null(value) and _is_null(gold)
-    if isinstance(value, list) or isinstance(gold, list):
-        return _same_items(_as_list(value), _as_list(gold), settings)
     if isinstance(value, bool) or isinstance(gold, bool):
         return BOOLEAN_WORDS.get(str(value).strip().lower()) is BOOLEAN_WORDS.get(str(gold).strip().lower())
-    if value == gold:
+    given, wanted = _as_text(value), _as_text(gold)
+    if given == wanted or path.endswith(TOOL):
+        return given == wanted
+    if PHONE_FIELD.search(path) and (digits := re.findall(r"\d", wanted)) and digits == re.findall(r"\d", given):
         return True
-    if (dates := _date(value)) and (gold_dates := _date(gold)):
-        if dates.isdisjoint(gold_dates):
-            return False
-        return True if len(dates) == len(gold_dates) == 1 else None
-    if (number := _number(value)) and (gold_number := _number(gold)):
-        if _currency(value) and _currency(gold) and _currency(value) != _currency(gold):
-            return None
-        return is_equal(number, gold_number, settings.tolerance, settings.relative_tolerance)
-    return _words(value) == _words(gold)
+    if is_code(wanted):
+        return compare_code(given, wanted)
+    with suppress(ValueError):
+        moments = [datetime.fromisoformat(text) for text in (given, wanted)]
+        if any(moment.tzinfo for moment in moments):  # a time with no zone may be in any
+            is_same_clock = moments[0].replace(tzinfo=None) == moments[1].replace(tzinfo=None)
+            return moments[0] == moments[1] if all(moment.tzinfo for moment in moments) else is_same_clock
+    return compare_texts(given, wanted, Asked.by(path), Tolerance(settings.tolerance, settings.relative_tolerance))
+
+
+def _shaped_like(gold: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Return a gold call in the answer's form: with the tool's name as a field, or as its name and its arguments."""
+    key = next((key for key in ARGUMENTS_KEYS if key in (gold if TOOL in given else given)), None)
+    if TOOL in given and key and gold.keys() == {"name", key}:
+        arguments = record.content if isinstance(gold[key], str) and (record := find_record(gold[key])) else gold[key]
+        return {TOOL: gold["name"], **arguments} if isinstance(arguments, dict) else gold
+    if TOOL in gold and key and given.keys() == {"name", key}:
+        return {"name": gold[TOOL], key: {name: value for name, value in gold.items() if name != TOOL}}
+    return gold
 
 
 def _compare(value: Any, gold: Any, path: str, settings: Judge) -> Iterator[FieldVerdict]:
@@ -75,19 +87,22 @@ def _compare(value: Any, gold: Any, path: str, settings: Judge) -> Iterator[Fiel
         for key in {**value, **gold}:
             if key in value and key in gold:
                 yield from _compare(value[key], gold[key], child_path(path, key), settings)
-            elif key in value:
-                yield from _extra(value[key], child_path(path, key))
-            else:
+            elif key not in value:
                 yield from _missing(gold[key], child_path(path, key))
-    elif is_list_of_parts(value) and isinstance(gold, list):
-        yield from _compare_items(value, gold, path, settings)
-    elif isinstance(value, dict) or is_list_of_parts(value):
+            elif key != TOOL:  # a gold that names no tool says nothing of it
+                yield from _extra(value[key], child_path(path, key))
+    elif has_items(value) and not isinstance(gold, dict):
+        items = gold if isinstance(gold, list) else [] if _is_null(gold) else [gold]
+        yield from _compare_items(value, items, path, settings)
+    elif isinstance(value, dict) or has_items(value):
         yield from _extra(value, path)
         yield from _missing(gold, path)
-    elif isinstance(gold, dict) or is_list_of_parts(gold):
+    elif has_items(gold) and len(gold) == 1 and not isinstance(gold[0], dict | list):
+        yield from _compare(value, gold[0], path, settings)
+    elif isinstance(gold, dict) or has_items(gold):
         yield FieldVerdict(path, _is_null(value) and not list(_missing(gold, path)))
     else:
-        correct = same_value(value, gold, settings)
+        correct = same_value(value, gold, path, settings)
         yield FieldVerdict(path, correct, AMBIGUOUS if correct is None else None)
 
 
@@ -99,16 +114,28 @@ def _compare_items(items: list[Any], gold: list[Any], path: str, settings: Judge
         return list(_compare(items[index], gold[gold_index], f"{path}[{index}]", settings))
 
     partners = {index: index for index in range(min(len(items), len(gold)))}
-    if 1 < max(len(items), len(gold)) <= MAX_ITEMS_PAIRED:
+    if max(len(items), len(gold)) > MAX_ITEMS_PAIRED:
+        partners = _paired_by_text(items, gold)
+    elif max(len(items), len(gold)) > 1:
         agreement = np.zeros((len(items), len(gold)))
         for pair in np.ndindex(agreement.shape):
-            agreement[pair] = sum(bool(verdict.correct) for verdict in verdicts(*pair))
+            agreement[pair] = sum(0.5 if each.correct is None else each.correct for each in verdicts(*pair))
         partners = dict(zip(*linear_sum_assignment(agreement, maximize=True), strict=True))
     for index, item in enumerate(items):
         yield from verdicts(index, partners[index]) if index in partners else _extra(item, f"{path}[{index}]")
     unpaired = sorted(set(range(len(gold))) - set(partners.values()))
     for index, gold_index in enumerate(unpaired, len(items)):
         yield from _missing(gold[gold_index], f"{path}[{index}]")
+
+
+def _paired_by_text(items: list[Any], gold: list[Any]) -> dict[int, int]:
+    waiting: dict[str, deque[int]] = defaultdict(deque)
+    for gold_index, item in enumerate(gold):
+        waiting[canonical(to_json(item))].append(gold_index)
+    texts = [canonical(to_json(item)) for item in items]
+    partners = {index: waiting[text].popleft() for index, text in enumerate(texts) if waiting[text]}
+    others = sorted(chain.from_iterable(waiting.values()))
+    return partners | dict(zip((index for index in range(len(items)) if index not in partners), others, strict=False))
 
 
 def _extra(value: Any, path: str) -> Iterator[FieldVerdict]:
@@ -120,59 +147,11 @@ def _missing(gold: Any, path: str) -> Iterator[FieldVerdict]:
     return (FieldVerdict(field.path, False, MISSING) for field in fields_of(gold, path) if not _is_null(field.value))
 
 
-def _same_items(items: list[Any], gold: list[Any], settings: Judge) -> bool | None:
-    if len(items) != len(gold):
-        return False
-    if len(items) > MAX_ITEMS_PAIRED:
-        return sorted(map(_words, items)) == sorted(map(_words, gold))
-    unpaired = list(gold)
-    for item in items:
-        verdicts = [same_value(item, other, settings) for other in unpaired]
-        if True not in verdicts:
-            return None if None in verdicts else False
-        del unpaired[verdicts.index(True)]
-    return True
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def _is_null(value: Any) -> bool:
     return value is None or value == [] or (isinstance(value, str) and value.strip().lower() in NULL_WORDS)
 
 
-def _date(value: Any) -> frozenset[DateParts] | None:
-    """Return the readings of a value that is a date and nothing else."""
-    if not isinstance(value, str) or len(value) > MAX_VALUE_CHARS:
-        return None
-    text = MIDNIGHT.sub("", value.strip())
-    dates = find_dates(text)
-    return dates[0].readings if dates and (dates[0].start, dates[0].end) == (0, len(text)) else None
-
-
-def _number(value: Any) -> Quantity | None:
-    if isinstance(value, Decimal):
-        return Quantity(0, 0, "", Fraction(value)) if abs(value.adjusted()) < MAX_EXPONENT else None
-    return _written_number(value) if len(value) <= MAX_VALUE_CHARS else None
-
-
-@lru_cache(maxsize=2**12)
-def _written_number(value: str) -> Quantity | None:
-    """Return the amount that a text is, with any currency or unit. A formula is not worked out: 12-3 may be a code."""
-    text = plain_numerals(CURRENCY.sub("", value)).strip()
-    if PADDED_WITH_ZEROS.match(text) or re.search(r"[\\^*+=/]|\d-", text):
-        return None
-    numbers = find_quantities(text)
-    return numbers[0] if numbers and (numbers[0].start, numbers[0].end) == (0, len(text)) else None
-
-
-def _currency(value: Any) -> str | None:
-    mark = CURRENCY.search(str(value))
-    return {"$": "usd", "€": "eur", "£": "gbp", "₹": "inr"}.get(mark[0], mark[0].lower()) if mark else None
-
-
-def _words(value: Any) -> list[str]:
-    """Return a text without case, spacing or punctuation."""
-    text = unicodedata.normalize("NFKC", str(value)).casefold().replace("’", "'")
-    return WORD.findall(re.sub(r"(?<=[^\W\d])[.'](?=[^\W\d])", "", text))
+def _as_text(value: str | Decimal) -> str:
+    if isinstance(value, str):
+        return ACCOUNTANTS_MINUS.sub(r"-\1\2", MIDNIGHT.sub("", value.strip()))
+    return f"{value:f}" if abs(value.adjusted()) < MAX_EXPONENT else str(value)

@@ -42,20 +42,30 @@ class FinalAnswer(NamedTuple):
     reason: str | None = None
 
 
-def read_final_answer(reply: str, *, cut_off: bool = False, asked_for_phrase: bool = False) -> FinalAnswer:
+def read_final_answer(
+    reply: str, question: str = "", *, cut_off: bool = False, asked_for_phrase: bool = False
+) -> FinalAnswer:
     """Return the last answer that the reply marks, or else the whole reply without its reasoning and wrapping.
 
     `cut_off` says that the reply ran into its token limit. `asked_for_phrase` says that the prompt asked for the answer
     alone, so a phrase on the first line is the answer, and any prose after it is only comment.
     """
     if not cut_off and SINGLE_WORD.fullmatch(reply):
-        return FinalAnswer(reply, Span(0, len(reply)))
+        final = FinalAnswer(reply, Span(0, len(reply)))
+    else:
+        final = _find_answer(reply, question, cut_off, asked_for_phrase)
+    if final.text and is_refusal(final.text, question):
+        return final._replace(status="refused", reason=DECLINED)
+    return final
+
+
+def _find_answer(reply: str, question: str, cut_off: bool, asked_for_phrase: bool) -> FinalAnswer:
     reasoning_end = reasoning_length(reply)
     if reasoning_end is None:
         return FinalAnswer(status="truncated", reason=UNFINISHED)
     body = before_next_question(reply, Span(reasoning_end, len(reply)))
     if cut_off and not reply[body.end :].strip():
-        return _read_truncated(reply, body, asked_for_phrase)
+        return _read_truncated(reply, question, body, asked_for_phrase)
     marker = last_marker(reply, body)
     if _is_unfinished_reasoning(reply, body, marker):
         return FinalAnswer(status="truncated", reason=UNFINISHED)
@@ -64,19 +74,19 @@ def read_final_answer(reply: str, *, cut_off: bool = False, asked_for_phrase: bo
     if marker:
         return _read_marked(reply, marker)
     span = unwrap(reply, body)
-    if asked_for_phrase and not is_refusal(span.of(reply)):
+    if asked_for_phrase and not is_refusal(span.of(reply), question):
         span = _opening_phrase(reply, span) or span
-    return _with_status(span.of(reply), span)
+    return _unless_blank(span.of(reply), span)
 
 
-def _read_truncated(reply: str, body: Span, asked_for_phrase: bool) -> FinalAnswer:
+def _read_truncated(reply: str, question: str, body: Span, asked_for_phrase: bool) -> FinalAnswer:
     """Return the answer of a reply that was cut off. It counts only if it came first, with no second thoughts."""
     span = unwrap(reply, body)
     is_untagged_reasoning = body.start == 0 and thinks_aloud(reply)
     if not span.of(reply) or is_untagged_reasoning or SECOND_THOUGHT.search(reply, *body):
         return FinalAnswer(status="truncated", reason=UNFINISHED)
-    if is_refusal(span.of(reply)):
-        return _with_status(span.of(reply), span)
+    if is_refusal(span.of(reply), question):
+        return _unless_blank(span.of(reply), span)
     if marker := last_marker(reply, body):
         # Two characters, such as ** or a bracket, may stand before a marker that opens the reply.
         comes_first = marker.whole.start <= span.start + 2 or bool(reasoning_length(reply))
@@ -84,7 +94,7 @@ def _read_truncated(reply: str, body: Span, asked_for_phrase: bool) -> FinalAnsw
         if comes_first and is_complete:
             return _read_marked(reply, marker)
     elif asked_for_phrase and (phrase := _opening_phrase(reply, Span(span.start, len(reply)), cut_off=True)):
-        return _with_status(phrase.of(reply), phrase)
+        return _unless_blank(phrase.of(reply), phrase)
     return FinalAnswer(status="truncated", reason=CUT_OFF)
 
 
@@ -121,7 +131,7 @@ def _read_marked(reply: str, marker: Marker) -> FinalAnswer:
             break
         span = inner.answer
     span = unwrap(reply, span)
-    return _with_status(_unescape_json(span.of(reply)) if is_json_string else span.of(reply), span)
+    return _unless_blank(_unescape_json(span.of(reply)) if is_json_string else span.of(reply), span)
 
 
 def _unescape_json(text: str) -> str:
@@ -155,10 +165,8 @@ def _is_phrase(line: str) -> bool:
     return len(line.split()) <= max_words
 
 
-def _with_status(text: str, span: Span) -> FinalAnswer:
-    """Return the text as an answer, with the status for a blank or a refusal if it is one."""
+def _unless_blank(text: str, span: Span) -> FinalAnswer:
+    """Return the text as an answer, unless it is blank."""
     if not text.strip(f"{BLANKS}`") or text in ("...", "…", "{}", "[]", '""', "**", "****"):
         return FinalAnswer(status="unreadable", reason=BLANK)
-    if is_refusal(text):
-        return FinalAnswer(text, span, "refused", DECLINED)
     return FinalAnswer(text, span)

@@ -12,10 +12,14 @@ from calibrant.engines.protocol import Ask
 from calibrant.errors import CalibrantError
 from calibrant.judging import rules
 from calibrant.judging.by_model import by_entailment, by_language_model
+from calibrant.judging.refusals import is_refusal
 from calibrant.tables import ANSWER_KEY, ANSWERS, FLAG, TEXT
+from calibrant.values.code import REWRITTEN
 
 CORRECT = pl.col("correct")
 KIND = pl.col("kind")
+# Of a row of `answers`: it was put to a judge, which could not tell.
+IS_UNCLEAR = CORRECT.is_null() & pl.col("reason").is_not_null() & (pl.col("status") == "ok")
 RULE_JUDGES: dict[str, Callable[[pl.DataFrame, Judge], pl.DataFrame]] = {
     "match": rules.by_match,
     "exact": rules.exact,
@@ -63,6 +67,7 @@ class JudgeRunner:
         if not self.settings.second:
             return verdicts
         unclear = rows.join(verdicts.filter(CORRECT.is_null()), on=ANSWER_KEY, how="semi", maintain_order="left")
+        unclear = unclear.remove(status="refused")
         second = self._run_judges(unclear.with_columns(judge=pl.lit(self.settings.second)))
         return pl.concat([verdicts.drop_nulls("correct"), second])
 
@@ -84,7 +89,7 @@ class JudgeRunner:
         if name == "nli":
             # A sentence says more than the gold does, so a second judge asks for entailment one way only.
             both_ways = self.settings.kind == "nli"
-            return rules.verdicts(by_entailment(rows, self.nli_model, self.settings.threshold, both_ways))
+            return rules.verdicts(by_entailment(rows, self.nli_model, self.settings.threshold, both_ways), REWRITTEN)
         return RULE_JUDGES[name](rows, self.settings)
 
 
@@ -92,17 +97,23 @@ def judge_answers(answers: pl.DataFrame, examples: pl.DataFrame, judge_runner: J
     """Return the answers with `correct` and `judge` filled in. The file's own label always wins."""
     rows = answers.drop("correct", "judge").join(examples, on="example_id", maintain_order="left")
     to_judge = rows.filter(pl.col("recorded_correct").is_null()).drop_nulls(["answer", "gold"])
-    # Declining is neither right nor wrong, unless the question may have no answer.
-    if judge_runner.settings.kind != "unanswerable":
-        to_judge = to_judge.remove(status="refused")
-    rows = rows.join(judge_runner.judge(to_judge), on=ANSWER_KEY, how="left", maintain_order="left")
-    # A refusal that was judged can be right, but is never counted as wrong.
-    verdict = pl.when((pl.col("status") != "refused") | CORRECT).then(CORRECT)
+    # Declining is neither right nor wrong, unless the question may have no answer, or the gold declines too.
+    declined = to_judge.clear() if judge_runner.settings.kind == "unanswerable" else to_judge.filter(status="refused")
+    rightly = declined.filter(
+        pl.Series([any(map(is_refusal, gold)) for gold in declined["gold"].to_list()], dtype=FLAG)
+    )
+    verdicts = pl.concat(
+        [
+            judge_runner.judge(to_judge.join(declined, on=ANSWER_KEY, how="anti", maintain_order="left")),
+            rightly.select(*ANSWER_KEY, judge=pl.lit("unanswerable"), correct=True, unclear=pl.lit(None, TEXT)),
+        ]
+    )
+    rows = rows.join(verdicts, on=ANSWER_KEY, how="left", maintain_order="left")
     by_user = pl.col("recorded_correct").is_not_null()
     return ANSWERS.conform(
         rows.with_columns(
-            correct=pl.coalesce("recorded_correct", verdict),
-            judge=pl.when(by_user).then(pl.lit("user")).when(verdict.is_not_null()).then("judge"),
+            correct=pl.coalesce("recorded_correct", CORRECT),
+            judge=pl.when(by_user).then(pl.lit("user")).when(CORRECT.is_not_null()).then("judge"),
             reason=pl.coalesce("reason", pl.when(CORRECT.is_null()).then("unclear")),
         )
     )

@@ -91,7 +91,9 @@ class _LabelFinder:
         self._option_texts = option_texts
         words = [_pattern_for(word) for word in sorted(spellings, key=len, reverse=True)]
         # Any spelling, as group 1, where it is not part of a longer word or number.
-        self._any_label = rf"(?<![A-Za-zÀ-я\d_-])(?<!\d\.)({'|'.join(words)})(?![A-Za-zÀ-я\d_]|-\w|[.,]\d)"
+        self._any_label = (
+            rf"(?<![A-Za-zÀ-я\d_-])(?<!\d\.)({'|'.join(words)})(?![A-Za-zÀ-я\d_]|-\w|[.,]\d|[<>]\w|[+#](?!\w))"
+        )
 
     def find(self, text: str) -> LabelMatch | None:
         """Return the label that the text names: the last with a cue, else one that opens it, else its only mention."""
@@ -194,11 +196,11 @@ class _LabelFinder:
 def _normalise(text: str) -> str:
     """Return the text without case, surrounding punctuation, or the ".0" of a whole number."""
     stripped = text.translate(FULL_WIDTH).casefold().strip(" \t\n*`\"'()[].!$")
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", stripped)
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", stripped).replace("_", " ")
 
 
 def _pattern_for(word: str) -> str:
     """Return a pattern for the word. A single letter matches in lower case only before a bracket or at the end."""
     if len(word) == 1 and word.isalpha() and word.isascii():
         return rf"{word.upper()}|{word}(?=\)|\W*$)"
-    return f"(?i:{re.escape(word)})"
+    return "(?i:" + "[ _]".join(map(re.escape, word.split(" "))) + ")"

@@ -1,14 +1,15 @@
 """Finds where an answer mentions a term of the gold, and how closely."""
 
+from dataclasses import replace
 from enum import IntEnum
+from fractions import Fraction
 from typing import NamedTuple
 
 import regex
 from rapidfuzz.distance import DamerauLevenshtein
 
-from calibrant.judging.dates import DateParts
-from calibrant.judging.quantities import Quantity, is_equal
 from calibrant.judging.terms import Passage, Term, fold
+from calibrant.values.value import Tolerance, Value, compare
 
 
 class Likeness(IntEnum):
@@ -20,10 +21,12 @@ class Likeness(IntEnum):
     SAME = 3
 
 
-YEARS = range(1000, 2100)
+FOOTNOTED_YEAR = regex.compile(r"((?:1\d|20)\d\d)[1-9]{1,4}")  # 19541 may be 1954 with a footnote's number
+NEAR_A_BOUND = Tolerance(relative=0.5)
 MIN_MISSPELT_LETTERS = 8  # shorter words that are one letter apart are different words, such as Iran and Iraq
 ROOT_LENGTH = 7  # words that share so many first letters may be forms of one, such as Manchuria and Manchurian
-LATIN_ENDING = regex.compile(r"(?<=\w{6})(?:on|um|us|a|i)$")  # mitochondrion, mitochondria
+# The endings by which two forms of one word differ: mitochondrion and mitochondria, Himalayas and Himalayan.
+ENDING = regex.compile(r"(?<=\w{6})(?:on|um|us|a|i|an|al|ern|per)$")
 # In a script without spaces, a short word may be part of a longer one. These characters stand between words.
 PARTICLES = frozenset("是为為在的了于於叫和与與或即有称稱做作由从到就应该选市省县縣国國州区區府県都先生氏様")
 # Endings such as "city", "river" or "Mr", which an answer may leave off.
@@ -66,7 +69,7 @@ def is_same_kind(one: Term, other: Term) -> bool:
 
 
 def is_year(term: Term) -> bool:
-    return bool(term.quantity and term.written.isdigit() and int(term.written) in YEARS and term.quantity.unit is None)
+    return bool(term.value and term.value.is_year)
 
 
 def spelled_together(gold_terms: list[Term], answer: Passage) -> list[Term]:
@@ -75,7 +78,7 @@ def spelled_together(gold_terms: list[Term], answer: Passage) -> list[Term]:
     Examples are "Spiderman" for "Spider-Man", and "USA" for "United States".
     """
     letters = "".join(fold(term.written) for term in gold_terms)
-    if any(term.is_unspaced or term.date for term in gold_terms) or not regex.search(r"\p{L}", letters):
+    if any(term.is_unspaced or term.is_date for term in gold_terms) or not regex.search(r"\p{L}", letters):
         return []
     max_terms = len(gold_terms) + 2  # the answer may break the gold in two more places
     for first in range(len(answer.content)):
@@ -108,9 +111,9 @@ def _abbreviates(acronym: Term, words: list[Term]) -> bool:
 
 
 def _kind(term: Term) -> str:
-    if term.date or is_year(term):
+    if term.is_date or is_year(term):
         return "date"
-    if term.quantity:
+    if term.value:
         return "number"
     return "name" if term.is_name else "word"
 
@@ -123,10 +126,8 @@ def _likeness(target: Term, candidate: Term) -> Likeness:
         return Likeness.DIFFERENT
     if target.key and candidate.key:
         return _compare_words(target, candidate)
-    if target.date or candidate.date:
-        return _compare_dates(_as_dates(target), _as_dates(candidate))
-    if target.quantity and candidate.quantity:
-        return _compare_quantities(target.quantity, candidate.quantity)
+    if target.value and candidate.value:
+        return _compare_values(target.value, candidate.value)
     return Likeness.DIFFERENT
 
 
@@ -137,7 +138,7 @@ def _compare_words(target: Term, candidate: Term) -> Likeness:
     if len(candidate.written) < MIN_MISSPELT_LETTERS or not target.written.isalpha():
         return Likeness.DIFFERENT
     shares_root = len(target.key) >= ROOT_LENGTH and target.key[:ROOT_LENGTH] == candidate.key[:ROOT_LENGTH]
-    if shares_root and not target.is_name and LATIN_ENDING.sub("", target.key) == LATIN_ENDING.sub("", candidate.key):
+    if shares_root and ENDING.sub("", target.key) == ENDING.sub("", candidate.key):
         return Likeness.SAME
     is_near = DamerauLevenshtein.distance(fold(target.written), fold(candidate.written), score_cutoff=1) <= 1
     return Likeness.DOUBTFUL if is_near or shares_root else Likeness.DIFFERENT
@@ -177,44 +178,20 @@ def _is_korean(word: str) -> bool:
     return len(word) > 1 and bool(HANGUL.match(word[-1]))
 
 
-def _compare_quantities(target: Quantity, candidate: Quantity) -> Likeness:
-    equal = is_equal(candidate, target)
-    if equal:
+def _compare_values(target: Value, candidate: Value) -> Likeness:
+    """Return how closely a value gives the target. A fuller date gives it, and a less full one is coarser."""
+    if footnoted := FOOTNOTED_YEAR.fullmatch(candidate.written):
+        year = replace(candidate, written=footnoted[1], readings=(Fraction(footnoted[1]),))
+        if target.kind == "date" or year.written == target.written:
+            return min(_compare_values(target, year), Likeness.COARSER if target.kind == "date" else Likeness.DOUBTFUL)
+    same = compare(candidate, target)
+    if same is not None:
+        return Likeness.SAME if same else Likeness.DIFFERENT
+    if candidate.comparison != target.comparison:
+        # People take "over 90" for 90, and the reverse. 95 may be what "over 90" stands for, but 900 is not.
+        unbounded = _compare_values(target, replace(candidate, comparison=target.comparison))
+        is_near = compare(replace(candidate, comparison=target.comparison), target, NEAR_A_BOUND) and not target.is_year
+        return max(unbounded, Likeness.DOUBTFUL if is_near else Likeness.DIFFERENT)
+    if candidate.says_all_of(target):
         return Likeness.SAME
-    if equal is None or _has_footnote(candidate, target):
-        return Likeness.DOUBTFUL
-    return Likeness.DIFFERENT
-
-
-def _has_footnote(candidate: Quantity, target: Quantity) -> bool:
-    """Return whether the candidate may be the target year with a footnote's number stuck to it, as 19541 may."""
-    is_a_year = target.written.isdigit() and int(target.written) in YEARS
-    return is_a_year and bool(regex.fullmatch(rf"{target.written}[1-9]{{1,4}}", candidate.written))
-
-
-def _as_dates(term: Term) -> frozenset[DateParts]:
-    """Return the dates that a term can stand for. A number counts as a year, even with a footnote's number after it."""
-    if term.date:
-        return term.date.readings
-    if term.quantity and regex.fullmatch(r"\d{3,4}|(?:1\d|20)\d\d[1-9]{1,4}", term.written):
-        return frozenset({(int(term.written[:4]), None, None)})
-    return frozenset()
-
-
-def _compare_dates(target: frozenset[DateParts], candidate: frozenset[DateParts]) -> Likeness:
-    """Return how alike two dates are, given the possible readings of each."""
-    if target and target == candidate and len(target) == 1:
-        return Likeness.SAME
-    likenesses = {_compare_date_parts(one, other) for one in target for other in candidate}
-    if len(likenesses) > 1:
-        return Likeness.DOUBTFUL  # it depends on whether the day or the month comes first
-    return likenesses.pop() if likenesses else Likeness.DIFFERENT
-
-
-def _compare_date_parts(target: DateParts, candidate: DateParts) -> Likeness:
-    """Return SAME if the candidate has all of the target's parts, and COARSER if it has only some and none differs."""
-    agreements = [one == other for one, other in zip(target, candidate, strict=True) if one and other]
-    if not (agreements and all(agreements)):
-        return Likeness.DIFFERENT
-    target_parts = [part for part in target if part]
-    return Likeness.SAME if len(agreements) == len(target_parts) else Likeness.COARSER
+    return Likeness.COARSER if target.says_all_of(candidate) else Likeness.DOUBTFUL

@@ -15,8 +15,9 @@ LINKING_WORD = (
 # A negation that ends just before a mention, in several languages.
 DENIAL_BEFORE = regex.compile(
     rf"(?i)(?:(?:{NEGATION})(?: (?:{LINKING_WORD}))*"
-    r"|\b(?:no es|no fue|não é|non è|pas|nicht|keine?|niet|не)(?: (?:en|à|in|в|la|le|el))?)[\s\"'“‘*_(]+$"
-    r"|(?:不是|并非|而非|不在)\s*$"
+    r"|\b(?:without|(?-i:no)|no es|no fue|não é|non è|pas|nicht|keine?|niet|не)(?: (?:en|à|in|в|la|le|el))?)"
+    r"[\s\"'“‘*_(]+$"
+    r"|\bnon-$|(?:不是|并非|而非|不在)\s*$"
 )
 # A denial just after a mention: "Sydney is not the capital", "Sydney is wrong", "Sydney? No".
 DENIAL_AFTER = regex.compile(

@@ -8,12 +8,16 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from calibrant.engines.reply_shapes import TOOL
 from calibrant.judging.wrapping import Span
 
 MAX_DEPTH = 16
 # A string, which is a key if a colon follows it; or a number, true, false or null.
 JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"(?P<colon>\s*:)?|[^\s,:\[\]{}]+', re.DOTALL)
 OBJECT_START = re.compile(r"""\{\s*["'}]""")
+CALL_OPENING = re.compile(r"(?<![\w.-])([A-Za-z_][\w.-]{0,99})\(\s{0,9}$")  # as in refund({"order": 1})
+CALL_OPENING_CHARS = 110
+MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[T ]00:00(?::00(?:\.0+)?)?Z?$")  # a date that was stored as a moment
 LIST_INDEX = re.compile(r"\[\d+\]")
 # In a gold object with only these keys, as SQuAD's and TriviaQA's, the values are accepted answers.
 ACCEPTED_ANSWERS_KEY = re.compile(r"(?i)(?:normalized_)?(?:text|answers?|alias(?:es)?|values?)|answer_start")
@@ -21,7 +25,7 @@ ACCEPTED_ANSWERS_KEY = re.compile(r"(?i)(?:normalized_)?(?:text|answers?|alias(?
 
 class Field(NamedTuple):
     path: str  # such as `items[0].sku`
-    value: Any  # a text, a `Decimal`, a boolean or None; or a list of those
+    value: Any  # a text, a `Decimal`, a boolean, None or an empty list
     span: Span | None = None  # of the value, in the record's text
 
     @property
@@ -51,6 +55,7 @@ def find_record(text: str) -> Record | None:
     position = 0
     while start := OBJECT_START.search(text, position):
         record = _read_json(text, start.start()) or _read_python(text, start.start())
+        record = record and _with_tool(record, text)
         # An object within a broken one must not be taken for the whole.
         if not record or (records and record.content != records[0].content):
             return None
@@ -65,8 +70,8 @@ def find_record(text: str) -> Record | None:
 
 
 def is_record(text: str) -> bool:
-    """Whether the text is an object and nothing else."""
-    record = find_record(text) if text.startswith("{") else None
+    """Whether the text is an object, or a call with one, and nothing else."""
+    record = find_record(text) if text.endswith(("}", ")")) else None
     return bool(record and record.span == (0, len(text)))
 
 
@@ -84,24 +89,37 @@ def read_fields(text: str) -> list[Field]:
     fields = list(fields_of(record.content))
     if not record.is_json:
         return fields
-    values = (Span(*token.span()) for token in JSON_TOKEN.finditer(text, *record.span) if not token["colon"])
-    located = []
-    for field in fields:
-        spans = [next(values) for _ in (field.value if isinstance(field.value, list) else [field.value])]
-        located.append(field._replace(span=Span(spans[0].start, spans[-1].end) if spans else None))
-    return located
+    start, end = record.span
+    spans = []
+    if text[start] != "{":  # a call, whose name comes first
+        spans.append(Span(start, text.index("(", start)))
+        start, end = text.index("{", start), text.rindex("}", start, end)
+    spans += [Span(*token.span()) for token in JSON_TOKEN.finditer(text, start, end) if not token["colon"]]
+    places = iter(spans)
+    return [field if field.value == [] else field._replace(span=next(places)) for field in fields]
 
 
 def fields_of(value: Any, path: str = "") -> Iterator[Field]:
-    """Yield the fields within a value. A list of plain values is one field."""
+    """Yield the fields within a value. Each item of a list is a field, or has fields, of its own."""
     if isinstance(value, dict):
         for key, child in value.items():
             yield from fields_of(child, child_path(path, key))
-    elif is_list_of_parts(value):
+    elif has_items(value):
         for index, child in enumerate(value):
             yield from fields_of(child, f"{path}[{index}]")
     else:
         yield Field(path, value)
+
+
+def objects_of(value: Any, path: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each object within a value with its path, the outer ones first."""
+    if isinstance(value, dict):
+        yield path, value
+        for key, child in value.items():
+            yield from objects_of(child, child_path(path, key))
+    elif isinstance(value, list):
+        for index, child in enumerate(value):
+            yield from objects_of(child, f"{path}[{index}]")
 
 
 def child_path(path: str, key: str) -> str:
@@ -111,8 +129,8 @@ def child_path(path: str, key: str) -> str:
     return f"{path}.{key}" if path else key
 
 
-def is_list_of_parts(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(item, dict | list) for item in value)
+def has_items(value: Any) -> bool:
+    return isinstance(value, list) and bool(value)
 
 
 def to_json(value: Any) -> str:
@@ -137,6 +155,16 @@ DECODER = json.JSONDecoder(
     parse_constant=lambda _: None,  # pandas writes a missing value as NaN
     object_pairs_hook=_without_repeated_keys,
 )
+
+
+def _with_tool(record: Record, text: str) -> Record:
+    """Return the record with the name of the tool as its first field, if the text has it as that tool's arguments."""
+    start, end = record.span
+    opening = CALL_OPENING.search(text, max(start - CALL_OPENING_CHARS, 0), start)
+    closing = re.compile(r"\s*\)").match(text, end)
+    if not (opening and closing) or TOOL in record.content:
+        return record
+    return record._replace(content={TOOL: opening[1], **record.content}, span=Span(opening.start(), closing.end()))
 
 
 def _read_json(text: str, start: int) -> Record | None:

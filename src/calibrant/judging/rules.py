@@ -5,19 +5,20 @@ Each takes answers that are joined with their examples. It returns `correct`, an
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
 from calibrant.config import UNANSWERABLE, Judge
 from calibrant.judging.extraction import canonical_labels
-from calibrant.judging.text import normalise
 from calibrant.tables import FLAG, TEXT
+from calibrant.values.code import REWRITTEN, compare_code, is_code
+from calibrant.values.reading import Asked
+from calibrant.values.texts import canonical, canonical_texts, compare_texts, differ, letter_set
+from calibrant.values.value import Tolerance
 
 NO_LABEL = "the answer names no one label"
-ANSWER = normalise(pl.col("answer"))
-GOLD = pl.col("gold").list.eval(normalise(pl.element()))
-# Ways to say that the question has no answer, as they read once they are normalised.
+# Ways to say that the question has no answer, as they read in their canonical form.
 NO_ANSWER = (
     rf"\b(?:{UNANSWERABLE}|no answer|not answerable|(?:cannot|cant|can not) be (?:answered|determined)"
     r"|(?:passage|context|text) (?:does not|doesnt)|not (?:mentioned|stated|specified|given|provided) in)\b"
@@ -25,10 +26,16 @@ NO_ANSWER = (
 
 
 def word_f1(answer: str, gold: str) -> float:
-    """Return the F1 score of the words that two normalised texts share."""
+    """Return the F1 score of the words that two canonical texts share."""
     answer_words, gold_words = answer.split(), gold.split()
     shared = (Counter(answer_words) & Counter(gold_words)).total()
     return 2 * shared / (len(answer_words) + len(gold_words)) if shared else 0.0
+
+
+def best_of(found: Iterable[bool | None]) -> bool | None:
+    """Return the verdict on an answer, given that by each accepted one."""
+    distinct = set(found)
+    return True if True in distinct else None if None in distinct else False
 
 
 def verdicts(correct: pl.Series | Sequence[bool | None], unclear: str | None = None) -> pl.DataFrame:
@@ -61,15 +68,27 @@ def by_match(rows: pl.DataFrame, _settings: Judge) -> pl.DataFrame:
 
 
 def exact(rows: pl.DataFrame, _settings: Judge) -> pl.DataFrame:
-    """Judge whether each answer equals an accepted one, once both are normalised."""
-    return verdicts(rows.select(ANSWER.is_in(GOLD)).to_series())
+    """Judge whether each answer equals an accepted one, but for its spelling."""
+
+    def is_equal(answer: str, accepted: str, question: str) -> bool:
+        if is_code(accepted) or letter_set(accepted):
+            return canonical(answer) == canonical(accepted)
+        return bool(compare_texts(answer, accepted, Asked.by(question)))
+
+    asked = rows.select("answer", "gold", "question").iter_rows()
+    return verdicts([any(is_equal(answer, each, question) for each in gold) for answer, gold, question in asked])
 
 
 def f1(rows: pl.DataFrame, settings: Judge) -> pl.DataFrame:
-    """Judge whether each answer's word F1 with any accepted one is above the threshold."""
-    pairs = rows.select(ANSWER, GOLD).iter_rows()
-    best = [max(word_f1(answer, alias) for alias in aliases) for answer, aliases in pairs]
-    return verdicts(pl.Series(best, dtype=pl.Float64) > settings.threshold)
+    """Judge whether each answer's word F1 with an accepted one is above the threshold, and no value of it differs."""
+
+    def overlaps(answer: str, accepted: str) -> bool | None:
+        if is_code(accepted):
+            return compare_code(answer, accepted)
+        return word_f1(canonical(answer), canonical(accepted)) > settings.threshold and not differ(answer, accepted)
+
+    pairs = rows.select("answer", "gold").iter_rows()
+    return verdicts([best_of(overlaps(answer, each) for each in gold) for answer, gold in pairs], REWRITTEN)
 
 
 def option(rows: pl.DataFrame, _settings: Judge) -> pl.DataFrame:
@@ -96,7 +115,7 @@ def number(rows: pl.DataFrame, settings: Judge) -> pl.DataFrame:
     from calibrant.judging.numbers import UNCLEAR, judge_number
 
     correct = [
-        judge_number(answer, gold, question, settings.tolerance, settings.relative_tolerance)
+        judge_number(answer, gold, question, Tolerance(settings.tolerance, settings.relative_tolerance))
         for answer, gold, question in rows.select("answer", "gold", "question").iter_rows()
     ]
     return verdicts(correct, UNCLEAR)
@@ -104,16 +123,26 @@ def number(rows: pl.DataFrame, settings: Judge) -> pl.DataFrame:
 
 def answer_set(rows: pl.DataFrame, _settings: Judge) -> pl.DataFrame:
     """Judge an item of an `answer_set` by whether it is in the gold. Any other answer must name all of it, no more."""
-    items = rows.select(ANSWER, GOLD, pl.col("kind") == "answer_set").iter_rows()
-    return verdicts([text in gold if is_item else _names_all(text, gold) for text, gold, is_item in items])
+    results = []
+    for answer, gold, kind in rows.select("answer", "gold", "kind").iter_rows():
+        text, names = canonical(answer), list(map(canonical, gold))
+        results.append(text in names if kind == "answer_set" else _names_all(text, names))
+    return verdicts(results)
 
 
 def unanswerable(rows: pl.DataFrame, settings: Judge) -> pl.DataFrame:
     """Judge abstaining as right where the question has no answer. Other questions are judged as open ones."""
-    abstains = ANSWER.str.contains(NO_ANSWER) | (pl.col("status") == "refused")
+    says_so = canonical_texts(rows["answer"]).str.contains(NO_ANSWER)
+    is_refused = rows["status"] == "refused"
     open_judge = f1 if settings.for_open_questions == "f1" else by_match
     as_open = open_judge(rows, settings)
-    verdict = pl.when(GOLD.list.contains(UNANSWERABLE)).then(abstains).otherwise(as_open["correct"])
+    # "I don't know" is neither right nor wrong where there is an answer, but to deny that there is one is wrong.
+    verdict = (
+        pl.when(pl.col("gold").list.eval(pl.element().str.to_lowercase()).list.contains(UNANSWERABLE))
+        .then(says_so | is_refused)
+        .when(says_so | ~is_refused)
+        .then(as_open["correct"] & ~is_refused)
+    )
     return as_open.with_columns(correct=rows.select(verdict).to_series())
 
 

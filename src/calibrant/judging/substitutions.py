@@ -6,6 +6,7 @@ from itertools import pairwise, product
 from calibrant.judging.candidates import CONNECTOR, is_region
 from calibrant.judging.mentions import find_mentions
 from calibrant.judging.terms import Passage, Term, fold
+from calibrant.values import polarity
 
 MAX_TERM_DISTANCE = 3  # two words of the gold this close in the answer belong together; middle names fit between
 MAX_MENTIONS = 50  # only the first so many mentions of a word are compared
@@ -26,16 +27,6 @@ NICKNAMES = [
         "katherine catherine kathleen kate katie",
     )
 ]  # fmt: skip
-# The words of each set exclude each other.
-OPPOSITES = [
-    set(words.split())
-    for words in (
-        "left right", "north south east west", "northern southern eastern western", "upper lower", "inner outer",
-        "red white black blue green yellow", "positive negative", "male female", "bc ad", "large small", "high low",
-        "anterior posterior", "superior inferior", "internal external", "early mid late", "more less", "junior senior",
-    )
-]  # fmt: skip
-NEGATING_PREFIXES = ("in", "un", "non", "im", "ir", "anti")
 CHEMICAL_ENDINGS = ("ide", "ium", "ate", "ite", "ose", "ane", "ene")
 
 
@@ -79,7 +70,7 @@ def is_other_name(name: Term, other: Term) -> bool | None:
 def are_opposites(one: Term, other: Term) -> bool:
     """Return whether two words exclude each other: left and right, direct and indirect, chloride and bromide."""
     short, long = sorted((fold(one.written), fold(other.written)), key=len)
-    if long.removesuffix(short) in NEGATING_PREFIXES or any({short, long} <= words for words in OPPOSITES):
+    if polarity.are_opposites(short, long):
         return True
     return len(short) > 5 and short.endswith(CHEMICAL_ENDINGS) and long.endswith(CHEMICAL_ENDINGS)
 

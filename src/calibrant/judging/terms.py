@@ -7,22 +7,30 @@ from fractions import Fraction
 from functools import cached_property, lru_cache
 
 import regex
-import snowballstemmer
+import Stemmer
 
-from calibrant.judging.dates import Date, find_dates
-from calibrant.judging.numerals import plain_numerals
-from calibrant.judging.quantities import Quantity, find_quantities
+from calibrant.values.numerals import plain_numerals
+from calibrant.values.reading import NOTHING_ASKED, Asked, find_values, mask
+from calibrant.values.texts import SIGN
+from calibrant.values.value import Value
 
 # The scripts whose words cannot be found by splitting at spaces.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー々\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 LETTER = rf"[\p{{L}}\p{{M}}--[{UNSPACED}]]"
 # A run of such a script; an abbreviation such as U.S.; or a word, which may hold digits and apostrophes and may end as
-# C++ and C# do.
+# C++ and AB- do.
 WORD = regex.compile(
-    rf"(?V1)(?P<unspaced>[{UNSPACED}]+)|(?:\p{{Lu}}\.){{2,}}|{LETTER}(?:{LETTER}|\d|['’](?={LETTER}))*(?:\+\+|[+#](?![\w(]))?"
+    rf"(?V1)(?P<unspaced>[{UNSPACED}]+)|(?:\p{{Lu}}\.){{2,}}|{LETTER}(?:{LETTER}|\d|['’](?={LETTER}))*{SIGN}?"
 )
-CODE = regex.compile(r"\b(?!\d)[A-Za-z]+\d[A-Za-z\d]*\b(?!\.\d)")  # such as H2O or B12, whose digits are no number
-NOISE = regex.compile(r"\]\(https?://\S{1,500}\)|\[\^?\d{1,3}\^?\]")  # a link's address, and a citation
+SOURCE = r"(?i:(?:doc(?:ument)?|source|ref|passage|chunk|context|cite)s?[ _:#-]{0,2})"
+# A mark such as [1], [1, 2], [doc3], (Passage 2) or 【4†source】.
+CITATION = (
+    rf"\[\^?{SOURCE}?\d{{1,3}}\^?(?: ?[-–,;] ?{SOURCE}?\d{{1,3}})*\]|【[^【】]{{1,40}}】"
+    rf"|\({SOURCE}\d{{1,3}}(?:(?:,| and| &) {SOURCE}?\d{{1,3}})*\)"
+)
+NOISE = regex.compile(
+    rf"\]\(https?://\S{{1,500}}\)|(?!^\[[^]]*\]\W*$)(?:{CITATION})"
+)  # a link's address, and a citation
 # Text that was copied from a page can lose the space before a link.
 RUN_TOGETHER = regex.compile(
     r"(?<=\b(?:\p{Ll}{2,20}|The))(?=\p{Lu}\p{Ll})|(?<=\b(?:in|on|from|by|of|is|was|and|to))(?=\d)"
@@ -58,10 +66,10 @@ SAME_SPELLING = [
         (r"sulph", "sulf"),
     )
 ]
-ABBREVIATIONS = {"st": "saint", "mt": "mount", "jr": "junior", "sr": "senior", "bce": "bc", "ce": "ad"}
+ABBREVIATIONS = {"st": "saint", "mt": "mount", "jr": "junior", "sr": "senior", "bce": "bc", "ce": "ad", "non": "not"}
 UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 NAME_LOOKBEHIND_CHARS = 30  # how far back `NAME_BEFORE` is searched
-STEMMERS = {language: snowballstemmer.stemmer(language) for language in ("english", "russian")}
+STEMMERS = {language: Stemmer.Stemmer(language) for language in ("english", "russian")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +80,20 @@ class Term:
     end: int
     written: str
     key: str = ""  # a word's stem
-    quantity: Quantity | None = None  # a Roman numeral has both a key and a quantity
-    date: Date | None = None
+    value: Value | None = None  # a Roman numeral has both a key and a value
     is_unspaced: bool = False  # a whole run of a script that puts no space between words
 
     @property
     def is_fact(self) -> bool:
-        """Return whether the term is a number or a date."""
-        return bool(self.quantity or self.date)
+        return self.value is not None
+
+    @property
+    def is_date(self) -> bool:
+        return self.value is not None and self.value.kind == "date"
+
+    @property
+    def is_quantity(self) -> bool:
+        return self.value is not None and self.value.kind != "date"
 
     @cached_property
     def is_function_word(self) -> bool:
@@ -89,7 +103,7 @@ class Term:
 
     @property
     def is_name(self) -> bool:
-        return self.written[0].isupper() and not (self.is_function_word or self.date)
+        return self.written[0].isupper() and not (self.is_function_word or (self.value and not self.key))
 
 
 @dataclass(frozen=True)
@@ -119,20 +133,17 @@ class Passage:
 
 
 @lru_cache(maxsize=2**12)
-def read_passage(text: str) -> Passage:
-    """Return the text as terms. Dates are found first, then numbers, then words, each in what is left over."""
+def read_passage(text: str, asked: Asked = NOTHING_ASKED) -> Passage:
+    """Return the text as terms: its values, and the words between them. A code such as B12 counts as a word."""
     plain = NOISE.sub(" ", text)
     plain = RUN_TOGETHER.sub(" ", plain)
     plain = plain_numerals(plain)
     plain = YEAR_RANGE.sub(r"\1\2\1\3", plain)  # 1979-80 becomes 1979-1980
 
-    dates = [Term(date.start, date.end, plain[date.start : date.end], date=date) for date in find_dates(plain)]
-    without_dates = _mask(plain, dates)
-    quantities = find_quantities(CODE.sub(lambda code: "\0" * len(code[0]), without_dates))
-    numbers = [Term(quantity.start, quantity.end, quantity.written, quantity=quantity) for quantity in quantities]
-    words = [_word_term(match) for match in WORD.finditer(_mask(without_dates, numbers))]
-
-    terms = sorted([*dates, *numbers, *words], key=lambda term: term.start)
+    values = [value for value in find_values(plain, asked, formulas=True) if not value.is_word]
+    facts = [Term(value.start, value.end, value.written, value=value) for value in values]
+    words = [_word_term(match) for match in WORD.finditer(mask(plain, values))]
+    terms = sorted([*facts, *words], key=lambda term: term.start)
     return Passage(plain, [term for term in terms if not term.is_function_word])
 
 
@@ -169,21 +180,9 @@ def _word_term(match: regex.Match[str]) -> Term:
     is_initial = bool(regex.match(r"\. \p{Lu}", text[end : end + 3]))
     if numeral and (len(written) > 1 or (follows_a_name and not is_initial)):
         value = Fraction(10 * ROMAN_TENS.index(numeral[1]) + ROMAN_ONES.index(numeral[2]))
-        return Term(start, end, written, written.lower(), Quantity(start, end, written, value, is_ordinal=True))
+        return Term(start, end, written, written.lower(), Value(start, end, written, "number", (value,)))
     if written in ("A", "I", "O", "S", "E", "Y"):
         # In lower case these are function words. A key in upper case marks one as a letter, so that it is kept.
         is_letter = not regex.match(r" +[\w\"]", text[end : end + 3]) or (follows_a_word and written != "I")
         return Term(start, end, written, written if is_letter else written.lower())
     return Term(start, end, written, stem(written))
-
-
-def _mask(text: str, terms: list[Term]) -> str:
-    """Return the text with NUL characters in place of the terms, so that all other positions stay the same."""
-    parts = []
-    position = 0
-    for term in terms:
-        parts.append(text[position : term.start])
-        parts.append("\0" * (term.end - term.start))
-        position = term.end
-    parts.append(text[position:])
-    return "".join(parts)

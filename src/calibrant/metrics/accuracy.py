@@ -13,11 +13,13 @@ from calibrant.metrics.summary import slices_of
 
 MIN_LABELS = 10
 IS_LABELLED = pl.col("correct").is_not_null()
+UNCLEAR = pl.col("unclear")  # the answer has a gold, and the judge could not tell
+MAX_UNCLEAR_SHARE = 0.1
 REMEDY = "Label some rows of review_queue, whose audited rows are drawn at random"
 
 
 def build_accuracy_table(rows: pl.DataFrame, score_columns: Sequence[str]) -> pl.DataFrame:
-    """`rows` are answers with their example's columns, `probability` and the scores. Held labels must be null."""
+    """`rows` are answers with their example's columns, `unclear`, `probability` and scores. Held labels are null."""
     if rows.is_empty():
         return tables.ACCURACY.empty()
     basis, in_sample = random_sample(rows)
@@ -55,8 +57,22 @@ def random_sample(rows: pl.DataFrame) -> tuple[str, pl.Expr]:
     return "all" if is_census else "assumed", IS_LABELLED & ~CHOSEN
 
 
+def why_too_unclear(rows: pl.DataFrame) -> str | None:
+    """Say so if so many answers are unclear that the judged ones are no fair sample. An audit can make up for it."""
+    is_audited = pl.col("audited").fill_null(False)
+    has_audit = rows.filter(is_audited, IS_LABELLED).height >= MIN_LABELS
+    drawn = rows.filter(IS_LABELLED | UNCLEAR, is_audited if has_audit else True)
+    if (count := drawn["unclear"].sum()) <= MAX_UNCLEAR_SHARE * drawn.height:
+        return None
+    return f"the judge could not tell for {count:,} of {drawn.height:,} answers, and the others are no fair sample"
+
+
 def _estimate(rows: pl.DataFrame, coefficient: float, doubt: str | None) -> dict[str, Any]:
     counts = {"rows": rows.height, "labels": rows["correct"].count(), "random_labels": rows["in_sample"].sum()}
+    if unclear := why_too_unclear(rows):
+        right, judged = int(rows["correct"].sum()), rows.filter(IS_LABELLED | UNCLEAR).height
+        bounds = {"low": right / judged, "high": (right + int(rows["unclear"].sum())) / judged}
+        return counts | bounds | {"reason": f"{unclear}. {REMEDY}"}
     if counts["random_labels"] < MIN_LABELS:
         return counts | {"reason": f"it takes {MIN_LABELS} labels that were drawn at random. {REMEDY}"}
     if doubt:

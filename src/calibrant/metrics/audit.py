@@ -7,6 +7,7 @@ from calibrant._internal.column_hashes import uniform
 
 QUEUE_SALT = "queue"  # `review_queue` orders its rows by the same hash
 FALSE_ALARM_RATE = 1e-4
+MAX_SKIPPED_SHARE = 0.1  # of the rows from the queue, that a reviewer may have left blank
 CHOSEN = pl.col("audited").eq_missing(False)  # labelled out of doubt or as feedback, and not at random
 
 
@@ -24,6 +25,23 @@ def complete_audit(rows: pl.DataFrame) -> pl.DataFrame:
     reach = _reach_of_queue(places.filter(labelled["audited"].fill_null(False)))
     passed_over = labelled["example_id"].filter(places < reach)
     is_passed_over = is_labelled & pl.col("example_id").is_in(passed_over.implode())
+    return rows.with_columns(audited=pl.when(is_passed_over).then(True).otherwise("audited"))
+
+
+def with_judged_rows(rows: pl.DataFrame) -> pl.DataFrame:
+    """Mark as audited the rows that a judge labelled, as far down the queue as people have settled the unclear ones.
+
+    The queue lists only what the judge could not tell, and those answers alone are no sample of all.
+    `rows` must be all the answers, with their `judge` and whether they are `unclear`.
+    """
+    by_person = pl.col("judge") == "user"
+    drawn = rows.filter("audited", pl.col("correct").is_not_null())
+    if drawn.is_empty() or not drawn.select(by_person.all()).item() or rows.select(by_person.all()).item():
+        return rows
+    is_reached = uniform(rows["example_id"], QUEUE_SALT) <= uniform(drawn["example_id"], QUEUE_SALT).max()
+    if rows.filter(is_reached, "unclear").height > MAX_SKIPPED_SHARE * drawn.height:  # it was drawn in another way
+        return rows
+    is_passed_over = is_reached & (pl.col("correct").is_not_null() | pl.col("unclear"))
     return rows.with_columns(audited=pl.when(is_passed_over).then(True).otherwise("audited"))
 
 

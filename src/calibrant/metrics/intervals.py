@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from calibrant.metrics.formulas import METRICS, Floats, Metric, ScoreCounts, ece
+from calibrant.metrics.formulas import BINS, METRICS, Floats, Metric, ScoreCounts, ece
 
 MAX_RESAMPLES = 500
 MIN_RESAMPLES = 100
@@ -80,6 +80,8 @@ def measure(
             results[name] = with_interval(value, np.concat(batches), METRICS[name])
     if simulated_eces:
         eces = np.concat(simulated_eces)
+        if 1 < group_count < len(scores):
+            eces = max(eces, _ece_by_luck_of_groups(scores, correct, group_index, weights, rng), key=np.mean)
         results["ece_floor"] = MetricResult(float(eces.mean()), *np.quantile(eces, INTERVAL_QUANTILES))
     return results
 
@@ -148,3 +150,21 @@ def _ece_if_calibrated(
     right_rows = rng.binomial(rows_per_score, observed.scores, (simulations, len(observed.scores)))
     right = right_rows * observed.total / rows_per_score  # from rows to weighted counts
     return ece(ScoreCounts(observed.scores, right, observed.total - right))
+
+
+def _ece_by_luck_of_groups(
+    scores: Floats, correct: NDArray[np.bool_], group_index: NDArray[np.intp], weights: Floats, rng: np.random.Generator
+) -> Floats:
+    """Return the ECEs that the choice of groups alone would give, by a wild bootstrap of their errors.
+
+    The fields of one document are right or wrong together, so 2,000 fields of 20 documents are far fewer than 2,000
+    draws. The gap that all groups share in a bin is taken out first, or a real bias would raise its own floor.
+    """
+    bins = np.floor(np.round(scores * BINS, 9)).clip(max=BINS - 1).astype(int)
+    errors = weights * (correct - scores)
+    shared_gaps = np.bincount(bins, errors)[bins] / np.bincount(bins, weights)[bins]
+    by_group = csr_array((errors - weights * shared_gaps, (group_index, bins)))
+    group_count = by_group.shape[0]
+    signs = (rng.choice((-1.0, 1.0), (batch_size, group_count)) for batch_size in _batch_sizes(len(scores)))
+    gaps = np.concat([np.abs(batch @ by_group).sum(axis=1) for batch in signs])
+    return np.asarray(gaps * np.sqrt(group_count / (group_count - 1)) / weights.sum())

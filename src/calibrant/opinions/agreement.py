@@ -4,6 +4,7 @@ from statistics import fmean
 
 import polars as pl
 
+from calibrant.claims.conflicts import conflict_signals
 from calibrant.claims.finding import claims_of
 from calibrant.claims.overlap import overlap_signals
 from calibrant.claims.sources import Source
@@ -67,7 +68,8 @@ def _support_by_claim(row: Row, judge: Judge) -> list[float]:
     source = Source(row["other"])
     supports = []
     for claim in claims_of(row):
-        words = Words(claim.text or "")
-        signals = overlap_signals(words, source, source.evidence(words))
-        supports.append(signals["words_in_evidence"] * signals["same_numbers"] * signals["same_polarity"])
+        words, evidence = source.look_up(Words(claim.text or ""))
+        signals = overlap_signals(words, source, evidence)
+        agrees = signals["same_numbers"] * signals["same_polarity"] * min(conflict_signals(words, evidence).values())
+        supports.append(signals["words_in_evidence"] * agrees)
     return supports

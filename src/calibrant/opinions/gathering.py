@@ -31,9 +31,8 @@ COST_COLUMNS = ("calls", "tokens", "cost")
 
 def recorded_opinions(examples: pl.DataFrame) -> pl.DataFrame:
     """Return the opinions of the columns `opinion_<name>`. Each is read as an answer would be."""
-    rows = examples.select("example_id", "kind", "labels", "options", "recorded_opinions").drop_nulls(
-        "recorded_opinions"
-    )
+    rows = examples.drop_nulls("recorded_opinions")
+    rows = rows.select("example_id", "question", "kind", "labels", "options", "recorded_opinions")
     rows = rows.explode("recorded_opinions").unnest("recorded_opinions").drop_nulls("answer")
     rows = rows.with_columns(pl.col("scores").list.to_map())
     parsed = [read_reply(row, row["answer"], is_recorded=True) for row in rows.iter_rows(named=True)]

@@ -11,6 +11,7 @@ from calibrant.steps.headlines import (
     conclude,
     describe_accuracy,
     has_no_signal,
+    has_only_bounds,
     overall_accuracy,
     percent,
     percent_range,
@@ -33,7 +34,7 @@ class Finding(NamedTuple):
 def verdict(results: Results) -> list[Finding]:
     """Return the four findings, or none if no answer has been measured yet."""
     if results.metrics.is_empty() or not results.outcomes.labelled:
-        return []
+        return [_accuracy(results)] if has_only_bounds(results.accuracy) else []
     return [_accuracy(results), _raw_confidence(results), _calibration(results), _automation(results)]
 
 
@@ -43,7 +44,7 @@ def _accuracy(results: Results) -> Finding:
     if row is None:
         return Finding(label, NO_VALUE, "The table accuracy is not built yet. Run `calibrant run`.")
     if row["estimate"] is None:
-        return Finding(label, "Not known", describe_accuracy(row))
+        return Finding(label, "Not known", describe_accuracy(row), percent_range(row["low"], row["high"]))
     explanation = describe_accuracy(row) + " A 95% interval is the range in which the true figure very likely lies."
     return Finding(label, percent(row["estimate"]), explanation, percent_range(row["low"], row["high"]))
 

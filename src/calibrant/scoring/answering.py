@@ -22,7 +22,7 @@ def _plan_answer(row: Row, task: Task, _sampling: Sampling) -> list[Request]:
     default_tokens = TOKENS_BY_KIND.get(row["kind"], ANSWER_TOKENS)
     # The user's own prompt may ask for more than the label, so its reply is not held to the labels.
     pattern = _pattern_for_any_of(row["labels"]) if row["labels"] and not task.prompt else None
-    example = {name: row[name] for name in ("kind", "labels", "options")}
+    example = {name: row[name] for name in ("question", "kind", "labels", "options")}
     request = Request(
         answer_chat(row, task),
         max_tokens=task.max_tokens or default_tokens,

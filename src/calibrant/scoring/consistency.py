@@ -6,6 +6,7 @@ from calibrant.scoring.answering import SAMPLE
 from calibrant.scoring.method import HAS_CLAIMS, Method, MethodInputs
 from calibrant.scoring.samples import MIN_SAMPLES, RECORDED_SAMPLES, TOO_FEW_SAMPLES, read_samples
 from calibrant.tables import ANSWER_KEY
+from calibrant.values.texts import differ
 
 CANONICAL_ANSWER = pl.col("canonical_answer")
 CANONICAL_SAMPLE = pl.col("canonical_sample")
@@ -38,6 +39,8 @@ def _embedding_agreement(inputs: MethodInputs) -> pl.DataFrame:
         vectors = inputs.encoder.encode([*pairs["answer"], *pairs["sample_answer"]]).astype(float)
         answer_vectors, sample_vectors = vectors[: pairs.height], vectors[pairs.height :]
         cosines = (answer_vectors * sample_vectors).sum(axis=1)  # the encoder's vectors have unit length
+        # An encoder hardly tells "age > 30" from "age < 30", or 50 mg from 50 g.
+        cosines[list(map(differ, pairs["sample_answer"], pairs["answer"]))] = 0
         parts.append(pairs.with_columns(agreement=cosines.clip(0, 1)))
     return _mean_agreement(pl.concat(parts))
 

@@ -17,6 +17,8 @@ from calibrant.scoring.method import HAS_CLAIMS, MethodInputs
 from calibrant.scoring.prompts import Row
 from calibrant.scoring.samples import MIN_SAMPLES, TOO_FEW_SAMPLES, read_samples
 from calibrant.tables import ANSWER_KEY
+from calibrant.values.code import is_code
+from calibrant.values.texts import differ
 
 ENTAILMENT, NEUTRAL, CONTRADICTION = range(3)  # the order of the NLI model's three probabilities
 ONE_HOT = np.eye(3)  # by relation, the probabilities of a pair that certainly has it
@@ -62,9 +64,16 @@ class SampleSet:
         is_label_or_blank = np.array([bool(row["labels"]) or isinstance(key, int) for key in first_spellings])
         relations[is_label_or_blank, :] = ONE_HOT[CONTRADICTION]
         relations[:, is_label_or_blank] = ONE_HOT[CONTRADICTION]
+        # The NLI model is often blind to an operator or a unit, and cannot read code.
+        spellings = list(first_spellings.values())
+        for one, other in combinations(np.flatnonzero(~is_label_or_blank), 2):
+            if differ(spellings[one], spellings[other]):
+                relations[one, other] = relations[other, one] = ONE_HOT[CONTRADICTION]
+            elif is_code(spellings[one]) or is_code(spellings[other]):
+                relations[one, other] = relations[other, one] = ONE_HOT[NEUTRAL]
         relations[np.diag_indices(text_count)] = ONE_HOT[ENTAILMENT]
         return cls(
-            texts=[f"{row['question']} {spelling}" for spelling in first_spellings.values()],
+            texts=[f"{row['question']} {spelling}" for spelling in spellings],
             text_indices=np.array([index_of_key[key] for key in member_keys]),
             mean_logprobs=np.array(row["mean_logprob"], float),
             relations=relations,

@@ -41,7 +41,7 @@ def read_sheet_for(sheet: Sheet, inputs: Inputs) -> list[NewRows]:
     dataset = inputs.dataset
     if not inputs.own_embeddings:
         dataset = dataset.model_copy(update={"columns": dataset.columns | {"embedding": None}})
-    return [NewRows(part, *read_new_rows(part, dataset, inputs.open_kind)) for part in alike(sheet, dataset)]
+    return [NewRows(part, *read_new_rows(part, dataset, inputs.implied_task)) for part in alike(sheet, dataset)]
 
 
 def alike(sheet: Sheet, dataset: Dataset) -> Iterator[Sheet]:

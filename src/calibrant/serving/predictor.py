@@ -59,7 +59,8 @@ class Predictor:
     def __init__(self, fitted: CalibratorVersion, cache: Cache | None = None) -> None:
         self._fitted = fitted
         self._cache = cache
-        self.nli_model = NliModel(fitted.inputs.nli, cache, precision=fitted.inputs.nli_precision)
+        inputs = fitted.inputs
+        self.nli_model = NliModel(inputs.nli, cache, None, inputs.nli_precision, inputs.multilingual_nli)
 
     def load_models(self) -> None:
         """Load the encoder, and the NLI model if rows will need it, so that the first request does not wait."""
@@ -147,7 +148,7 @@ class Predictor:
         embeddings = self._start_embedding(examples)
 
         generations = generate(examples, selection.from_model, inputs.dataset.task, inputs.sampling, models.answerer)
-        answers = extract_answers(examples, generations, whole=not inputs.splits_lists)
+        answers = extract_answers(examples, generations, not inputs.splits_lists, inputs.dataset.task.declining)
         label_scores = read_label_scores(examples, generations)
         answered = join_by_example(answers, examples)
         method_inputs = MethodInputs(answered, generations, label_scores, self._encoder, self.nli_model)

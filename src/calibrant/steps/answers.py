@@ -21,7 +21,7 @@ from calibrant.steps.loading import selection
 from calibrant.steps.recipes import generation_settings, judge_settings, method_versions, non_defaults
 from calibrant.steps.step import TOGETHER, CalledModel, StepContext, nothing_shared, step
 
-ANSWERS_CODE_VERSION = 3
+ANSWERS_CODE_VERSION = 4
 
 
 def _answering_model(experiment: Experiment) -> list[CalledModel]:
@@ -63,7 +63,9 @@ def _judge_models(experiment: Experiment) -> list[CalledModel]:
 )
 def build_answers(context: StepContext, examples: pl.DataFrame, generations: pl.DataFrame) -> pl.DataFrame:
     judge = JudgeRunner.from_pool(context.experiment.judge, context.model_pool)
-    answers = extract_answers(examples, generations, _lists_are_whole(context))
+    answers = extract_answers(
+        examples, generations, _lists_are_whole(context), context.experiment.dataset.task.declining
+    )
     answers = label_answers(judge_answers(answers, examples, judge), examples)
     if _is_judged_anew(context):
         context.note = changed_labels(context.stored(tables.ANSWERS), answers)
@@ -89,7 +91,7 @@ def _scoring_settings(experiment: Experiment) -> dict[str, Any]:
     return {
         "methods": method_versions(experiment),
         **non_defaults(experiment.dataset, "scores"),
-        **non_defaults(experiment.project.settings, "encoder", "nli", "nli_precision"),
+        **non_defaults(experiment.project.settings, "encoder", "nli", "nli_precision", "multilingual_nli"),
         **judge_settings(experiment),  # methods such as top-k make predictions of their own, which are judged
     }
 
@@ -113,7 +115,7 @@ def _shared_by_scores(context: StepContext) -> Any:
 @step(
     tables.SCORES,
     settings=_scoring_settings,
-    code_version=4,
+    code_version=5,
     checks=[checks.scores_present],
     calls=_scoring_models,
     by_example=_shared_by_scores,

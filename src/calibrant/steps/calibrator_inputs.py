@@ -1,14 +1,13 @@
 """Describe what a calibrator needs from a new row, and which of its signals cost model calls."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from calibrant.calibration.inputs import SAMPLE_TEXT, Inputs
 from calibrant.calibration.rows import Rows
-from calibrant.config import Task, default_precision
+from calibrant.config import Kind, Task, default_precision
 from calibrant.datasets.layout import OPINION_PREFIX, SCORE_PREFIX
 from calibrant.engines.encoder import Encoder
 from calibrant.scoring.answering import ANSWER
@@ -20,7 +19,7 @@ from calibrant.scoring.selection import Selection
 from calibrant.steps.doubt_scores import cross_fitted_job
 from calibrant.steps.experiments import Experiment
 
-KINDS_TOLD_BY_GOLD = ("true_false", "answer_set", "short_answer", "long_answer", "record")
+KINDS_TOLD_BY_GOLD: tuple[Kind, ...] = ("true_false", "answer_set", "short_answer", "long_answer", "record")
 
 
 def describe_inputs(experiment: Experiment, selection: Selection, training: Rows, encoder: Encoder | None) -> Inputs:
@@ -42,13 +41,14 @@ def describe_inputs(experiment: Experiment, selection: Selection, training: Rows
         encoder=settings.encoder,
         nli=settings.nli,
         nli_precision=settings.nli_precision or default_precision(settings.nli),
+        multilingual_nli=settings.nli_for_other_languages,
         own_embeddings=not encoder,
         sample_embedding=sample,
         fields=_required_fields(training, not encoder, settings.calibration.recipe),
         methods=_score_sources(selection, training),
         method_versions={method.name: method.version for method in computed if method.name not in BUILT_IN},
         claim_scores=_claim_scores(experiment, training),
-        open_kind=_open_kind(training),
+        implied_task=_implied_task(training),
         splits_lists=bool(training.frame["answer_index"].max()),
         adapter=cross_fitted_job(experiment),
     )
@@ -60,9 +60,11 @@ def _claim_scores(experiment: Experiment, training: Rows) -> list[str]:
     return [SCORE_PREFIX + name for name in sorted(names)]
 
 
-def _open_kind(training: Rows) -> Any:
-    """Return the kind that the dataset as a whole gave to its rows without options."""
-    return next((kind for kind in KINDS_TOLD_BY_GOLD if kind in training.frame["kind"]), "short_answer")
+def _implied_task(training: Rows) -> Task:
+    """Return the task that the dataset as a whole gave to its rows without options."""
+    if (classes := training.frame.filter(kind="classification", task="classification")).height:
+        return Task(kind="classification", labels=classes["labels"][0].to_list())
+    return Task(kind=next((kind for kind in KINDS_TOLD_BY_GOLD if kind in training.frame["kind"]), "short_answer"))
 
 
 def _required_fields(training: Rows, own_embeddings: bool, recipe: str) -> list[str]:

@@ -24,7 +24,7 @@ def _signal_settings(experiment: Experiment) -> dict[str, Any]:
     return {
         **claim_settings(experiment),
         **judge_settings(experiment),
-        **non_defaults(experiment.project.settings, "nli", "nli_precision", "methods"),
+        **non_defaults(experiment.project.settings, "nli", "nli_precision", "multilingual_nli", "methods"),
         **non_defaults(experiment.dataset, "methods"),
     }
 
@@ -44,6 +44,7 @@ def _claim_methods(context: StepContext) -> Any:
 @step(
     tables.CLAIM_SIGNALS,
     settings=_signal_settings,
+    code_version=2,
     checks=[checks.claims_read],
     calls=_signal_models,
     by_example=_claim_methods,
@@ -68,7 +69,7 @@ def _share_champion_if_claims(context: StepContext) -> Any:
     return share_champion(context) if has_claims(context) else NO_ROWS
 
 
-@step(tables.CLAIMS, code_version=2, checks=[probabilities_valid], by_example=_share_champion_if_claims)
+@step(tables.CLAIMS, code_version=3, checks=[probabilities_valid], by_example=_share_champion_if_claims)
 def build_claims(
     context: StepContext,
     examples: pl.DataFrame,

@@ -35,7 +35,7 @@ def fit_settings(experiment: Experiment) -> dict[str, Any]:
         **(judge_settings(experiment) if experiment.judge.kind == "llm" else {}),  # its verdict may be a score
         **claim_settings(experiment),
         **({"adapter": job} if (job := cross_fitted_job(experiment)) else {}),
-        **non_defaults(settings, "seed", "encoder", "nli", "nli_precision"),
+        **non_defaults(settings, "seed", "encoder", "nli", "nli_precision", "multilingual_nli"),
         **non_defaults(dataset, "columns", "scores", "list_separator", "task", "second_opinions"),
     }
 

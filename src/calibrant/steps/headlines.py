@@ -101,8 +101,17 @@ def overall_accuracy(accuracy: pl.DataFrame) -> dict[str, Any] | None:
     return rows.row(0, named=True) if rows.height else None
 
 
+def has_only_bounds(accuracy: pl.DataFrame) -> bool:
+    """Whether so many answers are unclear that no figure may be taken from the judged ones."""
+    row = overall_accuracy(accuracy)
+    return bool(row and row["estimate"] is None and row["low"] is not None)
+
+
 def describe_accuracy(row: dict[str, Any]) -> str:
     """Describe a row of `accuracy`: the estimate and what it rests on, or why there is none."""
+    if row["estimate"] is None and row["low"] is not None:
+        bounds = f"between {percent(row['low'])} and {percent(row['high'])}"
+        return f"The model's accuracy is only known to lie {bounds}: {row['reason']}."
     if row["estimate"] is None:
         return f"The model's accuracy cannot be estimated yet: {row['reason']}."
     more = int(float(f"{row['labels_to_halve']:.2g}"))

@@ -7,16 +7,19 @@ from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.rows import HELD, LABELLED, MIN_LABELS, Mask, Rows
 from calibrant.config import Dataset
 from calibrant.datasets.layout import SCORE_PREFIX
+from calibrant.metrics.accuracy import why_too_unclear
 from calibrant.metrics.audit import CHOSEN, complete_audit
 from calibrant.metrics.sampling import why_not_random
 from calibrant.monitoring.recency import has_key_in
 from calibrant.tables import ANSWER_KEY
 
 NEW_INPUTS, LOST_LABELS, BIASED_LABELS = "it needs new inputs", "it has lost labels", "its new labels are biased"
+UNCLEAR_LABELS = "its labels leave out the unclear answers"
 # What a person can do about each, besides accepting the version with `calibrant promote`.
 REMEDIES = {
     NEW_INPUTS: "Have services send them, and then run `calibrant promote`.",
     LOST_LABELS: "Restore them or, if that was meant, run `calibrant promote`.",
+    UNCLEAR_LABELS: "Label rows of review_queue, set a second judge, or run `calibrant promote`.",
     BIASED_LABELS: "Mark them with audited false, label rows of review_queue, or run `calibrant promote`.",
 }
 MIN_KEPT_SHARE = 2 / 3
@@ -67,6 +70,12 @@ def why_labels_are_biased(
     if problem := why_not_random(rows, in_sample, columns, FALSE_ALARM_RATE):
         return f"{BIASED_LABELS}: {problem}, and they move the mean probability from {before:.2f} to {after:.2f}"
     return None
+
+
+def why_labels_are_partial(traffic: Rows) -> str | None:
+    """Say so if the judge settles only the easy answers. A fit on those would take all to be as often right."""
+    problem = why_too_unclear(complete_audit(traffic.frame))
+    return f"{UNCLEAR_LABELS}: {problem}" if problem else None
 
 
 def describe_holds(calibrators: pl.DataFrame) -> list[str]:

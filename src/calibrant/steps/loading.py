@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 from calibrant import tables
 from calibrant.calibration.rows import LABELLED, Rows, as_matrix, with_scores
+from calibrant.claims.labels import PARTLY_LABELLED
+from calibrant.judging.judges import IS_UNCLEAR
+from calibrant.metrics.audit import with_judged_rows
 from calibrant.scoring import doubt
 from calibrant.scoring.method import HAS_CLAIMS
 from calibrant.scoring.selection import Selection
@@ -119,16 +122,22 @@ def _select_methods(context: StepContext) -> Selection:
 
 
 def _load_labelled(context: StepContext) -> Rows:
-    return load_rows(context, labelled_ids(context))
+    rows = load_rows(context, labelled_ids(context))
+    if not rows.frame["audited"].any():
+        return rows
+    audited = traffic(context).frame.select(*tables.ANSWER_KEY, "audited")
+    return Rows(rows.frame.update(audited, on=tables.ANSWER_KEY), rows.vectors)
 
 
 def _load_traffic(context: StepContext) -> Rows:
     has_answer = pl.col("answer").is_not_null()
-    answers = context.scan(tables.ANSWERS).select(*tables.ANSWER_KEY, "correct", "status", has_answer).collect()
+    is_unclear = IS_UNCLEAR & pl.col("reason").ne_missing(PARTLY_LABELLED)
+    columns = (*tables.ANSWER_KEY, "correct", "judge", "status", has_answer, is_unclear.alias("unclear"))
+    answers = context.scan(tables.ANSWERS).select(columns).collect()
     scores = _calibrator_scores(context).select(*tables.ANSWER_KEY, "method", "answer_score").collect()
     examples = context.scan(tables.EXAMPLES).select(TRAFFIC_COLUMNS).collect()
     frame = with_scores(answers, scores).filter("answer").drop("answer")
-    frame = frame.join(examples, on="example_id", maintain_order="left")
+    frame = with_judged_rows(frame.join(examples, on="example_id", maintain_order="left"))
     return Rows(frame, np.empty((frame.height, 0), np.float32))
 
 

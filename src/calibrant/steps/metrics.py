@@ -10,6 +10,7 @@ from calibrant.metrics.accuracy import build_accuracy_table
 from calibrant.metrics.audit import CHOSEN, complete_audit
 from calibrant.metrics.summary import build_metrics_table, measure_claims
 from calibrant.steps.checks import metrics as checks
+from calibrant.steps.headlines import has_only_bounds
 from calibrant.steps.loading import labelled_ids, of_examples, traffic
 from calibrant.steps.step import StepContext, step
 from calibrant.tables import ANSWER_KEY
@@ -18,7 +19,7 @@ from calibrant.tables import ANSWER_KEY
 @step(
     tables.METRICS,
     settings=lambda experiment: {"seed": experiment.project.settings.seed},
-    code_version=3,
+    code_version=4,
     checks=[checks.signal_found, checks.calibration_helps, checks.slices_calibrated],
 )
 def build_metrics(
@@ -35,7 +36,8 @@ def build_metrics(
     arrivals: pl.LazyFrame,
     accuracy: pl.LazyFrame,
 ) -> pl.DataFrame:
-    """`accuracy` is an input because this table's asset shows the verdict, which starts with it."""
+    if has_only_bounds(accuracy.collect()):
+        return tables.METRICS.empty()
     # A method's own prediction may have a label where the answer has none.
     predicted = scores.drop_nulls("prediction_correct").select("example_id").collect().to_series()
     ids = pl.concat([labelled_ids(context), predicted]).unique()
@@ -63,7 +65,7 @@ def build_metrics(
     return of_answers.vstack(of_claims).unique(tables.METRICS.key, keep="last")
 
 
-@step(tables.ACCURACY, code_version=2, checks=[checks.labels_are_random])
+@step(tables.ACCURACY, code_version=3, checks=[checks.labels_are_random])
 def build_accuracy(
     context: StepContext,
     examples: pl.LazyFrame,

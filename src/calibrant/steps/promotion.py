@@ -33,7 +33,7 @@ from calibrant.steps.fit_settings import (
     why_stale,
     why_unusable,
 )
-from calibrant.steps.holds import NEW_INPUTS, why_labels_are_biased, why_labels_are_lost
+from calibrant.steps.holds import NEW_INPUTS, why_labels_are_biased, why_labels_are_lost, why_labels_are_partial
 from calibrant.steps.loading import first_example, labelled_rows, selection, traffic
 from calibrant.steps.premises import certifies_on_holdout_only, why_labels_cannot_certify
 from calibrant.steps.released_fingerprints import method_version_changed, released_fingerprints
@@ -206,7 +206,7 @@ class Refit:
             return record | {"status": "held", "reason": "; ".join(self._suspects["reason"].unique().sort())}
         if record["status"] == "champion" and breaking_inputs:
             return record | {"status": "held", "reason": f"{NEW_INPUTS}: {', '.join(breaking_inputs)}"}
-        if reason := self._why_unsound(fit.version):
+        if reason := why_labels_are_partial(traffic(self._context)) or self._why_unsound(fit.version):
             return record | {"status": "held", "reason": reason}
         incumbent = self._champion_record()
         if record["status"] == "champion" and self._champion and incumbent and incumbent["pinned"]:

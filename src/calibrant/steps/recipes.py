@@ -67,5 +67,5 @@ def judge_settings(experiment: Experiment) -> dict[str, Any]:
     if judge.second == "nli":
         described["nli"] = experiment.project.settings.nli
     if "nli" in (judge.kind, judge.second):
-        described |= non_defaults(experiment.project.settings, "nli_precision")
-    return {"judge": described}
+        described |= non_defaults(experiment.project.settings, "nli_precision", "multilingual_nli")
+    return {"judge": described | non_defaults(experiment.dataset.task, "declining")}

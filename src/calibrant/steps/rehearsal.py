@@ -58,7 +58,8 @@ class RehearsalPool(ModelPool):
         return _CachedEncoder(name, self.cache)
 
     def nli_model(self) -> NliModel:
-        return _CachedNliModel(self.settings.nli, self.cache, precision=self.settings.nli_precision)
+        settings = self.settings
+        return _CachedNliModel(settings.nli, self.cache, None, settings.nli_precision, settings.nli_for_other_languages)
 
 
 class _CachedClient(Client):

@@ -6,7 +6,7 @@ from calibrant.tables.table import EXAMPLE_ID, FLAG, INTEGER, NUMBER, SPLIT, TEX
 
 CLAIM_KEY = ("example_id", "claim_index")
 # The signals that are 0 where a claim flatly conflicts with its evidence.
-CONFLICTS = ("no_added_negation", "no_dropped_negation", "no_changed_number")
+CONFLICTS = ("no_added_negation", "no_dropped_negation", "no_changed_number", "no_changed_word")
 _CLAIM_COLUMNS = (
     EXAMPLE_ID,
     Column("claim_index", INTEGER, "Its place among the answer's claims, from 0.", True),

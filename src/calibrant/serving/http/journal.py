@@ -110,7 +110,7 @@ class Journal:
         headers = [*fields, *layout.option_headers, *layout.probability_headers.values(), *layout.kept.values()]
         used = Sheet(sheet.name, sheet.rows.select(FILE, ROW, *dict.fromkeys(headers)))
         refuse_long_cells(used, STRICT)
-        examples, _fields = read_new_rows(used, dataset, inputs.open_kind)
+        examples, _fields = read_new_rows(used, dataset, inputs.implied_task)
 
         id_header = layout.fields.get("id", "id")
         own_ids = (
@@ -156,7 +156,7 @@ class Journal:
         own_ids = ids.str.replace(f"^.*?\\.jsonl{FILE_SEPARATOR}", "") if self._dataset.ids == "per_file" else ids
         logged = list(self._logged.find(own_ids))
         for sheet in as_sheet([record for _, record in logged]).split_by_keys() if logged else ():
-            examples, _fields = read_new_rows(sheet, self._dataset, inputs.open_kind)
+            examples, _fields = read_new_rows(sheet, self._dataset, inputs.implied_task)
             prefixes = pl.Series([self._prefix(logged[row - 1][0].name) for row in sheet.rows[ROW]])
             examples = examples.with_columns(example_id=prefixes + sheet.rows["id"]).select(KNOWN_COLUMNS)
             found += [examples.with_columns(id="example_id"), examples.with_columns(sheet.rows["id"])]
@@ -169,7 +169,7 @@ class Journal:
 
     def _check_labels(self, sheet: Sheet, known: pl.DataFrame, inputs: Inputs) -> None:
         """Raise for a label that does not suit the task, or its row. `known` has a line for each."""
-        kind = inputs.dataset.task.kind or inputs.open_kind
+        kind = inputs.dataset.task.kind or inputs.implied_task.kind
         for field in set(CLAIM_FIELDS).intersection(sheet.headers) if kind not in KINDS_WITH_CLAIMS else ():
             refuse_rows(sheet.rows, sheet.rows[field].is_not_null(), f"{field} is for long answers. Give correct.")
         if self._dataset.ids == "per_file":
@@ -182,4 +182,4 @@ class Journal:
         labels = read_labels(sheet, layout, dataset, has_options="options" in inputs.fields)
         if "gold" in labels:
             rows = known.with_columns(gold=labels["gold"]).drop_nulls("example_id")
-            assign_tasks(EXAMPLES.conform(rows).hstack(rows.select(FILE, ROW)), dataset.task, kind)
+            assign_tasks(EXAMPLES.conform(rows).hstack(rows.select(FILE, ROW)), dataset.task, inputs.implied_task)

@@ -3,6 +3,7 @@
 import polars as pl
 
 from calibrant.engines.protocol import FAILURES
+from calibrant.judging.judges import IS_UNCLEAR
 from calibrant.steps.checks.findings import MAX_NULL_SHARE, Finding, commonest_reason, list_reasons
 
 
@@ -33,7 +34,7 @@ def questions_answered(answers: pl.LazyFrame) -> Finding:
 
 def answers_judged(answers: pl.LazyFrame) -> Finding:
     """The judge was clear about every answer."""
-    rows = answers.filter(pl.col("correct").is_null(), pl.col("reason").is_not_null(), status="ok").collect()
+    rows = answers.filter(IS_UNCLEAR).collect()
     if rows.is_empty():
         return None
     return f"{rows.height:,} answers could not be judged: {list_reasons(rows)}. The view `failures` lists them."

@@ -39,7 +39,8 @@ DENOMINATORS = {
 }
 # A fraction in words, such as "two thirds" or "and a half", but not the ordinal in "one third place".
 FRACTION_WORDS = re.compile(
-    rf"(?i)\b(?:({SMALL})[ -]|(?<=and )a )({'|'.join(DENOMINATORS)})s?\b(?![ -](?:place|century|grade))"
+    rf"(?i)\b(?:({SMALL})[ -]|(?<=and )a |(?<=and )(?=half))({'|'.join(DENOMINATORS)})s?\b"
+    r"(?![ -](?:place|century|grade))"
 )
 OTHER_LANGUAGES = ("es", "fr", "de", "pt", "it", "nl")
 ENGLISH = re.compile(r"(?i)\b(?:the|is|was|are|were|of|it|to|and|upon|i)\b")
@@ -62,10 +63,8 @@ REWRITES = [
         (r"\\(?:boxed|fbox)\{([^{}]*)\}", r"\1"),
         (r"\^\{?\\circ\}?", "°"),
         (r"\\([%$])", r"\1"),
-        (
-            r"\\[,!;: ]|\\(?:left|right|displaystyle)\b|\\[()\[\]]|\$(?![ ]?-?\.?\d)",
-            " ",
-        ),  # LaTeX's spacing and delimiters
+        (r"\\[,!;: ]|\\(?:left|right|displaystyle)\b|\\[()\[\]]", " "),  # LaTeX's spacing and brackets
+        (r"\$(?! ?-?\(?\.?\d)([^$]*)\$|(?<=\$)(\d[^$\s]*)\$", r" \1\2 "),  # its dollar signs, which come in pairs
         # Every way to write a minus sign.
         (r"−|(?<![\w%°)] )(?<![\w%°)])[–—](?=\$?\d)|(?i:(?<!\d )\b(?:minus|negative) (?=\d))|[负負](?=\d)", "-"),
         (r"(?<=\d)\*\*(?=\d)", "^"),  # Python's power operator
@@ -73,9 +72,23 @@ REWRITES = [
         (r"(?<![\w*_)}])([*_])(?=\S)([^*_\n]{1,200})(?<=\S)\1(?![\w*_({])", r"\2"),  # italics
         ("⁄", "/"),
         (r"(?<=\d) and (?=\d/\d)", " "),  # 2 and 1/2
+        (r"(?<=\d)(?: ?ft\.?|['′]) ?(\d[\d.]*)(?: ?in\b|\"|''|′′)", r" feet \1 inches"),
         (r"百分之(\d[\d.]*)", r"\1%"),
+        (r"\b(?:an?|1) (\w+) and 1/2", r"1 1/2 \1"),  # an hour and a half
+        (r"\bhalf an? (?=hour|[mb]illion|mile)", "1/2 "),
+        (r"\ba (?=[mb]illion\b)", "1 "),
+        (r"(\d[\d.]{0,20}(?: degrees)?) below 0\b", r"-\1"),
+        (r"(?<=\d)(?: o['’]clock)? in the morning", " am"),
+        (r"(?<=\d)(?: o['’]clock)? in the (?:afternoon|evening)", " pm"),
+        (r"\b(AB|[ABO])[ -](?:[Nn]egative|minus)\b(?! (?!blood)[a-z])", r"\1-"),
+        (r"\b(AB|[ABO])[ -](?:[Pp]ositive|plus)\b(?! (?!blood)[a-z])", r"\1+"),
     )
 ]
+# One quick test that spares most texts all of those.
+MAY_BE_REWRITTEN = re.compile(
+    r"[<\\{$−–—负負*`_⁄百]|(?i:minus|plus|negative|positive)|/\d|\d ?(?:ft|['′])|half an? "
+    r"|a [mb]illion|below 0|\d in the |clock"
+)
 
 
 def plain_numerals(text: str) -> str:
@@ -90,7 +103,7 @@ def plain_numerals(text: str) -> str:
     text = FRACTION_WORDS.sub(_fraction_digits, text)
     protected = {position for match in NOT_A_NUMBER.finditer(text) for position in range(*match.span())}
     text = NUMBER_WORDS.sub(lambda match: match[0] if match.start() in protected else _english_digits(match[0]), text)
-    for pattern, replacement in REWRITES:
+    for pattern, replacement in REWRITES if MAY_BE_REWRITTEN.search(text) else ():
         text = pattern.sub(replacement, text)
     return text
 

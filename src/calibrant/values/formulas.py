@@ -1,4 +1,4 @@
-"""Parses and compares formulas with Math-Verify. Whatever it cannot settle quickly is None."""
+"""Finds formulas, and parses and compares them with Math-Verify. Whatever it cannot settle quickly is None."""
 
 import re
 import threading
@@ -6,6 +6,23 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
+from calibrant.values.digits import DIGITS
+from calibrant.values.units import read_unit
+
+# A run of digits, operators, brackets, commands and single letters is a formula if it has `MATH_NOTATION` in it.
+FORMULA_TOKEN = (
+    r"\\[a-zA-Z]+|\\\\|\d+(?:[.,]\d+)*|[-+*/^_){}√π±×·÷∞&]"
+    r"|(?<!\d )\("  # "7 (3 + 4)" is a number and its working
+    r"|(?<![a-zA-Z'’])(?:sqrt|pi|log|ln|sin|cos|tan|[a-zA-Z]|[a-z]{2}(?=\^))(?![a-zA-Z'’])"
+)
+FORMULA_RUN = re.compile(rf"(?:{FORMULA_TOKEN})(?: {{0,2}}(?:{FORMULA_TOKEN}))*+")
+# What tells a formula from a bare number: a LaTeX command, a root, pi, or an operator between two operands.
+MATH_NOTATION = re.compile(
+    r"\\[a-zA-Z]|[√π±∞]|sqrt|\d ?pi|[\w)}] ?[\^×·÷*] ?[-\w({]|[\w)}] ?\+ ?[\w({]|\d ?x ?\d"
+    r"|\b\d*[a-z] - \d|\d - \d*[a-z]\b"
+)
+# What a run picks up from the sentence around it: the words "a" and "I", and dangling operators.
+STRAY_ENDS = re.compile(r"^(?:[aAI] (?=[\d\\])|[*/^_)}&+ ]+)|(?: [aAI]|[-+*/^_({& ]+)$")
 MAX_FORMULA_CHARS = 300
 MAX_EXPONENT = 1000  # also the largest argument of a factorial
 TIMEOUT_SECONDS = 5
@@ -24,6 +41,21 @@ REWRITES = [
         (r"(?<=\d),(?=\d{3}(?!\d))", ""),
     )
 ]
+
+
+def find_formulas(text: str) -> list[tuple[int, int]]:
+    """Return the start and end of each formula in the text."""
+    if not MATH_NOTATION.search(text):
+        return []
+    spans = []
+    for run in FORMULA_RUN.finditer(text):
+        written = _without_stray_bracket(STRAY_ENDS.sub("", run[0]))
+        number = re.match(DIGITS, written)
+        is_unit = bool(number and read_unit(written, number.end())[1] == len(written))  # as in 12 m^2
+        if MATH_NOTATION.search(written) and not is_unit and re.search(r"[\d\\π∞^]|\w \+ \w", written):
+            start = run.start() + run[0].index(written)
+            spans.append((start, start + len(written)))
+    return spans
 
 
 def formula_value(formula: str) -> Fraction | None:
@@ -53,6 +85,14 @@ def same_formula(answer: str, gold: str) -> bool | None:
         return bool(verify(parsed_gold, parsed_answer, timeout_seconds=_time_limit(), raise_on_error=True))
     except (Exception, TimeoutException):  # SymPy raises errors of every kind
         return None
+
+
+def _without_stray_bracket(formula: str) -> str:
+    """Return the formula without an unmatched bracket at either end, which belongs to the sentence around it."""
+    surplus = formula.count("(") - formula.count(")")
+    if surplus > 0:
+        return formula.removeprefix("(")
+    return formula.removesuffix(")") if surplus < 0 else formula
 
 
 @lru_cache(maxsize=2**14)

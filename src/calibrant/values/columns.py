@@ -11,20 +11,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from calibrant.tables import NUMBER
+from calibrant.values.digits import AMBIGUOUS, GROUPINGS
 
 # The mark that separates thousands in a column's ambiguous cells, or "" if both marks are decimal there.
 ThousandsMark = Literal[",", ".", ""]
 
-LEADING_DIGITS = r"^[-+]?[1-9][0-9]{0,2}"
-AMBIGUOUS = rf"{LEADING_DIGITS}[.,][0-9]{{3}}$"
+IS_AMBIGUOUS = rf"^[-+]?{AMBIGUOUS}$"
 MAY_BE_GROUPED = "[1-9][0-9]*[^0-9][0-9]{3}|,[0-9]{3}"  # one quick test that spares most rows the others
-SPACE_OR_APOSTROPHE = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'’]"
-# For each separator, as a regex, the numbers that can be read as grouped by it.
-GROUPED_BY = {
-    "[,]": rf"{LEADING_DIGITS}(,[0-9]{{2,3}})*,[0-9]{{3}}(\.[0-9]*)?$",  # Indian numbers have groups of two: 1,20,000
-    "[.]": rf"{LEADING_DIGITS}(\.[0-9]{{3}})+(,[0-9]*)?$",
-    SPACE_OR_APOSTROPHE: rf"{LEADING_DIGITS}({SPACE_OR_APOSTROPHE}[0-9]{{3}})+([.,][0-9]*)?$",
-}
+GROUPED_BY = {mark: rf"^[-+]?{whole}(?:{point}[0-9]*)?$" for mark, (whole, point) in GROUPINGS.items()}
 
 
 def detect_thousands_mark(cells: pl.Series) -> ThousandsMark:
@@ -33,7 +27,7 @@ def detect_thousands_mark(cells: pl.Series) -> ThousandsMark:
     The unambiguous cells are the evidence. Without any, a comma separates thousands and a dot is a decimal point.
     """
     cells = _strip_percent(cells).drop_nulls()
-    is_ambiguous = cells.str.contains(AMBIGUOUS)
+    is_ambiguous = cells.str.contains(IS_AMBIGUOUS)
     ambiguous = cells.filter(is_ambiguous)
     clear = cells.filter(~is_ambiguous)
     ungrouped = _remove_separators(clear)
@@ -62,7 +56,7 @@ def parse_numbers(cells: pl.Series, thousands_mark: ThousandsMark | None) -> NDA
     cells = _strip_percent(cells)
     if thousands_mark is None or not _count(cells, MAY_BE_GROUPED):
         return _to_floats(cells)
-    has_decimal_mark = cells.str.contains(AMBIGUOUS)
+    has_decimal_mark = cells.str.contains(IS_AMBIGUOUS)
     if thousands_mark:
         has_decimal_mark &= ~cells.str.contains(thousands_mark, literal=True)
     return _to_floats(cells.zip_with(has_decimal_mark, _remove_separators(cells)))
