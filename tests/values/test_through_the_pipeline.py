@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import calibrant
+from calibrant.engines import nli
 from support.answers import judged
 from support.data import shared, write
 
@@ -60,11 +61,12 @@ def test_another_spelling_of_a_value_costs_nothing(project):
     assert first == second
 
 
-def test_a_real_multilingual_model_reads_other_languages_and_says_so(real_project):
+def test_a_real_multilingual_model_reads_other_languages_and_says_so(real_project, caplog):
     row = {"question": "¿Abre?", "context": "La tienda está en el centro. La tienda abre todos los lunes del año."}
     answers = ["La tienda abre todos los lunes del año.", "La tienda cierra todos los lunes del año."]
-    output = run(real_project, [row | {"id": str(n), "answer": a} for n, a in enumerate(answers)], task="long_answer")
-    assert "multilingual NLI model MoritzLaurer/mDeBERTa" in " ".join(output.split())
+    nli._say_which_reads.cache_clear()
+    run(real_project, [row | {"id": str(n), "answer": a} for n, a in enumerate(answers)], task="long_answer")
+    assert "multilingual NLI model MoritzLaurer/mDeBERTa" in caplog.text
     assert real_project.column("SELECT signals['no_changed_word'] FROM claim_signals ORDER BY example_id") == [1, 0]
 
 

@@ -13,7 +13,7 @@ from calibrant.tables.claims import CONFLICTS
 # What the answer's calibrator reads of its claims' probabilities.
 CLAIM_SCORES = (SCORE_PREFIX + "all_claims_right", SCORE_PREFIX + "weakest_claim")
 # What puts a ceiling on the answer's probability where it is 0.
-NO_CONFLICT, HAS_USUAL_FIELDS = "no_conflicting_claim", "has_usual_fields"
+NO_CONFLICT, HAS_USUAL_FIELDS = SCORE_PREFIX + "no_conflicting_claim", SCORE_PREFIX + "has_usual_fields"
 ANSWER_PREFIX = "answer_"  # a claim's row has its answer's scores under this prefix
 MAX_QUESTION_CHARS = 300
 # A claim's signals have said all there is to say about these, and a copy for each claim would be large.
