@@ -17,7 +17,8 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import calibrant
 from calibrant import tables
-from calibrant.calibration.claim_filter import certify_filter
+from calibrant.claims.certifying import certify_filter
+from calibrant.claims.tables import CLAIM_KEY, CLAIM_SIGNALS, CLAIMS
 from calibrant.metrics.formulas import values
 from calibrant.metrics.intervals import measure
 from calibrant.store.warehouse import Warehouse
@@ -75,8 +76,8 @@ def claims_with_truth(name: str, file: str, column: str = "claims") -> pl.DataFr
         "group", example_id="id", truth=column, claim_index=pl.int_ranges(pl.col(column).list.len())
     )
     truth = truth.explode("truth", "claim_index").with_columns(pl.col("truth").struct.field("correct").alias("truth"))
-    signals = read(tables.CLAIM_SIGNALS, name).select(*tables.CLAIM_KEY, "signals")
-    return read(tables.CLAIMS, name).join(truth, on=tables.CLAIM_KEY).join(signals, on=tables.CLAIM_KEY)
+    signals = read(CLAIM_SIGNALS, name).select(*CLAIM_KEY, "signals")
+    return read(CLAIMS, name).join(truth, on=CLAIM_KEY).join(signals, on=CLAIM_KEY)
 
 
 def figures(probabilities: pl.Series, correct: pl.Series) -> str:
@@ -126,7 +127,7 @@ def sampled() -> None:
     if not sys.argv[4:]:
         return
     rows = data("wikibio").drop_nulls("samples").sort("id").head(PEER_PASSAGES)
-    ours = claims.filter(pl.col("example_id").is_in(rows["id"].implode())).sort(tables.CLAIM_KEY)
+    ours = claims.filter(pl.col("example_id").is_in(rows["id"].implode())).sort(CLAIM_KEY)
     calibrator = calibrant.load(PROJECT, "wikibio")  # which has no cache
     calibrator.predict(rows.head(1))
     start = time.perf_counter()
@@ -208,7 +209,7 @@ def edits() -> None:
     """Edit one sentence that people found right in each of some answers, and predict each sentence alone."""
     run("ragtruth", "without_nli")
     right = claims_with_truth("ragtruth", "ragtruth").filter("truth", split=sys.argv[4] if sys.argv[4:] else "test")
-    right = right.drop_nulls("evidence").sort(tables.CLAIM_KEY).sample(fraction=1, shuffle=True, seed=0)
+    right = right.drop_nulls("evidence").sort(CLAIM_KEY).sample(fraction=1, shuffle=True, seed=0)
     rows = right.join(data("ragtruth"), left_on="example_id", right_on="id", maintain_order="left")
     for edit in (negated, with_other_number):
         edited = rows.with_columns(edited=pl.Series(map(edit, rows["text"], rows["evidence"])))

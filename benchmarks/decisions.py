@@ -43,7 +43,7 @@ def certified_coverage(name: str, rows: Rows) -> list[dict[str, object]]:
     chances = probabilities(fitted, test)
     lines = {}
     for certify_on in ("holdout", "all"):
-        for certificate in certify_targets(fitted, training, holdout, DECISIONS, certify_on == "holdout"):
+        for certificate in certify_targets(fitted, holdout, DECISIONS, certify_on == "holdout"):
             target = certificate.target_error
             line = {"file": name, "target": target, "hindsight": best_in_hindsight(chances, test.correct, target)}
             answered = chances >= (certificate.threshold or np.inf)

@@ -22,12 +22,12 @@ from calibrant.config.project import load_project
 from calibrant.doubt.conditioning import level_inputs
 from calibrant.doubt.job import ROWS, Plan
 from calibrant.doubt.loading import load_network
+from calibrant.doubt.methods import doubt_request
 from calibrant.doubt.policy import Policy
+from calibrant.doubt.preparing import chat_tokenizer, prepare_job
 from calibrant.doubt.training import Rows, begin, train
 from calibrant.metrics.formulas import values
-from calibrant.scoring.doubt import doubt_request
 from calibrant.steps.experiments import list_experiments
-from calibrant.steps.training_job import chat_tokenizer, prepare_job
 from calibrant.store.warehouse import Warehouse
 
 EXPERIMENT, CPU, PLAIN_STEPS = "facts__smol", torch.device("cpu"), 2

@@ -17,6 +17,7 @@ from polars.testing import assert_frame_equal
 
 from calibrant import tables
 from calibrant.store.warehouse import Warehouse
+from calibrant.tables.listing import TABLES
 from measuring import CALIBRANT, Cost, cost, write_project
 
 LABELS, NEW_ROWS, ROWS_PER_FILE = 1000, 500, 10_000
@@ -77,7 +78,7 @@ def check_against_rebuild(project: Path) -> None:
     shutil.rmtree(rebuilt, ignore_errors=True)
     shutil.copytree(project, rebuilt, ignore=shutil.ignore_patterns("warehouse"))
     first_night(rebuilt, CALIBRANT, project / "warehouse/cache.sqlite")
-    for table in (*(table for table in tables.TABLES.values() if table.in_parts), tables.METRICS, tables.ACCURACY):
+    for table in (*(table for table in TABLES.values() if table.in_parts), tables.METRICS, tables.ACCURACY):
         assert_frame_equal(*(Warehouse(each / "warehouse").read(table, "logs") for each in (project, rebuilt)))
     print(f"{project.name}: the tables equal those of a rebuild.")
 

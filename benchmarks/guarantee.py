@@ -33,7 +33,7 @@ def refit(rows: Rows, seed: int) -> list[dict[str, object]]:
     chances = probabilities(fitted, others)
     lines = []
     for certify_on in ("holdout", "all"):
-        for certificate in certify_targets(fitted, training, holdout, DECISIONS, certify_on == "holdout"):
+        for certificate in certify_targets(fitted, holdout, DECISIONS, certify_on == "holdout"):
             answered = chances >= (certificate.threshold or np.inf)
             broken = (~others.correct[answered]).sum() > certificate.target_error * answered.sum()
             outcome = {"coverage": answered.mean(), "broken": bool(broken)}

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import polars as pl
 
+from calibrant.answers.extraction import extract_answers
+from calibrant.answers.judges import JudgeRunner, judge_answers
 from calibrant.config import Dataset, Judge, Settings
 from calibrant.datasets.reading import read_dataset
 from calibrant.engines.nli import NliModel
-from calibrant.judging.extraction import extract_answers
-from calibrant.judging.judges import JudgeRunner, judge_answers
 from calibrant.store.cache import SqliteCache
 from calibrant.tables import GENERATIONS
 from calibrant.values.texts import canonical_texts

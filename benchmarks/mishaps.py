@@ -21,7 +21,8 @@ from calibrant.engines.encoder import Encoder
 from calibrant.steps.graph import steps_of
 from calibrant.steps.step import CALIBRATE
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import TABLES, TIME
+from calibrant.tables import TIME
+from calibrant.tables.listing import TABLES
 from measuring import CALIBRANT, cost, run_project
 
 KILLS, ROWS_A_DAY, EXPERIMENTS = 20, 150, 20

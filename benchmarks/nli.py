@@ -19,13 +19,14 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.preprocessing import QuantileTransformer
 
 from calibrant import tables
-from calibrant.claims.signals import ClaimModels, read_claims
-from calibrant.config import Dataset, Settings
+from calibrant.claims.signals import read_claims
+from calibrant.config import Dataset, Sampling, Settings
 from calibrant.datasets.reading import read_dataset
 from calibrant.engines.encoder import Encoder
 from calibrant.engines.nli import NliModel
-from calibrant.judging.extraction import extract_answers
-from calibrant.scoring.method import MethodInputs
+from calibrant.scoring.batch import Batch, Models, Spec
+from calibrant.scoring.path import path_steps
+from calibrant.scoring.selection import select_methods
 from measuring import CALIBRANT, OLD_COMMAND, write_project
 
 SENTENCES = 1000
@@ -57,10 +58,12 @@ def signals(examples: pl.DataFrame, methods: list[str], model: str) -> tuple[pl.
     """Return the claims' signals, and how many claims a second they were computed for."""
     nli_model = NliModel(model)
     nli_model.relate([("It loads.", "It loads.")])
-    answers = extract_answers(examples, tables.GENERATIONS.empty()).join(examples, on="example_id")
-    inputs = MethodInputs(answers, tables.GENERATIONS.empty(), tables.LABEL_SCORES.empty(), Encoder(""), nli_model)
+    spec = Spec(Dataset(path=""), Sampling(), select_methods(examples, methods, None))
+    frames = {tables.EXAMPLES.name: examples, tables.GENERATIONS.name: tables.GENERATIONS.empty()}
+    batch = Batch(spec, Models(Encoder(""), nli_model), lambda table: frames[table.name])
+    frames[tables.ANSWERS.name] = path_steps()[tables.ANSWERS.name].compute(batch)
     start = time.perf_counter()
-    found = read_claims(inputs, methods, Dataset(path=""), ClaimModels())
+    found = read_claims(batch)
     return found, found.height / (time.perf_counter() - start)
 
 

@@ -14,14 +14,13 @@ import polars as pl
 from sklearn.metrics import roc_auc_score
 
 from calibrant import tables
-from calibrant.config import Dataset, Settings
+from calibrant.config import Dataset, Sampling, Settings
 from calibrant.datasets.reading import read_dataset
 from calibrant.engines.encoder import Encoder
 from calibrant.engines.nli import NliModel
-from calibrant.judging.extraction import extract_answers
-from calibrant.scoring.method import MethodInputs
+from calibrant.scoring.batch import Models, Spec
+from calibrant.scoring.path import follow
 from calibrant.scoring.registry import BUILT_IN
-from calibrant.scoring.scores import score_answers
 from calibrant.scoring.selection import select_methods
 from calibrant.store.cache import SqliteCache
 from measuring import ask_peer
@@ -37,10 +36,9 @@ FOUR = {
 def ours(examples: pl.DataFrame, names: list[str]) -> tuple[pl.DataFrame, float]:
     with tempfile.TemporaryDirectory() as folder:
         cache, start = SqliteCache(Path(folder) / "cache.sqlite"), time.perf_counter()
-        answers = extract_answers(examples, tables.GENERATIONS.empty()).join(examples, on="example_id")
-        models = Encoder(Settings().encoder, cache), NliModel(Settings().nli, cache)
-        evidence = MethodInputs(answers, tables.GENERATIONS.empty(), tables.LABEL_SCORES.empty(), *models)
-        scores = score_answers(evidence, select_methods(examples, names, None), Dataset(path=""), None)
+        models = Models(Encoder(Settings().encoder, cache), NliModel(Settings().nli, cache))
+        spec = Spec(Dataset(path=""), Sampling(), select_methods(examples, names, None))
+        scores = follow(examples, spec, models).read(tables.SCORES)
         return scores, time.perf_counter() - start
 
 

@@ -15,12 +15,12 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.calibration.champion import find_champion
-from calibrant.calibration.opinion_value import expected_gains
 from calibrant.cascades.fitting import Fitter, Questions, choose
 from calibrant.cascades.joining import line_up
 from calibrant.config import Judge
 from calibrant.config.cascades import Cascade
 from calibrant.metrics.formulas import values
+from calibrant.opinions.value import expected_gains
 from calibrant.store.warehouse import Warehouse
 from measuring import run_project
 from recorded import experiments, fit, probabilities

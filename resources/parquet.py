@@ -9,7 +9,7 @@ from pydantic import Field
 
 from calibrant.config.project import load_project
 from calibrant.store.warehouse import SHARED, Warehouse
-from calibrant.tables import TABLES
+from calibrant.tables.listing import TABLES
 
 
 class TableIOManager(dg.ConfigurableIOManager):

@@ -24,7 +24,7 @@ from calibrant.steps.links import build_linked
 from calibrant.steps.step import Step
 from calibrant.store.catalog import publish_catalog
 from calibrant.store.warehouse import SHARED, DamagedFileError, Warehouse
-from calibrant.tables import TABLES
+from calibrant.tables.listing import TABLES
 
 
 class BudgetConfig(dg.Config):

@@ -11,8 +11,8 @@ from dagster_pipes import PipesContext, open_dagster_pipes
 from calibrant._internal.progress import progress_bar
 from calibrant.config import Settings
 from calibrant.doubt.job import RESULT
+from calibrant.doubt.launching import run_here, run_on_ray
 from calibrant.errors import CalibrantError
-from calibrant.steps.training_launcher import run_here, run_on_ray
 
 
 def launch_training(context: Any, settings: Settings, folder: Path) -> None:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from calibrant.errors import CalibrantError
 
 if TYPE_CHECKING:
+    from calibrant.cascades.cascade import Cascade
     from calibrant.scoring.custom import CustomMethod
     from calibrant.serving.calibrator import Calibrator, load
-    from calibrant.serving.cascade import Cascade
     from calibrant.serving.estimator import Estimator
     from calibrant.serving.fitting import fit
 

@@ -1,8 +1,8 @@
 import numpy as np
 import polars as pl
 
-from calibrant.calibration.claim_filter import certify_filter
-from calibrant.calibration.claim_rows import labelled_claims
+from calibrant.claims.certifying import certify_filter
+from calibrant.claims.rows import labelled_claims
 
 
 def answers(count, seed):

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calibrant.claims.conflicts import conflict_signals
-from calibrant.claims.filtering import filter_answer
-from calibrant.claims.overlap import overlap_signals
-from calibrant.claims.sentences import split_sentences
-from calibrant.claims.sources import Source
-from calibrant.claims.words import Words
+from calibrant.answers.kinds import KINDS
+from calibrant.grounding.conflicts import conflict_signals
+from calibrant.grounding.overlap import overlap_signals
+from calibrant.grounding.sentences import split_sentences
+from calibrant.grounding.sources import Source
+from calibrant.grounding.words import Words
 from calibrant.hedging.sentences import hedge_sentence
 
 
@@ -111,8 +111,8 @@ def test_a_filtered_answer_keeps_its_layout():
         {"field": None, "text": text, **span._asdict(), "decision": "escalate" if "Wrong" in text else "answer"}
         for span, text in zip(split_sentences(answer), sentences(answer), strict=True)
     ]
-    assert filter_answer(answer, claims) == "Do this:\n\n- Boil it. Wait.\n\nEnjoy."
-    assert filter_answer(answer, claims[:1]) is None
+    kept = [claim for claim in claims if claim["decision"] == "answer"]
+    assert KINDS["long_answer"].keep(answer, kept) == "Do this:\n\n- Boil it. Wait.\n\nEnjoy."
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from calibrant.config import Dataset
+from calibrant.datasets.frames import as_sheet
 from calibrant.datasets.paths import with_paths
 from calibrant.errors import CalibrantError
-from calibrant.serving.frames import as_sheet
 from support.data import shared
 
 COLUMNS = {"question": "input.messages[-1].text", "answer": "output.text", "context": "retrieved[*].page"}

@@ -8,8 +8,8 @@ import transformers
 
 import calibrant
 from calibrant.doubt import running
+from calibrant.doubt.cross_fitting import deal_folds, fold_jobs, folds_seen
 from calibrant.doubt.job import FOLDS, ROWS
-from calibrant.steps.cross_fitting import deal_folds, fold_jobs, folds_seen
 from support.data import write
 from support.networks import save_network, tokenizer
 

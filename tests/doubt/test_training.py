@@ -19,12 +19,12 @@ from accelerate import Accelerator
 from calibrant.config import Doubt
 from calibrant.doubt import loading, running
 from calibrant.doubt.job import ADAPTER, CHECKPOINT, PLAN, RESULT, ROWS, Plan
+from calibrant.doubt.launching import run_here, run_on_ray
 from calibrant.doubt.objectives import Batch, Outputs, exact_loss, ppo_loss, roll_out
 from calibrant.doubt.policy import Policy
 from calibrant.doubt.reward import rewards, stated
 from calibrant.doubt.training import Rows, begin, train
 from calibrant.errors import CalibrantError
-from calibrant.steps.training_launcher import run_here, run_on_ray
 from support.data import write
 from support.networks import ARCHITECTURES, save_network, tokenizer
 
@@ -280,7 +280,7 @@ def test_each_of_a_questions_several_answers_is_trained_on(project, tmp_path):
 def test_a_cluster_that_grows_from_no_gpus_is_asked_for_them(tmp_path, monkeypatch, gpus, wanted):
     ray = MagicMock()
     ray.nodes.return_value = [{"Alive": True, "Resources": {"CPU": 4}}]
-    monkeypatch.setattr("calibrant.steps.training_launcher.ray_session", lambda _: nullcontext(ray))
+    monkeypatch.setattr("calibrant.doubt.launching.ray_session", lambda _: nullcontext(ray))
     monkeypatch.setenv("HF_TOKEN", "for gated models")
     list(run_on_ray(make_job(tmp_path / "job", "none", processes=2), "a stand-in", gpus))
     options = ray.remote.return_value.options

@@ -16,6 +16,7 @@ from calibrant.config import Hedging, Task
 from calibrant.engines.protocol import Reply
 from calibrant.errors import CalibrantError
 from calibrant.hedging.betas import cdfs, fit_beta, wasserstein
+from calibrant.hedging.distributions import faithfulness_divergence, measure_betas
 from calibrant.hedging.fidelity import describe_change
 from calibrant.hedging.lexicon import shipped_file, shipped_lexicon
 from calibrant.hedging.own_hedges import read_own_hedges
@@ -23,7 +24,6 @@ from calibrant.hedging.phrases import HedgeFinder, hedge_answer
 from calibrant.hedging.readers import lexicon_reader
 from calibrant.hedging.retrieval import retrieve
 from calibrant.hedging.rewriting import Rewriter
-from calibrant.metrics.distributions import faithfulness_divergence, measure_betas
 from calibrant.tables import EXAMPLES
 from support.data import CHECKOUT, doublings, recorded, shared, write
 from support.doubles import FirstWordNli

@@ -11,9 +11,10 @@ from polars.testing import assert_frame_equal
 from calibrant import tables
 from calibrant.calibration.calibrator import ProbabilityModel
 from calibrant.store.warehouse import Warehouse
+from calibrant.tables.listing import TABLES
 from support.data import CHECKOUT, embedded, write
 
-COMPARED = [*(table for table in tables.TABLES.values() if table.in_parts), tables.METRICS, tables.ACCURACY]
+COMPARED = [*(table for table in TABLES.values() if table.in_parts), tables.METRICS, tables.ACCURACY]
 
 
 @pytest.fixture(autouse=True)

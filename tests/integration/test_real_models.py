@@ -6,12 +6,13 @@ from importlib.util import find_spec
 import polars as pl
 import pytest
 
+from calibrant.claims import methods as claim_methods
 from calibrant.config import Model, Ray, Task
+from calibrant.doubt.methods import doubt_request
 from calibrant.engines.manager import EngineManager
 from calibrant.engines.protocol import Request
 from calibrant.errors import CalibrantError
-from calibrant.scoring import by_claim, reasoning
-from calibrant.scoring.doubt import doubt_request
+from calibrant.scoring import reasoning
 from calibrant.scoring.registry import BUILT_IN
 from support.data import TINY_MODEL, write
 
@@ -97,7 +98,7 @@ def test_the_graph_runs_every_method(real_project, model):
     real_project.ok("run")
     assert sorted(real_project.column("SELECT status FROM answers")) == ["ok", "ok", "too_long"]
     scored = "SELECT method FROM scores WHERE score IS NOT NULL"
-    assert set(real_project.column(scored)) == set(methods) - {*by_claim.NAMES, *reasoning.NAMES}
+    assert set(real_project.column(scored)) == set(methods) - {*claim_methods.NAMES, *reasoning.NAMES}
     assert real_project.column("SELECT DISTINCT len(vector) FROM embeddings") == [384]
     assert real_project.column("SELECT len(hidden) FROM generations WHERE purpose = 'probe'") == [576, 576]
 

@@ -24,13 +24,12 @@ def statuses(project):
 def test_what_the_first_release_stored_opens_whole(project):
     shutil.copytree(CHECKOUT / "tests/released/format_1", project.root, dirs_exist_ok=True)
     then = pl.read_csv("predicted.csv")["probability"].to_list()
-    confidences = project.sql("FROM confidences")
     assert project.sql("SELECT status, night FROM calibrator_history") == [{"status": "champion", "night": None}]
-    project.ok("nightly")
-    assert statuses(project) == ["champion"]
-    assert project.sql("FROM confidences") == [*map(pytest.approx, confidences)]  # processors differ in the last bit
     project.ok("predict", "logs", "logs.csv", "--output", "now.csv")
-    assert pl.read_csv("now.csv")["probability"].to_list() == pytest.approx(then)
+    assert pl.read_csv("now.csv")["probability"].to_list() == pytest.approx(then)  # processors differ in the last bit
+    project.ok("nightly")
+    assert statuses(project) == ["retired", "champion"]
+    assert project.written_by("nightly") == set()
 
 
 def test_a_warehouse_in_parts_opens_whole(project):
@@ -50,10 +49,14 @@ def test_claims_opinions_and_cascades_open_whole(project):
     for name, then in json.loads(Path("predicted.json").read_text()).items():
         now = calibrant.load(project.root, name).predict(then["rows"])
         assert_frame_equal(now, pl.DataFrame(then["results"], now.schema))
-    claims = project.sql("FROM claims ORDER BY ALL")
+    claims_query = "SELECT experiment, example_id, text, correct FROM claims ORDER BY ALL"
+    claims = project.sql(claims_query)
     project.ok("nightly")
-    assert statuses(project) == ["champion"] * 4
-    assert project.sql("FROM claims ORDER BY ALL") == [*map(pytest.approx, claims)]
+    # Claims have new signals, so their champions give way.
+    retired = "SELECT experiment FROM calibrators WHERE status != 'champion' AND version = 1 ORDER BY 1"
+    assert project.column(retired) == ["invoices", "rag"]
+    assert project.value("SELECT count(*) FROM calibrators") == 6
+    assert project.sql(claims_query) == claims
 
 
 def test_an_upgrade_says_how_many_labels_changed_and_holds_none(project):
@@ -66,33 +69,31 @@ def test_an_upgrade_says_how_many_labels_changed_and_holds_none(project):
     assert project.written_by("nightly") == set()
 
 
-def test_an_upgrade_refits_nothing_calls_no_model_and_predicts_the_same(trained_and_hedged):
+def test_an_upgrade_refits_once_calls_no_model_and_predicts_the_same(trained_and_hedged):
     project = trained_and_hedged
-    queries = [
-        "SELECT version, status, path FROM calibrators",
-        "SELECT example_id, probability, decision FROM confidences",
-        "SELECT example_id, method, score FROM doubt_scores",
-        "SELECT example_id, rewritten, path FROM rewrites",
-        "SELECT run, in_use, adapter_path FROM ppo_runs",
-    ]
-    before = [project.sql(query) for query in queries]
-    assert [len(rows) for rows in before] == [2, 90, 180, 90, 1]
-
-    assert project.ok("run", "--dry-run").split()[-3:] == ["0", "0", "0"]
-    project.ok("nightly")
-    project.ok("hedge", "symbols__smol")
-    assert [project.sql(query) for query in queries] == [[*map(pytest.approx, rows)] for rows in before]
-    assert project.written_by("nightly") == set()
-
     project.ok("predict", "symbols__smol", "days/2.csv", "--output", "now.csv")
     then, now = pl.read_csv("predicted.csv"), pl.read_csv("now.csv")
     assert now["probability"].to_list() == pytest.approx(then["probability"].to_list())
     assert now["decision"].equals(then["decision"])
 
+    queries = [
+        "SELECT example_id, method, score FROM doubt_scores",
+        "SELECT run, in_use, adapter_path FROM ppo_runs",
+        "SELECT example_id, probability, decision FROM confidences",
+        "SELECT example_id, rewritten, path FROM rewrites",
+    ]
+    before = [project.sql(query) for query in queries]
+    assert [len(rows) for rows in before] == [180, 1, 90, 90]
+    assert project.ok("run", "--dry-run").split()[-3:] == ["0", "0", "0"]
+    project.ok("nightly")
+    assert project.written_by("nightly") == set()
     project.ok("prune")
     project.ok("run", "--retry-failed")  # which rebuilds every paid table from the cache
+    assert statuses(project) == ["retired", "retired", "champion"]
+
     project.ok("rollback", "symbols__smol")
-    assert statuses(project) == ["champion", "retired"]
+    project.ok("hedge", "symbols__smol")
+    assert [project.sql(query) for query in queries] == [[*map(pytest.approx, rows)] for rows in before]
 
 
 def test_a_released_workspace_file_still_loads(trained_and_hedged, instance):

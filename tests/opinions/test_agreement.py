@@ -1,8 +1,8 @@
 import polars as pl
 import pytest
 
+from calibrant.answers.agreement import measure_agreement
 from calibrant.config import Judge
-from calibrant.opinions.agreement import measure_agreement
 from calibrant.opinions.gathering import match_questions
 from calibrant.tables import EXAMPLES
 

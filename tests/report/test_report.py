@@ -11,11 +11,12 @@ import polars as pl
 import pytest
 
 from calibrant import tables
+from calibrant.doubt.tables import PPO_RUNS, PPO_STEPS
+from calibrant.metrics.headlines import percent
 from calibrant.report import charts
 from calibrant.report.pictures import main_plots
 from calibrant.report.results import Results
 from calibrant.report.verdict import verdict
-from calibrant.steps.headlines import percent
 from calibrant.store.warehouse import Recipe, Warehouse
 from support.browser import opened
 from support.data import doublings, embedded, flipped, grounded, paired, recorded, write
@@ -42,10 +43,10 @@ def marked_up(frame):
 def record_training(project, name):
     """Training for real takes a minute, which test_real_models spends."""
     warehouse, steps = Warehouse(project.root / "warehouse"), np.arange(1000)
-    run = {c.name: "x" if c.dtype == pl.String else 1 for c in tables.PPO_RUNS.own_columns}
+    run = {c.name: "x" if c.dtype == pl.String else 1 for c in PPO_RUNS.own_columns}
     curves = {"run": 1, "step": steps, **dict.fromkeys(["reward", "kl", "validation_auroc"], steps / 1000)}
     curves["validation_ece"] = 0.0625
-    for table, rows in ((tables.PPO_RUNS, run), (tables.PPO_STEPS, curves)):
+    for table, rows in ((PPO_RUNS, run), (PPO_STEPS, curves)):
         warehouse.write(table, name, pl.DataFrame(rows), Recipe({}, {}), "test", None)
 
 

@@ -11,16 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import expm, logm
 
-from calibrant.config import Dataset, Judge, Model, Sampling, Settings, Task
+from calibrant.config import Dataset, Model, Sampling, Settings
 from calibrant.engines.nli import NliModel, _CrossEncoder, say_expected_time
 from calibrant.engines.protocol import Reply
-from calibrant.judging.extraction import extract_answers
-from calibrant.judging.judges import JudgeRunner, judge_answers
 from calibrant.scoring import spectra
-from calibrant.scoring.generation import generate
-from calibrant.scoring.label_scores import read_label_scores
-from calibrant.scoring.method import MethodInputs
-from calibrant.scoring.scores import score_answers
+from calibrant.scoring.batch import ANSWERER, Batch, LanguageModel, Models, Spec
+from calibrant.scoring.path import path_steps
 from calibrant.scoring.selection import select_methods
 from calibrant.tables import EXAMPLES
 from support.doubles import FirstWordNli, WordEncoder
@@ -37,15 +33,14 @@ def scores(methods, model=None, samples=3, nli_model=None, **fields):
         return [Reply(reply) if isinstance(reply, str) else reply for reply in map(model, requests)]
 
     row = {"example_id": "1", "question": "Q?", "kind": "short_answer", **fields}
-    examples, judge_runner = pl.DataFrame([row], EXAMPLES.schema), JudgeRunner(Judge(), None)
-    selection = select_methods(examples, methods, model and Model(model="m"))
-    generations = generate(examples, selection.from_model, Task(), Sampling(samples=samples), model and ask)
-    answers = judge_answers(extract_answers(examples, generations), examples, judge_runner).join(
-        examples, on="example_id"
-    )
-    label_scores = read_label_scores(examples, generations)
-    inputs = MethodInputs(answers, generations, label_scores, WordEncoder(), nli_model or FirstWordNli())
-    return {row["method"]: row for row in score_answers(inputs, selection, Dataset(path=""), judge_runner).to_dicts()}
+    tables = {EXAMPLES.name: pl.DataFrame([row], EXAMPLES.schema)}
+    selection = select_methods(tables[EXAMPLES.name], methods, model and Model(model="m"))
+    roles = {ANSWERER: LanguageModel(Model(model="m"), ask)} if model else {}
+    spec = Spec(Dataset(path=""), Sampling(samples=samples), selection)
+    batch = Batch(spec, Models(WordEncoder(), nli_model or FirstWordNli(), roles), lambda table: tables[table.name])
+    for name in ("generations", "answers", "label_scores", "claim_signals", "scores"):
+        tables[name] = path_steps()[name].compute(batch)
+    return {row["method"]: row for row in tables["scores"].to_dicts()}
 
 
 def values(methods, *arguments, **fields):

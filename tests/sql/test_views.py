@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from calibrant.sql import views
-from calibrant.tables import TABLES
+from calibrant.tables.listing import TABLES
 from support.data import recorded
 
 TESTED = "method = 'calibrated' AND split = 'test'"

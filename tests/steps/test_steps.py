@@ -8,7 +8,8 @@ import pytest
 
 from calibrant.engines.protocol import Request
 from calibrant.steps.step import STEPS, AdaptedModel, step
-from calibrant.tables import TABLES, TEXT, Table
+from calibrant.tables import CALIBRATORS, EXAMPLES, METRICS, TEXT, Table
+from calibrant.tables.listing import TABLES
 from calibrant.tables.table import EXAMPLE_ID, Column
 from support.data import doublings, recorded
 from support.doubles import doubler
@@ -28,6 +29,7 @@ def topics_step():
     """A new table with a paid call: its declaration and its step, and nothing else."""
     with patch.dict(TABLES), patch.dict(STEPS):
         topics = Table("topics", "One row per example.", ("example_id",), (EXAMPLE_ID, Column("topic", TEXT, "")))
+        TABLES["topics"] = topics
 
         def topics_vary(topics):
             """There is more than one topic."""
@@ -36,8 +38,9 @@ def topics_step():
         def tagger(experiment):
             return experiment.project.settings.models["tagger"]
 
-        @step(topics, calls=lambda experiment: [tagger(experiment)], checks=[topics_vary])
-        def build_topics(context, examples):
+        @step(topics, [EXAMPLES], calls=lambda experiment: [tagger(experiment)], checks=[topics_vary])
+        def build_topics(context):
+            examples = context.read(EXAMPLES)
             requests = [Request((("user", f"Name the topic: {question}"),), 8) for question in examples["question"]]
             replies = context.model_pool.client(tagger(context.experiment)).ask(requests, "Tagging")
             return examples.select("example_id", topic=pl.Series([reply.text for reply in replies], dtype=TEXT))
@@ -111,7 +114,7 @@ def test_rollback_and_promote_call_no_model(project, server, monkeypatch):
     def find_adapter(experiment, *_):
         return AdaptedModel(experiment.model, folder), None
 
-    monkeypatch.setattr("calibrant.steps.doubt_scores.find_adapter", find_adapter)
+    monkeypatch.setattr("calibrant.doubt.steps.find_adapter", find_adapter)
     calls = len(server.bodies)
     project.ok("rollback", "sums__api")
     assert project.column("SELECT DISTINCT version FROM confidences") == [1]
@@ -119,3 +122,9 @@ def test_rollback_and_promote_call_no_model(project, server, monkeypatch):
     assert project.column("SELECT DISTINCT version FROM confidences") == [2]
     assert len(server.bodies) == calls
     assert "doubt_scores" in project.ok("status")
+
+
+def test_a_step_cannot_read_a_table_that_it_has_not_declared(fitted):
+    with patch.dict(STEPS):
+        step(METRICS, [EXAMPLES], code_version=0)(lambda context: context.read(CALIBRATORS))
+        assert "reads calibrators of logs, and does not declare it" in fitted.fails("run")

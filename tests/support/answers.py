@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from calibrant.answers.extraction import extract_answers
+from calibrant.answers.judges import JudgeRunner, judge_answers
 from calibrant.config import Judge, Settings
 from calibrant.engines.nli import NliModel
-from calibrant.judging.extraction import extract_answers
-from calibrant.judging.judges import JudgeRunner, judge_answers
 from calibrant.tables import EXAMPLES, GENERATIONS
 
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from calibrant.claims.conflicts import conflict_signals
-from calibrant.claims.sources import Source
-from calibrant.claims.words import Words
 from calibrant.config import Judge
+from calibrant.grounding.conflicts import conflict_signals
+from calibrant.grounding.sources import Source
+from calibrant.grounding.words import Words
 from calibrant.judging.field_verdicts import same_value
 from calibrant.judging.matching import match
 from calibrant.values.code import compare_code

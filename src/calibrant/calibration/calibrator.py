@@ -1,27 +1,26 @@
 """A fitted calibrator: what it reads, and how it turns that into a probability."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from pydantic import Field
 
-from calibrant.calibration.claim_rows import claim_rows, has_claims, with_claim_scores, with_flaws
-from calibrant.calibration.classifiers import Blend, Classifier, Floats, logit, sigmoid
+from calibrant.calibration.classifiers import Blend, Classifier, Floats, sigmoid
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.missing import is_missing, names_by_row, needed_inputs
 from calibrant.calibration.neighbors import Neighbors, Reference
-from calibrant.calibration.opinion_model import OpinionModel, has_opinions, with_opinions
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.saved import Array, Saved
 from calibrant.calibration.signals import Signal, Trained
+from calibrant.calibration.stages import SavedStage, Stage
 from calibrant.config import Decisions
 from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
-from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
+from calibrant.tables import ANSWER_KEY, FLAG, NUMBER
 
 UNFAMILIAR_SHARE = 0.01
-ALONE = "probability_alone"  # a further column of the predictions, if the model reads second opinions
+ALONE = "probability_alone"  # a further column of the predictions, if the model has optional inputs
 LACKING = "lacking"  # another, which names the needed inputs that the row lacks
 PREDICTED = {"probability": NUMBER, "probability_partly_right": NUMBER, "probability_wrong": NUMBER, "unfamiliar": FLAG}
 
@@ -39,10 +38,7 @@ class ProbabilityModel(Saved):
     systems: list[str] = Field(default_factory=list)  # those of the newest training rows, the commonest first
     # Where several systems wrote the training rows, the slope and intercept that each applies to the blend's logit.
     system_scalings: dict[str, tuple[float, float]] = Field(default_factory=dict)
-    claims: "ProbabilityModel | None" = None  # gives each claim its probability, which some of the signals then read
-    ceilings: dict[str, float] = Field(default_factory=dict)  # the highest probability of a row with 0 in that column
-    usual_fields: dict[str, list[str]] = Field(default_factory=dict)  # of records
-    opinions: list[OpinionModel] = Field(default_factory=list)  # those that read the most come first
+    stages: list[SavedStage] = Field(default_factory=list)
     needed: list[str] = Field(default_factory=list)  # inputs that it has not learnt to do without
 
     @classmethod
@@ -67,40 +63,28 @@ class ProbabilityModel(Saved):
             familiar_from=familiar_from,
         )
 
-    def with_claims(self, claims: "ProbabilityModel") -> "ProbabilityModel":
-        return self.model_copy(update={"claims": claims})
+    def with_stage(self, stage: Stage) -> "ProbabilityModel":
+        return self.model_copy(update={"stages": [*self.stages, stage]})
 
     def needing(self, names: Iterable[str], training: Rows) -> "ProbabilityModel":
         """Return the model, knowing which of these inputs its training rows have not taught it to do without."""
         return self.model_copy(update={"needed": needed_inputs(names, training, self.signals)})
 
     def lacking(self, rows: Rows) -> pl.Series:
-        """Name, for each row, the needed inputs that it lacks, or that one of its claims does."""
-        masks = self._lacking(rows)
-        if self.claims and self.claims.needed and has_claims(rows):
-            claims = claim_rows(rows)
-            for name in self.claims.needed:
-                parents = claims.frame["parent"].filter(is_missing(claims, name, self.claims.signals))
-                masks[f"a claim's {name}"] = np.isin(np.arange(len(rows)), parents)
+        """Name, for each row, the needed inputs that it lacks."""
+        masks = self.lacking_masks(rows)
+        for stage in self.stages:
+            masks |= stage.lacking(rows)
         return names_by_row(masks, len(rows)).alias(LACKING)
 
-    def lacking_by_claim(self, answers: Rows, claims: Rows) -> pl.Series:
-        """The same for each claim of these answers. It reads its answer's inputs, but no other claim's."""
-        assert self.claims
-        parents = claims.frame["parent"].to_numpy()
-        masks = {name: mask[parents] for name, mask in self._lacking(answers).items()} | self.claims._lacking(claims)
-        return names_by_row(masks, len(claims)).alias(LACKING)
-
-    def _lacking(self, rows: Rows) -> dict[str, Mask]:
+    def lacking_masks(self, rows: Rows) -> dict[str, Mask]:
+        """Return the rows that lack each input which the blend itself needs."""
         return {name: is_missing(rows, name, self.signals) for name in self.needed}
 
-    def with_claim_scores(self, rows: Rows) -> Rows:
-        """Return the rows with the scores that come from their claims' probabilities, if they have claims."""
-        if not (self.claims and has_claims(rows)):
-            return rows
-        claims = claim_rows(rows)
-        scored = with_claim_scores(rows, claims, self.claims.apply(claims)["probability"].to_numpy())
-        return with_flaws(scored, claims, self.usual_fields)
+    def prepare(self, rows: Rows) -> Rows:
+        for stage in self.stages:
+            rows = stage.prepare(rows)
+        return rows
 
     def read(self, rows: Rows) -> tuple[Floats, list[str], Neighbors]:
         """Return the rows' features, the name of each column's signal, and the rows' neighbours."""
@@ -113,8 +97,8 @@ class ProbabilityModel(Saved):
     def apply(self, rows: Rows) -> pl.DataFrame:
         """Return the `PREDICTED` columns for each row."""
         if not len(rows):
-            return pl.DataFrame(schema=PREDICTED | ({ALONE: NUMBER} if self.opinions else {}))
-        rows = self.with_claim_scores(rows)
+            return pl.DataFrame(schema=PREDICTED | ({ALONE: NUMBER} if self.optional_inputs else {}))
+        rows = self.prepare(rows)
         features, _, neighbors = self.read(rows)
         partly = sigmoid(self.grader.logits(features)) if self.grader else None
         # A question of the reference set is not its own neighbour, but it is familiar.
@@ -122,27 +106,29 @@ class ProbabilityModel(Saved):
         nearest = np.where(is_known, 1, neighbors.similarities[:, 0])
         if self.systems:
             nearest = np.where(self._system_of(rows).is_in([*self.systems, *self.system_scalings]), nearest, -np.inf)
-        alone = self._logits_alone(features, rows)
-        predicted = self.describe(sigmoid(with_opinions(self.opinions, rows, alone)), partly, nearest)
-        return predicted.hstack([pl.Series(ALONE, sigmoid(alone))]) if self.opinions else predicted
+        alone, logits = self._logits(features, rows)
+        predicted = self.describe(sigmoid(logits), partly, nearest)
+        return predicted.hstack([pl.Series(ALONE, sigmoid(alone))]) if self.optional_inputs else predicted
 
     @property
-    def opinion_names(self) -> list[str]:
-        return sorted({name for model in self.opinions for name in model.names})
+    def optional_inputs(self) -> list[str]:
+        return [name for stage in self.stages for name in stage.optional_inputs]
 
     def logits(self, features: Floats, rows: Rows, ignored: str | None = None) -> Floats:
-        """Return the final logits. `ignored` names a ceiling or an opinion to go without."""
-        return with_opinions(self.opinions, rows, self._logits_alone(features, rows, ignored), ignored)
+        """Return the final logits. The stages go without the signal that is `ignored`."""
+        return self._logits(features, rows, ignored)[1]
 
-    def _logits_alone(self, features: Floats, rows: Rows, ignored_ceiling: str | None = None) -> Floats:
-        """Return the blend's logits, each scaled for the system that wrote its row, and held under any ceiling."""
+    def _logits(self, features: Floats, rows: Rows, ignored: str | None = None) -> tuple[Floats, Floats]:
+        """Return the logits without any optional input, and the final ones."""
         logits = self.blend.logits(features)
         if self.system_scalings:
             slopes, intercepts = np.array([self.system_scalings.get(name, (1, 0)) for name in self._system_of(rows)]).T
             logits = slopes * logits + intercepts
-        for name in self.ceilings.keys() - {ignored_ceiling}:
-            logits = np.where(rows.number(name) == 0, logits.clip(max=logit(np.array(self.ceilings[name]))), logits)
-        return logits
+        alone = logits
+        for stage in self.stages:
+            logits = stage.adjust(logits, rows, ignored)
+            alone = alone if stage.optional_inputs else logits
+        return alone, logits
 
     def _system_of(self, rows: Rows) -> pl.Series:
         """A row that names no system is taken to be from the current one."""
@@ -153,15 +139,6 @@ class ProbabilityModel(Saved):
         share = np.nan if partly_if_not is None else partly_if_not
         columns = [right, (1 - right) * share, (1 - right) * (1 - share), nearest < self.familiar_from]
         return pl.DataFrame(dict(zip(PREDICTED, columns, strict=True)), PREDICTED, nan_to_null=True)
-
-
-class CrossValidatedModel(NamedTuple):
-    """A model fitted on all training rows, with what fits that left each row out made of it."""
-
-    probability_model: ProbabilityModel
-    out_of_fold: pl.DataFrame  # as `ProbabilityModel.apply` gives it, for each training row
-    cv_losses: dict[str, float]
-    suspect_signals: Sequence[str] = ()
 
 
 class Certificate(Saved):
@@ -199,7 +176,7 @@ class TrainingRecord(Saved):
     answer: list[str | None]
     correct: Array
     out_of_fold: dict[str, Array]
-    signature: Array | None = None  # the first release saved none
+    signature: Array | None = None  # format 1 had none
 
     @property
     def keys(self) -> pl.DataFrame:
@@ -214,48 +191,69 @@ class TrainingRecord(Saved):
         keys = rows.frame.select(ANSWER_KEY).with_columns(rows.signatures)
         return keys.join(record, on=list(known), how="left", maintain_order="left")
 
-    def held_out_probabilities(self, rows: Rows, model: ProbabilityModel) -> Floats:
-        """Return each row's out-of-fold probability or, if it was not fitted on, the model's."""
-        probabilities = self.look_up(rows)["probability"].to_numpy().copy()
-        unseen = np.isnan(probabilities)
-        probabilities[unseen] = model.apply(rows.where(unseen))["probability"].to_numpy()
-        return probabilities
-
     def has_labels(self, rows: Rows) -> Mask:
         """Return, for each row, whether it was fitted on unchanged and with its present label."""
         return (self.look_up(rows)["fitted_on"] == rows.frame["correct"]).fill_null(False).to_numpy()
 
 
-class CalibratorVersion(Saved):
+class CrossValidatedModel(NamedTuple):
+    """A model fitted on all training rows, with what fits that left each row out made of it."""
+
+    probability_model: ProbabilityModel
+    rows: Rows  # as the blend read them
+    out_of_fold: pl.DataFrame  # as `ProbabilityModel.apply` gives it, for each of the rows
+    cv_losses: dict[str, float]
+    suspect_signals: Sequence[str] = ()
+    ablations: Sequence[Ablation] = ()
+    certificates: Sequence[Certificate] = ()  # if a stage has made its own
+    parts: Mapping[str, "CrossValidatedModel"] = {}  # by stage, the fits of parts that have labels of their own
+
+    def record(self, others: Mapping[str, Floats] | None = None, shown_chars: int = 0) -> TrainingRecord:
+        """Return the record of its rows, with any `others` as further out-of-fold values."""
+        text = pl.when(shown_chars > 0).then(pl.col("question", "answer").str.head(shown_chars))
+        return TrainingRecord(
+            **self.rows.frame.select("example_id", text).to_dict(as_series=False),
+            answer_index=self.rows.frame["answer_index"].to_numpy(),
+            correct=self.rows.correct,
+            out_of_fold={**{column.name: column.to_numpy() for column in self.out_of_fold}, **(others or {})},
+            signature=self.rows.signatures.to_numpy(),
+        )
+
+
+class Fitted(Saved):
+    """A model of answers, or of their parts, with the rows that it was fitted on and what is certified for it."""
+
+    probability_model: ProbabilityModel
+    training_record: TrainingRecord
+    certificates: list[Certificate]  # the first is for the target that was set
+
+    def held_out_probabilities(self, rows: Rows) -> Floats:
+        """Return each row's probability from a fit that did not see its label."""
+        probabilities = self.training_record.look_up(rows)["probability"].to_numpy().copy()
+        unseen = np.isnan(probabilities)
+        probabilities[unseen] = self.probability_model.apply(rows.where(unseen))["probability"].to_numpy()
+        return probabilities
+
+
+class CalibratorVersion(Fitted):
     """One fitted version of the calibrator: everything that its folder holds."""
 
     version: int
     inputs: Inputs
-    probability_model: ProbabilityModel = Field(alias="predictor")
     published: ProbabilityModel | None  # for comparison, unless it is the model in use
     trained: dict[str, Trained]
     decisions: Decisions
     people_only: bool = False  # as `hedging.people_only`, for `Calibrator.hedge`
     shows_text: bool = True  # whether `explain` may look up the text of similar questions in the warehouse
-    certificates: list[Certificate]  # the first is for the target that was set
     # Why the certificates do not hold for the traffic as it now is. While this is set, every answer is escalated.
     void_reason: str | None = None
     ablations: list[Ablation]
-    training_record: TrainingRecord = Field(alias="past")
-    claim_record: TrainingRecord | None = None  # as `training_record`, for `probability_model.claims`
-    claim_certificates: list[Certificate] = Field(default_factory=list)
 
     @property
-    def of_claims(self) -> "CalibratorVersion | None":
-        """This version as a calibrator whose rows are claims, if it was fitted on any."""
-        if not (self.probability_model.claims and self.claim_record):
-            return None
-        parts = {
-            "probability_model": self.probability_model.claims,
-            "training_record": self.claim_record,
-            "certificates": self.claim_certificates,
-        }
-        return self.model_copy(update=parts)
+    def parts(self) -> dict[str, "CalibratorVersion"]:
+        """By the name of each stage that scores the answers' parts, this version as a calibrator of those."""
+        stages = self.probability_model.stages
+        return {stage.name: self.model_copy(update=dict(stage.inner)) for stage in stages if stage.inner}
 
     @property
     def certificates_in_force(self) -> list[Certificate]:
@@ -273,21 +271,10 @@ class CalibratorVersion(Saved):
         return withhold(predicted.hstack(self.describe_missing(rows)))
 
     def describe_missing(self, rows: Rows) -> pl.DataFrame:
-        """Return the columns `missing_scores`, `missing_opinions` and LACKING."""
-        return pl.DataFrame(
-            [self.missing_scores(rows), self.missing_opinions(rows), self.probability_model.lacking(rows)]
-        )
-
-    def missing_opinions(self, rows: Rows) -> pl.Series:
-        """Name, for each row, those that it lacks of the largest set of opinions that was fitted on."""
-        names = self.probability_model.opinions[0].names if self.probability_model.opinions else []
-        present = {name: has_opinions(rows, [name]) for name in names}
-        missing = [", ".join(name for name in names if not present[name][row]) or None for row in range(len(rows))]
-        return pl.Series("missing_opinions", missing, TEXT)
-
-    def held_out_probabilities(self, rows: Rows) -> Floats:
-        """Return each row's probability from a fit that did not see its label."""
-        return self.training_record.held_out_probabilities(rows, self.probability_model)
+        """Return the columns `missing_scores` and LACKING, and those of the stages."""
+        model = self.probability_model
+        of_stages = [column for stage in model.stages for column in stage.describe(rows)]
+        return pl.DataFrame([self.missing_scores(rows), model.lacking(rows), *of_stages])
 
     def missing_scores(self, rows: Rows) -> pl.Series:
         """Name, for each row, the calibrator's scores and required features that it lacks."""

@@ -81,7 +81,7 @@ class Trees(Saved):
     value: Array
     depth: int
     # Boosting adds the leaves' values to this logit. It is None for a forest, which averages probabilities instead.
-    initial_logit: float | None = Field(alias="boosted_from")
+    initial_logit: float | None
 
     @classmethod
     def from_forest(cls, forest: Any) -> "Trees":

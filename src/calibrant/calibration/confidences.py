@@ -6,7 +6,7 @@ Rows that it was trained on get their out-of-fold predictions, so that no row is
 import polars as pl
 
 from calibrant.calibration.calibrator import CalibratorVersion, withhold
-from calibrant.calibration.deciding import decide_answers
+from calibrant.calibration.deciding import decide
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.tables import ANSWER_KEY
@@ -32,7 +32,7 @@ def compute_confidences(
         .join(predictions, on=ANSWER_KEY, how="left")
         .join(firsts, on=ANSWER_KEY, how="left")
         .with_columns(
-            *decide_answers(fitted),
+            *decide(fitted),
             version=fitted.version,
             first_probability=pl.coalesce("first_probability", "probability"),
         )

@@ -2,51 +2,18 @@
 
 import polars as pl
 
-from calibrant.calibration.calibrator import ALONE, LACKING, CalibratorVersion
-from calibrant.calibration.claim_rows import FIELD_NAME
-from calibrant.config import Decisions
-from calibrant.metrics.summary import ALL_CLAIMS_SLICE, FIELD_SLICE, WITHOUT_OPINIONS_SLICE
+from calibrant.calibration.calibrator import LACKING, CalibratorVersion
 from calibrant.tables import NUMBER, TEXT
 
 PROBABILITY = pl.col("probability")
 
 
-def decide_answers(fitted: CalibratorVersion) -> list[pl.Expr]:
-    """Return `decision` and its reason, for predictions that are joined with their answers and their `system`."""
-    if not fitted.certificates:
-        return _decide(fitted, _is_cheaper(fitted.decisions, pl.col("probability_partly_right").fill_null(0)))
-    certificates = fitted.certificates_in_force
-    probability, threshold = PROBABILITY, pl.lit(certificates[0].threshold, NUMBER)
-    if fitted.probability_model.opinions:  # a row that lacks one has a guarantee of its own
-        own = next(each for each in certificates if each.slice == WITHOUT_OPINIONS_SLICE)
-        has_all = pl.col("missing_opinions").is_null()
-        probability = pl.when(has_all).then(probability).otherwise(ALONE)
-        threshold = pl.when(has_all).then(threshold).otherwise(pl.lit(own.threshold, NUMBER))
-    return _decide(fitted, probability >= threshold)
+def decide(fitted: CalibratorVersion, certified_slice: pl.Expr | None = None) -> list[pl.Expr]:
+    """Return `decision` and its reason, for predictions that are joined with their answers and their `system`.
 
-
-def decide_claims(fitted: CalibratorVersion) -> pl.Expr:
-    """Return `decision` for claims. With a target, it is by the filter's threshold, or by their field's."""
-    settings = fitted.decisions
-    if settings.target_error:
-        in_use = [each for each in fitted.certificates_in_force if each.target_error == settings.target_error]
-        thresholds = {each.slice: each.threshold for each in in_use}
-        own_slice = (FIELD_SLICE + FIELD_NAME).fill_null(ALL_CLAIMS_SLICE)
-        is_sure = own_slice.replace_strict(thresholds, default=None, return_dtype=NUMBER) <= PROBABILITY
-    else:
-        is_sure = _is_cheaper(settings, pl.lit(0))
-    decision, _reason = _decide(fitted, is_sure)
-    return decision
-
-
-def _is_cheaper(settings: Decisions, partly_right: pl.Expr) -> pl.Expr:
-    partly_cost = settings.wrong_cost if settings.partly_right_cost is None else settings.partly_right_cost
-    wrong = 1 - PROBABILITY - partly_right
-    return wrong * settings.wrong_cost + partly_right * partly_cost <= settings.escalation_cost
-
-
-def _decide(fitted: CalibratorVersion, is_sure: pl.Expr) -> list[pl.Expr]:
-    """Escalate what is not sure enough, and give a reason for any row that is escalated whatever its probability."""
+    Whatever is not sure enough is escalated. The reason is for a row that is escalated whatever its probability.
+    `certified_slice` names each row's certificate, if that is not the one for all answers.
+    """
     settings, systems = fitted.decisions, fitted.probability_model.systems
     insisted_on = pl.col("missing_scores").str.split(", ").list.set_intersection(settings.escalate_if_missing)
     # A guarantee covers only the systems that wrote the newest training rows.
@@ -62,5 +29,25 @@ def _decide(fitted: CalibratorVersion, is_sure: pl.Expr) -> list[pl.Expr]:
         .then(pl.lit("the guarantee does not cover its system"))
         .otherwise(pl.lit(None, TEXT))
     )
-    decision = pl.when(is_sure & reason.is_null()).then(pl.lit("answer")).otherwise(pl.lit("escalate"))
+    decision = (
+        pl.when(_is_sure(fitted, certified_slice) & reason.is_null())
+        .then(pl.lit("answer"))
+        .otherwise(pl.lit("escalate"))
+    )
     return [decision.alias("decision"), reason.alias("decision_reason")]
+
+
+def _is_sure(fitted: CalibratorVersion, certified_slice: pl.Expr | None) -> pl.Expr:
+    settings, probability = fitted.decisions, PROBABILITY
+    if not settings.target_error:
+        partly_right = pl.col("probability_partly_right").fill_null(0)
+        partly_cost = settings.wrong_cost if settings.partly_right_cost is None else settings.partly_right_cost
+        wrong = 1 - probability - partly_right
+        return wrong * settings.wrong_cost + partly_right * partly_cost <= settings.escalation_cost
+    for stage in fitted.probability_model.stages:
+        certified_slice, probability = stage.certified() or (certified_slice, probability)
+    in_use = [each for each in fitted.certificates_in_force if each.target_error == settings.target_error]
+    thresholds = {each.slice: each.threshold for each in in_use}
+    if certified_slice is None:
+        return probability >= pl.lit(thresholds.get(None), NUMBER)
+    return probability >= certified_slice.replace_strict(thresholds, default=None, return_dtype=NUMBER)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from calibrant.calibration.calibrator import CalibratorVersion, ProbabilityModel, TrainingRecord
+from calibrant.calibration.calibrator import CalibratorVersion, Fitted, ProbabilityModel, TrainingRecord
 from calibrant.calibration.inputs import SAMPLE_TEXT, Inputs
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import ANSWERS, EXAMPLES
@@ -59,14 +59,16 @@ def without_rows(version: CalibratorVersion, ids: Collection[str]) -> Calibrator
     if any(question and sample_text.startswith(question) for question in erased_questions):
         inputs = _without_sample_text(inputs)
     published = _without_neighbors(version.published, ids) if version.published else None
-    return version.model_copy(
-        update={
-            "training_record": _without_examples(record, ids),
-            "claim_record": _without_examples(version.claim_record, ids) if version.claim_record else None,
-            "inputs": inputs,
-            "probability_model": _without_neighbors(version.probability_model, ids),
-            "published": published,
-        }
+    return version.model_copy(update={**dict(_erased(version, ids)), "inputs": inputs, "published": published})
+
+
+def _erased(fitted: Fitted, ids: Collection[str]) -> Fitted:
+    model = fitted.probability_model
+    stages = [stage.with_inner(_erased(stage.inner, ids)) if stage.inner else stage for stage in model.stages]
+    return Fitted(
+        probability_model=_without_neighbors(model, ids).model_copy(update={"stages": stages}),
+        training_record=_without_examples(fitted.training_record, ids),
+        certificates=fitted.certificates,
     )
 
 
@@ -99,5 +101,4 @@ def _without_neighbors(model: ProbabilityModel, ids: Collection[str]) -> Probabi
         # A group's code is a hash of its question. Each blank gets one that no row has.
         "groups": np.where(is_erased, -2 - np.arange(len(is_erased)), reference.groups),
     }
-    claims = _without_neighbors(model.claims, ids) if model.claims else None
-    return model.model_copy(update={"reference": reference.model_copy(update=blanked), "claims": claims})
+    return model.model_copy(update={"reference": reference.model_copy(update=blanked)})

@@ -28,7 +28,7 @@ def explain(fitted: CalibratorVersion, rows: Rows, given: Given | None = None) -
     keys = rows.frame.select(ANSWER_KEY)
     if not len(rows):
         return keys.hstack(pl.DataFrame(schema=REASONS))
-    signals = strongest_signals(fitted.probability_model, fitted.probability_model.with_claim_scores(rows), given)
+    signals = strongest_signals(fitted.probability_model, fitted.probability_model.prepare(rows), given)
     similar = _similar_questions(fitted, rows)
     return keys.hstack(pl.DataFrame({"signals": signals, "similar": similar}, REASONS))
 
@@ -39,7 +39,7 @@ def strongest_signals(model: ProbabilityModel, rows: Rows, given: Given | None =
     A signal's effect is how much higher the probability is than it would be with that signal at its training mean.
     """
     features, column_signals, _ = model.read(rows)
-    names = [*dict.fromkeys(column_signals), *(OPINION_PREFIX + name for name in model.opinion_names)]
+    names = [*dict.fromkeys(column_signals), *model.optional_inputs]
     logits_at_mean = []
     for name in names:
         features_at_mean = np.where(np.equal(column_signals, name), model.typical, features)

@@ -69,7 +69,7 @@ def fit_blend(
     model = model.model_copy(update={"systems": current_systems(rows.frame), "system_scalings": system_scalings})
 
     predictions = model.describe(sigmoid(blend_logits), partly_right, nearest_similarity)
-    return CrossValidatedModel(model, predictions, cv_losses, _suspect_signals(design)), design
+    return CrossValidatedModel(model, rows, predictions, cv_losses, _suspect_signals(design)), design
 
 
 def scaling_rows(rows: Rows) -> Mask:

@@ -30,12 +30,11 @@ class Inputs(Saved):
     multilingual_nli: str | None = None
     own_embeddings: bool
     # A text and its vector, by which a changed encoder is noticed.
-    sample_embedding: tuple[str, Array] = Field(alias="landmark")
+    sample_embedding: tuple[str, Array]
     fields: list[str]  # the fields that a row must have, besides its scores
     methods: dict[str, str]  # the scores that are read, and the field that each came from
     method_versions: dict[str, int] = Field(default_factory=dict)  # of the user's own methods among those
     optional: list[str] = Field(default_factory=list)  # fields that count as empty if a row does not have them
-    claim_scores: list[str] = Field(default_factory=list)  # those that claims came with, or that a judge gave them
     implied_task: Task = Task(kind="short_answer")  # of a row without options, if `dataset.task` names none
     splits_lists: bool = False  # whether it was fitted on the items of lists of answers
     adapter: str | None = None  # the name of the training job whose adapter gives one of the scores

@@ -10,15 +10,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from calibrant._internal.column_hashes import integer_hashes
+from calibrant.answers.extraction import canonical_labels
 from calibrant.datasets.identity import document_ids
 from calibrant.datasets.layout import FEATURE_PREFIX, OPINION_PREFIX, SCORE_PREFIX
 from calibrant.errors import CalibrantError
-from calibrant.judging.extraction import canonical_labels
 from calibrant.metrics.audit import CHOSEN
-from calibrant.tables import ANSWER_KEY, TEXT, VECTOR
+from calibrant.scoring.path import path_steps
+from calibrant.scoring.registry import CROSS_FITTED_METHODS
+from calibrant.tables import ANSWER_KEY, ANSWERS, EMBEDDINGS, EXAMPLES, GENERATIONS, SCORES, TEXT, VECTOR, Table
 from calibrant.tables.joining import join_by_example
+from calibrant.tables.listing import SCORE_TABLES
 from calibrant.values.columns import ThousandsMark, parse_numbers
-from calibrant.values.texts import canonical_texts
 
 MIN_LABELS = 30  # that any fit needs
 MIN_GROUPS = 10
@@ -28,8 +30,9 @@ LABELLED = pl.col("correct").is_not_null()
 HELD = pl.col("held_since").is_not_null()  # in `arrivals`: the label is suspect, and is kept out of fits
 TRAINING = LABELLED & (pl.col("split") == "train")
 HOLDOUT = LABELLED & (pl.col("split") == "holdout")
-# The text that is embedded. The question comes first, since an encoder reads only the start of a text.
-EMBEDDED_TEXT = pl.concat_str("question", "context", separator="\n", ignore_nulls=True)
+IS_CROSS_FITTED = pl.col("method").is_in(CROSS_FITTED_METHODS)
+# What the answer's calibrator reads of its claims' probabilities.
+CLAIM_SCORES = (SCORE_PREFIX + "all_claims_right", SCORE_PREFIX + "weakest_claim")
 COLUMNS_NOT_FITTED_ON = (
     "split", "timestamp", "kept", "gold", "judge", "reason", "file", "label_file", "log_deleted",
     "recorded_completion", "recorded_scores", "recorded_opinions", "cost", "document_id",
@@ -39,7 +42,6 @@ SIGNATURE_COLUMNS = (
     "question", "context", "options", "category", "features", "answer",
     "recorded_reply", "recorded_samples", "recorded_scores", "recorded_completion", "recorded_probabilities",
 )  # fmt: skip
-CLAIM_COLUMNS = ("claim_index", "field", "text", "correct", "lacking_words", "signals")
 
 Mask = NDArray[np.bool_]
 
@@ -59,8 +61,6 @@ class Rows:
         embeddings: pl.DataFrame,
         scores: pl.DataFrame | None = None,
         generations: pl.DataFrame | None = None,
-        claims: pl.DataFrame | None = None,
-        opinions: pl.DataFrame | None = None,
     ) -> "Rows":
         """Join the tables into one row for each answer. Calls that gave no answer are left out."""
         frame = with_scores(answers.drop("signature", strict=False), scores)
@@ -71,22 +71,24 @@ class Rows:
             frame = frame.with_columns(hidden=pl.lit(None, VECTOR))
         for other in (examples.drop("recorded_embedding"), embeddings):
             frame = join_by_example(frame, other)
-        if claims is not None and claims.height:
-            # A field that the answer lacks is known only from the gold, so nothing may read it.
-            stated = claims.drop_nulls("text").group_by("example_id").agg(claims=pl.struct(CLAIM_COLUMNS))
-            frame = frame.join(stated, on="example_id", how="left", maintain_order="left")
         if (documents := document_ids(frame)).count():
             frame = frame.with_columns(documents)
-        for (name,), own in (
-            sorted(opinions.partition_by("opinion", as_dict=True).items()) if opinions is not None else ()
-        ):
-            frame = frame.join(
-                _opinion_columns(own, OPINION_PREFIX + name), on=ANSWER_KEY, how="left", maintain_order="left"
-            )
         frame = frame.drop_nulls("answer")
         vectors = as_matrix(frame.drop_in_place("vector"))
         # Embeddings that came with the user's file may not be normalised.
         return cls(frame, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+    @classmethod
+    def read(cls, read: Callable[[Table], pl.DataFrame], with_adapter: bool) -> "Rows":
+        """Return the rows of a batch, from all the tables of the path. `with_adapter` adds an adapter's scores."""
+        adapted = [read(table).filter(IS_CROSS_FITTED) for table in SCORE_TABLES if with_adapter]
+        scores = pl.concat([read(SCORES), *adapted])
+        rows = cls.from_tables(read(EXAMPLES), read(ANSWERS), read(EMBEDDINGS), scores, read(GENERATIONS))
+        frame = rows.frame
+        for table, _, join, _ in path_steps().values():
+            if join and (own := read(table)).height:
+                frame = join(frame, own)
+        return cls(frame, rows.vectors)
 
     def __len__(self) -> int:
         return self.frame.height
@@ -152,6 +154,10 @@ class Rows:
         """The second opinions that any of these rows have. The column `opinion_<name>` holds the agreement."""
         columns = (column for column in self.frame if column.name.startswith(OPINION_PREFIX) and ":" not in column.name)
         return [column.name.removeprefix(OPINION_PREFIX) for column in columns if column.count()]
+
+    @property
+    def has_claims(self) -> bool:
+        return "claims" in self.frame and self.frame["claims"].count() > 0
 
     @property
     def features(self) -> list[str]:
@@ -228,17 +234,6 @@ def why_not_fittable(training: Rows) -> str | None:
     return None
 
 
-def _opinion_columns(opinion: pl.DataFrame, name: str) -> pl.DataFrame:
-    methods = opinion["scores"].map.keys().explode().drop_nulls().unique().sort()
-    return opinion.select(
-        *ANSWER_KEY,
-        pl.col("agreement").alias(name),
-        pl.col("overlap").alias(f"{name}:overlap"),
-        canonical_texts(opinion["answer"]).alias(f"{name}:answer"),
-        *(pl.col("scores").map.get(method).alias(f"{name}:{SCORE_PREFIX}{method}") for method in methods),
-    )
-
-
 def with_scores(answers: pl.DataFrame, scores: pl.DataFrame | None) -> pl.DataFrame:
     """Return the answers, sorted by their key, with a column `score_<method>` for each method."""
     answers = answers.sort(ANSWER_KEY)
@@ -265,11 +260,3 @@ def as_matrix(vectors: pl.Series) -> NDArray[np.float32]:
     if not len(vectors):
         return np.empty((0, 0), np.float32)
     return vectors.explode().to_numpy().reshape(len(vectors), -1)
-
-
-def embed(examples: pl.DataFrame, encode: Callable[[list[str]], NDArray[np.float32]]) -> pl.DataFrame:
-    """Return the rows of `embeddings`: the vectors that came with the examples, or else those from `encode`."""
-    if examples["recorded_embedding"].count():
-        return examples.select("example_id", vector="recorded_embedding")
-    texts = examples.select(EMBEDDED_TEXT).to_series()
-    return examples.select("example_id", vector=pl.Series(encode(texts.to_list())).arr.to_list())

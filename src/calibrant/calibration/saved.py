@@ -34,8 +34,7 @@ Array = Annotated[NDArray[Any], PlainValidator(_load_array), PlainSerializer(_st
 class Saved(BaseModel):
     """A part of a calibrator. Its fields are JSON values, arrays and other parts."""
 
-    # An alias is the name that a field has in released files.
-    model_config = ConfigDict(frozen=True, populate_by_name=True, serialize_by_alias=True)
+    model_config = ConfigDict(frozen=True)
 
 
 Part = TypeVar("Part", bound=Saved)

@@ -35,7 +35,7 @@ class NumericSignal(BaseSignal):
     """
 
     kind: Literal["measure"] = "measure"
-    quantiles: Array = Field(alias="knots")  # distinct values from the training rows, in ascending order
+    quantiles: Array  # distinct values from the training rows, in ascending order
     ranks: Array  # the mid-rank of each quantile among the training values, between 0 and 1
     median: float
     # How a feature's cells like `1,200` were read in training. It is None for a score, and in older calibrators.

@@ -7,7 +7,6 @@ from typing import Any, Literal
 import mmh3
 import numpy as np
 import polars as pl
-from pydantic import Field
 
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.saved import Array, Saved
@@ -29,8 +28,8 @@ class HashedTfidf(Saved):
     """A fitted TF-IDF vectorizer for one field, with sublinear term frequency, smoothed IDF and L2 normalisation."""
 
     field: str
-    tokenization: Tokenization = Field(alias="reading")
-    buckets: Array = Field(alias="slots")  # the sorted hashes of the terms that occur in more than one training row
+    tokenization: Tokenization
+    buckets: Array  # the sorted hashes of the terms that occur in more than one training row
     idf: Array
 
     @classmethod

@@ -67,7 +67,7 @@ class Outcomes(NamedTuple):
 
 
 def certify_targets(
-    fit: CrossValidatedModel, training: Rows, holdout: Rows, decisions: Decisions, holdout_only: bool = False
+    fit: CrossValidatedModel, holdout: Rows, decisions: Decisions, holdout_only: bool = False
 ) -> list[Certificate]:
     """Return a certificate for the user's target error, and then one for each usual target, for comparison.
 
@@ -75,6 +75,7 @@ def certify_targets(
     """
     if not decisions.target_error:
         return []
+    training = fit.rows
     # If any rows are audited, only those are known to be a random sample of the traffic.
     audited_only = bool(training.audited.any() or holdout.audited.any())
     model = fit.probability_model

@@ -6,10 +6,10 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
+from calibrant.answers.agreement import measure_agreement
 from calibrant.cascades.policy import Answers
 from calibrant.config import Judge
 from calibrant.engines.nli import NliModel
-from calibrant.opinions.agreement import measure_agreement
 
 LENGTH = pl.col("question").str.len_chars() + pl.col("context").str.len_chars().fill_null(0)
 

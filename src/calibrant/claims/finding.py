@@ -1,20 +1,16 @@
-"""Find an answer's claims: the user's own, a model's, its sentences, or a record's fields."""
+"""Find an answer's claims: those that its kind gives, or those that a language model splits its sentences into."""
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
 import polars as pl
 
-from calibrant.claims.sentences import is_pleasantry, split_sentences
-from calibrant.claims.words import Words
+from calibrant.answers.kind import Row
+from calibrant.answers.kinds import KINDS
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.engines.reasoning import after_reasoning
-from calibrant.judging.records import read_fields
+from calibrant.grounding.claim import Claim
+from calibrant.grounding.words import Words
 from calibrant.judging.text import first_json
-from calibrant.judging.wrapping import Span
-from calibrant.scoring.prompts import Row
 
 SPLITTING_PROMPT = (
     "Split the sentence in this JSON record into atomic claims: short sentences that each state one fact, and can be "
@@ -32,70 +28,20 @@ CLAIMS_SCHEMA = json.dumps(
 MAX_SHOWN_CHARS = 600  # of the question, and of the text before the sentence
 SPARE_TOKENS = 64
 NOT_SPLIT = "the model did not split this sentence"
-SENTENCES_SEARCHED = 40  # for the place of a reworded claim, around that of the claim before it
-
-
-@dataclass
-class Claim:
-    """A claim or a field, which is filled in step by step until it is a row of `claim_signals`."""
-
-    text: str | None
-    span: Span | None = None
-    path: str | None = None  # of a field
-    value: Any = None  # of a field
-    correct: bool | None = None
-    reason: str | None = None
-    evidence: str | None = None
-    lacking_words: str | None = None
-    signals: dict[str, float] = field(default_factory=dict)
 
 
 def find_claims(answers: pl.DataFrame, ask_splitter: Ask | None) -> list[list[Claim]]:
     """Return the claims of each answer. `answers` must be joined with their examples."""
     rows = answers.select("kind", "question", "answer", "recorded_claims").to_dicts()
-    claims = [claims_of(row) for row in rows]
+    claims = [KINDS[row["kind"]].claims(row) for row in rows]
     if not ask_splitter:
         return claims
-    to_split = [index for index, row in enumerate(rows) if row["kind"] == "long_answer" and not row["recorded_claims"]]
+    to_split = [index for index, row in enumerate(rows) if KINDS[row["kind"]].is_prose and not row["recorded_claims"]]
     requests = [_splitting_request(rows[index], sentence) for index in to_split for sentence in claims[index]]
     replies = iter(list(ask_splitter(requests, "Splitting into claims")))
     for index in to_split:
         claims[index] = [claim for sentence in claims[index] for claim in _atomic_claims(sentence, next(replies))]
     return claims
-
-
-def claims_of(row: Row) -> list[Claim]:
-    """Return an answer's claims, as far as no model is needed."""
-    answer = row["answer"]
-    if row["kind"] == "record":
-        return [Claim(each.text, each.span, each.path, each.value) for each in read_fields(answer)]
-    if row["recorded_claims"]:
-        return list(_given_claims(answer, row["recorded_claims"]))
-    sentences = [Claim(span.of(answer), span) for span in split_sentences(answer)]
-    # An answer that is only "Of course." says yes.
-    return [claim for claim in sentences if not is_pleasantry(claim.text or "")] or sentences
-
-
-def _given_claims(answer: str, given: Sequence[Row]) -> Iterator[Claim]:
-    """Yield the user's claims, each placed where the answer has its text, or else on the most similar sentence."""
-    sentences: list[tuple[Span, Words]] = []
-    position = nearest = 0
-    for claim in given:
-        text, span = claim["text"], None
-        start = answer.find(text, position)
-        if start >= 0 or (start := answer.find(text)) >= 0:
-            position = start + len(text)
-            span = Span(start, position)
-        else:
-            sentences = sentences or [(span, Words(span.of(answer))) for span in split_sentences(answer)]
-            words = Words(text).written.keys()
-            nearby = range(max(nearest - SENTENCES_SEARCHED, 0), min(nearest + SENTENCES_SEARCHED, len(sentences)))
-            shared = {index: len(words & sentences[index][1].written.keys()) for index in nearby}
-            if any(shared.values()):
-                nearest = max(shared, key=lambda index: shared[index])
-                span = sentences[nearest][0]
-        scores = {each["key"]: each["value"] for each in claim["scores"] or [] if each["value"] is not None}
-        yield Claim(text, span, signals=scores)
 
 
 def _splitting_request(row: Row, sentence: Claim) -> Request:

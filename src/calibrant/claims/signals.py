@@ -1,42 +1,33 @@
 """Builds the table `claim_signals`: each answer's claims, with their labels and every signal whose inputs exist."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
 from math import exp
 from statistics import fmean
-from typing import NamedTuple
 
 import polars as pl
 
-from calibrant.claims.conflicts import conflict_signals
-from calibrant.claims.field_signals import FieldSource, describe_fields, ground_fields
-from calibrant.claims.finding import Claim, find_claims
-from calibrant.claims.labels import label_claims
-from calibrant.claims.overlap import lacking_words, overlap_signals, sample_signals
-from calibrant.claims.sentences import without_line_mark
-from calibrant.claims.sources import Evidence, Source
-from calibrant.claims.words import Words
-from calibrant.config import Claims, Dataset
-from calibrant.engines.model_pool import ModelPool
-from calibrant.engines.nli import Pair, say_expected_time
+from calibrant.answers.claim_labels import label_claims
+from calibrant.answers.kind import Row
+from calibrant.answers.kinds import HAS_CLAIMS, KINDS
+from calibrant.claims.finding import find_claims
+from calibrant.claims.tables import CLAIM_SIGNALS
+from calibrant.engines.nli import say_expected_time
 from calibrant.engines.protocol import Ask
 from calibrant.engines.token_text import token_indices_of_span
-from calibrant.judging.records import field_name, read_fields
+from calibrant.grounding.claim import Claim, Grounds, NliQuestion
+from calibrant.grounding.conflicts import conflict_signals
+from calibrant.grounding.sources import Source
 from calibrant.scoring.answering import ANSWER
-from calibrant.scoring.by_claim import SOURCE_TEXT
+from calibrant.scoring.batch import Batch
 from calibrant.scoring.grading import JUDGE_METHOD, grading_request, read_grade
-from calibrant.scoring.method import HAS_CLAIMS, MethodInputs
-from calibrant.scoring.prompts import Row
+from calibrant.scoring.method import SOURCE_TEXT, MethodInputs
 from calibrant.scoring.samples import read_samples
-from calibrant.tables import CLAIM_SIGNALS
 
+SPLITTER, CLAIM_JUDGE = "splitter", "claim_judge"  # the roles of the models that the setting `claims` names
 MAX_SAMPLES = 100
-# Of `overlap_signals`, those that are also taken for each sample.
-SAMPLE_SIGNALS = ("words_found", "pairs_found", "numbers_lacking", "names_lacking", "words_in_one_passage")
 # Those whose mean over the answer is a signal of each of its sentences too.
 SHARED_SIGNALS = (
     "words_found", "samples_words_found", "samples_rarest_word", "samples_facts_found", "samples_entailed",
@@ -47,99 +38,34 @@ CLAIM_RUBRIC = "The answer is one part of a longer reply. It is correct if it is
 NLI_REMEDY = "To go without it, set the dataset's methods to [grounding, sample_support]."
 
 
-class ClaimModels(NamedTuple):
-    """The language models that the setting `claims` names."""
-
-    splitter: Ask | None = None
-    judge: Ask | None = None
-
-    @classmethod
-    def from_pool(cls, settings: Claims, model_pool: ModelPool) -> "ClaimModels":
-        models = (settings.splitter, settings.judge)
-        return cls(
-            *(model_pool.client(model_pool.settings.resolve_model(model)).ask if model else None for model in models)
-        )
-
-
-@dataclass
-class _Question:
-    """What is to be put to the NLI model about a claim, and the prefix of the signals that it gives."""
-
-    claim: Claim
-    prefix: str
-    found: list[tuple[Words, Evidence | None]]  # for each source, the claim in its spelling and any evidence
-
-    @property
-    def pairs(self) -> list[Pair]:
-        return [(evidence.premise, words.text) for words, evidence in self.found if evidence]
-
-
-def read_claims(inputs: MethodInputs, methods: Collection[str], dataset: Dataset, models: ClaimModels) -> pl.DataFrame:
-    """Return the rows of `claim_signals`, with the signals of the named methods."""
-    answers = inputs.answers.filter(HAS_CLAIMS, pl.col("answer").is_not_null())
+def read_claims(batch: Batch) -> pl.DataFrame:
+    """Return the rows of `claim_signals`, with the signals of the selected methods."""
+    inputs, dataset = batch.method_inputs, batch.spec.dataset
+    methods = [method.name for method in batch.spec.selection.computed]
+    answers = inputs.answers.filter(HAS_CLAIMS)
     if answers.is_empty():
         return CLAIM_SIGNALS.empty()
     # Sorted so that each source is indexed once, and only one index is in memory.
     answers = answers.with_columns(source=SOURCE_TEXT).sort("source", "example_id")
-    claims = find_claims(answers, models.splitter)
+    claims = find_claims(answers, batch.models.ask(SPLITTER))
     samples = _samples(inputs) if {"sample_support", "sample_support_nli"} & {*methods} else {}
     replies = _replies(inputs) if "claim_tokens" in methods else {}
-    index = lru_cache(maxsize=1)(FieldSource)
-    questions: list[_Question] = []
+    index = lru_cache(maxsize=1)(Source)
+    questions: list[NliQuestion] = []
     for row, own in zip(answers.iter_rows(named=True), claims, strict=True):
         source = index(row["source"]) if row["source"] else None
         own_samples = samples.get(row["example_id"], [])[:MAX_SAMPLES]
-        if row["kind"] == "record":
-            describe_fields(own)
-            if source and "grounding" in methods:
-                ground_fields(own, row["question"] if row["context"] else "", source)
-            _compare_fields(own, own_samples, dataset)
-        else:
-            questions += _read_sentences(own, row["question"], source, own_samples, methods, dataset.claims.nli_samples)
+        questions += KINDS[row["kind"]].add_signals(own, row, Grounds(source, own_samples, methods, dataset))
         if row["example_id"] in replies:
             _read_tokens(own, row["answer"], replies[row["example_id"]])
     _ask_nli(questions, inputs)
     for own in claims:
         _add_surroundings(own)
-    if models.judge:
-        _ask_judge(answers, claims, models.judge)
+    if ask := batch.models.ask(CLAIM_JUDGE):
+        _ask_judge(answers, claims, ask)
     for row, own in zip(answers.iter_rows(named=True), claims, strict=True):
         own += label_claims(row, own, dataset.judge)
     return _to_frame(answers["example_id"], claims)
-
-
-def _read_sentences(
-    claims: Sequence[Claim],
-    question: str,
-    source: Source | None,
-    samples: Sequence[str],
-    methods: Collection[str],
-    nli_samples: int,
-) -> Iterator[_Question]:
-    """Set the claims' free signals and their evidence, and yield what to ask the NLI model."""
-    sample_sources = [Source(sample) for sample in samples]
-    asked = Words(question if samples else "")
-    for position, claim in enumerate(claims):
-        as_written = Words(without_line_mark(claim.text or ""))
-        claim.signals |= {"position": position / len(claims), "claim_count": len(claims)}
-        if source:
-            words, evidence = source.look_up(as_written)
-            claim.evidence = evidence.text if evidence else None
-            if "grounding" in methods:
-                claim.signals |= overlap_signals(words, source, evidence) | conflict_signals(words, evidence)
-                claim.lacking_words = lacking_words(words, source)
-            if "grounding_nli" in methods:
-                yield _Question(claim, "", [(words, evidence)])
-        in_samples = [sample.look_up(as_written) for sample in sample_sources]
-        if samples and "sample_support" in methods:
-            overlaps = [
-                overlap_signals(words, sample, evidence)
-                for sample, (words, evidence) in zip(sample_sources, in_samples, strict=True)
-            ]
-            claim.signals |= {f"samples_{name}": fmean(each[name] for each in overlaps) for name in SAMPLE_SIGNALS}
-            claim.signals |= sample_signals(as_written, asked, sample_sources)
-        if samples and "sample_support_nli" in methods:
-            yield _Question(claim, "samples_", in_samples[:nli_samples])
 
 
 def _add_surroundings(claims: Sequence[Claim]) -> None:
@@ -154,27 +80,6 @@ def _add_surroundings(claims: Sequence[Claim]) -> None:
         for claim, before in zip(sentences, [*sentences[:1], *sentences], strict=False):
             if name in before.signals:
                 claim.signals[f"{name}_before"] = before.signals[name]
-
-
-def _compare_fields(fields: Sequence[Claim], samples: Sequence[str], dataset: Dataset) -> None:
-    """Set the share of the samples that give each field the same value. In a list, any item may have it."""
-    if not samples:
-        return
-    from calibrant.judging.field_verdicts import same_value
-
-    by_sample = []
-    for sample in samples:
-        values = defaultdict(list)
-        for each in read_fields(sample):
-            values[each.name].append(each.value)
-        by_sample.append(values)
-    for own in fields:
-        name = field_name(own.path or "")
-        own.signals["samples_words_found"] = fmean(
-            bool(values)
-            and any(same_value(own.value, other, name, dataset.judge) for other in values.get(name, [None]))
-            for values in by_sample
-        )
 
 
 def _read_tokens(claims: Sequence[Claim], answer: str, reply: Row) -> None:
@@ -196,7 +101,7 @@ def _read_tokens(claims: Sequence[Claim], answer: str, reply: Row) -> None:
             claim.signals |= {"tokens_mean": exp(min(fmean(logprobs), 0)), "tokens_least": exp(min(*logprobs, 0))}
 
 
-def _ask_nli(questions: Sequence[_Question], inputs: MethodInputs) -> None:
+def _ask_nli(questions: Sequence[NliQuestion], inputs: MethodInputs) -> None:
     """Set the mean probabilities that the evidence entails each claim, and that it does not contradict it."""
     pairs = [pair for question in questions for pair in question.pairs]
     if pairs:

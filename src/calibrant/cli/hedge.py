@@ -9,6 +9,7 @@ from calibrant.cli.display import print_result, print_status
 from calibrant.cli.output import print_table
 from calibrant.cli.status import print_remarks
 from calibrant.config.project import Project
+from calibrant.hedging.tables import REWRITES
 from calibrant.pipelines.launching import launcher
 from calibrant.steps.experiments import list_experiments
 from calibrant.steps.graph import all_steps
@@ -26,7 +27,7 @@ def hedge(project: Project, name: str) -> None:
     with launcher(project) as dagster:
         dagster.run(name, job=HEDGE)
     warehouse = Warehouse(project.warehouse_path)
-    rewrites = warehouse.read(tables.REWRITES, name)
+    rewrites = warehouse.read(REWRITES, name)
     for (strategy,), rows in sorted(rewrites.drop_nulls("rewritten").partition_by("strategy", as_dict=True).items()):
         paths = ", ".join(f"{count:,} {path}" for path, count in sorted(rows["path"].value_counts().rows()))
         print_result(f"{name}, {strategy}: {paths}", "bold")

@@ -9,25 +9,24 @@ from calibrant._internal.files import atomic_write
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.erasing import with_text
 from calibrant.calibration.inputs import Inputs
-from calibrant.claims.signals import ClaimModels
+from calibrant.calibration.new_rows import NewRows, all_examples, read_sheet_for
+from calibrant.calibration.predictor import Predictor, Roles
 from calibrant.cli.display import print_status
 from calibrant.cli.output import find_writer
 from calibrant.config import Dataset, Model
 from calibrant.config.cascades import PERSON
 from calibrant.config.project import Project
 from calibrant.datasets.files import read_sheet
-from calibrant.datasets.layout import FIELDS, SCORE_PREFIX, expected_headers
+from calibrant.datasets.layout import FIELDS, OPINION_PREFIX, SCORE_PREFIX, expected_headers
 from calibrant.datasets.reading import read_dataset, with_row_number_ids
 from calibrant.datasets.sheet import ROW, Sheet
 from calibrant.doubt.job import ADAPTER
+from calibrant.doubt.methods import reading_model
 from calibrant.engines.model_pool import ModelPool
-from calibrant.engines.protocol import Ask
 from calibrant.errors import CalibrantError
-from calibrant.scoring.doubt import reading_model
+from calibrant.scoring.batch import ADAPTED, ANSWERER, JUDGE, LanguageModel, by_role, named_models
 from calibrant.scoring.grading import JUDGE_METHOD
 from calibrant.serving.calibrator import open_cascade, require_champion
-from calibrant.serving.new_rows import NewRows, all_examples, read_sheet_for
-from calibrant.serving.predictor import LanguageModels, Predictor
 from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.store.warehouse import Warehouse
 
@@ -73,8 +72,8 @@ def _predict_experiment(
     results = predictor.predict(parts, _language_models(project, model_pool, name, champion), reasons)
     added = list(predictor.results(reasons))
     if hedge:
+        from calibrant.hedging.hedger import Hedger
         from calibrant.hedging.rewriting import HEDGED_SCHEMA, hedge_predictions
-        from calibrant.steps.hedger import Hedger
 
         hedger = Hedger(project, model_pool)
         lexicon, _ = hedger.fit_lexicon(hedger.rate_hedges())
@@ -91,33 +90,23 @@ def _with_unknown_category(new: NewRows) -> NewRows:
     return new._replace(examples=examples, fields=[*new.fields, "category"])
 
 
-def _language_models(project: Project, model_pool: ModelPool, name: str, champion: CalibratorVersion) -> LanguageModels:
+def _language_models(
+    project: Project, model_pool: ModelPool, name: str, champion: CalibratorVersion, with_opinions: bool = True
+) -> Roles:
     """Return the models that gave the champion's training rows their answers, scores, claims and opinions."""
-
-    def ask_of(model: Model | str | None) -> Ask | None:
-        return model_pool.client(_configured_model(project, model)).ask if model else None
-
     inputs, experiment = champion.inputs, list_experiments(project).experiments.get(name)
     answerer = _model(experiment, inputs.model)
-    return LanguageModels(
-        answerer=ask_of(answerer),
-        judge=ask_of(inputs.dataset.judge.model if SCORE_PREFIX + JUDGE_METHOD.name in inputs.all_fields else None),
-        adapter=_ask_adapter(project, model_pool, name, inputs, answerer),
-        claims=ClaimModels(ask_of(inputs.dataset.claims.splitter), ask_of(inputs.dataset.claims.judge)),
-        opinions={
-            opinion: (model, model_pool.client(model).ask)
-            for opinion in champion.probability_model.opinion_names
-            if experiment and (model := experiment.opinion_model(opinion))
-        },
-    )
-
-
-def _ask_adapter(project: Project, model_pool: ModelPool, name: str, inputs: Inputs, model: Model | None) -> Ask | None:
-    """Return a way to ask the adapter whose score the champion reads, if it reads one and that is still stored."""
-    if not (model and inputs.adapter):
-        return None
-    folder = Warehouse(project.warehouse_path).training_jobs(name) / inputs.adapter / ADAPTER
-    return model_pool.client(reading_model(model), folder).ask if folder.exists() else None
+    named = {**named_models(inputs.dataset), ANSWERER: answerer}
+    if SCORE_PREFIX + JUDGE_METHOD.name not in inputs.all_fields:
+        named[JUDGE] = None
+    if experiment and with_opinions:
+        for role in champion.probability_model.optional_inputs:
+            named[role] = experiment.opinion_model(role.removeprefix(OPINION_PREFIX))
+    roles = by_role(model_pool, {role: _configured_model(project, model) for role, model in named.items() if model})
+    folder = Warehouse(project.warehouse_path).training_jobs(name) / (inputs.adapter or "") / ADAPTER
+    if answerer and inputs.adapter and folder.exists():
+        roles[ADAPTED] = LanguageModel(answerer, model_pool.client(reading_model(answerer), folder).ask)
+    return roles
 
 
 def _predict_cascade(project: Project, model_pool: ModelPool, name: str, file: Path) -> tuple[pl.DataFrame, int]:
@@ -126,7 +115,7 @@ def _predict_cascade(project: Project, model_pool: ModelPool, name: str, file: P
         raise CalibrantError(f"The cascade {name} is not fitted yet. `calibrant run {name}` fits it, or says why not.")
     models = {
         # A cascade reads each stage's probability without second opinions.
-        stage: _language_models(project, model_pool, stage, require_champion(warehouse, stage))._replace(opinions={})
+        stage: _language_models(project, model_pool, stage, require_champion(warehouse, stage), with_opinions=False)
         for stage in cascade.stages
         if stage != PERSON
     }

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from calibrant.claims.sentences import split_sentences
 from calibrant.cli.display import print_result, shorten
 from calibrant.config import Dataset
 from calibrant.datasets.layout import Layout
 from calibrant.datasets.memory import IS_LABELLED
 from calibrant.datasets.reading import Reading
 from calibrant.datasets.sheet import plain
+from calibrant.grounding.sentences import split_sentences
 from calibrant.judging.final_answer import read_final_answer
 from calibrant.steps.checks.examples import describe_rejections, labels_have_rows, reviewers_agree
 

@@ -10,14 +10,11 @@ from calibrant import tables
 from calibrant.cli.display import out, print_result
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError
-from calibrant.steps.experiments import Experiment, list_experiments
-from calibrant.steps.headlines import (
+from calibrant.metrics.headlines import (
     SPLIT_NAMES,
     conclude,
     describe_accuracy,
-    describe_cascades,
-    describe_claims,
-    describe_opinions,
+    describe_features,
     describe_split,
     describe_unmeasured,
     metric_row,
@@ -26,8 +23,10 @@ from calibrant.steps.headlines import (
     percent_range,
     reported_split,
 )
+from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.steps.status import Remarks, describe_threshold, freshness, remarks
 from calibrant.store.warehouse import Warehouse
+from calibrant.tables.listing import TABLES
 
 KEY = (
     "AUROC: how often a right answer gets a higher confidence than a wrong one; 50% is chance. "
@@ -73,17 +72,16 @@ def print_results(name: str, state: str, warehouse: Warehouse, with_unavailable:
     accuracy = overall_accuracy(warehouse.read(tables.ACCURACY, name))
     if accuracy and accuracy["labels"]:
         print_result(describe_accuracy(accuracy), "yellow" if accuracy["reason"] else None)
-    all_metrics = warehouse.read(tables.METRICS, name)
-    metrics = all_metrics.filter(pl.col("slice").is_null(), pl.col("n") > 0)
+    metrics = warehouse.read(tables.METRICS, name).filter(pl.col("slice").is_null(), pl.col("n") > 0)
     if metrics.height:
         out.print(_figures(metrics))
         held = describe_unmeasured(warehouse.scan(tables.ARRIVALS, name))
-        for line in (describe_opinions(all_metrics), describe_claims(all_metrics), KEY, describe_split(metrics), held):
+        for line in (KEY, describe_split(metrics), held):
             if line:
                 print_result(line)
-    for sentence in describe_cascades(warehouse.read(tables.CASCADES, name)):
+    for sentence in describe_features(lambda table: warehouse.read(table, name)):
         print_result(sentence)
-    print_remarks(remarks(name, warehouse, tables.TABLES.values(), quiet=[] if with_unavailable else [tables.SCORES]))
+    print_remarks(remarks(name, warehouse, TABLES.values(), quiet=[] if with_unavailable else [tables.SCORES]))
     print_result()
 
 

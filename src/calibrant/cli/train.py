@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from calibrant import tables
 from calibrant.cli.display import print_result, print_status
 from calibrant.cli.status import print_results
 from calibrant.config.project import Project
+from calibrant.doubt.preparing import local_model
+from calibrant.doubt.tables import PPO_RUNS
 from calibrant.pipelines.launching import launcher
 from calibrant.steps.experiments import list_experiments
 from calibrant.steps.memory import describe_memory
 from calibrant.steps.step import TRAIN
-from calibrant.steps.training_job import local_model
 from calibrant.store.warehouse import Warehouse
 
 
@@ -26,10 +26,10 @@ def train(project: Project, name: str, doubt: dict[str, Any], dry_run: bool) -> 
     print_status(f"{name}: training")
     with launcher(project) as dagster:
         # A job that has already finished is found by its folder, and only put back in use.
-        dagster.run(name, rebuild=[tables.PPO_RUNS], job=TRAIN, settings=changes)
+        dagster.run(name, rebuild=[PPO_RUNS], job=TRAIN, settings=changes)
     warehouse = Warehouse(project.warehouse_path)
     print_results(name, "trained", warehouse, with_unavailable=False)
-    run = warehouse.read(tables.PPO_RUNS, name).filter("in_use").row(0, named=True)
+    run = warehouse.read(PPO_RUNS, name).filter("in_use").row(0, named=True)
     print_result(
         f"Run {run['run']} ({run['objective']}, on {run['device']}) kept step {run['best_step']} of {run['steps']}."
     )

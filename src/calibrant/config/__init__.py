@@ -9,13 +9,11 @@ from calibrant._internal.urls import is_url
 from calibrant.config.calibration import Calibration, Decisions, Nightly, Recency, Sampling
 from calibrant.config.cascades import Cascade
 from calibrant.config.datasets import (
-    KINDS_WITH_CLAIMS,
     UNANSWERABLE,
     Claims,
     Dataset,
     Judge,
     JudgeKind,
-    Kind,
     Score,
     Task,
 )
@@ -33,8 +31,8 @@ from calibrant.config.models import (
 from calibrant.config.section import Location, Section
 
 __all__ = [
-    "KINDS_WITH_CLAIMS", "UNANSWERABLE", "Budget", "Calibration", "Claims", "Dataset", "Decisions", "Doubt", "Hedging",
-    "Judge", "JudgeKind", "Kind", "Model", "Precision", "Ray", "Recency", "Sampling", "Score", "Section", "Settings",
+    "UNANSWERABLE", "Budget", "Calibration", "Claims", "Dataset", "Decisions", "Doubt", "Hedging",
+    "Judge", "JudgeKind", "Model", "Precision", "Ray", "Recency", "Sampling", "Score", "Section", "Settings",
     "Strategy", "Task", "default_precision",
 ]  # fmt: skip
 

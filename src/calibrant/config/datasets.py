@@ -1,7 +1,7 @@
 """The settings of a dataset: its files, its task and its judge."""
 
 from fnmatch import fnmatch
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
@@ -9,15 +9,16 @@ from calibrant._internal.urls import is_url
 from calibrant.config.calibration import Decisions, Recency
 from calibrant.config.models import Model
 from calibrant.config.section import Label, Location, Section
+from calibrant.registry import KIND_NAMES
 
-Kind = Literal[
-    "short_answer", "multiple_choice", "true_false", "ordinal", "classification", "answer_set", "long_answer", "record"
-]
+if TYPE_CHECKING:
+    KindName = str
+else:
+    KindName = Literal[*KIND_NAMES]
 JudgeKind = Literal[
     "match", "exact", "f1", "option", "number", "ordinal", "set", "fields", "unanswerable", "nli", "llm"
 ]
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-KINDS_WITH_CLAIMS = ("long_answer", "record")
 UNANSWERABLE = "unanswerable"  # the gold of a question that has no answer
 
 
@@ -33,7 +34,7 @@ class SolvedExample(Section):
 class Task(Section):
     """A dataset's `task`: what the model is asked to do. `task: WORD` is short for `task: {kind: WORD}`."""
 
-    kind: Kind | None = None
+    kind: KindName | None = None
     """The kind of question. By default it follows from `rubric`, `labels` or the file's columns."""
     instruction: str | None = None
     """The sentence that tells the model what to do, in place of the default one for the kind."""

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import polars as pl
 
-from calibrant.config import KINDS_WITH_CLAIMS, Dataset, Score, Task
+from calibrant.answers.kinds import KINDS, KINDS_WITH_CLAIMS
+from calibrant.answers.kinds.record import CELLS_TO_TELL_KIND
+from calibrant.config import Dataset, Score, Task
 from calibrant.datasets import probabilities
 from calibrant.datasets.cells import CELL, Cells, empty_lists_to_null
 from calibrant.datasets.chats import read_completions, read_context, read_question
 from calibrant.datasets.claim_columns import holds_lists, read_claims, read_spans
 from calibrant.datasets.layout import FEATURE_PREFIX, LABEL_FIELDS, OPINION_PREFIX, SCORE_PREFIX, Layout
 from calibrant.datasets.sheet import FILE, ROW, Sheet, refuse_rows
-from calibrant.datasets.tasks import CELLS_TO_TELL_KIND
 from calibrant.datasets.times import read_times
 from calibrant.errors import CalibrantError
 from calibrant.judging.records import is_gold_record, is_record
@@ -127,7 +128,7 @@ def read_labels(
 def _holds_records(gold: Cells, sheet: Sheet, layout: Layout, task: Task) -> bool:
     """Whether the golds are records. Beside answers in plain text, an object's values are the accepted answers."""
     if task.kind:
-        return task.kind == "record"
+        return KINDS[task.kind].has_fields
     if not isinstance(gold.raw.dtype, pl.Struct | pl.String | pl.Map):
         return False
     text = gold.text().drop_nulls()

@@ -143,3 +143,9 @@ def find_reader(format: str | None) -> Reader:
     if format not in READERS:
         raise CalibrantError(f"There is no format {format!r}. {suggest(format, READERS)}")
     return READERS[format]
+
+
+def with_judge_of_format(dataset: Dataset) -> Dataset:
+    """Return the dataset with its format's kind of judge, unless it names one."""
+    kind = dataset.judge.kind or find_reader(dataset.format).judge
+    return dataset.model_copy(update={"judge": dataset.judge.model_copy(update={"kind": kind})})

@@ -9,7 +9,7 @@ import polars as pl
 from rapidfuzz.fuzz import ratio
 
 from calibrant._internal.column_hashes import digest_texts, uniform
-from calibrant.config import KINDS_WITH_CLAIMS
+from calibrant.answers.kinds import HAS_CLAIMS
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError
 
 ID = pl.col("example_id")
@@ -24,7 +24,7 @@ MIN_EDIT_SIMILARITY = 90  # of 100
 MIN_QUOTED_CHARS = 50
 MAX_COMPARED_CHARS = 200  # from the end, because long questions often start with the same template
 MAX_QUESTIONS_PER_DOCUMENT = 20
-HAS_DOCUMENT = pl.col("kind").is_in(KINDS_WITH_CLAIMS) & pl.col("context").is_not_null()
+HAS_DOCUMENT = HAS_CLAIMS & pl.col("context").is_not_null()
 DOCUMENT = pl.col("document_id")
 QUESTION_AND_CONTEXT = pl.concat_str(
     pl.col("question").str.strip_chars_end("?.! "), "context", separator=FIELD_SEPARATOR, ignore_nulls=True

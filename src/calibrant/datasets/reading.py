@@ -24,7 +24,6 @@ from calibrant.datasets.layout import (
 )
 from calibrant.datasets.memory import Memory
 from calibrant.datasets.merging import ReusedIdsError, keep_latest_versions, refuse_reused_ids, separate_repeats
-from calibrant.datasets.passages import without_empty
 from calibrant.datasets.probabilities import align_probabilities
 from calibrant.datasets.rejections import STRICT, Rejections
 from calibrant.datasets.remote import RemoteFile
@@ -35,6 +34,7 @@ from calibrant.datasets.tasks import assign_tasks
 from calibrant.datasets.times import refuse_far_future
 from calibrant.datasets.voting import apply_labels
 from calibrant.errors import CalibrantError
+from calibrant.grounding.passages import without_empty
 from calibrant.tables import EXAMPLES
 
 UNKNOWN_SYSTEM = "(not recorded)"

@@ -1,28 +1,21 @@
 """Working out each row's task: its kind, the labels that an answer may be, and which of them are right."""
 
-from string import ascii_uppercase
-
 import polars as pl
 
+from calibrant.answers.kinds import KINDS
 from calibrant.config import Task
-from calibrant.datasets.closed_sets import as_key, closed_set, is_a_label, names_a_label
 from calibrant.datasets.probabilities import COLUMN as PROBABILITIES
 from calibrant.datasets.sheet import refuse_rows
-from calibrant.judging.final_answer import read_final_answer
-from calibrant.judging.records import is_record
+from calibrant.judging.closed_sets import as_key, is_a_label, names_a_label
 from calibrant.tables import TEXT, TEXTS
 
 KIND = pl.col("kind")
 GOLD = pl.col("gold")
 LABELS = pl.col("labels")
 OPTIONS = pl.col("options")
-TRUE_FALSE_LABELS = {"true": "True", "yes": "True", "1": "True", "false": "False", "no": "False", "0": "False"}
 DECORATED_LETTER = r"^\(?([a-z])[).]$"  # captures b in "(b)", "b)" and "b."
 INTEGER_AS_DECIMAL = r"^(-?\d+)[.,]0$"  # captures 3 in "3.0" and "3,0"
-CELLS_TO_TELL_KIND = 200
 MIN_GOLDS_TO_TELL_KIND = 10
-MIN_RECORD_SHARE = 0.8  # of the answers, for a dataset without gold to be one of records
-RECORD_INSTRUCTION = "Reply with one JSON object alone."
 
 
 def assign_tasks(rows: pl.DataFrame, task: Task, implied: Task | None = None) -> pl.DataFrame:
@@ -35,19 +28,16 @@ def assign_tasks(rows: pl.DataFrame, task: Task, implied: Task | None = None) ->
     else:
         rows = rows.with_columns(kind=KIND.fill_null(pl.when(OPTIONS.is_not_null()).then(pl.lit("multiple_choice"))))
         rows = _with_implied_task(rows, implied or _implied_task(rows))
-    kinds = set(rows["kind"].unique().to_list())
     instruction = pl.lit(task.instruction, TEXT) if task.instruction is not None else pl.col("instruction")
     labels = pl.lit(task.declared_labels, TEXTS) if task.declared_labels else LABELS
-    if "record" in kinds:
-        instruction = instruction.fill_null(pl.when(KIND == "record").then(pl.lit(RECORD_INSTRUCTION)))
-    if "true_false" in kinds:
-        labels = pl.when(KIND == "true_false").then(pl.lit(["True", "False"], TEXTS)).otherwise(labels)
-    if "multiple_choice" in kinds:
-        is_choice, option_count = KIND == "multiple_choice", OPTIONS.list.len()
-        has_valid_count = option_count.fill_null(0).is_between(2, len(ascii_uppercase))
-        refuse_rows(rows, is_choice & ~has_valid_count, "a multiple-choice question needs 2 to 26 options.")
-        letters = pl.lit(list(ascii_uppercase), TEXTS).list.head(option_count)
-        labels = pl.when(is_choice).then(letters).otherwise(labels)
+    for name in rows["kind"].unique():
+        own, is_own = KINDS[name], name == KIND
+        if own.problem:
+            refuse_rows(rows, is_own & own.problem[0], own.problem[1])
+        if own.instruction:
+            instruction = instruction.fill_null(pl.when(is_own).then(pl.lit(own.instruction)))
+        if own.labels is not None:
+            labels = pl.when(is_own).then(own.labels).otherwise(labels)
     options = pl.lit(list(task.rubric.values()), TEXTS) if task.rubric else OPTIONS
     rows = rows.with_columns(
         task=pl.col("task").fill_null(KIND), instruction=instruction, options=options, labels=labels
@@ -60,7 +50,7 @@ def _with_implied_task(rows: pl.DataFrame, implied: Task) -> pl.DataFrame:
     is_open = rows["kind"].is_null()
     if not implied.labels:
         # Columns such as `prob_toxic` name nothing that these answers can be.
-        kept = pl.when(~is_open if implied.kind != "true_false" else True).then(PROBABILITIES)
+        kept = pl.when(~is_open if KINDS[implied.kind or ""].labels is None else True).then(PROBABILITIES)
         return rows.with_columns(kept, kind=KIND.fill_null(implied.kind))
     fits = names_a_label(rows["recorded_answer"], implied.labels) & is_a_label(rows["gold"], implied.labels)
     is_class = is_open & (fits | rows[PROBABILITIES].is_not_null())
@@ -75,36 +65,8 @@ def _implied_task(rows: pl.DataFrame) -> Task:
     # One corrected answer of "yes" must not make every question one of yes or no.
     if rows["recorded_answer"].count() and rows["gold"].count() < min(MIN_GOLDS_TO_TELL_KIND, rows.height / 2):
         rows = rows.with_columns(gold=pl.lit(None, TEXTS))
-    if _are_records(rows):
-        return Task(kind="record")
-    if any(rows[column].count() for column in ("recorded_claims", "claim_labels", "recorded_spans")):
-        return Task(kind="long_answer")
-    if _is_true_false(rows):
-        return Task(kind="true_false")
-    labels = closed_set(rows.filter(KIND.is_null()))
-    return Task(kind="classification", labels=labels) if labels else Task(kind="short_answer")
-
-
-def _are_records(rows: pl.DataFrame) -> bool:
-    """Return whether the golds are objects or, without any, the answers are objects that mark no one answer."""
-    golds = rows["gold"].drop_nulls().head(CELLS_TO_TELL_KIND).list.first()
-    if len(golds):
-        return all(map(is_record, golds))
-    answers = rows["recorded_answer"].drop_nulls()
-    if answers.str.contains("{", literal=True).sum() < max(MIN_RECORD_SHARE * len(answers), 1):
-        return False
-    finals = [read_final_answer(answer).text or "" for answer in answers.head(CELLS_TO_TELL_KIND)]
-    return sum(map(is_record, finals)) >= MIN_RECORD_SHARE * len(finals)
-
-
-def _is_true_false(rows: pl.DataFrame) -> bool:
-    """Return whether the golds, or without any the recorded answers, are all true or false, or all yes or no."""
-    answers = rows["gold"].explode().drop_nulls()
-    if answers.is_empty():
-        answers = rows["recorded_answer"].drop_nulls()
-    # Four distinct values are enough to tell, since at most three are allowed: the two words and a blank.
-    words = set(answers.str.to_lowercase().unique().head(4)) - {""}
-    return bool(words) and (words <= {"true", "false"} or words <= {"yes", "no"})
+    implied = (kind.implied_task(rows) for kind in KINDS.values())
+    return next(filter(None, implied), Task(kind="short_answer"))
 
 
 def _gold_as_labels(rows: pl.DataFrame) -> pl.DataFrame:
@@ -117,8 +79,9 @@ def _gold_as_labels(rows: pl.DataFrame) -> pl.DataFrame:
         return rows
 
     as_text = GOLD.str.to_lowercase()
-    as_true_false = as_text.replace(TRUE_FALSE_LABELS).str.to_lowercase()
-    as_label = pl.when(KIND == "true_false").then(as_true_false).otherwise(as_text)
+    as_label = as_text
+    for name in golds["kind"].unique():
+        as_label = pl.when(name == KIND).then(KINDS[name].as_label(as_text)).otherwise(as_label)
     as_label = as_label.str.replace(DECORATED_LETTER, "$1").str.replace(INTEGER_AS_DECIMAL, "$1")
     by_label = _label_at_match(golds, "labels", as_label)
     by_option_text = _label_at_match(golds, "options", as_text)

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from calibrant.hedging.betas import CONCENTRATION, MEAN, MIN_MEAN, fit_beta, with_moments
-from calibrant.tables import HEDGE_LEXICON
+from calibrant.hedging.tables import HEDGE_LEXICON
 
 NO_HEDGE = "(no hedge)"  # the lexicon's entry for a plain assertion
 OWN_RATER = "your readers"  # the `rater` of the ratings in the user's own file

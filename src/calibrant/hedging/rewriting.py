@@ -12,6 +12,8 @@ from functools import cached_property
 
 import polars as pl
 
+from calibrant.answers.kind import Row
+from calibrant.answers.kinds import HAS_FIELDS, IS_PROSE
 from calibrant.config import Hedging, Strategy, Task
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.engines.reasoning import after_reasoning
@@ -23,7 +25,7 @@ from calibrant.hedging.prompts import render_chat
 from calibrant.hedging.readers import Reader
 from calibrant.hedging.retrieval import retrieve
 from calibrant.hedging.sentences import doubtful_sentences, hedge_sentence, replace_sentences
-from calibrant.scoring.prompts import TEMPLATE_COLUMNS, Messages, Row, question_chat
+from calibrant.scoring.prompts import TEMPLATE_COLUMNS, Messages, question_chat
 from calibrant.tables import ANSWER_KEY, TEXT, TEXTS
 
 # The editor's token limit is enough to repeat the answer, with some tokens to spare for the hedge.
@@ -35,7 +37,7 @@ MEAN_GAP = READ_MEAN - MEAN  # how much surer a text sounds than its target
 NO_PROBLEM = pl.col("reason").is_null()
 # Long answers are worded by their claims, where those have probabilities.
 IS_LONG = (
-    (pl.col("kind") == "long_answer")
+    IS_PROSE
     & pl.col("claims").list.eval(pl.element().struct.field("probability").is_not_null()).list.any().fill_null(False)
     & (pl.col("status") == "ok")
 )
@@ -96,7 +98,7 @@ class Rewriter:
         reason = (
             pl.when(~has_answer.fill_null(False))
             .then(pl.lit("there is no answer to word"))
-            .when(pl.col("kind") == "record")
+            .when(HAS_FIELDS)
             .then(pl.lit("a record is not worded"))
             .when(pl.col("alpha").is_null())
             .then(pl.lit("there is no confidence to word"))

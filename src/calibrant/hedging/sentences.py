@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from calibrant.claims.tables import SURE_FROM
 from calibrant.hedging.lexicon import CLAIM
 from calibrant.hedging.phrases import fill_frame
 from calibrant.judging.terms import FUNCTION_WORDS
 from calibrant.tables import ANSWER_KEY
 
-SURE_FROM = 0.85  # people read "almost certain" as little more, so a hedge would add only noise
 # Words that link a sentence to the one before it, and so stay in front of a hedge.
 CONNECTIVE = re.compile(r"(?:However|Additionally|Also|Overall|Furthermore|Moreover|Therefore|Finally|In addition), ")
 PLAIN_SENTENCE = re.compile(r"[^\W_][^\n:]*[^.]\.")

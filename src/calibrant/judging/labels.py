@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import polars as pl
+
 from calibrant.judging.wrapping import Span
 
 SYNONYMS = {
@@ -204,3 +206,12 @@ def _pattern_for(word: str) -> str:
     if len(word) == 1 and word.isalpha() and word.isascii():
         return rf"{word.upper()}|{word}(?=\)|\W*$)"
     return "(?i:" + "[ _]".join(map(re.escape, word.split(" "))) + ")"
+
+
+def named_labels(rows: pl.DataFrame, column: str) -> pl.Series:
+    """Return the one of each row's `labels` that its text in this column names, or null."""
+    labels_read = [
+        read_label(text, labels, options) if text and labels else None
+        for text, labels, options in rows.select(column, "labels", "options").iter_rows()
+    ]
+    return pl.Series(column, labels_read, pl.String)

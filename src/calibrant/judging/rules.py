@@ -5,12 +5,12 @@ Each takes answers that are joined with their examples. It returns `correct`, an
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
 from calibrant.config import UNANSWERABLE, Judge
-from calibrant.judging.extraction import canonical_labels
+from calibrant.judging.labels import named_labels
 from calibrant.tables import FLAG, TEXT
 from calibrant.values.code import REWRITTEN, compare_code, is_code
 from calibrant.values.reading import Asked
@@ -93,7 +93,7 @@ def f1(rows: pl.DataFrame, settings: Judge) -> pl.DataFrame:
 
 def option(rows: pl.DataFrame, _settings: Judge) -> pl.DataFrame:
     """Judge whether each answer names a right label."""
-    return verdicts(rows.select(canonical_labels(rows, "answer").is_in(rows["gold"])).to_series(), NO_LABEL)
+    return verdicts(rows.select(named_labels(rows, "answer").is_in(rows["gold"])).to_series(), NO_LABEL)
 
 
 def ordinal(rows: pl.DataFrame, settings: Judge) -> pl.DataFrame:
@@ -106,7 +106,7 @@ def ordinal(rows: pl.DataFrame, settings: Judge) -> pl.DataFrame:
             return None
         return any(abs(scale.index(label) - scale.index(right)) <= settings.tolerance for right in gold)
 
-    columns = zip(canonical_labels(rows, "answer"), rows["labels"].to_list(), rows["gold"].to_list(), strict=True)
+    columns = zip(named_labels(rows, "answer"), rows["labels"].to_list(), rows["gold"].to_list(), strict=True)
     return verdicts([is_near(label, scale, gold) for label, scale, gold in columns], NO_LABEL)
 
 
@@ -155,3 +155,16 @@ def _names_all(answer: str, names: list[str]) -> bool:
             return False
         rest = rest.replace(f" {name} ", " and ", 1)
     return set(rest.split()) == {"and"}
+
+
+RULE_JUDGES: dict[str, Callable[[pl.DataFrame, Judge], pl.DataFrame]] = {
+    "match": by_match,
+    "exact": exact,
+    "f1": f1,
+    "option": option,
+    "ordinal": ordinal,
+    "number": number,
+    "set": answer_set,
+    "fields": by_fields,
+    "unanswerable": unanswerable,
+}

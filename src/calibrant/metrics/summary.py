@@ -1,14 +1,12 @@
 """Builds the table `metrics`: every metric of every method, on each split and each slice of the examples."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from calibrant import tables
-from calibrant.metrics.distributions import measure_betas
 from calibrant.metrics.formulas import METRICS
 from calibrant.metrics.intervals import MetricResult, measure
 from calibrant.tables import ANSWER_KEY
@@ -20,20 +18,33 @@ ALL_CLAIMS_SLICE, FIELD_SLICE = "claims", "field="  # the slices whose rows are 
 WITHOUT_OPINIONS_SLICE = "without_opinions"  # all rows, as they would be with no second opinion
 
 
-def build_metrics_table(
-    examples: pl.DataFrame,
-    answers: pl.DataFrame,
-    scores: pl.DataFrame,
-    confidences: pl.DataFrame,
-    betas: pl.DataFrame,
-    seed: int,
-) -> pl.DataFrame:
-    """Return the rows of `metrics`.
+class Measured(NamedTuple):
+    """The examples whose labels may be measured on."""
 
-    A method that makes its own prediction is measured on that prediction. `betas` has further methods, whose
-    confidence in an answer is a Beta distribution with an `alpha` and a `beta`.
-    """
-    example_columns = examples.select(
+    read: Callable[[tables.Table], pl.DataFrame]  # gives a table's rows for them, sorted by its key
+    seed: int
+
+
+# Returns further metrics of one method on one split and slice.
+FurtherMetrics = Callable[[pl.DataFrame], dict[str, MetricResult]]
+
+
+def measure_scores(measured: Measured, scores: pl.DataFrame) -> pl.DataFrame:
+    """Return the rows of `metrics` for the calibrator and the raw scores, each measured on its own prediction."""
+    confidences = measured.read(tables.CONFIDENCES).join(
+        measured.read(tables.ANSWERS), on=ANSWER_KEY, maintain_order="left"
+    )
+    calibrated = [
+        confidences.select(*ANSWER_KEY, "correct", method=pl.lit(method), score=column, is_probability=True)
+        for method, column in CALIBRATOR_COLUMNS.items()
+    ]
+    raw = scores.select(*ANSWER_KEY, "method", "score", "is_probability", correct="prediction_correct")
+    return measure_methods(measured, pl.concat([raw, *calibrated], how="diagonal"))
+
+
+def measure_methods(measured: Measured, scores: pl.DataFrame, further: FurtherMetrics | None = None) -> pl.DataFrame:
+    """Return the rows of `metrics` for answers that each have a `method`, `score`, `is_probability` and `correct`."""
+    examples = measured.read(tables.EXAMPLES).select(
         "example_id",
         "split",
         "task",
@@ -43,13 +54,12 @@ def build_metrics_table(
         pl.col("weight").fill_null(1),
         group=pl.col("group_id").rank("dense"),
     )
-    slices = list(slices_of(example_columns))
+    slices, confidences = list(slices_of(examples)), measured.read(tables.CONFIDENCES)
     version = confidences["version"].first()
-    all_scores = _all_scores(answers, scores, confidences, betas)
     rows: list[dict[str, Any]] = []
-    for (method,), method_scores in all_scores.partition_by("method", as_dict=True).items():
+    for (method,), method_scores in scores.partition_by("method", as_dict=True).items():
         is_probability = method_scores["is_probability"][0]
-        labelled = method_scores.drop_nulls(["score", "correct"]).join(example_columns, on="example_id")
+        labelled = method_scores.drop_nulls(["score", "correct"]).join(examples, on="example_id")
         parts = [(slice_name, labelled.filter(in_slice)) for slice_name, in_slice in slices]
         if method == "calibrated" and confidences["probability_alone"].count():
             alone = confidences.select(*ANSWER_KEY, score="probability_alone")
@@ -58,67 +68,21 @@ def build_metrics_table(
             subset = part.filter(split=split)
             if slice_name and subset.is_empty():  # an empty split still gets its rows, with a reason
                 continue
+            results = measure_subset(subset, is_probability, measured.seed)
             key = {"version": version, "method": method, "split": split, "slice": slice_name, "n": subset.height}
-            rows += _metric_rows(key, _measure_subset(subset, is_probability, seed))
+            rows += metric_rows(key, results | (further(subset) if further and subset.height else {}))
     return pl.DataFrame(rows, schema=tables.METRICS.schema)
 
 
-def measure_claims(claims: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """Return the rows of `metrics` for all claims together, and for each field by its name.
-
-    `claims` are labelled rows of `claims`, with their `group_id` and `weight`, and the name as their `field`.
-    """
-    claims = claims.with_columns(score="probability", group=pl.col("group_id").rank("dense"), alpha=None)
-    commonest = claims["field"].drop_nulls().value_counts().sort("count", "field", descending=True)
-    slices = {ALL_CLAIMS_SLICE: pl.lit(True)}
-    slices |= {FIELD_SLICE + name: pl.col("field") == name for name in commonest["field"].head(MAX_SLICES_PER_COLUMN)}
-    rows: list[dict[str, Any]] = []
-    for split, (name, in_slice) in product(("train", "test"), slices.items()):
-        subset = claims.filter(in_slice, split=split)
-        scored = subset.drop_nulls("score")
-        if scored.is_empty():
-            continue
-        results = _measure_subset(scored, True, seed)
-        if commonest.height:  # a field that is missing has no probability, so the other figures leave it out
-            missing_share = np.average(subset["text"].is_null(), weights=subset["weight"])
-            results["missing_share"] = MetricResult(float(missing_share))
-        key = {"version": scored["version"][0], "method": "calibrated", "split": split, "slice": name}
-        rows += _metric_rows({**key, "n": scored.height}, results)
-    return pl.DataFrame(rows, schema=tables.METRICS.schema)
+def measure_subset(rows: pl.DataFrame, is_probability: bool, seed: int) -> dict[str, MetricResult]:
+    scores, correct, groups, weights = (rows[name].to_numpy() for name in ("score", "correct", "group", "weight"))
+    return measure(scores, correct, groups, is_probability, seed, weights)
 
 
-def _metric_rows(key: dict[str, Any], results: dict[str, MetricResult]) -> Iterator[dict[str, Any]]:
+def metric_rows(key: dict[str, Any], results: dict[str, MetricResult]) -> Iterator[dict[str, Any]]:
     for metric, result in results.items():
         higher_is_better = metric in METRICS and METRICS[metric].higher_is_better
         yield {**key, **result._asdict(), "metric": metric, "higher_is_better": higher_is_better}
-
-
-def _all_scores(
-    answers: pl.DataFrame, scores: pl.DataFrame, confidences: pl.DataFrame, betas: pl.DataFrame
-) -> pl.DataFrame:
-    """Stack the raw scores, the calibrated probabilities and the means of the Betas, each with its label."""
-    calibrated = pl.concat(
-        confidences.join(answers, on=ANSWER_KEY).select(
-            *ANSWER_KEY, method=pl.lit(method), score=column, is_probability=True, correct="correct"
-        )
-        for method, column in CALIBRATOR_COLUMNS.items()
-    )
-    raw = scores.rename({"prediction_correct": "correct"}).select(calibrated.columns)
-    beta_means = betas.join(answers.select(*ANSWER_KEY, "correct"), on=ANSWER_KEY).with_columns(
-        score=pl.col("alpha") / (pl.col("alpha") + pl.col("beta")), is_probability=True
-    )
-    return pl.concat([raw, calibrated, beta_means], how="diagonal")
-
-
-def _measure_subset(rows: pl.DataFrame, is_probability: bool, seed: int) -> dict[str, MetricResult]:
-    """Return the metrics of one method on one split and slice, with RALC's too if the rows have Betas."""
-    correct = rows["correct"].to_numpy()
-    groups = rows["group"].to_numpy()
-    weights = rows["weight"].to_numpy()
-    results = measure(rows["score"].to_numpy(), correct, groups, is_probability, seed, weights)
-    if rows["alpha"].count():
-        results |= measure_betas(rows["alpha"].to_numpy(), rows["beta"].to_numpy(), correct, groups, weights, seed)
-    return results
 
 
 def slices_of(examples: pl.DataFrame) -> Iterator[tuple[str | None, pl.Expr]]:

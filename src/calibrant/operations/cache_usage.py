@@ -10,7 +10,6 @@ from calibrant.steps.experiments import Experiment, ExperimentList
 from calibrant.steps.freshness import stale_tables
 from calibrant.steps.graph import all_steps, required_inputs
 from calibrant.steps.rehearsal import RehearsalPool
-from calibrant.steps.step import StepContext
 from calibrant.store.warehouse import Warehouse
 
 
@@ -52,7 +51,7 @@ def rehearse_stored(
             if only is not None and "example_id" in table.schema
         }
         try:
-            step.run(StepContext(experiment, warehouse, model_pool, is_rehearsal=True, unstored=inputs))
+            step.build(step.context(experiment, warehouse, model_pool, is_rehearsal=True, unstored=inputs))
         except CalibrantError as error:
             # A step that runs on request may not suit this experiment, and then it has never been built.
             if step.name in writes and only is None:

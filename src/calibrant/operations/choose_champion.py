@@ -6,6 +6,7 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.calibration.champion import find_champion
+from calibrant.cascades.tables import CASCADE_VERSIONS
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError, suggest
 from calibrant.steps.experiments import list_experiments
@@ -37,12 +38,12 @@ def choose_cascade(project: Project, name: str, version: int | None, choice: Cho
     """As `choose_champion`, for a cascade's policy."""
     warehouse, first_stage = Warehouse(project.warehouse_path), project.settings.cascades[name].stages[0]
     with warehouse.lock(first_stage):
-        versions = warehouse.read(tables.CASCADE_VERSIONS, first_stage)
+        versions = warehouse.read(CASCADE_VERSIONS, first_stage)
         history, message = choice(
             versions.filter(cascade_name=name).with_columns(pruned=False, suspect_labels=0), version
         )
         versions = versions.remove(cascade_name=name).vstack(history.select(versions.columns))
-        warehouse.amend(tables.CASCADE_VERSIONS, first_stage, versions, command, f"calibrant {command}: {message}")
+        warehouse.amend(CASCADE_VERSIONS, first_stage, versions, command, f"calibrant {command}: {message}")
     return message
 
 

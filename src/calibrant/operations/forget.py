@@ -21,6 +21,7 @@ from calibrant.datasets.reading import data_files, read_dataset
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.served import ServedFolder
 from calibrant.datasets.sources import NoFilesError, name_of
+from calibrant.doubt.cross_fitting import fold_jobs
 from calibrant.doubt.job import ADAPTER, RESULT, ROWS
 from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError, suggest
@@ -28,13 +29,14 @@ from calibrant.operations.cache_usage import rehearse_stored
 from calibrant.operations.prune import lock_idle, remove_drafts
 from calibrant.operations.publish import publish
 from calibrant.operations.reporting import REPORT, refresh_report
-from calibrant.steps.cross_fitting import fold_jobs
+from calibrant.opinions.tables import OPINIONS
 from calibrant.steps.experiments import Experiment, list_experiments
 from calibrant.steps.rehearsal import RehearsalPool
 from calibrant.steps.saved_versions import delete_unlisted_folders, rewrite_versions
 from calibrant.store.calibrator_registry import KEPT
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import INTEGER, TEXT
+from calibrant.tables.listing import TABLES
 
 MIN_SEARCHED_CHARS = 20  # a shorter question, such as "Why?", is also a part of other rows' replies
 
@@ -201,7 +203,7 @@ def _erase_training_jobs(warehouse: Warehouse, experiment: Experiment, ids: Coll
 
 def _erase_from_versions(warehouse: Warehouse, experiment: Experiment, ids: Collection[str]) -> int:
     def erase(version: CalibratorVersion) -> CalibratorVersion | None:
-        fitted_on = {*version.training_record.example_id, *(version.claim_record or version.training_record).example_id}
+        fitted_on = {each for part in (version, *version.parts.values()) for each in part.training_record.example_id}
         return None if fitted_on.isdisjoint(ids) else without_rows(version, ids)
 
     before = warehouse.read(tables.CALIBRATORS, experiment.name)
@@ -218,9 +220,9 @@ def _erase_lent_opinions(warehouse: Warehouse, sources: Sequence[str], ids: Coll
     is_erased = (pl.col("source").is_in(sources) & pl.col("source_id").is_in(list(ids))).fill_null(False)
     readers = []
     for name in warehouse.experiments():
-        opinions = warehouse.read(tables.OPINIONS, name)
+        opinions = warehouse.read(OPINIONS, name)
         if opinions.filter(is_erased).height:
-            warehouse.amend(tables.OPINIONS, name, opinions.filter(~is_erased), "forget", None)
+            warehouse.amend(OPINIONS, name, opinions.filter(~is_erased), "forget", None)
             readers.append(name)
     return readers
 
@@ -236,7 +238,7 @@ def _erase_rejections(warehouse: Warehouse, experiment: Experiment, places: pl.D
 
 def _erase_from_tables(warehouse: Warehouse, experiment: Experiment, ids: Collection[str]) -> None:
     """`examples` goes last, since it tells a second attempt what to erase."""
-    with_ids = [table for table in tables.TABLES.values() if "example_id" in table.schema]
+    with_ids = [table for table in TABLES.values() if "example_id" in table.schema]
     for table in sorted(with_ids, key=lambda table: table is tables.EXAMPLES):
         frame = warehouse.read(table, experiment.name)
         id_columns = ["example_id", "id"] if table is tables.LATE_LABELS else ["example_id"]

@@ -15,7 +15,8 @@ from calibrant.operations.publish import withdraw
 from calibrant.steps.saved_versions import delete_unlisted_folders
 from calibrant.store.calibrator_registry import KEPT, STATUS, VERSION, amend
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import CALIBRATORS, LINEAGE, TABLES
+from calibrant.tables import CALIBRATORS, LINEAGE
+from calibrant.tables.listing import TABLES
 
 DAY = 86_400
 

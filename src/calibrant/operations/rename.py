@@ -9,7 +9,9 @@ from calibrant import tables
 from calibrant._internal.files import atomic_write
 from calibrant.config.project import CONFIG, Project, validate
 from calibrant.datasets.forgotten import forgotten_path
+from calibrant.doubt.tables import PPO_RUNS
 from calibrant.errors import CalibrantError, suggest
+from calibrant.hedging.tables import BETAS
 from calibrant.operations.alerts import copy_reported_alarms
 from calibrant.operations.prune import lock_idle, remove_results
 from calibrant.operations.publish import publish
@@ -76,7 +78,7 @@ def _copy_results(warehouse: Warehouse, source: str, target: str) -> None:
     copy_reported_alarms(warehouse, source, target)
     renamed_cells = {
         tables.CALIBRATORS.name: pl.col("path").str.replace(f"/{source}/", f"/{target}/", literal=True),
-        tables.PPO_RUNS.name: pl.col("adapter_path").str.replace(f"/{source}/", f"/{target}/", literal=True),
-        tables.BETAS.name: pl.col("scaled_by").replace(source, target),
+        PPO_RUNS.name: pl.col("adapter_path").str.replace(f"/{source}/", f"/{target}/", literal=True),
+        BETAS.name: pl.col("scaled_by").replace(source, target),
     }
     warehouse.copy_tables(source, target, renamed_cells)

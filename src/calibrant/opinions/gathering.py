@@ -4,23 +4,21 @@ An opinion is a row of `OPINION_SCHEMA`. Another experiment's labels, and all th
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from calibrant._internal.column_hashes import digest_texts
-from calibrant.config import Dataset, Judge, Model, Sampling
+from calibrant.answers.agreement import QUESTION_COLUMNS, measure_agreement
+from calibrant.answers.extraction import read_reply
+from calibrant.config import Judge, Model
 from calibrant.datasets.identity import FIELD_SEPARATOR, OPTION_SEPARATOR, normalised_question
-from calibrant.engines.encoder import Encoder
 from calibrant.engines.nli import NliModel
-from calibrant.engines.protocol import Ask
-from calibrant.judging.extraction import extract_answers, read_reply
-from calibrant.opinions.agreement import QUESTION_COLUMNS, measure_agreement
-from calibrant.scoring.generation import generate
-from calibrant.scoring.label_scores import read_label_scores
-from calibrant.scoring.method import MethodInputs
-from calibrant.scoring.scores import score_answers
+from calibrant.opinions.tables import OPINIONS
+from calibrant.scoring.batch import ANSWERER, Batch, LanguageModel, Spec
+from calibrant.scoring.path import follow
 from calibrant.scoring.selection import select_methods
-from calibrant.tables import ANSWER_KEY, EXAMPLES, NUMBER, OPINIONS, TEXT
+from calibrant.tables import ANSWER_KEY, ANSWERS, EXAMPLES, GENERATIONS, NUMBER, SCORES, TEXT
 
 OPINION_SCHEMA = {
     name: kind for name, kind in OPINIONS.schema.items() if name not in ("answer_index", "agreement", "overlap")
@@ -62,24 +60,14 @@ def opinions_in(answers: pl.DataFrame, scores: pl.DataFrame, costs: pl.DataFrame
 
 
 def ask_opinions(
-    examples: pl.DataFrame,
-    name: str,
-    model: Model,
-    ask: Ask,
-    methods: Sequence[str],
-    dataset: Dataset,
-    sampling: Sampling,
-    scorers: tuple[Encoder, NliModel],
+    examples: pl.DataFrame, name: str, model: LanguageModel, methods: Sequence[str], own: Batch
 ) -> pl.DataFrame:
-    """Put the examples' questions to a model, and return its answers with the scores of these methods."""
-    questions = EXAMPLES.conform(examples.select(pl.exclude("^recorded_.*$", "gold", "cost")))
-    selection = select_methods(questions, methods, model)
-    generations = generate(questions, selection.from_model, dataset.task, sampling, ask)
-    answers = extract_answers(questions, generations)
-    label_scores = read_label_scores(questions, generations)
-    inputs = MethodInputs(answers.join(questions, on="example_id"), generations, label_scores, *scorers)
-    scores = score_answers(inputs, selection, dataset, judge_runner=None)
-    return opinions_in(answers, scores, costs_of(questions.lazy(), generations.lazy(), model), name)
+    """Put the examples' questions to an opinion's model, and return its answers with the scores of these methods."""
+    questions = EXAMPLES.conform(examples.select(pl.exclude("^recorded_.*$", "cost")))
+    spec = Spec(own.spec.dataset, own.spec.sampling, select_methods(questions, methods, model.settings))
+    read = follow(questions, spec, replace(own.models, by_role={ANSWERER: model})).read
+    costs = costs_of(questions.lazy(), read(GENERATIONS).lazy(), model.settings)
+    return opinions_in(read(ANSWERS), read(SCORES), costs, name)
 
 
 def costs_of(examples: pl.LazyFrame, generations: pl.LazyFrame, model: Model | None) -> pl.DataFrame:

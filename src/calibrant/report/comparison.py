@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from calibrant.metrics.headlines import overall_accuracy
 from calibrant.report import charts
 from calibrant.report.parts import Figure, Section
 from calibrant.report.results import CALIBRATED, Outcomes, Results
-from calibrant.steps.headlines import overall_accuracy
 
 METRIC_TITLES = {"ece": "ECE", "auroc": "AUROC"}
 METRIC_CAPTIONS = {

@@ -1,4 +1,4 @@
-"""The sections on what happened over time: the calibrator's versions, drift, and the training of adapters."""
+"""The sections on what happened over time: the calibrator's versions, and drift."""
 
 import altair as alt
 import polars as pl
@@ -6,27 +6,17 @@ import polars as pl
 from calibrant.report import charts
 from calibrant.report.charts import Chart, category_axis, colour_by, tooltips
 from calibrant.report.parts import Figure, Section
-from calibrant.report.results import MAX_CURVE_POINTS, Results
+from calibrant.report.results import Results
 
 MAX_VERSIONS_DRAWN = 365
 MAX_VERSIONS_LISTED = 10
 MAX_NIGHTS = 45
-MAX_TRAINING_RUNS = 5
 DARKEST_DRIFT = 0.4  # a drift statistic of this size or more gets the darkest shade
 STATUS_COLOURS = {"champion": charts.BLUE, "retired": charts.GREY, "rejected": charts.ORANGE, "held": charts.RED}
 # An axis that leaves out the labels of ticks between whole numbers.
 INTEGER_AXIS = alt.Axis(
     format="d", tickCount=6, labelExpr="datum.value % 1 ? '' : datum.label", grid=False, ticks=False
 )
-# The caption of each column of `ppo_steps` that is plotted.
-TRAINING_CURVES = {
-    "reward": "Reward",
-    "kl": "KL from the base model",
-    "entropy": "Entropy",
-    "clip_share": "Share clipped",
-    "validation_auroc": "Validation AUROC",
-    "validation_ece": "Validation ECE",
-}
 
 
 def versions_section(results: Results) -> Section | None:
@@ -66,27 +56,6 @@ def drift_section(results: Results) -> Section | None:
     return Section("Has anything drifted?", guide, [Figure("Drift, by night", _drift_heat_map(drift))], table)
 
 
-def training_section(results: Results) -> Section | None:
-    """Return the training curves of the latest runs of `calibrant train`."""
-    runs = results.query(
-        'SELECT run, objective, in_use AS "in use", steps, best_step AS "step kept", validation_auroc AS "AUROC", '
-        f'validation_ece AS "ECE" FROM ppo_runs ORDER BY run DESC LIMIT {MAX_TRAINING_RUNS}'
-    )
-    steps = results.query("FROM ppo_steps").join(runs, on="run", how="semi")
-    figures = [
-        Figure(caption, _training_curve(steps, column))
-        for column, caption in TRAINING_CURVES.items()
-        if steps[column].count()
-    ]
-    if not figures:
-        return None
-    guide = (
-        "Reward should rise, and validation AUROC with it. A low ECE with an AUROC near 0.5 means that training has "
-        "collapsed: the model states about the same confidence for every answer."
-    )
-    return Section("How did training go?", guide, figures, runs, small_figures=True)
-
-
 def _version_chart(versions: pl.DataFrame, metric: str) -> Chart:
     """Plot a metric against the version, with each dot coloured by the version's status."""
     base = alt.Chart(versions.drop("reason")).encode(
@@ -122,21 +91,3 @@ def _drift_heat_map(drift: pl.DataFrame) -> Chart:
     cells = base.mark_rect(stroke="white").encode(alt.Color("size:Q", scale=shades).legend(None))
     alarms = base.transform_filter("datum.alarm").mark_circle(color=charts.RED, stroke="white", opacity=1, size=90)
     return alt.LayerChart(layer=[cells, alarms], height=charts.ROW_HEIGHT * drift["signal"].n_unique())
-
-
-def _training_curve(steps: pl.DataFrame, column: str) -> Chart:
-    """Plot a column against the step, with a line for each run. A long run is averaged over windows of steps."""
-    window = (pl.col("step") * MAX_CURVE_POINTS // pl.col("step").max().over("run")).alias("window")
-    points = steps.drop_nulls(column).group_by("run", window).agg(pl.max("step"), pl.mean(column))
-    points = points.sort("run", "step").drop("window")
-    run_scale = alt.Scale(domain=steps["run"].unique().sort().to_list())  # so that a run has one colour in all charts
-    chart: Chart = (
-        alt.Chart(points, height=charts.SMALL_HEIGHT)
-        .mark_line(strokeWidth=1.5)
-        .encode(
-            alt.X("step:Q", title="Step", axis=INTEGER_AXIS),
-            alt.Y(f"{column}:Q", title=None, scale=alt.Scale(zero=False), axis=charts.NUMBER_AXIS),
-            alt.Color("run:N", scale=run_scale).legend(labelExpr="'run ' + datum.label"),
-        )
-    )
-    return chart

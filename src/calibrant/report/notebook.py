@@ -8,10 +8,11 @@ import polars as pl
 import vl_convert
 
 from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.metrics.headlines import describe_features
 from calibrant.metrics.prediction_powered import wilson_interval
 from calibrant.report.charts import reliability_diagram, vega_lite_spec
-from calibrant.steps.headlines import describe_claims, describe_opinions
 from calibrant.steps.status import describe_threshold
+from calibrant.tables import METRICS
 
 SPLITS = {"train": "training rows, out of fold", "test": "test rows"}
 TITLES = {"accuracy": "Accuracy", "auroc": "AUROC", "ece": "ECE", "brier": "Brier"}
@@ -30,7 +31,8 @@ def calibrator_html(fitted: CalibratorVersion, metrics: pl.DataFrame, warnings: 
         for row in rows
     )
     guarantees = [describe_threshold(dict(certificate)) for certificate in fitted.certificates_in_force[:1]]
-    notes = [*guarantees, describe_claims(metrics), describe_opinions(metrics), *warnings]
+    of_features = describe_features(lambda table: metrics if table is METRICS else table.empty())
+    notes = [*guarantees, *of_features, *warnings]
     paragraphs = "".join(f"<p>{html.escape(note)}</p>" for note in notes if note)
     diagram = vl_convert.vegalite_to_svg(
         vega_lite_spec(reliability_diagram(_bins(fitted), "calibrated"), DIAGRAM_WIDTH)

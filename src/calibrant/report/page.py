@@ -12,21 +12,22 @@ import vl_convert
 
 from calibrant import tables
 from calibrant._internal.files import atomic_write
-from calibrant.report import accuracy, cascades, claims, hedges, history, quality
+from calibrant.metrics.headlines import NO_VALUE, percent
+from calibrant.registry import provided
+from calibrant.report import accuracy, history, quality
 from calibrant.report.charts import vega_lite_spec
 from calibrant.report.comparison import ExperimentSummary, comparison_section, summarise_experiment
 from calibrant.report.parts import Section
 from calibrant.report.results import Results
 from calibrant.report.verdict import Finding, verdict
-from calibrant.steps.headlines import NO_VALUE, percent
 from calibrant.steps.status import FRESH, remarks
 from calibrant.store.warehouse import SHARED, Warehouse
+from calibrant.tables.listing import TABLES
 
 # The sections of each experiment, in the order of the page.
 SECTION_BUILDERS = (
     accuracy.accuracy_section,
-    cascades.cascades_section,
-    claims.claims_section,
+    *provided("report", "leading_section"),
     quality.reliability_section,
     quality.risk_coverage_section,
     quality.histograms_section,
@@ -36,8 +37,7 @@ SECTION_BUILDERS = (
     quality.mistakes_section,
     history.versions_section,
     history.drift_section,
-    history.training_section,
-    hedges.rewrites_section,
+    *provided("report", "closing_section"),
 )
 
 
@@ -72,14 +72,14 @@ def render(warehouse: Warehouse, title: str, states: Mapping[str, str], fingerpr
         release=version("calibrant"),
         chapters=chapters,
         comparison=comparison_section([chapter.summary for chapter in chapters]),
-        lexicon=hedges.lexicon_section(warehouse.read(tables.HEDGE_LEXICON, SHARED)),
+        project_sections=[section for build in provided("report", "project_section") if (section := build(warehouse))],
         vega_script=_vega_script(warehouse),
     )
 
 
 def _build_chapter(warehouse: Warehouse, name: str, state: str) -> Chapter:
     # The notes of these two tables only list the unavailable methods and the new rows.
-    notes, warnings = remarks(name, warehouse, tables.TABLES.values(), quiet=[tables.SCORES, tables.ARRIVALS])
+    notes, warnings = remarks(name, warehouse, TABLES.values(), quiet=[tables.SCORES, tables.ARRIVALS])
     if state != FRESH:
         warnings.insert(0, f"This experiment is not up to date: {state}")
     with closing(Results(warehouse, name)) as results:

@@ -4,11 +4,11 @@ from typing import Any
 
 import polars as pl
 
+from calibrant.metrics.headlines import percent
 from calibrant.report import charts
 from calibrant.report.parts import MAX_TEXT_CHARS, Figure, Section, truncate_sql
 from calibrant.report.results import CALIBRATED, Results
 from calibrant.report.verdict import best_coverage
-from calibrant.steps.headlines import percent
 
 MAX_SLICES_DRAWN = 15
 MAX_SLICES_LISTED = 100

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from calibrant import tables
+from calibrant.metrics.headlines import SPLIT_NAMES, describe_split, describe_unmeasured, metric_row, reported_split
 from calibrant.metrics.prediction_powered import wilson_interval
-from calibrant.steps.headlines import SPLIT_NAMES, describe_split, describe_unmeasured, metric_row, reported_split
 from calibrant.store.catalog import connect
 from calibrant.store.warehouse import Warehouse
 
@@ -97,7 +97,7 @@ class Results:
         self.name = name
         self.metrics = warehouse.read(tables.METRICS, name)
         self.accuracy = warehouse.read(tables.ACCURACY, name)
-        self.cascades = warehouse.read(tables.CASCADES, name)
+        self.warehouse = warehouse
         self.split = reported_split(self.metrics)
         self.split_name = SPLIT_NAMES[self.split]
         self.caveats = [

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from calibrant.report.results import CALIBRATED, Results
-from calibrant.steps.headlines import (
+from calibrant.metrics.headlines import (
     NO_SIGNAL,
     NO_VALUE,
     conclude,
@@ -16,6 +15,7 @@ from calibrant.steps.headlines import (
     percent,
     percent_range,
 )
+from calibrant.report.results import CALIBRATED, Results
 from calibrant.steps.status import describe_target, describe_threshold
 
 EXAMPLE_TARGET_ERROR = 0.05  # shown in hindsight when the user has set no target

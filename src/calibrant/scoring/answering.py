@@ -4,28 +4,26 @@ import re
 from dataclasses import replace
 from functools import partial
 
+from calibrant.answers.extraction import read_reply
+from calibrant.answers.kind import Row
+from calibrant.answers.kinds import KINDS
 from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Reply, Request
-from calibrant.judging.extraction import read_reply
 from calibrant.scoring.method import Call
-from calibrant.scoring.prompts import Row, answer_chat
+from calibrant.scoring.prompts import answer_chat
 
-# The defaults of `task.max_tokens`.
-ANSWER_TOKENS = 64
-TOKENS_BY_KIND = {"answer_set": 256, "long_answer": 512, "record": 512}
 # Not what re.escape escapes: that includes spaces, which not every engine's regex dialect allows.
 REGEX_METACHARACTER = re.compile(r"[\\.^$*+?()\[\]{}|]")
 
 
 def _plan_answer(row: Row, task: Task, _sampling: Sampling) -> list[Request]:
     """Return the request for the greedy answer, with log-probabilities for the methods that read tokens."""
-    default_tokens = TOKENS_BY_KIND.get(row["kind"], ANSWER_TOKENS)
     # The user's own prompt may ask for more than the label, so its reply is not held to the labels.
     pattern = _pattern_for_any_of(row["labels"]) if row["labels"] and not task.prompt else None
     example = {name: row[name] for name in ("question", "kind", "labels", "options")}
     request = Request(
         answer_chat(row, task),
-        max_tokens=task.max_tokens or default_tokens,
+        max_tokens=task.max_tokens or KINDS[row["kind"]].max_tokens,
         logprobs=True,
         alternatives=True,
         pattern=pattern,

@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from calibrant.answers.kinds import HAS_CLAIMS
 from calibrant.scoring.answering import SAMPLE
-from calibrant.scoring.method import HAS_CLAIMS, Method, MethodInputs
+from calibrant.scoring.method import Method, MethodInputs
 from calibrant.scoring.samples import MIN_SAMPLES, RECORDED_SAMPLES, TOO_FEW_SAMPLES, read_samples
 from calibrant.tables import ANSWER_KEY
 from calibrant.values.texts import differ

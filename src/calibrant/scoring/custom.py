@@ -8,11 +8,12 @@ from typing import Any
 
 import polars as pl
 
+from calibrant.answers.kind import Row
 from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Request
 from calibrant.errors import CalibrantError, first_line
 from calibrant.scoring.method import Call, Method, MethodInputs, ScoreOrReason, Source, score_frame
-from calibrant.scoring.prompts import Row, follow_up_chat
+from calibrant.scoring.prompts import follow_up_chat
 
 # The columns that the user's functions get. The gold answer is left out, so that no score can leak it.
 VISIBLE_COLUMNS = ("question", "context", "options", "labels", "answer")

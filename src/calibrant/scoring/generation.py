@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from calibrant.answers.extraction import extract_answers
 from calibrant.config import Sampling, Task
 from calibrant.engines.completions import read_recorded
 from calibrant.engines.protocol import Ask, Reply, Request
-from calibrant.judging.extraction import extract_answers
 from calibrant.scoring.answering import ANSWER, SAMPLE
 from calibrant.scoring.method import Call, Method
 from calibrant.tables import ANSWER_KEY, GENERATIONS
@@ -120,3 +120,14 @@ def _to_generations(plans: list[PlannedRequest], replies: Iterable[Reply]) -> pl
     while chunk := list(islice(rows, ROWS_PER_CHUNK)):
         frames.append(pl.DataFrame({name: [row[name] for row in chunk] for name in names}, GENERATIONS.schema))
     return pl.concat(frames)
+
+
+def generation_savings(generations: pl.LazyFrame) -> pl.DataFrame:
+    """Return the calls and tokens per question that would be saved by leaving out each kind of call."""
+    made = (
+        generations.drop_nulls("prompt").select("example_id", "purpose", "prompt_tokens", "completion_tokens").collect()
+    )
+    questions = made["example_id"].n_unique()
+    tokens = pl.col("prompt_tokens").sum() + pl.col("completion_tokens").sum()
+    purpose = pl.col("purpose").str.strip_suffix("_in_words")  # a fallback call counts with the call that it replaces
+    return made.group_by(left_out=purpose).agg(calls_saved=pl.len() / questions, tokens_saved=tokens / questions)

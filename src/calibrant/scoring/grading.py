@@ -4,10 +4,10 @@ import math
 
 import polars as pl
 
+from calibrant.answers.kind import Row
 from calibrant.engines.protocol import Ask, Reply, Request
 from calibrant.judging.by_model import judged_record, read_verdict
 from calibrant.scoring.method import Method, ScoreOrReason
-from calibrant.scoring.prompts import Row
 from calibrant.scoring.scores import to_score_rows
 from calibrant.tables import ANSWER_KEY, GENERATIONS, INTEGER, NUMBER, TEXT
 

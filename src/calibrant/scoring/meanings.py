@@ -12,9 +12,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from calibrant.answers.kind import Row
+from calibrant.answers.kinds import HAS_CLAIMS, IS_LIST
 from calibrant.engines.nli import say_expected_time
-from calibrant.scoring.method import HAS_CLAIMS, MethodInputs
-from calibrant.scoring.prompts import Row
+from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.samples import MIN_SAMPLES, TOO_FEW_SAMPLES, read_samples
 from calibrant.tables import ANSWER_KEY
 from calibrant.values.code import is_code
@@ -22,7 +23,7 @@ from calibrant.values.texts import differ
 
 ENTAILMENT, NEUTRAL, CONTRADICTION = range(3)  # the order of the NLI model's three probabilities
 ONE_HOT = np.eye(3)  # by relation, the probabilities of a pair that certainly has it
-HAS_ONE_SHORT_ANSWER = (pl.col("kind") != "answer_set") & ~HAS_CLAIMS
+HAS_ONE_SHORT_ANSWER = ~IS_LIST & ~HAS_CLAIMS
 QUICKER_METHODS = (
     "To shorten that, set the dataset's methods to [self_consistency, semantic_entropy], or to self_consistency alone."
 )

@@ -6,15 +6,15 @@ from typing import Any, TypeVar, cast
 
 import polars as pl
 
-from calibrant.config import KINDS_WITH_CLAIMS, Sampling, Task
+from calibrant.answers.kind import Row
+from calibrant.answers.kinds import HAS_FIELDS
+from calibrant.config import Sampling, Task
 from calibrant.engines.encoder import Encoder
 from calibrant.engines.nli import NliModel
 from calibrant.engines.protocol import Request
-from calibrant.scoring.prompts import Row
-from calibrant.tables import ANSWER_KEY, CLAIM_SIGNALS, NUMBER, TEXT
+from calibrant.tables import ANSWER_KEY, GENERATIONS, NUMBER, TEXT, Table
 
 COST_COLUMNS = ("calls", "prompt_tokens", "completion_tokens")
-HAS_CLAIMS = pl.col("kind").is_in(KINDS_WITH_CLAIMS)
 Result = TypeVar("Result")
 
 
@@ -33,13 +33,15 @@ class Call:
 class MethodInputs:
     """The tables and models from which methods compute their scores."""
 
-    answers: pl.DataFrame  # joined with their examples
-    generations: pl.DataFrame
-    label_scores: pl.DataFrame
+    answers: pl.DataFrame  # those that are not null, joined with their examples
+    read: Callable[[Table], pl.DataFrame]  # gives another table's rows for the same examples
     encoder: Encoder
     nli_model: NliModel
-    claims: pl.DataFrame = field(default_factory=CLAIM_SIGNALS.empty)
     _cache: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def generations(self) -> pl.DataFrame:
+        return self.read(GENERATIONS)
 
     def replies(self, call: Call) -> pl.DataFrame:
         """Return the answers joined with the replies to a call. `status` and `reason` are those of the reply."""
@@ -85,9 +87,10 @@ class Method:
     applies_to: pl.Expr = pl.lit(True)  # noqa: RUF009  # true for the examples that the method is defined for
     needs: str = ""  # `applies_to` in words, for messages
     depends_on: str | None = None  # another method, whose score this one is trained on
-    trained_separately: bool = (
-        False  # if so, a command of its own trains it, and the calibrator does not read its score
-    )
+    reads: tuple[Table, ...] = ()  # the tables of features that it reads
+    is_optional_for: pl.Expr | None = None  # a dataset of only such examples goes without it, and need not hear of it
+    trained_separately: bool = False  # whether a command of its own trains it, and stores its scores apart
+    may_be_cross_fitted: bool = False  # if so, the calibrator reads such a score once it is free of its own label
     version: int = 1  # raise it when the method's results change, so that they are recomputed
 
 
@@ -98,3 +101,9 @@ def score_frame(rows: pl.DataFrame, results: Sequence[ScoreOrReason]) -> pl.Data
     """Return the frame that `Method.read` must give, from one result for each of the rows."""
     scores = pl.DataFrame(results, schema={"score": NUMBER, "reason": TEXT}, orient="row")
     return rows.select(ANSWER_KEY).hstack(scores)
+
+
+MIN_SOURCE_CHARS = 400  # a question of this length is taken to hold its own context
+_question_holds_source = HAS_FIELDS | (pl.col("question").str.len_chars() >= MIN_SOURCE_CHARS)
+SOURCE_TEXT = pl.coalesce("context", pl.when(_question_holds_source).then("question"))
+HAS_SOURCE = Source("question", "a context", SOURCE_TEXT.is_not_null())

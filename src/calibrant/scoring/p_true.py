@@ -7,13 +7,14 @@ from functools import partial
 
 import polars as pl
 
+from calibrant.answers.kind import Row
 from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Request
 from calibrant.engines.reasoning import reasoning_length
 from calibrant.engines.token_text import token_indices_of_span
 from calibrant.scoring.forms import PROBABILITY_PATTERN
 from calibrant.scoring.method import Call, Method, MethodInputs, ScoreOrReason, score_frame
-from calibrant.scoring.prompts import Row, render, single_turn_chat
+from calibrant.scoring.prompts import render, single_turn_chat
 from calibrant.scoring.stated import read_stated
 from calibrant.scoring.tokens import normalise_token, token_probabilities, word_probability
 from calibrant.tables import ANSWER_KEY

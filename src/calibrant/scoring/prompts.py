@@ -3,7 +3,6 @@
 A row's text is passed to a template as a value. It is never rendered as a template itself.
 """
 
-from collections.abc import Mapping
 from functools import lru_cache
 from importlib.resources import files
 from typing import Any
@@ -11,10 +10,10 @@ from typing import Any
 from jinja2 import DictLoader, StrictUndefined, Template, TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from calibrant.answers.kind import Row
 from calibrant.config import Task
 from calibrant.errors import CalibrantError, first_line
 
-Row = Mapping[str, Any]
 Messages = tuple[tuple[str, str], ...]  # the role and the content of each turn
 # The columns that a template can use. The gold answer is left out, so that no prompt can leak it.
 TEMPLATE_COLUMNS = ("question", "context", "options", "labels", "task", "kind", "instruction", "category")

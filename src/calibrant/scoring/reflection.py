@@ -13,15 +13,16 @@ from typing import Any
 
 import polars as pl
 
+from calibrant.answers.extraction import canonical_labels
+from calibrant.answers.kind import Row
 from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Request
-from calibrant.judging.extraction import canonical_labels
 from calibrant.judging.labels import read_label
 from calibrant.scoring import forms
 from calibrant.scoring.method import Call, Method, MethodInputs, Source
 from calibrant.scoring.numbers import read_probability
-from calibrant.scoring.prompts import Row, render, single_turn_chat
-from calibrant.tables import ANSWER_KEY
+from calibrant.scoring.prompts import render, single_turn_chat
+from calibrant.tables import ANSWER_KEY, LABEL_SCORES
 
 # By call, the notes that the model writes on each label before its probability.
 NOTES = {"mcs": (), "mcs_r": forms.REFLECTION_NOTES, "mcs_debate": forms.DEBATE_NOTES}
@@ -87,7 +88,7 @@ def _read(call: Call, formula: Formula, inputs: MethodInputs) -> pl.DataFrame:
         answers.select(*ANSWER_KEY, label="labels", answer_label=canonical_labels(answers, "answer"))
         .explode("label")
         .with_columns(label_index=pl.int_range(pl.len()).over(ANSWER_KEY))
-        .join(inputs.label_scores.filter(method=call.purpose), on=["example_id", "label"], maintain_order="left")
+        .join(inputs.read(LABEL_SCORES).filter(method=call.purpose), on=["example_id", "label"], maintain_order="left")
     )
     index_of_answer = LABEL_INDEX.filter(pl.col("label") == pl.col("answer_label")).first()
     index_of_likeliest = LABEL_INDEX.filter(PROBABILITY.max() == PROBABILITY).first()

@@ -6,10 +6,9 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from calibrant.errors import CalibrantError, first_line, suggest
+from calibrant.registry import feature_modules
 from calibrant.scoring import (
-    by_claim,
     consistency,
-    doubt,
     p_true,
     reasoning,
     reflection,
@@ -22,8 +21,20 @@ from calibrant.scoring import (
 from calibrant.scoring.custom import CustomMethod, as_method
 from calibrant.scoring.method import Method
 
-METHOD_MODULES = (tokens, reasoning, p_true, stated, top_k, reflection, consistency, semantic, by_claim, trained, doubt)
+METHOD_MODULES = (
+    tokens,
+    reasoning,
+    p_true,
+    stated,
+    top_k,
+    reflection,
+    consistency,
+    semantic,
+    trained,
+    *feature_modules("methods"),
+)
 BUILT_IN = {method.name: method for module in METHOD_MODULES for method in module.METHODS}
+CROSS_FITTED_METHODS = [name for name, method in BUILT_IN.items() if method.may_be_cross_fitted]
 # A plug-in's name becomes a `method` in `metrics` and a `purpose` in `generations`, where these are taken.
 RESERVED_NAMES = {
     "calibrated",

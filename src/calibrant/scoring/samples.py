@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from calibrant.judging.extraction import ParsedReply, canonical_labels, read_replies, read_reply
+from calibrant.answers.extraction import canonical_labels, read_replies, read_reply
+from calibrant.answers.kind import ParsedReply
 from calibrant.scoring.answering import SAMPLE
 from calibrant.scoring.method import MethodInputs, Source
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXTS

@@ -1,33 +1,26 @@
 """Builds the table `scores`: one row for each answer and method, with a reason wherever there is no score."""
 
-from dataclasses import replace
-
 import polars as pl
 
-from calibrant.config import Dataset, Score
-from calibrant.judging.extraction import canonical_labels
-from calibrant.judging.judges import JudgeRunner
+from calibrant.answers.extraction import canonical_labels
+from calibrant.answers.judges import JudgeRunner
+from calibrant.config import Score
 from calibrant.scoring.answering import ANSWER
-from calibrant.scoring.method import COST_COLUMNS, Method, MethodInputs
-from calibrant.scoring.selection import Selection
-from calibrant.tables import ANSWER_KEY, SCORES
+from calibrant.scoring.batch import Batch
+from calibrant.scoring.method import COST_COLUMNS, Method
+from calibrant.tables import ANSWER_KEY, GENERATIONS, SCORES
 
 SCORE = pl.col("score")
 
 
-def score_answers(
-    inputs: MethodInputs, selection: Selection, dataset: Dataset, judge_runner: JudgeRunner | None
-) -> pl.DataFrame:
-    """Return the rows of `scores` for the recorded scores, and for every selected method that needs no training.
-
-    `judge_runner` judges the predictions of methods that make their own. Without it, they are left unjudged.
-    """
-    answers = inputs.answers
-    parts = [_recorded_score_rows(answers, name, dataset.scores.get(name, Score())) for name in selection.recorded]
-    inputs = replace(inputs, answers=answers.drop_nulls("answer"))
-    for method in (*selection.from_columns, *selection.from_model):
+def score_answers(batch: Batch) -> pl.DataFrame:
+    """Return the rows of `scores` for the recorded scores, and for every selected method that needs no training."""
+    answers, selection, settings = batch.answers, batch.spec.selection, batch.spec.dataset.scores
+    parts = [_recorded_score_rows(answers, name, settings.get(name, Score())) for name in selection.recorded]
+    for method in selection.computed:
         if method.read:
-            parts.append(to_score_rows(method.read(inputs), method, answers, inputs.generations, judge_runner))
+            results = method.read(batch.method_inputs)
+            parts.append(to_score_rows(results, method, answers, batch.read(GENERATIONS), batch.judge))
     return pl.concat([SCORES.empty(), *parts])
 
 
@@ -96,7 +89,7 @@ def _judge_own_predictions(rows: pl.DataFrame, judge_runner: JudgeRunner | None)
     """Add `prediction_correct`. A prediction that agrees with the answer gets its label, and any other is judged."""
     agrees = canonical_labels(rows, "answer") == canonical_labels(rows, "prediction")
     rows = rows.with_columns(agrees=agrees.fill_null(False))
-    if not judge_runner:
+    if not (judge_runner and (rows["gold"].count() or rows["correct"].count())):
         return rows
     disagreeing = rows.remove("agrees").drop_nulls(["prediction", "gold"])
     as_answers = disagreeing.with_columns(answer="prediction", status=pl.lit("ok"))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from calibrant.config import Model
-from calibrant.scoring import by_claim, reasoning
-from calibrant.scoring.method import HAS_CLAIMS, Method
+from calibrant.scoring import reasoning
+from calibrant.scoring.method import Method
 from calibrant.scoring.registry import known_methods
 from calibrant.scoring.trained import HIDDEN_STATE
 
@@ -21,6 +21,10 @@ class Selection:
     from_model: list[Method] = field(default_factory=list)  # their model calls must be made
     trained: list[str] = field(default_factory=list)  # fitted with the calibrator; they may need model calls too
     unavailable: dict[str, str] = field(default_factory=dict)  # by method, the requirement that is missing
+
+    @property
+    def computed(self) -> list[Method]:
+        return [*self.from_columns, *self.from_model]
 
     @property
     def note(self) -> str | None:
@@ -46,7 +50,11 @@ def select_methods(examples: pl.DataFrame | pl.LazyFrame, names: Sequence[str], 
     facts = examples.select(
         *(method.applies_to.any().alias(f"{method.name} applies") for method in methods),
         *(method.source.is_present.any().alias(f"{method.name} has source") for method in methods if method.source),
-        has_claims=HAS_CLAIMS.any(),
+        *(
+            each.is_optional_for.all().alias(f"{each.name} is optional")
+            for each in methods
+            if each.is_optional_for is not None
+        ),
         recorded=pl.col("recorded_scores").map.keys().explode().drop_nulls().unique().sort().implode(),
     )
     found = (facts.collect() if isinstance(facts, pl.LazyFrame) else facts).row(0, named=True)
@@ -56,8 +64,8 @@ def select_methods(examples: pl.DataFrame | pl.LazyFrame, names: Sequence[str], 
             continue
         has_source = found.get(f"{method.name} has source", False)
         applies = found[f"{method.name} applies"]
-        if method.name in by_claim.NAMES and not found["has_claims"]:
-            continue  # a dataset of short answers need not hear about them
+        if found.get(f"{method.name} is optional"):
+            continue
         if method.name in reasoning.NAMES and not (has_source or model):
             continue
         if requirement := (_missing_requirement(method, has_source, model, selection) if applies else method.needs):

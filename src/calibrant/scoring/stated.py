@@ -6,12 +6,13 @@ from functools import partial
 
 import polars as pl
 
+from calibrant.answers.kind import Row
 from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Request
 from calibrant.scoring import forms
 from calibrant.scoring.method import Call, Method, MethodInputs, ScoreOrReason, Source, score_frame
 from calibrant.scoring.numbers import read_confidence, read_recorded_confidence
-from calibrant.scoring.prompts import Row, follow_up_chat, render
+from calibrant.scoring.prompts import follow_up_chat, render
 
 
 def _plan(template: str, notes: Sequence[str], row: Row, task: Task, sampling: Sampling) -> list[Request]:

@@ -9,12 +9,12 @@ from statistics import fmean
 
 import polars as pl
 
+from calibrant.answers.extraction import canonical_labels, read_replies
+from calibrant.answers.kind import ParsedReply, Row
 from calibrant.engines.token_text import is_fragment, token_indices_of_span
-from calibrant.judging.extraction import ParsedReply, canonical_labels, read_replies
 from calibrant.judging.wrapping import Span
 from calibrant.scoring.answering import ANSWER
 from calibrant.scoring.method import Method, MethodInputs, ScoreOrReason, Source, score_frame
-from calibrant.scoring.prompts import Row
 from calibrant.scoring.spectra import entropy
 from calibrant.tables import INTEGER, TEXT
 

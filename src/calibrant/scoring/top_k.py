@@ -6,15 +6,16 @@ from typing import Any
 
 import polars as pl
 
+from calibrant.answers.extraction import canonical_labels
+from calibrant.answers.kind import Kind, Row
+from calibrant.answers.kinds import IS_LIST
 from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Request
-from calibrant.judging.extraction import canonical_labels
 from calibrant.judging.labels import read_label
 from calibrant.scoring import forms
-from calibrant.scoring.answering import ANSWER_TOKENS
 from calibrant.scoring.method import Call, Method, MethodInputs
 from calibrant.scoring.numbers import read_probability
-from calibrant.scoring.prompts import Row, render, single_turn_chat
+from calibrant.scoring.prompts import render, single_turn_chat
 from calibrant.tables import ANSWER_KEY, NUMBER, TEXT
 
 PROBABILITY = pl.col("probability")
@@ -23,7 +24,7 @@ PROBABILITY = pl.col("probability")
 def _plan(k: int, row: Row, task: Task, _sampling: Sampling) -> list[Request]:
     """Return the request for k guesses, or for as many as there are labels if that is fewer."""
     labels = row["labels"]
-    tokens_per_guess = task.max_tokens or ANSWER_TOKENS
+    tokens_per_guess = task.max_tokens or Kind.max_tokens
     if labels:
         count = min(k, len(labels))
         guess_schema = {"type": "string", "enum": labels}
@@ -92,7 +93,7 @@ METHODS = [
         f"The largest probability among the model's {name.removeprefix('top_')} best guesses.",
         calls=(call,),
         read=partial(_read, call),
-        applies_to=pl.col("kind") != "answer_set",
+        applies_to=~IS_LIST,
         needs="questions with one answer",
     )
     for name, call in CALLS.items()

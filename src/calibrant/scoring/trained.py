@@ -1,10 +1,11 @@
 """Declares the methods that are trained on labels, and the calls that they need. The calibrator's fit trains them."""
 
+from calibrant.answers.kind import Row
 from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Request
 from calibrant.scoring.method import Call, Method
 from calibrant.scoring.p_true import BY_TOKEN, IN_WORDS
-from calibrant.scoring.prompts import Row, answer_chat
+from calibrant.scoring.prompts import answer_chat
 
 
 def _plan_hidden_state(row: Row, task: Task, _sampling: Sampling) -> list[Request]:

@@ -17,20 +17,21 @@ from calibrant.calibration.champion import find_champion
 from calibrant.calibration.erasing import with_text, without_text
 from calibrant.calibration.inputs import SAMPLE_TEXT
 from calibrant.calibration.migrations import restore_version
+from calibrant.calibration.new_rows import NewRows, all_examples, read_sheet_for
+from calibrant.calibration.predictor import Predictor
 from calibrant.calibration.saved import ARRAYS, MANIFEST, save
+from calibrant.cascades.cascade import Cascade
+from calibrant.cascades.tables import CASCADE_VERSIONS
 from calibrant.config import Hedging
 from calibrant.config.project import find_warehouse
-from calibrant.datasets.layout import OPINION_PREFIX
+from calibrant.datasets.frames import as_sheet
 from calibrant.engines.encoder import Encoder
 from calibrant.engines.protocol import Cache
 from calibrant.errors import CalibrantError, suggest
-from calibrant.serving.cascade import Cascade
-from calibrant.serving.frames import as_sheet
-from calibrant.serving.new_rows import NewRows, all_examples, read_sheet_for
-from calibrant.serving.predictor import Predictor
+from calibrant.hedging.tables import HEDGE_LEXICON
 from calibrant.store.publishing import Publication
 from calibrant.store.warehouse import FORMAT_FILE, DamagedFileError, Warehouse
-from calibrant.tables import CALIBRATORS, CASCADE_VERSIONS, HEDGE_LEXICON, METRICS
+from calibrant.tables import CALIBRATORS, METRICS
 
 METRICS_FILE, LEXICON_FILE = "metrics.parquet", "hedge_lexicon.parquet"
 SAVED_FILES = (MANIFEST, ARRAYS, METRICS_FILE, LEXICON_FILE)
@@ -67,8 +68,7 @@ class Calibrator:
     @property
     def optional_inputs(self) -> list[str]:
         """The columns that the calibrator reads if a row has them. They are later additions, and second opinions."""
-        opinions = [OPINION_PREFIX + name for name in self._fitted.probability_model.opinion_names]
-        return [*self._fitted.inputs.optional, *opinions]
+        return [*self._fitted.inputs.optional, *self._fitted.probability_model.optional_inputs]
 
     @property
     def metrics(self) -> pl.DataFrame:

@@ -7,8 +7,8 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from calibrant.datasets.frames import as_sheet
 from calibrant.serving.fitting import fit
-from calibrant.serving.frames import as_sheet
 
 
 class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -17,16 +17,17 @@ from calibrant.calibration.erasing import with_text
 from calibrant.config import Dataset, Settings
 from calibrant.config.calibration import Decisions
 from calibrant.config.project import CONFIG, Project, validate
+from calibrant.datasets.frames import NAME, as_sheet
 from calibrant.datasets.reading import read_dataset, read_layout
 from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError, suggest
 from calibrant.serving.calibrator import Calibrator
-from calibrant.serving.frames import NAME, as_sheet
 from calibrant.steps.building import Builder
 from calibrant.steps.experiments import list_experiments
 from calibrant.steps.graph import upstream_of
 from calibrant.steps.status import remarks
 from calibrant.store.warehouse import Warehouse
+from calibrant.tables.listing import TABLES
 
 DATASET, FILE = "frame", "frame.parquet"
 NEEDS_A_PROJECT = {"path", "datasets", "cascades", "warehouse", "publish", "log_served", "keep_labelled", "exclude"}
@@ -75,7 +76,7 @@ def _fit_in(root: Path, frame: Any, settings: dict[str, Any], reply_cache: Path)
     champion = find_champion(warehouse, warehouse.read(tables.CALIBRATORS, experiment.name))
     if not champion:
         raise CalibrantError(_why_no_champion(warehouse, experiment.name))
-    warnings = remarks(experiment.name, warehouse, tables.TABLES.values()).warnings
+    warnings = remarks(experiment.name, warehouse, TABLES.values()).warnings
     metrics = warehouse.read(tables.METRICS, experiment.name)
     return Calibrator(with_text(champion, warehouse, experiment.name), metrics=metrics, warnings=warnings)
 

@@ -9,7 +9,7 @@ from calibrant.steps.experiments import Experiment
 from calibrant.steps.freshness import changes, recipe_for, stale_tables
 from calibrant.steps.graph import downstream_of
 from calibrant.steps.increments import Increment
-from calibrant.steps.step import CALIBRATE, Step, StepContext
+from calibrant.steps.step import CALIBRATE, Step
 from calibrant.store.warehouse import Warehouse, Write
 
 
@@ -36,12 +36,14 @@ class Builder:
         writes = self.warehouse.current(name)
         recipe = recipe_for(step, self.experiment, writes)
         changed = changes(writes[step.name].recipe, recipe) if step.name in writes else ()
-        context = StepContext(self.experiment, self.warehouse, self.model_pool, self.run_training_job, changed)
+        context = step.context(
+            self.experiment, self.warehouse, self.model_pool, run_training_job=self.run_training_job, changed=changed
+        )
         if step.by_example:
             Increment(step, context, recipe, from_scratch).store()
             self.warehouse.record(step.table, name, recipe, self.run_id, context.note)
         else:
-            frame = step.run(context)
+            frame = step.build(context)
             self.warehouse.write(step.table, name, frame, recipe, self.run_id, context.note)
 
     def left_behind_by(self, optional: Step) -> Iterator[Step]:

@@ -9,32 +9,46 @@ from calibrant import tables
 from calibrant.calibration.champion import find_champion
 from calibrant.calibration.inputs import SAMPLE_TEXT
 from calibrant.calibration.neighbors import Reference, describe_neighbors
-from calibrant.calibration.rows import HELD, Rows, embed
+from calibrant.calibration.rows import HELD, Rows
 from calibrant.calibration.systems import has_unlearnt_system
 from calibrant.metrics.audit import complete_audit
 from calibrant.monitoring.recency import timestamps_note, usable_rows
 from calibrant.monitoring.rejudging import MAX_REJUDGED_SHARE, rejudge, rejudged_share
+from calibrant.scoring import path
 from calibrant.steps.answers import ANSWERS_CODE_VERSION
 from calibrant.steps.checks import calibration as checks
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.fit_settings import fit_settings, serving_settings, why_stale, why_unusable
-from calibrant.steps.loading import first_example, labelled_ids, labelled_rows, load_rows, load_vectors, traffic
+from calibrant.steps.loading import (
+    ROW_TABLES,
+    TRAFFIC_TABLES,
+    batch_of,
+    first_example,
+    labelled_ids,
+    labelled_rows,
+    load_rows,
+    load_vectors,
+    traffic,
+)
 from calibrant.steps.recipes import judge_settings, non_defaults
 from calibrant.steps.step import StepContext, nothing_shared, step
 
 
 @step(
     tables.EMBEDDINGS,
+    [tables.EXAMPLES],
     settings=lambda experiment: {"encoder": experiment.project.settings.encoder},
     checks=[checks.vectors_alike],
     calls=lambda experiment: [experiment.project.settings.encoder],
     by_example=nothing_shared,
 )
-def build_embeddings(context: StepContext, examples: pl.DataFrame) -> pl.DataFrame:
-    encoder = context.model_pool.encoder(context.settings.encoder)
-    if not examples["recorded_embedding"].count():
-        encoder.encode([SAMPLE_TEXT])  # cached with the questions' vectors, so that it is from the same weights
-    return embed(examples, encoder.encode)
+def build_embeddings(context: StepContext) -> pl.DataFrame:
+    batch = batch_of(context)
+    if not batch.read(tables.EXAMPLES)["recorded_embedding"].count():
+        batch.models.encoder.encode(
+            [SAMPLE_TEXT]
+        )  # cached with the questions' vectors, so that it is from the same weights
+    return path.embeddings(batch)
 
 
 def _arrivals_settings(experiment: Experiment) -> dict[str, Any]:
@@ -42,20 +56,19 @@ def _arrivals_settings(experiment: Experiment) -> dict[str, Any]:
     return {"judging": {**judge_settings(experiment), "code_version": ANSWERS_CODE_VERSION}}
 
 
-@step(tables.ARRIVALS, settings=_arrivals_settings, code_version=2, checks=[checks.labels_trusted], keeps_history=True)
-def build_arrivals(
-    context: StepContext,
-    examples: pl.LazyFrame,
-    generations: pl.LazyFrame,
-    answers: pl.LazyFrame,
-    scores: pl.LazyFrame,
-    doubt_scores: pl.LazyFrame,
-    embeddings: pl.LazyFrame,
-    claim_signals: pl.LazyFrame,
-    opinions: pl.LazyFrame,
-) -> pl.DataFrame:
+@step(
+    tables.ARRIVALS,
+    ROW_TABLES,
+    last_night=[tables.CALIBRATORS],
+    settings=_arrivals_settings,
+    code_version=2,
+    checks=[checks.labels_trusted],
+    keeps_history=True,
+)
+def build_arrivals(context: StepContext) -> pl.DataFrame:
     from calibrant.monitoring.arrivals import last_night, record_arrivals, set_apart_settled, summary  # SciPy
 
+    answers = context.scan(tables.ANSWERS)
     experiment = context.experiment
     stored = context.stored(tables.ARRIVALS)
     night = last_night(stored) + 1
@@ -66,7 +79,6 @@ def build_arrivals(
     if "judging" in context.changed:
         earlier = rejudge(rows, earlier, night)
 
-    # This is last night's champion. It is not an input, because tonight's `calibrators` is built after this step.
     calibrators = context.stored(tables.CALIBRATORS)
     champion = find_champion(context.warehouse, calibrators, missing_ok=True)
     if champion and why_unusable(champion.inputs, first_example(context), experiment):
@@ -86,6 +98,8 @@ def build_arrivals(
 
 @step(
     tables.DRIFT,
+    [*TRAFFIC_TABLES, tables.EMBEDDINGS, tables.ARRIVALS],
+    last_night=[tables.CALIBRATORS],
     checks=[
         checks.questions_steady,
         checks.scores_steady,
@@ -96,17 +110,10 @@ def build_arrivals(
     ],
     keeps_history=True,
 )
-def build_drift(
-    context: StepContext,
-    examples: pl.LazyFrame,
-    answers: pl.LazyFrame,
-    scores: pl.LazyFrame,
-    doubt_scores: pl.LazyFrame,
-    embeddings: pl.LazyFrame,
-    arrivals: pl.DataFrame,
-) -> pl.DataFrame:
+def build_drift(context: StepContext) -> pl.DataFrame:
     from calibrant.monitoring.drift import measure_drift  # SciPy's statistics take a second to import
 
+    arrivals = context.read(tables.ARRIVALS)
     champion = find_champion(context.warehouse, context.stored(tables.CALIBRATORS), missing_ok=True)
     watched = champion.inputs.scores_and_features if champion else []
     false_alarm_rate = context.settings.nightly.false_alarm_rate
@@ -130,18 +137,16 @@ def _find_reference(context: StepContext) -> str:
 
 @step(
     tables.NEIGHBOR_FEATURES,
+    [*ROW_TABLES, tables.ARRIVALS],
     settings=_neighbor_settings,
     checks=[checks.no_own_neighbor],
     by_example=_find_reference,
 )
-def build_neighbor_features(
-    context: StepContext,
-    examples: pl.DataFrame,
-    answers: pl.DataFrame,
-    embeddings: pl.DataFrame,
-    arrivals: pl.LazyFrame,
-) -> pl.DataFrame:
+def build_neighbor_features(context: StepContext) -> pl.DataFrame:
     """This table is for users. The calibrator searches for neighbours again within each fold, or labels would leak."""
+    examples = context.read(tables.EXAMPLES)
+    answers = context.read(tables.ANSWERS)
+    embeddings = context.read(tables.EMBEDDINGS)
     return describe_neighbors(Rows.from_tables(examples, answers, embeddings), context.shared())
 
 
@@ -156,24 +161,15 @@ def _calibrator_settings(experiment: Experiment) -> dict[str, Any]:
 
 @step(
     tables.CALIBRATORS,
+    [*ROW_TABLES, tables.ARRIVALS],
     settings=_calibrator_settings,
     code_version=2,
     checks=[checks.has_champion, checks.champion_current, checks.none_held, checks.no_label_leak],
     keeps_history=True,
 )
-def build_calibrators(
-    context: StepContext,
-    examples: pl.LazyFrame,
-    generations: pl.LazyFrame,
-    answers: pl.LazyFrame,
-    scores: pl.LazyFrame,
-    doubt_scores: pl.LazyFrame,
-    embeddings: pl.LazyFrame,
-    claim_signals: pl.LazyFrame,
-    opinions: pl.LazyFrame,
-    arrivals: pl.DataFrame,
-) -> pl.DataFrame:
+def build_calibrators(context: StepContext) -> pl.DataFrame:
     from calibrant.steps.promotion import Refit  # scikit-learn takes seconds to import
 
+    arrivals = context.read(tables.ARRIVALS)
     calibrators, context.note = Refit(context, arrivals).run()
     return calibrators

@@ -3,23 +3,20 @@
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
+from calibrant.answers.kinds import KINDS
 from calibrant.calibration.inputs import SAMPLE_TEXT, Inputs
 from calibrant.calibration.rows import Rows
-from calibrant.config import Kind, Task, default_precision
-from calibrant.datasets.layout import OPINION_PREFIX, SCORE_PREFIX
+from calibrant.config import Task, default_precision
 from calibrant.engines.encoder import Encoder
 from calibrant.scoring.answering import ANSWER
-from calibrant.scoring.by_claim import HAS_SOURCE
-from calibrant.scoring.grading import JUDGE_METHOD
+from calibrant.scoring.method import HAS_SOURCE
 from calibrant.scoring.prompts import template_text
 from calibrant.scoring.registry import BUILT_IN, known_methods
 from calibrant.scoring.selection import Selection
-from calibrant.steps.doubt_scores import cross_fitted_job
 from calibrant.steps.experiments import Experiment
 
-KINDS_TOLD_BY_GOLD: tuple[Kind, ...] = ("true_false", "answer_set", "short_answer", "long_answer", "record")
+KINDS_TOLD_BY_GOLD = [name for name, kind in KINDS.items() if not kind.lists_answers]
 
 
 def describe_inputs(experiment: Experiment, selection: Selection, training: Rows, encoder: Encoder | None) -> Inputs:
@@ -30,9 +27,7 @@ def describe_inputs(experiment: Experiment, selection: Selection, training: Rows
     settings = experiment.project.settings
     calls = [ANSWER, *(call for method in selection.from_model for call in method.calls)] if experiment.model else []
     sample = (SAMPLE_TEXT, encoder.encode([SAMPLE_TEXT])[0]) if encoder else ("", np.zeros_like(training.vectors[0]))
-    computed = [
-        method for method in (*selection.from_columns, *selection.from_model) if method.name in training.methods
-    ]
+    computed = [method for method in selection.computed if method.name in training.methods]
     return Inputs(
         dataset=experiment.dataset.model_copy(update={"task": _task_for_new_rows(experiment.dataset.task, training)}),
         model=experiment.model,
@@ -47,17 +42,10 @@ def describe_inputs(experiment: Experiment, selection: Selection, training: Rows
         fields=_required_fields(training, not encoder, settings.calibration.recipe),
         methods=_score_sources(selection, training),
         method_versions={method.name: method.version for method in computed if method.name not in BUILT_IN},
-        claim_scores=_claim_scores(experiment, training),
         implied_task=_implied_task(training),
         splits_lists=bool(training.frame["answer_index"].max()),
-        adapter=cross_fitted_job(experiment),
+        adapter=experiment.cross_fitted_job,
     )
-
-
-def _claim_scores(experiment: Experiment, training: Rows) -> list[str]:
-    given = training.frame["recorded_claims"].explode().struct.field("scores").explode().struct.field("key")
-    names = {*given.drop_nulls().unique(), *([JUDGE_METHOD.name] if experiment.claims.judge else [])}
-    return [SCORE_PREFIX + name for name in sorted(names)]
 
 
 def _implied_task(training: Rows) -> Task:
@@ -118,20 +106,3 @@ def costly_methods(names: Sequence[str]) -> dict[str, list[str]]:
         if purposes:
             costly.setdefault(purposes[0], []).append(name)
     return costly
-
-
-def savings(generations: pl.LazyFrame) -> pl.DataFrame:
-    """Return the calls and tokens per question that would be saved by leaving out each kind of call."""
-    made = (
-        generations.drop_nulls("prompt").select("example_id", "purpose", "prompt_tokens", "completion_tokens").collect()
-    )
-    questions = made["example_id"].n_unique()
-    tokens = pl.col("prompt_tokens").sum() + pl.col("completion_tokens").sum()
-    purpose = pl.col("purpose").str.strip_suffix("_in_words")  # a fallback call counts with the call that it replaces
-    return made.group_by(left_out=purpose).agg(calls_saved=pl.len() / questions, tokens_saved=tokens / questions)
-
-
-def opinion_savings(opinions: pl.LazyFrame) -> pl.DataFrame:
-    """Return what each second opinion costs for a question, as far as that is known."""
-    by_opinion = opinions.filter(answer_index=0).group_by(left_out=OPINION_PREFIX + pl.col("opinion"))
-    return by_opinion.agg(pl.col("calls", "tokens", "cost").mean().name.suffix("_saved")).collect()

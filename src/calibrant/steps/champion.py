@@ -8,15 +8,17 @@ from calibrant import tables
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.champion import find_champion
 from calibrant.calibration.confidences import compute_confidences, first_probabilities, trained_results
-from calibrant.calibration.rows import Rows
+from calibrant.scoring.path import path_steps
 from calibrant.scoring.registry import find_methods
 from calibrant.scoring.scores import to_score_rows
-from calibrant.steps.calibrator_inputs import opinion_savings, savings
 from calibrant.steps.checks import calibration as checks
 from calibrant.steps.checks.answers import probabilities_valid
 from calibrant.steps.fit_settings import why_unusable
-from calibrant.steps.loading import first_example, of_examples, scores_of
+from calibrant.steps.loading import ROW_TABLES, due_rows, first_example, of_examples
 from calibrant.steps.step import StepContext, step
+from calibrant.tables.listing import SCORE_TABLES
+
+SAVINGS = [(each.table, each.savings) for each in path_steps().values() if each.savings]
 
 
 def share_champion(context: StepContext) -> str | None:
@@ -33,9 +35,11 @@ def share_champion(context: StepContext) -> str | None:
     if not champion:
         return None
     folder: str = calibrators.filter(status="champion")["path"][0]
-    if champion.inputs.adapter:  # `doubt_scores` is not stored in parts, so no memo follows its rows
-        return f"{folder} {context.warehouse.fingerprint(tables.DOUBT_SCORES, context.experiment.name)}"
-    return folder
+    # An adapter's scores are not stored in parts, so no memo follows their rows.
+    adapted = SCORE_TABLES if champion.inputs.adapter else []
+    return " ".join(
+        [folder, *(context.warehouse.fingerprint(table, context.experiment.name) or "" for table in adapted)]
+    )
 
 
 def _find_champion_with_trained_methods(context: StepContext) -> str | None:
@@ -43,23 +47,20 @@ def _find_champion_with_trained_methods(context: StepContext) -> str | None:
     return folder if folder and context.shared.trained else None
 
 
-@step(tables.TRAINED_SCORES, checks=[probabilities_valid], by_example=_find_champion_with_trained_methods)
-def build_trained_scores(
-    context: StepContext,
-    examples: pl.DataFrame,
-    generations: pl.DataFrame,
-    answers: pl.DataFrame,
-    scores: pl.LazyFrame,
-    doubt_scores: pl.LazyFrame,
-    embeddings: pl.DataFrame,
-    calibrators: pl.LazyFrame,
-) -> pl.DataFrame:
+@step(
+    tables.TRAINED_SCORES,
+    [*ROW_TABLES, tables.CALIBRATORS],
+    checks=[probabilities_valid],
+    by_example=_find_champion_with_trained_methods,
+)
+def build_trained_scores(context: StepContext) -> pl.DataFrame:
+    examples = context.read(tables.EXAMPLES)
+    generations = context.read(tables.GENERATIONS)
+    answers = context.read(tables.ANSWERS)
     champion: CalibratorVersion | None = context.shared
     if not (champion and champion.trained):
         return tables.TRAINED_SCORES.empty()
-    own_scores = scores_of(context, examples["example_id"])
-    rows = Rows.from_tables(examples, answers, embeddings, own_scores, generations)
-    answers_with_examples = answers.join(examples, on="example_id")
+    rows, answers_with_examples = due_rows(context), answers.join(examples, on="example_id")
     return pl.concat(
         to_score_rows(trained_results(champion, rows, method.name), method, answers_with_examples, generations)
         for method in find_methods(champion.trained)
@@ -67,38 +68,34 @@ def build_trained_scores(
     )
 
 
-@step(tables.CONFIDENCES, code_version=2, checks=[probabilities_valid], by_example=share_champion)
-def build_confidences(
-    context: StepContext,
-    examples: pl.DataFrame,
-    generations: pl.DataFrame,
-    answers: pl.DataFrame,
-    scores: pl.LazyFrame,
-    doubt_scores: pl.LazyFrame,
-    embeddings: pl.DataFrame,
-    claim_signals: pl.DataFrame,
-    opinions: pl.DataFrame,
-    calibrators: pl.LazyFrame,
-    arrivals: pl.LazyFrame,
-) -> pl.DataFrame:
+@step(
+    tables.CONFIDENCES,
+    [*ROW_TABLES, tables.CALIBRATORS, tables.ARRIVALS],
+    code_version=2,
+    checks=[probabilities_valid],
+    by_example=share_champion,
+)
+def build_confidences(context: StepContext) -> pl.DataFrame:
+    examples = context.read(tables.EXAMPLES)
+    answers = context.read(tables.ANSWERS)
+    arrivals = context.scan(tables.ARRIVALS)
     champion: CalibratorVersion | None = context.shared
     if not champion:
         return tables.CONFIDENCES.empty()
     ids = examples["example_id"]
-    own_scores = scores_of(context, ids)
-    rows = Rows.from_tables(examples, answers, embeddings, own_scores, generations, claim_signals, opinions)
     firsts = first_probabilities(of_examples(arrivals, ids), of_examples(context.scan(tables.CONFIDENCES), ids))
-    return compute_confidences(champion, rows, examples, answers, firsts)
+    return compute_confidences(champion, due_rows(context), examples, answers, firsts)
 
 
-@step(tables.THRESHOLDS, checks=[checks.target_certified], keeps_history=True)
-def build_thresholds(context: StepContext, calibrators: pl.DataFrame) -> pl.DataFrame:
+@step(tables.THRESHOLDS, [tables.CALIBRATORS], checks=[checks.target_certified], keeps_history=True)
+def build_thresholds(context: StepContext) -> pl.DataFrame:
+    calibrators = context.read(tables.CALIBRATORS)
     earlier = context.stored(tables.THRESHOLDS)
     champion = find_champion(context.warehouse, calibrators)
     if not champion:
         return earlier
     certificates = champion.certificates_in_force
-    filters = champion.of_claims.certificates_in_force if champion.of_claims else []
+    filters = [each for part in champion.parts.values() for each in part.certificates_in_force]
     rows = [
         {**dict(each), "version": champion.version, "in_use": each.target_error == certificates[0].target_error}
         for each in (*certificates, *filters)
@@ -116,13 +113,14 @@ def _time_of_loss(earlier: pl.DataFrame, version: int) -> datetime | None:
     return last["lost_at"][0] if last.height else None
 
 
-@step(tables.ABLATIONS, checks=[checks.calls_pay_off])
-def build_ablations(
-    context: StepContext, generations: pl.LazyFrame, opinions: pl.LazyFrame, calibrators: pl.DataFrame
-) -> pl.DataFrame:
+@step(tables.ABLATIONS, [*(table for table, _ in SAVINGS), tables.CALIBRATORS], checks=[checks.calls_pay_off])
+def build_ablations(context: StepContext) -> pl.DataFrame:
+    calibrators = context.read(tables.CALIBRATORS)
     champion = find_champion(context.warehouse, calibrators)
     if not champion:
         return tables.ABLATIONS.empty()
     rows = [{**dict(ablation), "version": champion.version} for ablation in champion.ablations]
-    ablations = pl.DataFrame(rows, tables.ABLATIONS.schema).update(savings(generations), on="left_out")
-    return ablations.update(opinion_savings(opinions), on="left_out")
+    ablations = pl.DataFrame(rows, tables.ABLATIONS.schema)
+    for table, savings in SAVINGS:
+        ablations = ablations.update(savings(context.scan(table)), on="left_out")
+    return ablations

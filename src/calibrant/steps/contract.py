@@ -32,4 +32,4 @@ def _needed_fields(version: CalibratorVersion) -> set[str]:
     """Return the fields without which a row gets no probability. A computed score stands for its source."""
     model, sources = version.probability_model, version.inputs.methods
     fields = {sources.get(name.removeprefix(SCORE_PREFIX), name) for name in model.needed}
-    return fields | ({"claims"} if model.claims and model.claims.needed else set())
+    return fields | {name for name, part in version.parts.items() if part.probability_model.needed}

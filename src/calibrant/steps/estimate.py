@@ -13,8 +13,9 @@ from calibrant.steps.experiments import Experiment
 from calibrant.steps.freshness import stale_tables
 from calibrant.steps.graph import steps_of
 from calibrant.steps.rehearsal import PlaceholderReplies, RehearsalPool
-from calibrant.steps.step import CALIBRATE, StepContext
+from calibrant.steps.step import CALIBRATE
 from calibrant.store.warehouse import Warehouse
+from calibrant.tables.listing import TABLES
 
 
 @dataclass
@@ -46,10 +47,10 @@ def estimate(experiment: Experiment, retry_failed: bool = False) -> Estimate:
         if name in paying or (name in stale and not steps[name].keeps_history):
             for table in steps[name].inputs:
                 rehearse(table.name)
-            context = StepContext(experiment, warehouse, model_pool, is_rehearsal=True, unstored=frames)
-            frames[name] = steps[name].table.conform(steps[name].run(context))
+            context = steps[name].context(experiment, warehouse, model_pool, is_rehearsal=True, unstored=frames)
+            frames[name] = steps[name].table.conform(steps[name].build(context))
         else:
-            frames[name] = warehouse.read(tables.TABLES[name], experiment.name)
+            frames[name] = warehouse.read(TABLES[name], experiment.name)
         return frames[name]
 
     with closing(RehearsalPool(experiment.project, placeholders)) as model_pool:

@@ -54,7 +54,13 @@ def _parsing_settings(experiment: Experiment) -> dict[str, Any]:
     return settings
 
 
-@step(tables.EXAMPLES, settings=_reading_settings, code_version=CODE_VERSION, checks=[checks.groups_keep_to_one_split])
+@step(
+    tables.EXAMPLES,
+    last_night=[tables.LATE_LABELS],
+    settings=_reading_settings,
+    code_version=CODE_VERSION,
+    checks=[checks.groups_keep_to_one_split],
+)
 def build_examples(context: StepContext) -> pl.DataFrame:
     experiment = context.experiment
     parsing = _parsing_settings(experiment)
@@ -83,18 +89,26 @@ def _side_tables(context: StepContext) -> SideTables:
 
 @step(
     tables.LATE_LABELS,
+    [tables.EXAMPLES],
     settings=_reading_settings,
     code_version=CODE_VERSION,
     checks=[checks.labels_have_rows, checks.reviewers_agree],
     keeps_history=True,
 )
-def build_late_labels(context: StepContext, examples: pl.LazyFrame) -> pl.DataFrame:
+def build_late_labels(context: StepContext) -> pl.DataFrame:
     """This comes after `examples`, which is built with the last run's version of this table."""
     return _side_tables(context).late_labels
 
 
-@step(tables.REJECTED_ROWS, settings=_reading_settings, code_version=CODE_VERSION, checks=[checks.rows_taken_in])
-def build_rejected_rows(context: StepContext, examples: pl.LazyFrame) -> pl.DataFrame:
+@step(
+    tables.REJECTED_ROWS,
+    [tables.EXAMPLES],
+    last_night=[tables.LATE_LABELS],
+    settings=_reading_settings,
+    code_version=CODE_VERSION,
+    checks=[checks.rows_taken_in],
+)
+def build_rejected_rows(context: StepContext) -> pl.DataFrame:
     rejected = _side_tables(context).rejected_rows
     # A row that was set aside before keeps its time, so that it rings the alarm only once.
     earlier = context.stored(tables.REJECTED_ROWS).select("file", "row", "found_at")

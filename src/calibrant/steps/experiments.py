@@ -8,16 +8,21 @@ from typing import Any
 
 import polars as pl
 
-from calibrant.config import Claims, Dataset, Decisions, Judge, Model, Recency
+from calibrant.config import Dataset, Decisions, Judge, Model, Recency
 from calibrant.config.cascades import Cascade
 from calibrant.config.project import CONFIG, Project
-from calibrant.datasets.formats import find_reader
+from calibrant.datasets.formats import with_judge_of_format
 from calibrant.datasets.reading import read_layout
 from calibrant.datasets.sheet import plain
 from calibrant.errors import CalibrantError, suggest
 from calibrant.scoring import reasoning
+from calibrant.scoring.batch import ANSWERER, JUDGE, named_models
 from calibrant.scoring.registry import BUILT_IN, find_methods
 from calibrant.scoring.selection import Selection, select_methods
+from calibrant.store.warehouse import Warehouse
+from calibrant.tables.listing import SCORE_TABLES
+
+CROSS_FITTED = "cross_fitted"  # a setting in the recipe of an adapter's scores: the name of its training job
 
 
 @dataclass(frozen=True)
@@ -42,17 +47,24 @@ class Experiment:
     @property
     def judge(self) -> Judge:
         """The dataset's judge, with its format's kind by default, and its model written out."""
-        judge = self.dataset.judge
-        kind = judge.kind or find_reader(self.dataset.format).judge
-        model = self.project.settings.models[judge.model] if isinstance(judge.model, str) else judge.model
-        return judge.model_copy(update={"kind": kind, "model": model})
+        return with_judge_of_format(self.dataset).judge.model_copy(update={"model": self.roles.get(JUDGE)})
 
     @property
-    def claims(self) -> Claims:
-        """The dataset's `claims`, with its models written out."""
-        claims, resolve = self.dataset.claims, self.project.settings.resolve_model
-        models = {"splitter": claims.splitter, "judge": claims.judge}
-        return claims.model_copy(update={role: resolve(model) for role, model in models.items() if model})
+    def roles(self) -> dict[str, Model]:
+        """The language models of its path, by role."""
+        named = {ANSWERER: self.model, **named_models(self.dataset)}
+        return {role: self.project.settings.resolve_model(model) for role, model in named.items() if model}
+
+    @property
+    def cross_fitted_job(self) -> str | None:
+        """The name of the training job that gave the stored scores of an adapter, if the calibrator may read them.
+
+        It may if no answer was scored by an adapter that had seen its label. This asks those scores' own lineage, and
+        not the table of training runs, which can be ahead of it.
+        """
+        writes = Warehouse(self.project.warehouse_path).current(self.name) if self.model else {}
+        jobs = (writes[table.name].recipe.settings.get(CROSS_FITTED) for table in SCORE_TABLES if table.name in writes)
+        return next(jobs, None)
 
     @property
     def method_names(self) -> list[str]:

@@ -5,22 +5,23 @@
 - A change to `serving_settings` needs no fit. The champion is saved again with them.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import polars as pl
 
 from calibrant.calibration.inputs import Inputs
 from calibrant.config import Decisions, default_precision
+from calibrant.registry import provided
 from calibrant.scoring.prompts import template_text
-from calibrant.steps.doubt_scores import cross_fitted_job
 from calibrant.steps.experiments import Experiment
-from calibrant.steps.recipes import claim_settings, generation_settings, judge_settings, method_versions, non_defaults
+from calibrant.steps.recipes import generation_settings, judge_settings, method_versions, non_defaults
 
 SERVING_DECISIONS = {"wrong_cost", "partly_right_cost", "escalation_cost", "opinion_cost", "escalate_if_missing"}
 
 
-def fit_settings(experiment: Experiment) -> dict[str, Any]:
-    """Return everything besides its rows that a fit depends on."""
+def fit_settings(experiment: Experiment, without: Collection[str] = ()) -> dict[str, Any]:
+    """Return everything besides its rows that a fit depends on, but for the versions of methods that it is `without`."""
     settings, dataset = experiment.project.settings, experiment.dataset
     generation = generation_settings(experiment)
     return {
@@ -29,12 +30,16 @@ def fit_settings(experiment: Experiment) -> dict[str, Any]:
         "recency": non_defaults(experiment.recency),
         "sampling": non_defaults(settings.sampling),
         "named_methods": dataset.methods or settings.methods,
-        "method_versions": {name: version for name, version in method_versions(experiment).items() if version != 1},
+        "method_versions": {
+            name: version
+            for name, version in method_versions(experiment).items()
+            if version != 1 and name not in without
+        },
         "model": generation.get("model"),
         "prompts": generation.get("prompts"),
         **(judge_settings(experiment) if experiment.judge.kind == "llm" else {}),  # its verdict may be a score
-        **claim_settings(experiment),
-        **({"adapter": job} if (job := cross_fitted_job(experiment)) else {}),
+        **{key: value for describe in provided("steps", "fit_settings") for key, value in describe(experiment).items()},
+        **({"adapter": job} if (job := experiment.cross_fitted_job) else {}),
         **non_defaults(settings, "seed", "encoder", "nli", "nli_precision", "multilingual_nli"),
         **non_defaults(dataset, "columns", "scores", "list_separator", "task", "second_opinions"),
     }
@@ -90,7 +95,7 @@ def why_unusable(inputs: Inputs, examples: pl.DataFrame, experiment: Experiment)
 
 
 def _adapter_changed(inputs: Inputs, experiment: Experiment) -> bool:
-    return inputs.adapter is not None and inputs.adapter != cross_fitted_job(experiment)
+    return inputs.adapter is not None and inputs.adapter != experiment.cross_fitted_job
 
 
 def _nli_changed(inputs: Inputs, experiment: Experiment) -> bool:

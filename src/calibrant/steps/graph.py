@@ -2,26 +2,18 @@
 
 from collections.abc import Iterable
 
-# Importing a stage declares its steps.
-from calibrant.steps import (  # noqa: F401
-    answers,
-    calibration,
-    cascades,
-    champion,
-    claims,
-    doubt_scores,
-    examples,
-    hedging,
-    metrics,
-    opinions,
-    training,
-)
+from calibrant.registry import feature_modules
+
+# Importing a module declares its steps.
+from calibrant.steps import answers, calibration, champion, examples, metrics  # noqa: F401
 from calibrant.steps.step import CALIBRATE, STEPS, Step
-from calibrant.tables import TABLES, Table
+from calibrant.tables import Table
+from calibrant.tables.listing import TABLES
 
 
 def all_steps() -> list[Step]:
     """Return every step, each one after the steps that build its required inputs."""
+    feature_modules("steps")
     ordered: dict[str, Step] = {}
 
     def add(step: Step) -> None:

@@ -85,7 +85,7 @@ class Increment:
                 for source in self._inputs
             }
             context = replace(self._context, unstored=given)
-            built = table.conform(self._step.run(context))
+            built = table.conform(self._step.build(context))
             self._context.note = context.note
         for part in parts:
             rows = kept[part][1].vstack(built.filter(is_among(hashes[part]["example_id"])))

@@ -4,6 +4,7 @@ Several steps of a run need the same rows, so those are kept until the tables ch
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -11,26 +12,21 @@ import polars as pl
 from numpy.typing import NDArray
 
 from calibrant import tables
-from calibrant.calibration.rows import LABELLED, Rows, as_matrix, with_scores
-from calibrant.claims.labels import PARTLY_LABELLED
-from calibrant.judging.judges import IS_UNCLEAR
+from calibrant.answers.claim_labels import PARTLY_LABELLED
+from calibrant.answers.judges import IS_UNCLEAR
+from calibrant.answers.kinds import IS_LIST
+from calibrant.calibration.rows import IS_CROSS_FITTED, LABELLED, Rows, as_matrix, with_scores
+from calibrant.datasets.formats import with_judge_of_format
 from calibrant.metrics.audit import with_judged_rows
-from calibrant.scoring import doubt
-from calibrant.scoring.method import HAS_CLAIMS
+from calibrant.scoring.batch import Batch, Models, Spec, by_role
+from calibrant.scoring.path import path_steps
 from calibrant.scoring.selection import Selection
-from calibrant.steps.doubt_scores import cross_fitted_job
 from calibrant.steps.step import StepContext
+from calibrant.tables.listing import SCORE_TABLES
 
-ROW_TABLES = (
-    tables.EXAMPLES,
-    tables.ANSWERS,
-    tables.EMBEDDINGS,
-    tables.SCORES,
-    tables.GENERATIONS,
-    tables.CLAIM_SIGNALS,
-    tables.OPINIONS,
-    tables.DOUBT_SCORES,
-)
+# What the rows of a calibrator are made of.
+ROW_TABLES = [tables.EXAMPLES, *(each.table for each in path_steps().values() if each.table is not tables.LABEL_SCORES)]
+TRAFFIC_TABLES = [tables.EXAMPLES, tables.ANSWERS, tables.SCORES, *SCORE_TABLES]
 TRAFFIC_COLUMNS = (
     "example_id", "group_id", "split", "task", "category", "kept", "features", "system", "timestamp", "file",
     "weight", "audited", "log_deleted",
@@ -52,11 +48,6 @@ def first_example(context: StepContext) -> pl.DataFrame:
     return context.scan(tables.EXAMPLES).head(1).collect()
 
 
-def has_claims(context: StepContext) -> bool:
-    """Whether the examples are of a kind whose answers are split into claims."""
-    return _kept(context, [tables.EXAMPLES], _has_claims)
-
-
 def selection(context: StepContext) -> Selection:
     """Return the experiment's methods. They follow from all its examples, whichever ones a step is working on."""
     return _kept(context, [tables.EXAMPLES], _select_methods)
@@ -68,37 +59,38 @@ def labelled_rows(context: StepContext) -> Rows:
 
 
 def labelled_ids(context: StepContext) -> pl.Series:
-    answers = context.scan(tables.ANSWERS)
-    labelled = [table.filter(LABELLED).select("example_id") for table in (answers, context.scan(tables.CLAIM_SIGNALS))]
-    ids = pl.concat(labelled).unique(maintain_order=True).collect().to_series()
-    return ids if len(ids) else answers.drop_nulls("answer").head(1).collect()["example_id"]
+    """Return the examples whose answer has a label, or some part of it."""
+    with_labels = [context.scan(table) for table in ROW_TABLES if "correct" in table.schema]
+    ids = pl.concat(table.filter(LABELLED).select("example_id") for table in with_labels)
+    found = ids.unique(maintain_order=True).collect().to_series()
+    return found if len(found) else context.scan(tables.ANSWERS).drop_nulls("answer").head(1).collect()["example_id"]
 
 
-def load_rows(context: StepContext, ids: pl.Series, with_opinions: bool = True) -> Rows:
-    def load(table: tables.Table) -> pl.DataFrame:
-        return of_examples(context.scan(table), ids)
+def load_rows(context: StepContext, ids: pl.Series, without: tables.Table | None = None) -> Rows:
+    def read(table: tables.Table) -> pl.DataFrame:
+        return table.empty() if table is without else of_examples(context.scan(table), ids)
 
-    return Rows.from_tables(
-        examples=load(tables.EXAMPLES),
-        answers=load(tables.ANSWERS),
-        embeddings=load(tables.EMBEDDINGS),
-        scores=scores_of(context, ids),
-        generations=load(tables.GENERATIONS),
-        claims=load(tables.CLAIM_SIGNALS),
-        opinions=load(tables.OPINIONS) if with_opinions else None,
-    )
+    return Rows.read(read, with_adapter=bool(context.experiment.cross_fitted_job))
 
 
-def scores_of(context: StepContext, ids: pl.Series) -> pl.DataFrame:
-    return of_examples(_calibrator_scores(context), ids)
+def due_rows(context: StepContext) -> Rows:
+    """Return the rows of the examples that a step with `by_example` is to build."""
+    return load_rows(context, context.read(tables.EXAMPLES)["example_id"])
 
 
-def _calibrator_scores(context: StepContext) -> pl.LazyFrame:
-    """Return the scores that a calibrator may read: all of `scores`, and that of a cross-fitted adapter."""
-    scores = context.scan(tables.SCORES)
-    if not cross_fitted_job(context.experiment):
-        return scores
-    return pl.concat([scores, context.scan(tables.DOUBT_SCORES).filter(method=doubt.EXPECTED.name)])
+def batch_of(context: StepContext) -> Batch:
+    """Return the examples that the step is to build, as a batch for a step of the path."""
+    experiment, pool, examples = context.experiment, context.model_pool, context.scan_all(tables.EXAMPLES)
+    dataset, grades = with_judge_of_format(experiment.dataset), experiment.grades_without_gold(examples)
+    spec = Spec(dataset, context.settings.sampling, selection(context), lists_are_whole(context), grades)
+    models = Models(pool.encoder(context.settings.encoder), pool.nli_model(), by_role(pool, experiment.roles))
+    return Batch(spec, models, cache(context.read))
+
+
+def lists_are_whole(context: StepContext) -> bool:
+    """If people label lists of answers as a whole, those without a label must be scored as a whole too."""
+    is_labelled_list = IS_LIST & pl.col("recorded_correct").is_not_null()
+    return bool(context.scan_all(tables.EXAMPLES).select(is_labelled_list.any()).collect().item())
 
 
 def load_vectors(context: StepContext, ids: pl.Series) -> NDArray[np.float32]:
@@ -110,11 +102,7 @@ def load_vectors(context: StepContext, ids: pl.Series) -> NDArray[np.float32]:
 
 def traffic(context: StepContext) -> Rows:
     """Return every answer with its label, its scores and `TRAFFIC_COLUMNS`, but with no text and no vector."""
-    return _kept(context, [tables.EXAMPLES, tables.ANSWERS, tables.SCORES, tables.DOUBT_SCORES], _load_traffic)
-
-
-def _has_claims(context: StepContext) -> bool:
-    return bool(context.scan_all(tables.EXAMPLES).select(HAS_CLAIMS.any()).collect().item())
+    return _kept(context, TRAFFIC_TABLES, _load_traffic)
 
 
 def _select_methods(context: StepContext) -> Selection:
@@ -134,7 +122,14 @@ def _load_traffic(context: StepContext) -> Rows:
     is_unclear = IS_UNCLEAR & pl.col("reason").ne_missing(PARTLY_LABELLED)
     columns = (*tables.ANSWER_KEY, "correct", "judge", "status", has_answer, is_unclear.alias("unclear"))
     answers = context.scan(tables.ANSWERS).select(columns).collect()
-    scores = _calibrator_scores(context).select(*tables.ANSWER_KEY, "method", "answer_score").collect()
+    adapted = [
+        context.scan(table).filter(IS_CROSS_FITTED) for table in SCORE_TABLES if context.experiment.cross_fitted_job
+    ]
+    scores = (
+        pl.concat([context.scan(tables.SCORES), *adapted])
+        .select(*tables.ANSWER_KEY, "method", "answer_score")
+        .collect()
+    )
     examples = context.scan(tables.EXAMPLES).select(TRAFFIC_COLUMNS).collect()
     frame = with_scores(answers, scores).filter("answer").drop("answer")
     frame = with_judged_rows(frame.join(examples, on="example_id", maintain_order="left"))
@@ -142,11 +137,13 @@ def _load_traffic(context: StepContext) -> Rows:
 
 
 def _kept(context: StepContext, sources: Sequence[tables.Table], load: Callable[[StepContext], Loaded]) -> Loaded:
+    for table in sources:
+        context.warehouse.check(table, context.experiment.name)
     if context.is_rehearsal:
         return load(context)
     state = [context.warehouse.fingerprint(table, context.experiment.name) for table in sources]
-    cache = context.experiment.run_cache
-    if load not in cache or cache[load][0] != state:
-        cache[load] = state, load(context)
-    loaded: Loaded = cache[load][1]
+    kept = context.experiment.run_cache
+    if load not in kept or kept[load][0] != state:
+        kept[load] = state, load(context)
+    loaded: Loaded = kept[load][1]
     return loaded

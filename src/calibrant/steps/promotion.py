@@ -10,10 +10,8 @@ import polars as pl
 from calibrant._internal.hashing import digest
 from calibrant.calibration.calibrator import CalibratorVersion, CrossValidatedModel
 from calibrant.calibration.champion import find_champion
-from calibrant.calibration.claim_fitting import FROM_ANSWERS
-from calibrant.calibration.claim_rows import has_claims
 from calibrant.calibration.erasing import without_text
-from calibrant.calibration.fit_version import FitPlan, FitRows, VersionFit, fit_version
+from calibrant.calibration.fit_version import FitPlan, FitRows, fit_version
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.level import without_surplus
 from calibrant.calibration.rows import HELD, LABELLED, TRAINING, Mask, Rows, why_not_fittable
@@ -21,7 +19,7 @@ from calibrant.calibration.systems import describe_systems, favour_current_syste
 from calibrant.metrics.audit import complete_audit
 from calibrant.metrics.formulas import values
 from calibrant.monitoring.arrivals import last_night
-from calibrant.monitoring.gate import Comparison, compare
+from calibrant.monitoring.gate import compare
 from calibrant.monitoring.recency import has_key_in, usable_rows, within_window
 from calibrant.monitoring.rejudging import rejudged_share
 from calibrant.steps.calibrator_inputs import costly_methods, describe_inputs
@@ -29,14 +27,12 @@ from calibrant.steps.contract import keep_contract
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.fit_settings import (
     fit_settings,
-    target_settings,
     why_stale,
     why_unusable,
 )
 from calibrant.steps.holds import NEW_INPUTS, why_labels_are_biased, why_labels_are_lost, why_labels_are_partial
 from calibrant.steps.loading import first_example, labelled_rows, selection, traffic
 from calibrant.steps.premises import certifies_on_holdout_only, why_labels_cannot_certify
-from calibrant.steps.released_fingerprints import method_version_changed, released_fingerprints
 from calibrant.steps.saved_versions import apply_serving_settings, remove_text, rewrite_versions, save_version
 from calibrant.steps.step import StepContext
 from calibrant.store.calibrator_registry import STATUS, amend, retire
@@ -72,23 +68,11 @@ class Refit:
             self._history = remove_text(warehouse, self._experiment.name, self._history)
         history, outcome = self._challenge()
         systems = describe_systems(traffic(self._context), self._training)
-        notes = [note for note in (outcome, systems, self._describe_claim_labels(history)) if note]
+        champion = find_champion(warehouse, history, missing_ok=True) if self._rows.has_claims else None
+        of_stages = [stage.note for stage in champion.probability_model.stages] if champion else []
+        notes = [note for note in (outcome, systems, *of_stages) if note]
         history = apply_serving_settings(warehouse, self._experiment, history)
         return self._check_premises(history), "\n".join(notes) or None
-
-    def _describe_claim_labels(self, history: pl.DataFrame) -> str | None:
-        """Say so if the champion's claims have no probabilities, or have some that no label can check."""
-        champion = find_champion(self._context.warehouse, history, missing_ok=True) if has_claims(self._rows) else None
-        if not champion:
-            return None
-        if not (model := champion.probability_model.claims):
-            return "Claims have no probabilities, since too few have a label. A gold answer labels none of them."
-        if FROM_ANSWERS in model.blend.weights:
-            return (
-                "The claims' probabilities are inferred from the labels of whole answers. They rank claims, but their "
-                "level cannot be checked until wrong answers have `spans`, or labels by claim."
-            )
-        return None
 
     def _check_premises(self, history: pl.DataFrame) -> pl.DataFrame:
         """Void the champion's certificate if the labels are no sample of today's traffic, or restore it if they are.
@@ -118,7 +102,6 @@ class Refit:
             if has_answers_to_label and not incumbent:
                 return self._history, _first_labels_advice(self._experiment)
             return self._history, f"No calibrator was fitted: {problem}{stays}"
-        self._upgrade_fingerprints()
         if self._is_already_fitted():
             return self._history, None
         if missing := self._labels_to_wait_for():
@@ -130,14 +113,13 @@ class Refit:
 
         version = max(self._history["version"], default=0) + 1
         rows = FitRows(self._fitted_rows, self._holdout, self._partly_labelled)
-        fit = fit_version(version, self._inputs, rows, self._plan())
-        challenger = fit.version
+        challenger, fit = fit_version(version, self._inputs, rows, self._plan())
         breaking_inputs: list[str] = []
         if self._champion:
             challenger, breaking_inputs = keep_contract(challenger, self._champion, self._settings_changed())
         if not self._context.settings.calibration.store_text:
             challenger = without_text(challenger)
-        record = self._save(challenger, fit.answers) | self._gate(fit, breaking_inputs)
+        record = self._save(challenger, fit) | self._gate(challenger, fit, breaking_inputs)
 
         superseded = (STATUS == "held") & (pl.col("suspect_labels") == 0)
         history = amend(self._history, superseded, f"superseded by version {version}", status="rejected")
@@ -168,16 +150,6 @@ class Refit:
         lapsed = (STATUS == "held") & (pl.col("suspect_labels") > 0) & ~still_held
         self._history = amend(self._history, lapsed, "its suspect labels were no longer held", status="rejected")
 
-    def _upgrade_fingerprints(self) -> None:
-        """Where a version has release 0.1's fingerprint of today's rows or settings, give it the current one."""
-        if method_version_changed(self._experiment, self._context.warehouse):
-            return
-        released = released_fingerprints(
-            self._experiment, self._inputs, self._selection.trained, self._row_fingerprints
-        )
-        for column, fingerprint in self._fingerprints.items():
-            self._history = self._history.with_columns(pl.col(column).replace(released[column], fingerprint))
-
     def _is_already_fitted(self) -> bool:
         """Whether the champion or the last challenger was fitted on exactly these rows and settings."""
         # With no champion, as when its folder was lost, only a version that waits for a person counts.
@@ -196,7 +168,7 @@ class Refit:
             return 0
         return max(self._context.settings.nightly.min_new_labels - changed, 0)
 
-    def _gate(self, fit: VersionFit, breaking_inputs: list[str]) -> Record:
+    def _gate(self, challenger: CalibratorVersion, fit: CrossValidatedModel, breaking_inputs: list[str]) -> Record:
         """Return the challenger's status, the reason for it, and how its loss compares with the champion's."""
         takes_over = self._why_takes_over()
         record: Record = {"status": "champion", "reason": takes_over}
@@ -206,7 +178,7 @@ class Refit:
             return record | {"status": "held", "reason": "; ".join(self._suspects["reason"].unique().sort())}
         if record["status"] == "champion" and breaking_inputs:
             return record | {"status": "held", "reason": f"{NEW_INPUTS}: {', '.join(breaking_inputs)}"}
-        if reason := why_labels_are_partial(traffic(self._context)) or self._why_unsound(fit.version):
+        if reason := why_labels_are_partial(traffic(self._context)) or self._why_unsound(challenger):
             return record | {"status": "held", "reason": reason}
         incumbent = self._champion_record()
         if record["status"] == "champion" and self._champion and incumbent and incumbent["pinned"]:
@@ -223,35 +195,24 @@ class Refit:
             champion, challenger, rows, is_new, traffic(self._context), self._arrivals
         )
 
-    def _compare_with(self, champion: CalibratorVersion, fit: VersionFit) -> Record:
+    def _compare_with(self, champion: CalibratorVersion, fit: CrossValidatedModel) -> Record:
         settings, rows = self._context.settings, self._fitted_rows
         compared = ~champion.training_record.has_labels(rows)
         if compared.sum() < settings.nightly.min_new_labels:  # rows were removed or reweighted, and few are new
             compared = np.ones(len(rows), bool)
-        probabilities = fit.answers.out_of_fold["probability"].to_numpy()
-        comparison = compare(champion, probabilities, rows, compared, settings.seed)
-        by_claim = self._compare_claims(champion, fit, compared)
-        if any(each.is_worse(settings.nightly.tolerance) for each in (comparison, by_claim) if each):
-            status, verdict = "rejected", "worse"
-        else:
-            status, verdict = "champion", "no worse"
+        comparison = compare(champion, fit.out_of_fold["probability"].to_numpy(), rows, compared, settings.seed)
+        of_parts = {}
+        is_compared = pl.col("example_id").is_in(rows.frame["example_id"].filter(compared).implode())
+        for name in fit.parts.keys() & champion.parts.keys():
+            part = fit.parts[name]
+            if (used := part.rows.frame.select(is_compared).to_series().to_numpy()).any():
+                probabilities = part.out_of_fold["probability"].to_numpy()
+                of_parts[name] = compare(champion.parts[name], probabilities, part.rows, used, settings.seed)
+        is_worse = any(each.is_worse(settings.nightly.tolerance) for each in (comparison, *of_parts.values()))
+        status, verdict = ("rejected", "worse") if is_worse else ("champion", "no worse")
         reason = f"{verdict} than version {champion.version}, with {comparison}"
-        if by_claim:
-            reason += f", and by claim {by_claim}"
+        reason += "".join(f", and on its {name} {each}" for name, each in of_parts.items())
         return {**comparison._asdict(), "status": status, "reason": reason}
-
-    def _compare_claims(self, champion: CalibratorVersion, fit: VersionFit, compared: Mask) -> Comparison | None:
-        """Compare the two on the claims of the `compared` answers, if claims have labels of their own."""
-        if not (champion.of_claims and fit.claims) or FROM_ANSWERS in fit.claims.fit.probability_model.blend.weights:
-            return None
-        claims, probabilities = fit.claims.rows, fit.claims.fit.out_of_fold["probability"].to_numpy()
-        ids = self._fitted_rows.frame["example_id"].filter(compared)
-        used = claims.frame["example_id"].is_in(ids.implode()).to_numpy()
-        return (
-            compare(champion.of_claims, probabilities, claims, used, self._context.settings.seed)
-            if used.any()
-            else None
-        )
 
     def _why_takes_over(self) -> str | None:
         """Say why the challenger replaces the champion without being compared with it, if it does."""
@@ -268,8 +229,6 @@ class Refit:
         incumbent = self._champion_record()
         if not (self._champion and incumbent):
             return False
-        if incumbent["settings_fingerprint"] is None:  # the first release stored none
-            return target_settings(self._champion.decisions) != target_settings(self._experiment.decisions)
         return bool(incumbent["settings_fingerprint"] != self._fingerprints["settings_fingerprint"])
 
     def _save(self, challenger: CalibratorVersion, fit: CrossValidatedModel) -> Record:
@@ -359,14 +318,15 @@ class Refit:
     @cached_property
     def _partly_labelled(self) -> Rows | None:
         """The recent training answers that have no label. Only those with a labelled claim have been loaded."""
-        if not has_claims(self._rows):
+        if not self._rows.has_claims:
             return None
         recent = within_window(self._rows, self._experiment.recency)["example_id"].implode()
         return self._rows.where(~LABELLED & (pl.col("split") == "train") & pl.col("example_id").is_in(recent))
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
-        settings = digest(fit_settings(self._experiment))
+        unused = {*self._experiment.method_names} - {*self._training.methods, *self._selection.trained}
+        settings = digest(fit_settings(self._experiment, unused))
         data = digest([settings, self._row_fingerprints, self._inputs.all_fields, self._selection.trained])
         return {"data_fingerprint": data, "settings_fingerprint": settings}
 

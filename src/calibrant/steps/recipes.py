@@ -3,12 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from calibrant.claims.finding import SPLITTING_PROMPT
-from calibrant.claims.signals import CLAIM_RUBRIC
 from calibrant.config import Model, Section
 from calibrant.datasets.sources import Source
 from calibrant.judging import by_model
-from calibrant.scoring import grading
 from calibrant.scoring.answering import ANSWER
 from calibrant.scoring.prompts import template_text
 from calibrant.scoring.registry import known_methods
@@ -43,17 +40,6 @@ def generation_settings(experiment: Experiment) -> dict[str, Any]:
         "task": non_defaults(experiment.dataset.task, "prompt", "examples", "max_tokens"),
         "sampling": experiment.project.settings.sampling.model_dump(),
     }
-
-
-def claim_settings(experiment: Experiment) -> dict[str, Any]:
-    """Return the setting `claims` where it is not the default, with each model described by what it is asked."""
-    claims = experiment.claims
-    described = non_defaults(claims, "nli_samples")
-    if isinstance(claims.splitter, Model):
-        described["splitter"] = [claims.splitter.identity(), SPLITTING_PROMPT]
-    if isinstance(claims.judge, Model):
-        described["judge"] = [claims.judge.identity(), grading.PROMPT, CLAIM_RUBRIC]
-    return {"claims": described} if described else {}
 
 
 def judge_settings(experiment: Experiment) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from calibrant.config import Model, Settings
 from calibrant.engines.model_pool import ModelPool
 from calibrant.steps.experiments import Experiment
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import TABLES, Table
+from calibrant.tables import LINEAGE, Table
+from calibrant.tables.listing import TABLES
 
 # The jobs. Every run does `calibrate`. The other two add their own steps to it, and run only on request.
 CALIBRATE, TRAIN, HEDGE = "calibrate", "train", "hedge"
@@ -31,19 +32,44 @@ class AdaptedModel(NamedTuple):
 
 # A language model, one with an adapter, or the name of an encoder or NLI model.
 CalledModel = Model | AdaptedModel | str
-Build = Callable[..., pl.DataFrame]
+Build = Callable[["StepContext"], pl.DataFrame]
 Links = Callable[[Experiment], Mapping[str, Sequence[Table]]]
 # Takes the step's table as a LazyFrame, then any other tables by name, and returns the problem that it finds, if any.
 # The function's name and docstring are the check's name and description.
 Check = Callable[..., str | None]
 
 
+class DeclaredTables(Warehouse):
+    """The warehouse as one step sees it. To read a table that the step has not declared is a fault in the code."""
+
+    def __init__(self, warehouse: Warehouse, step: "Step", experiment: Experiment) -> None:
+        super().__init__(warehouse.root)
+        self._step = step.name
+        by_experiment = [
+            (experiment.name, [step.table, *step.inputs, *step.last_night]),
+            *step.linked_tables(experiment).items(),
+        ]
+        self._declared = {(table.name, name) for name, tables in by_experiment for table in tables}
+
+    def check(self, table: Table, experiment: str) -> None:
+        if table is not LINEAGE and (table.name, experiment) not in self._declared:
+            raise LookupError(f"The step {self._step} reads {table.name} of {experiment}, and does not declare it.")
+
+    def scan(self, table: Table, experiment: str) -> pl.LazyFrame:
+        self.check(table, experiment)
+        return super().scan(table, experiment)
+
+    def read_part(self, table: Table, experiment: str, part: int) -> pl.DataFrame:
+        self.check(table, experiment)
+        return super().read_part(table, experiment, part)
+
+
 @dataclass
 class StepContext:
-    """What a build function gets besides its input tables."""
+    """All that a build function gets. Make it with `Step.context`."""
 
     experiment: Experiment
-    warehouse: Warehouse
+    warehouse: DeclaredTables
     model_pool: ModelPool
     run_training_job: Callable[[Path], None] | None = None
     changed: Sequence[str] = ()  # the inputs and settings that differ from those of the table's last write
@@ -57,19 +83,24 @@ class StepContext:
     def settings(self) -> Settings:
         return self.experiment.project.settings
 
-    def stored(self, table: Table) -> pl.DataFrame:
-        """Read a table as it is stored now. A step that keeps a history reads its own table with this."""
-        return self.warehouse.read(table, self.experiment.name)
+    def read(self, table: Table) -> pl.DataFrame:
+        """Return an input's rows: all of them or, with `by_example`, those of the examples that are to be built."""
+        self.warehouse.check(table, self.experiment.name)
+        return self.unstored[table.name] if table.name in self.unstored else self.stored(table)
 
     def scan(self, table: Table) -> pl.LazyFrame:
-        return self.unstored[table.name].lazy() if table.name in self.unstored else self._scan_stored(table)
+        """As `read`, for a step that needs only a part of a large table."""
+        return (
+            self.read(table).lazy() if table.name in self.unstored else self.warehouse.scan(table, self.experiment.name)
+        )
 
     def scan_all(self, table: Table) -> pl.LazyFrame:
         """Scan the rows of every example, even if the step is being built for only some."""
-        return self.scan(table) if self.is_rehearsal else self._scan_stored(table)
+        return self.scan(table) if self.is_rehearsal else self.warehouse.scan(table, self.experiment.name)
 
-    def _scan_stored(self, table: Table) -> pl.LazyFrame:
-        return self.warehouse.scan(table, self.experiment.name)
+    def stored(self, table: Table) -> pl.DataFrame:
+        """Read a table as it is stored now. A step that keeps a history reads its own table with this."""
+        return self.warehouse.read(table, self.experiment.name)
 
 
 @dataclass(frozen=True)
@@ -78,6 +109,8 @@ class Step:
 
     table: Table
     build: Build
+    inputs: Sequence[Table]
+    last_night: Sequence[Table]
     settings: Callable[[Experiment], dict[str, Any]] | None
     code_version: int
     checks: Sequence[Check]
@@ -91,20 +124,8 @@ class Step:
     def name(self) -> str:
         return self.table.name
 
-    @property
-    def inputs(self) -> list[Table]:
-        return _tables_named_by(self.build)
-
-    def run(self, context: StepContext) -> pl.DataFrame:
-        """Call the build function. It gets an input as a LazyFrame if that is its annotation."""
-        inputs: list[pl.DataFrame | pl.LazyFrame] = []
-        annotations = inspect.get_annotations(self.build)
-        for table in self.inputs:
-            if annotations.get(table.name) is pl.LazyFrame:
-                inputs.append(context.scan(table))
-            else:
-                inputs.append(context.unstored[table.name] if table.name in context.unstored else context.stored(table))
-        return self.build(context, *inputs)
+    def context(self, experiment: Experiment, warehouse: Warehouse, model_pool: ModelPool, **more: Any) -> StepContext:
+        return StepContext(experiment, DeclaredTables(warehouse, self, experiment), model_pool, **more)
 
     def called_models(self, experiment: Experiment) -> Sequence[CalledModel]:
         return self.calls(experiment) if self.calls else []
@@ -117,7 +138,8 @@ class Step:
 
     def run_check(self, check: Check, warehouse: Warehouse, experiment: str) -> str | None:
         """Return the problem that the check finds in the stored table, or None if it passes."""
-        tables = [self.table, *_tables_named_by(check)]
+        _own, *others = inspect.signature(check).parameters
+        tables = [self.table, *(TABLES[name] for name in others)]
         return check(*(warehouse.scan(table, experiment) for table in tables))
 
 
@@ -126,7 +148,9 @@ STEPS: dict[str, Step] = {}  # read it through `steps.graph`, which imports ever
 
 def step(
     table: Table,
+    inputs: Sequence[Table] = (),
     *,
+    last_night: Sequence[Table] = (),
     settings: Callable[[Experiment], dict[str, Any]] | None = None,
     code_version: int = 1,
     checks: Sequence[Check] = (),
@@ -138,9 +162,11 @@ def step(
 ) -> Callable[[Build], Build]:
     """Declare the decorated function as the step that builds `table`.
 
-    The function takes a `StepContext`, and then one frame for each input, named after that input's table.
+    Through its `StepContext`, the function can read its own table and those that are named here, and no other.
 
     Args:
+        inputs: The tables that it is built from. It is stale when one of them changes.
+        last_night: Tables that come after it, which it reads as the last run left them.
         settings: Returns, as JSON values, everything besides the inputs that the table's content depends on.
             The table is rebuilt when that changes.
         code_version: Raise it when a change to the code changes the table's content.
@@ -158,7 +184,18 @@ def step(
 
     def declare(build: Build) -> Build:
         STEPS[table.name] = Step(
-            table, build, settings, code_version, checks, calls, job, keeps_history, by_example, links
+            table,
+            build,
+            inputs,
+            last_night,
+            settings,
+            code_version,
+            checks,
+            calls,
+            job,
+            keeps_history,
+            by_example,
+            links,
         )
         return build
 
@@ -167,9 +204,3 @@ def step(
 
 def nothing_shared(_context: StepContext) -> None:
     """The `by_example` of a step whose rows depend on nothing but their own inputs and the settings."""
-
-
-def _tables_named_by(function: Callable[..., object]) -> list[Table]:
-    """Return the tables that the function's parameters are named after, from the second parameter on."""
-    _first, *names = inspect.signature(function).parameters
-    return [TABLES[name] for name in names]

@@ -18,7 +18,8 @@ from calibrant._internal.hashing import digest
 from calibrant.errors import CalibrantError, first_line
 from calibrant.sql import views
 from calibrant.store.warehouse import PLACEHOLDER, SHARED, Warehouse
-from calibrant.tables import DOUBT_SCORES, SCORES, TABLES, TRAINED_SCORES, Table
+from calibrant.tables import SCORES, TRAINED_SCORES, Table
+from calibrant.tables.listing import SCORE_TABLES, TABLES
 
 OFFLINE_CONFIG = {"autoinstall_known_extensions": False}  # DuckDB would otherwise download extensions on demand
 OLDEST_CLIENT_VERSION = "v1.0.0"  # the catalog is written in a format that this version of DuckDB can open
@@ -163,7 +164,7 @@ def _view_definitions(
     statements = []
     for table in TABLES.values():
         # Trained scores are stored apart, as they come after the calibrator that reads the others. `scores` shows all.
-        stored_tables = (SCORES, TRAINED_SCORES, DOUBT_SCORES) if table is SCORES else (table,)
+        stored_tables = (SCORES, TRAINED_SCORES, *SCORE_TABLES) if table is SCORES else (table,)
         globs = [pattern for stored in stored_tables for pattern in _parquet_globs(warehouse, stored, experiment)]
         files = ", ".join(f"{folder} || {_sql_string(pattern)}" for pattern in globs)
         columns = ", ".join(f'"{column.name}"' for column in table.columns)

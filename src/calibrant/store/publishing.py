@@ -12,7 +12,8 @@ from typing import Any
 from calibrant._internal.hashing import digest_file
 from calibrant._internal.urls import open_url, reaching
 from calibrant.store.warehouse import FORMAT_FILE, PLACEHOLDER, SHARED, Warehouse
-from calibrant.tables import CALIBRATORS, TABLES
+from calibrant.tables import CALIBRATORS
+from calibrant.tables.listing import TABLES
 
 VIEWS = "views.sql"
 Hashes = dict[str, str | None]  # by a file's path within the warehouse. None while it is being replaced

@@ -17,12 +17,11 @@ from filelock import BaseFileLock, FileLock
 from calibrant._internal.files import atomic_write
 from calibrant._internal.hashing import digest, digest_file
 from calibrant.errors import CalibrantError
-from calibrant.tables import EXAMPLES, LINEAGE, TABLES, Table
+from calibrant.tables import EXAMPLES, LINEAGE, Table
+from calibrant.tables.listing import TABLES
 
 FORMAT_FILE = "format.json"
-FORMAT = 2
-# Format 2 adds the parts after the first. A warehouse stays at format 1, which older releases read, until it has one.
-FORMAT_WITHOUT_PARTS = 1
+FORMAT = 2  # format 1 had no parts after the first, and so opens as it is
 PART_SIZE = 25_000  # examples
 PART_MARK = "@"  # in a file's name, between the experiment and the number of the part
 # A table's folder always holds this file of no rows, since DuckDB refuses a view over no files.
@@ -85,12 +84,9 @@ class Warehouse:
             path = self.path(table, PLACEHOLDER)
             if not table.schema.keys() <= _column_names(path):
                 self._store(table, PLACEHOLDER, table.empty())
-        self._raise_format_to(FORMAT_WITHOUT_PARTS)
-
-    def _raise_format_to(self, number: int) -> None:
-        if self._stored_format() < number:
+        if self._stored_format() < FORMAT:
             with atomic_write(self._marker) as draft:
-                draft.write_text(json.dumps({"format": number}))
+                draft.write_text(json.dumps({"format": FORMAT}))
 
     def lock(self, name: str) -> BaseFileLock:
         """Return a lock shared between processes. The system frees it if its holder dies."""
@@ -188,8 +184,6 @@ class Warehouse:
         if part and frame.is_empty():
             self.path(table, experiment, part).unlink(missing_ok=True)
             return
-        if part:
-            self._raise_format_to(FORMAT)
         self._store(table, experiment, frame, part)
 
     def _store_in_parts(self, table: Table, experiment: str, frame: pl.DataFrame) -> None:

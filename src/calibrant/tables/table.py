@@ -1,4 +1,4 @@
-"""The `Table` declaration, the registry of all tables, and the columns that several tables share."""
+"""The `Table` declaration, and the columns that several tables share."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +21,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """A table's name, key and columns. Creating one adds it to `TABLES`."""
+    """A table's name, key and columns."""
 
     name: str
     description: str
@@ -29,9 +29,6 @@ class Table:
     own_columns: tuple[Column, ...]
     shared: bool = False  # one for the whole project, with no `experiment` column
     in_parts: bool = False  # a large one is stored in several files, each with the rows of some examples
-
-    def __post_init__(self) -> None:
-        TABLES[self.name] = self
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -72,9 +69,6 @@ class Table:
         if repeats := frame.height - frame.n_unique(self.key):
             violations.append(f"{repeats} repeated keys")
         return violations
-
-
-TABLES: dict[str, Table] = {}
 
 
 EXAMPLE_ID = Column("example_id", TEXT, "The file's `id`, or else a hash of the content.", True)

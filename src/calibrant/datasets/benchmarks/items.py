@@ -11,7 +11,7 @@ import polars as pl
 from pydantic import BaseModel, StringConstraints, ValidationError
 
 from calibrant._internal.hashing import digest
-from calibrant.config import Dataset, Kind
+from calibrant.config import Dataset
 from calibrant.datasets.fields import FileRows
 from calibrant.datasets.files import file_extension, open_file, read_records
 from calibrant.datasets.layout import FIELDS, Layout, find_layout
@@ -34,7 +34,7 @@ class Item(BaseModel, coerce_numbers_to_str=True):
     """One example of a benchmark. Its fields are columns of the `examples` table."""
 
     question: NonBlankText
-    kind: Kind = "short_answer"
+    kind: str = "short_answer"
     gold: list[NonBlankText] | None = None  # a test split may be published without answers
     example_id: NonBlankText | None = None
     context: NonBlankText | None = None

@@ -6,12 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from calibrant.cascades.cascade import Cascade
+from calibrant.cascades.tables import CASCADE_VERSIONS
 from calibrant.config.project import CONFIG, find_warehouse
 from calibrant.errors import CalibrantError, first_line
+from calibrant.hedging.tables import HEDGE_LEXICON
 from calibrant.serving.calibrator import Calibrator, load, open_cascade, open_champion
-from calibrant.serving.cascade import Cascade
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import CALIBRATORS, CASCADE_VERSIONS, HEDGE_LEXICON
+from calibrant.tables import CALIBRATORS
 
 logger = logging.getLogger(__name__)
 

@@ -11,13 +11,15 @@ from uuid import uuid4
 import polars as pl
 
 from calibrant._internal.hashing import digest
+from calibrant.answers.kinds import KINDS_WITH_CLAIMS
 from calibrant.calibration.inputs import Inputs
-from calibrant.config import KINDS_WITH_CLAIMS
+from calibrant.calibration.new_rows import alike
 from calibrant.config.project import Project
 from calibrant.datasets.cells import Cells
 from calibrant.datasets.fields import read_labels
 from calibrant.datasets.files import refuse_long_cells
 from calibrant.datasets.forgotten import read_forgotten
+from calibrant.datasets.frames import as_sheet
 from calibrant.datasets.identity import FILE_SEPARATOR
 from calibrant.datasets.layout import CLAIM_FIELDS, CORRECTNESS_FIELDS, LABEL_FIELDS, find_layout
 from calibrant.datasets.reading import FIELDS_UNUSED_BY_PREDICTION, read_new_rows
@@ -26,9 +28,7 @@ from calibrant.datasets.served import LABELS, ServedFolder
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError, Sheet, refuse_rows
 from calibrant.datasets.sources import name_of
 from calibrant.datasets.tasks import assign_tasks
-from calibrant.serving.frames import as_sheet
 from calibrant.serving.http.known_rows import LoggedRows, StoredRows
-from calibrant.serving.new_rows import alike
 from calibrant.tables import EXAMPLES, TEXT
 
 Rows = list[dict[str, Any]]

@@ -7,10 +7,10 @@ from typing import Any
 
 from fastapi import Request
 
+from calibrant.datasets.frames import NAME
 from calibrant.datasets.layout import FIELDS
 from calibrant.datasets.sheet import MAX_NESTING, BadRowsError
 from calibrant.errors import CalibrantError
-from calibrant.serving.frames import NAME
 from calibrant.serving.http.journal import IdInUseError
 
 MAX_BODY_BYTES = 8 * 2**20

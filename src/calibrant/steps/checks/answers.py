@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from calibrant.answers.judges import IS_UNCLEAR
 from calibrant.engines.protocol import FAILURES
-from calibrant.judging.judges import IS_UNCLEAR
 from calibrant.steps.checks.findings import MAX_NULL_SHARE, Finding, commonest_reason, list_reasons
 
 

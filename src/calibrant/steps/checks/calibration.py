@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from calibrant.calibration.claim_rows import CLAIM_SCORES
+from calibrant.calibration.rows import CLAIM_SCORES
 from calibrant.steps.checks.findings import Finding
 from calibrant.steps.holds import describe_holds
 

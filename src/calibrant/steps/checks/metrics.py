@@ -3,8 +3,8 @@
 import polars as pl
 
 from calibrant.metrics.accuracy import MIN_LABELS
+from calibrant.metrics.headlines import NO_SIGNAL, has_no_signal
 from calibrant.steps.checks.findings import Finding
-from calibrant.steps.headlines import NO_SIGNAL, has_no_signal
 
 MIN_SLICE_ROWS = 30
 SLICE_TOLERANCE = 0.03  # among many slices, one is likely to exceed its ECE floor by a little
