@@ -1,10 +1,12 @@
 import json
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import calibrant
+from calibrant.serving.http import batching
 from support.data import paired, recorded
 from support.serving import serving, wait_until
 
@@ -79,17 +81,26 @@ def test_each_mistake_gets_json_that_names_its_row_and_field(client):
     assert client.get("/nowhere").json()["error"]["message"].startswith("Not Found")
 
 
-def test_requests_that_share_a_batch_get_what_they_would_alone(client):
+def test_requests_that_share_a_batch_get_what_they_would_alone(client, monkeypatch):
     rows = recorded(60, seed=1).drop("correct").with_columns(id=1).to_dicts()
     rows[7]["score_stated"], rows[8]["score_stated"], rows[9]["answer"] = 7, None, ""
     del rows[10]["score_stated"]
+    sizes, run = [], batching._run
+
+    def run_slowly(batch):
+        """The first request keeps the thread, so that the others gather."""
+        time.sleep(0 if sizes else 1)
+        sizes.append(len(batch))
+        return run(batch)
 
     def post(row):
         reply = client.post(f"{ROUTE}/predict", json=row).json()
         return reply.get("error") or pytest.approx(reply["rows"][0], abs=1e-6)
 
+    monkeypatch.setattr(batching, "_run", run_slowly)
     with ThreadPoolExecutor(30) as clients:
         together = list(clients.map(post, rows))
+    assert max(sizes) > 10
     assert [getattr(each, "expected", each) for each in map(post, rows)] == together
     assert [index for index, reply in enumerate(together) if isinstance(reply, dict)] == [7, 10]
 

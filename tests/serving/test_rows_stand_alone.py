@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import calibrant
+from calibrant.registry import KIND_NAMES
 from support.data import grounded, invoices, recorded, write
 from support.serving import serving
 
@@ -78,7 +79,7 @@ def rounded(results):
     return json.loads(json.dumps(results), parse_float=lambda number: round(float(number), 6))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KIND_NAMES, "mixed"])
 def test_any_row_gets_the_same_result_alone_in_any_batch_and_through_each_door(project, kind):
     make_rows, task = KINDS[kind]
     random = np.random.default_rng(0)

@@ -15,7 +15,7 @@ from ruamel.yaml.error import YAMLError
 
 from calibrant._internal.urls import is_url
 from calibrant.config import DEFAULT_WAREHOUSE, Model, Settings
-from calibrant.errors import CalibrantError, first_line, suggest
+from calibrant.errors import CalibrantError, SettingsError, first_line, suggest
 
 CONFIG = "calibrant.yaml"
 MAX_CONFIG_BYTES = 2**20
@@ -127,22 +127,21 @@ def validate(document: Any) -> Settings:
     try:
         settings = Settings.model_validate(document)
     except ValidationError as error:
-        raise CalibrantError(_describe_first_problem(error)) from error
+        raise _first_problem(error) from error
     _check_names(settings)
     _check_model_references(settings)
     return settings
 
 
-def _describe_first_problem(error: ValidationError) -> str:
+def _first_problem(error: ValidationError) -> SettingsError:
     """Return pydantic's first complaint as one line, such as `calibrant.yaml, models.small: unknown key ...`."""
     # A union has a complaint for each of its members, of which ours says the most.
     problem = min(error.errors(), key=lambda problem: problem["type"] != "value_error")
     # For a union, pydantic puts the member's type in the path, as in `function-after[...]`. The user never wrote that.
     key = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
-    location = f"{CONFIG}, {key}" if key else CONFIG
     if problem["type"] == "model_type":
-        return f"{location}: expected keys with values, such as `path: data.csv`"
-    return f"{location}: {problem['msg'].removeprefix('Value error, ')}"
+        return SettingsError(CONFIG, key, "expected keys with values, such as `path: data.csv`")
+    return SettingsError(CONFIG, key, problem["msg"].removeprefix("Value error, "))
 
 
 def _check_names(settings: Settings) -> None:
@@ -175,4 +174,4 @@ def _check_model_references(settings: Settings) -> None:
         references.append((f"datasets.{name}.claims.judge", dataset.claims.judge))
     for key, model in references:
         if isinstance(model, str) and model not in settings.models:
-            raise CalibrantError(f"{CONFIG}, {key}: there is no model {model!r}. {suggest(model, settings.models)}")
+            raise SettingsError(CONFIG, key, f"there is no model {model!r}. {suggest(model, settings.models)}")

@@ -12,6 +12,7 @@ import polars as pl
 
 from calibrant.config import Score
 from calibrant.datasets.sheet import FILE, MAX_NESTING, ROW, refuse_rows, row_error
+from calibrant.errors import set_columns
 
 CELL = pl.col("cell")
 # How spreadsheets, pandas and database exports write a missing value, in lower case.
@@ -87,7 +88,7 @@ class Cells:
             **dict.fromkeys(PARTLY_RIGHT_WORDS, "partly"),
             **dict.fromkeys(FALSE_WORDS, "wrong"),
         }
-        remedy = "Use right, partly or wrong, or ignore the column with --column grade=."
+        remedy = f"Use right, partly or wrong, or ignore the column with {set_columns(grade='')}."
         return self._map_words(meanings, f"is not a grade. {remedy}")
 
     def weight(self) -> pl.Series:
@@ -96,7 +97,7 @@ class Cells:
         self._refuse_ambiguous_commas(rows)
         number = CELL.str.replace(",", ".").cast(pl.Float64, strict=False)
         is_valid = (number.is_finite() & (number > 0)).fill_null(False)
-        problem = f"{self.header} is {{}}. Give a number above 0, or ignore the column with --column weight=."
+        problem = f"{self.header} is {{}}. Give a number above 0, or ignore the column with {set_columns(weight='')}."
         refuse_rows(rows, CELL.is_not_null() & ~is_valid, problem, CELL)
         return rows.select(number).to_series()
 
@@ -110,7 +111,7 @@ class Cells:
 
     def split(self) -> pl.Series:
         """Return the cells as "train", "test" or "holdout"."""
-        remedy = "Use train or test, or have the rows split afresh with --column split= (columns: {split: null})."
+        remedy = f"Use train or test, or have the rows split afresh with {set_columns(split='')}."
         return self._map_words(SPLIT_WORDS, f"is not a split. {remedy}")
 
     def score(self, declared: Score, remedy: str = "Write it as a number from 0 to 1, or with a % sign.") -> pl.Series:
@@ -174,7 +175,7 @@ class Cells:
         all_finite = vectors.list.eval(pl.element().is_finite().fill_null(False)).list.all()
         any_nonzero = vectors.list.eval(pl.element() != 0).list.any()
         is_valid = (all_finite & any_nonzero).fill_null(False)
-        remedy = "Mend it, or pass --column embedding= to ignore the column and have embeddings computed."
+        remedy = f"Mend it, or have embeddings computed with {set_columns(embedding='')}."
         refuse_rows(self.rows, ~is_valid, f"{self.header} must be a list of numbers, not all 0. {remedy}")
         return vectors
 

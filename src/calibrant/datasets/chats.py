@@ -9,6 +9,7 @@ import polars as pl
 from calibrant.datasets.cells import CELL, Cells
 from calibrant.datasets.sheet import refuse_rows
 from calibrant.engines.completions import compact, read_recorded
+from calibrant.errors import set_columns
 from calibrant.tables import TEXT, TEXTS
 
 Turn = tuple[str, str]  # role and content
@@ -66,7 +67,7 @@ def read_completions(cells: Cells) -> pl.DataFrame:
     if texts.count() and not texts.str.contains(STARTS_AS_JSON).any():
         problem = (
             f"{cells.header} is not a chat completion. Give the response whole or, if this is the answer's text, "
-            f"pass --column answer={cells.header} --column completion=."
+            f"use {set_columns(answer=cells.header, completion='')}."
         )
         refuse_rows(cells.rows, texts.is_not_null(), problem)
     rows = []

@@ -17,7 +17,7 @@ from calibrant.datasets.paths import with_paths
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import FILE, ROW, Sheet, plain, refuse_rows
 from calibrant.datasets.sources import Source
-from calibrant.errors import CalibrantError
+from calibrant.errors import CalibrantError, set_columns
 from calibrant.tables import EXAMPLES, INTEGER, LATE_LABELS, TEXT
 
 OTHER_ID_HEADERS = ("example_id", "custom_id")  # what our own tables and OpenAI's batches call the id
@@ -143,7 +143,7 @@ def _read_label_file(source: Source, dataset: Dataset, has_options: bool, reject
     if "id" not in layout.fields or not has_label:
         raise CalibrantError(
             f"{sheet.name} needs the columns id, and correct or gold. {describe_headers(layout)} "
-            "Name them with --column, as in --column correct=HEADER."
+            f"Name them, as with {set_columns(correct='HEADER')}."
         )
     text_headers: dict[str, str] = {
         field: layout.fields[field] for field in ("id", "reviewer") if field in layout.fields

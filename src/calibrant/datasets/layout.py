@@ -7,7 +7,7 @@ from string import ascii_lowercase, ascii_uppercase
 
 from calibrant.config import Dataset, Task
 from calibrant.datasets.sheet import path_root, plain
-from calibrant.errors import CalibrantError, suggest
+from calibrant.errors import CalibrantError, set_columns, suggest
 
 QUESTION_FIELDS = (
     "id",
@@ -148,7 +148,7 @@ def describe_headers(layout: Layout) -> str:
 
 
 def how_to_name(field: str) -> str:
-    return f"Name it with --column {field}=HEADER, or in calibrant.yaml with columns: {{{field}: HEADER}}."
+    return f"Name it with {set_columns(**{field: 'HEADER'})}."
 
 
 def _is_field(name: str) -> bool:

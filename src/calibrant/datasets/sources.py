@@ -46,7 +46,7 @@ def find_files(root: Path, pattern: str, in_folder: Sequence[str] = ()) -> list[
     else:
         name_prefix = ""
         local_pattern = pattern
-        searched_from = f" (from {root})"
+        searched_from = "" if Path(pattern).is_absolute() else f" (from {root})"
     local_path = Path(local_pattern).expanduser()
     path = root / local_path
     wanted = pattern

@@ -1,7 +1,6 @@
 """`calibrant.fit`: the pipeline's own steps on a frame, in a temporary project and without Dagster."""
 
 import os
-import re
 import tempfile
 from collections.abc import Mapping
 from contextlib import closing
@@ -16,11 +15,11 @@ from calibrant.calibration.champion import find_champion
 from calibrant.calibration.erasing import with_text
 from calibrant.config import Dataset, Settings
 from calibrant.config.calibration import Decisions
-from calibrant.config.project import CONFIG, Project, validate
+from calibrant.config.project import Project, validate
 from calibrant.datasets.frames import NAME, as_sheet
 from calibrant.datasets.reading import read_dataset, read_layout
 from calibrant.engines.model_pool import ModelPool
-from calibrant.errors import CalibrantError, suggest
+from calibrant.errors import CalibrantError, SettingsError, suggest
 from calibrant.serving.calibrator import Calibrator
 from calibrant.steps.building import Builder
 from calibrant.steps.experiments import list_experiments
@@ -30,6 +29,7 @@ from calibrant.store.warehouse import Warehouse
 from calibrant.tables.listing import TABLES
 
 DATASET, FILE = "frame", "frame.parquet"
+LABELS_ENDING = ".labels.parquet"
 NEEDS_A_PROJECT = {"path", "datasets", "cascades", "warehouse", "publish", "log_served", "keep_labelled", "exclude"}
 
 
@@ -46,16 +46,11 @@ def fit(frame: Any, *, cache: str | os.PathLike[str] | None = None, **settings: 
     with tempfile.TemporaryDirectory() as folder:
         try:
             return _fit_in(Path(folder), frame, settings, reply_cache)
-        except CalibrantError as error:
-            raise CalibrantError(_without_a_project(str(error).replace(f" (from {folder})", ""))) from error
-
-
-def _without_a_project(message: str) -> str:
-    """Reword a message for someone who has given arguments, and has no file of settings or command line."""
-    message = re.sub(rf",? or in {CONFIG} with .*?\}}|{CONFIG}, |datasets\.{DATASET}\.", "", message)
-    message = re.sub(r"--column (\w+)=(\w*)", r'columns={"\1": "\2"}', message)
-    message = re.sub(r"labels-\d+\.parquet", "labels", message)
-    return message.replace("--set ", "the setting ").replace(FILE, NAME)
+        except SettingsError as error:
+            key = error.key.removeprefix(f"datasets.{DATASET}").lstrip(".")
+            raise CalibrantError(f"{key}: {error.problem}" if key else error.problem) from error
+        except CalibrantError as error:  # rows in memory have no file name that the caller knows
+            raise CalibrantError(str(error).replace(FILE, NAME).replace(LABELS_ENDING, "")) from error
 
 
 def _fit_in(root: Path, frame: Any, settings: dict[str, Any], reply_cache: Path) -> Calibrator:
@@ -108,7 +103,7 @@ def _label_paths(labels: Any, root: Path) -> list[str]:
     """`labels` is one file or frame, or a list of them. A list of dicts is one frame."""
     is_several = isinstance(labels, list | tuple) and not any(isinstance(each, Mapping) for each in labels)
     given = labels if is_several else [labels]
-    return [_path_of(each, root, f"labels-{number}.parquet") for number, each in enumerate(given, 1)]
+    return [_path_of(each, root, f"labels {number}{LABELS_ENDING}") for number, each in enumerate(given, 1)]
 
 
 def _as_config(settings: dict[str, Any], frame: Any, root: Path) -> dict[str, Any]:

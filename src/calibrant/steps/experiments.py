@@ -14,7 +14,7 @@ from calibrant.config.project import CONFIG, Project
 from calibrant.datasets.formats import with_judge_of_format
 from calibrant.datasets.reading import read_layout
 from calibrant.datasets.sheet import plain
-from calibrant.errors import CalibrantError, suggest
+from calibrant.errors import CalibrantError, SettingsError, suggest
 from calibrant.scoring import reasoning
 from calibrant.scoring.batch import ANSWERER, JUDGE, named_models
 from calibrant.scoring.registry import BUILT_IN, find_methods
@@ -100,7 +100,7 @@ class Experiment:
                 sources[plain(entry)] = same_dataset if self.sibling(same_dataset) else models[entry]
             else:
                 hint = suggest(entry, [*self._siblings.experiments, *models])
-                raise CalibrantError(f"{CONFIG}, second_opinions: there is no experiment or model {entry!r}. {hint}")
+                raise SettingsError(CONFIG, "second_opinions", f"there is no experiment or model {entry!r}. {hint}")
         return sources
 
     def opinion_model(self, name: str) -> Model | None:

@@ -21,7 +21,7 @@ SERVING_DECISIONS = {"wrong_cost", "partly_right_cost", "escalation_cost", "opin
 
 
 def fit_settings(experiment: Experiment, without: Collection[str] = ()) -> dict[str, Any]:
-    """Return everything besides its rows that a fit depends on, but for the versions of methods that it is `without`."""
+    """Return everything besides its rows that a fit depends on, but for the versions of the methods in `without`."""
     settings, dataset = experiment.project.settings, experiment.dataset
     generation = generation_settings(experiment)
     return {
