@@ -1,14 +1,11 @@
 """The processor time that the driver spends on each call to a model, apart from the model's own.
 
-Usage: python benchmarks/driver.py [OLD_CHECKOUT]
+Usage: python benchmarks/driver.py
 The endpoint is a server in another process, and the Ray worker a stand-in that answers at once. Each reply has three
 tokens with five alternatives each. The time runs from the list of requests to the list of replies, through the cache.
 """
 
 import multiprocessing
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import closing
@@ -71,7 +68,4 @@ def measure() -> None:
 
 
 if __name__ == "__main__":
-    for checkout in sys.argv[1:]:
-        print("Before:", end=" ", flush=True)
-        subprocess.run([sys.executable, __file__], env=os.environ | {"PYTHONPATH": f"{checkout}/src"}, check=True)
     measure()

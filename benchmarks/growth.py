@@ -1,9 +1,8 @@
 """What a night costs as the history grows: 500 unlabelled rows are added to logs that have 1,000 labels.
 
-Usage: python benchmarks/growth.py FILE FOLDER [--baseline COMMAND] [--check ROWS] [ROWS...]
+Usage: python benchmarks/growth.py FILE FOLDER [--check ROWS] [ROWS...]
 FILE has recorded answers. The history repeats its questions, so that they are embedded only once, but every answer has
 its own id and scores. Tonight's questions are new. FOLDER is made, and keeps the embeddings for a second run.
---baseline is the `calibrant` of another release, to time on the smallest history.
 --check compares the tables of that history with those of a rebuild from nothing.
 """
 
@@ -49,24 +48,24 @@ def make_history(source: pl.DataFrame, project: Path, rows: int) -> None:
     pl.concat(labels).sample(LABELS, seed=0).write_csv(project / "labels.csv")
 
 
-def first_night(project: Path, command: str, cache: Path) -> Cost:
+def first_night(project: Path, cache: Path) -> Cost:
     (project / "warehouse").mkdir()
     if cache.exists():
         shutil.copyfile(cache, project / "warehouse/cache.sqlite")
-    spent = cost([command, "nightly"], project)
+    spent = cost([CALIBRANT, "nightly"], project)
     if not cache.exists():
         shutil.copyfile(project / "warehouse/cache.sqlite", cache)
     return spent
 
 
-def measure(source: pl.DataFrame, project: Path, rows: int, command: str) -> Cost:
+def measure(source: pl.DataFrame, project: Path, rows: int) -> Cost:
     make_history(source, project, rows)
-    first = first_night(project, command, project.parent / "cache.sqlite")
+    first = first_night(project, project.parent / "cache.sqlite")
     nights = []
     for day in range(1000, 1000 + NIGHTS):
         log = draw(source, NEW_ROWS, day).with_columns(pl.format(f"{{}} ({day})", "question").alias("question"))
         log.drop("correct").write_csv(project / f"days/{day}.csv")
-        nights.append(cost([command, "nightly"], project, allowed_codes=(3,)))  # such questions may ring an alarm
+        nights.append(cost([CALIBRANT, "nightly"], project, allowed_codes=(3,)))  # such questions may ring an alarm
     night = sorted(nights)[NIGHTS // 2]._replace(gibibytes=max(night.gibibytes for night in nights))
     print(f"{project.name}: the first night takes {first}, and a later one {night}", flush=True)
     return night
@@ -77,7 +76,7 @@ def check_against_rebuild(project: Path) -> None:
     rebuilt = project.with_name("rebuilt")
     shutil.rmtree(rebuilt, ignore_errors=True)
     shutil.copytree(project, rebuilt, ignore=shutil.ignore_patterns("warehouse"))
-    first_night(rebuilt, CALIBRANT, project / "warehouse/cache.sqlite")
+    first_night(rebuilt, project / "warehouse/cache.sqlite")
     for table in (*(table for table in TABLES.values() if table.in_parts), tables.METRICS, tables.ACCURACY):
         assert_frame_equal(*(Warehouse(each / "warehouse").read(table, "logs") for each in (project, rebuilt)))
     print(f"{project.name}: the tables equal those of a rebuild.")
@@ -88,15 +87,11 @@ if __name__ == "__main__":
     parser.add_argument("file")
     parser.add_argument("folder", type=lambda name: Path(name).resolve())
     parser.add_argument("sizes", type=int, nargs="*", default=[10_000, 200_000, 1_000_000])
-    parser.add_argument("--baseline")
     parser.add_argument("--check", type=int)
     arguments = parser.parse_intermixed_args()
     source = pl.read_parquet(arguments.file)
-    nights = {size: measure(source, arguments.folder / str(size), size, CALIBRANT) for size in arguments.sizes}
+    nights = {size: measure(source, arguments.folder / str(size), size) for size in arguments.sizes}
     smallest = nights[arguments.sizes[0]]
     print(", ".join(f"{size:,} rows: {night.seconds / smallest.seconds:.2f} times" for size, night in nights.items()))
-    if arguments.baseline:
-        baseline = measure(source, arguments.folder / "baseline", arguments.sizes[0], arguments.baseline)
-        print(f"A night takes {smallest.seconds / baseline.seconds:.2f} of the baseline's time.")
     if arguments.check:
         check_against_rebuild(arguments.folder / str(arguments.check))

@@ -1,13 +1,12 @@
 """One row through the Python API and over HTTP, and the server under load.
 
-Usage: python benchmarks/serving.py FILE PROJECT OLD_CHECKOUT [REQUESTS]
-FILE has recorded answers. PROJECT is made if need be, with two versions, and the old release fits one of its own.
+Usage: python benchmarks/serving.py FILE PROJECT [REQUESTS]
+FILE has recorded answers. PROJECT is made if need be, with two versions.
 Under load, 32 clients send one row at a time, while the champion is rolled back and promoted again and again.
 """
 
 import asyncio
 import json
-import os
 import re
 import subprocess
 import sys
@@ -20,29 +19,26 @@ import polars as pl
 import psutil
 
 import calibrant
-from measuring import CALIBRANT, OLD_COMMAND, write_project
+from measuring import CALIBRANT, write_project
 
 CLIENTS, ROUNDS, SINGLES, BATCH = 32, 5, 100, 1000
 
 
-def in_python(project: str) -> None:
-    """Run by either release: print one row's median milliseconds, and the rows a second of a batch."""
-    calibrator, rows = calibrant.load(project, "rows"), json.load(sys.stdin)
+def in_python(calibrator: calibrant.Calibrator, rows: list[dict]) -> tuple[float, float]:
+    """Return one row's median milliseconds, and the rows a second of a batch."""
     times = []
     for batch in [*([row] for row in rows[:SINGLES]), rows]:
         start = time.perf_counter()
         calibrator.predict(batch)
         times.append(time.perf_counter() - start)
-    print(json.dumps([1000 * median(times[:-1]), len(rows) / times[-1]]))
+    return 1000 * median(times[:-1]), len(rows) / times[-1]
 
 
-def prepare(rows: pl.DataFrame, project: Path, old_environment: dict[str, str]) -> None:
-    runs = [(project / "old", OLD_COMMAND, old_environment, rows.height)]
-    runs += [(project / "new", [CALIBRANT], None, count) for count in (rows.height - 100, rows.height)]
-    for folder, command, environment, count in runs:
-        write_project(folder, datasets={"rows": {"path": "rows.parquet"}}, nightly={"tolerance": 1})
-        rows.head(count).write_parquet(folder / "rows.parquet")
-        subprocess.run([*command, "run"], cwd=folder, env=environment, check=True, capture_output=True)
+def prepare(rows: pl.DataFrame, project: Path) -> None:
+    write_project(project, datasets={"rows": {"path": "rows.parquet"}}, nightly={"tolerance": 1})
+    for count in (rows.height - 100, rows.height):
+        rows.head(count).write_parquet(project / "rows.parquet")
+        subprocess.run([CALIBRANT, "run"], cwd=project, check=True, capture_output=True)
 
 
 async def client(port: int, bodies, replies: list) -> None:
@@ -70,23 +66,15 @@ def send(port: int, rows: list[dict], count: int, clients: int) -> tuple[list, f
     return replies, count / (time.perf_counter() - start)
 
 
-def compare(project: Path, port: int, rows: list[dict], old_environment: dict[str, str]) -> None:
+def compare(calibrator: calibrant.Calibrator, port: int, rows: list[dict]) -> None:
     """The rounds take turns, so that a change in the machine's speed falls on all alike."""
     rounds = []
     for _ in range(ROUNDS):
-        figures = []
-        for folder, environment in (("old", old_environment), ("new", None)):
-            command = [sys.executable, __file__, "in_python", project / folder]
-            run = subprocess.run(
-                command, input=json.dumps(rows).encode(), env=environment, capture_output=True, check=True
-            )
-            figures += json.loads(run.stdout)
         alone = 1000 * median(seconds for *_, seconds in send(port, rows, SINGLES, 1)[0])
-        rounds.append([*figures, alone, send(port, rows, 2 * BATCH, CLIENTS)[1]])
-    old, old_rate, new, rate, http, load_rate = map(median, zip(*rounds, strict=True))
-    print(f"One row, before: {old:.1f} ms. Now: {new:.1f} ({new / old:.0%}). Over HTTP: {http:.1f} ({http / old:.0%})")
-    print(f"Rows a second in a batch, before: {old_rate:.0f}. Now: {rate:.0f}")
-    print(f"Over HTTP, from {CLIENTS} clients: {load_rate:.0f} ({load_rate / rate:.0%})", flush=True)
+        rounds.append([*in_python(calibrator, rows), alone, send(port, rows, 2 * BATCH, CLIENTS)[1]])
+    one, rate, http, load_rate = map(median, zip(*rounds, strict=True))
+    print(f"One row: {one:.1f} ms in Python, and {http:.1f} over HTTP")
+    print(f"Rows a second: {rate:.0f} in a batch, and {load_rate:.0f} from {CLIENTS} clients", flush=True)
 
 
 def endure(folder: Path, server: psutil.Process, port: int, rows: list[dict], requests: int) -> None:
@@ -99,22 +87,21 @@ def endure(folder: Path, server: psutil.Process, port: int, rows: list[dict], re
         print(f"{command[0]}: {rate:.0f} a second, {memory:.0f} MiB; by status and version {counts}", flush=True)
 
 
-def main(file: str, project_name: str, old_checkout: str, requests: str = "100000") -> None:
-    project, old_environment = Path(project_name).resolve(), {**os.environ, "PYTHONPATH": f"{old_checkout}/src"}
-    recorded = pl.read_parquet(file)
+def main(file: str, project_name: str, requests: str = "100000") -> None:
+    project, recorded = Path(project_name).resolve(), pl.read_parquet(file)
     if not project.exists():
-        prepare(recorded, project, old_environment)
-    required = calibrant.load(project / "new", "rows").required_inputs
-    rows = recorded.select(*required).sample(BATCH, seed=0).to_dicts()
-    with subprocess.Popen([CALIBRANT, "serve", project / "new", "--port", "0"], stderr=subprocess.PIPE) as server:
+        prepare(recorded, project)
+    calibrator = calibrant.load(project, "rows")
+    rows = recorded.select(*calibrator.required_inputs).sample(BATCH, seed=0).to_dicts()
+    with subprocess.Popen([CALIBRANT, "serve", project, "--port", "0"], stderr=subprocess.PIPE) as server:
         try:
             port = next(int(found[1]) for line in server.stderr if (found := re.search(rb":(\d+)/docs", line)))
-            compare(project, port, rows, old_environment)
+            compare(calibrator, port, rows)
             if int(requests):
-                endure(project / "new", psutil.Process(server.pid), port, rows, int(requests))
+                endure(project, psutil.Process(server.pid), port, rows, int(requests))
         finally:
             server.terminate()
 
 
 if __name__ == "__main__":
-    in_python(sys.argv[2]) if sys.argv[1] == "in_python" else main(*sys.argv[1:])
+    main(*sys.argv[1:])

@@ -1,5 +1,6 @@
 import json
 import re
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +8,7 @@ import pytest
 
 import calibrant
 from calibrant.serving.http import batching
+from calibrant.serving.http.service import Service
 from support.data import paired, recorded
 from support.serving import serving, wait_until
 
@@ -103,6 +105,26 @@ def test_requests_that_share_a_batch_get_what_they_would_alone(client, monkeypat
     assert max(sizes) > 10
     assert [getattr(each, "expected", each) for each in map(post, rows)] == together
     assert [index for index, reply in enumerate(together) if isinstance(reply, dict)] == [7, 10]
+
+
+def test_a_long_request_holds_up_no_other_experiment(fitted, monkeypatch):
+    fitted.configure(datasets={"logs": {"path": "logs.csv"}, "other": {"path": "logs.csv"}})
+    fitted.ok("run")
+    has_begun, may_end, score = threading.Event(), threading.Event(), Service._score
+
+    def score_at_length(service, champion, name, *rest):
+        if name == "other":
+            has_begun.set()
+            assert may_end.wait(30)
+        return score(service, champion, name, *rest)
+
+    monkeypatch.setattr(Service, "_score", score_at_length)
+    with serving(fitted.root) as client, ThreadPoolExecutor(1) as background:
+        long_one = background.submit(client.post, "/v1/experiments/other/predict", json=ROW)
+        assert has_begun.wait(30)
+        assert client.post(f"{ROUTE}/predict", json=ROW).status_code == 200
+        may_end.set()
+        assert long_one.result().status_code == 200
 
 
 def test_a_token_guards_all_but_health_and_docs(fitted):

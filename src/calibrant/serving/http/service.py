@@ -3,6 +3,7 @@
 import hmac
 import ipaddress
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -44,7 +45,8 @@ class Service:
     token: str | None
     show_similar: bool
     metrics: Metrics = field(default_factory=Metrics)
-    batcher: Batcher = field(default_factory=Batcher)
+    # One for each experiment, so that a large request holds up no other's.
+    batchers: dict[str, Batcher] = field(default_factory=lambda: defaultdict(Batcher))
 
     @classmethod
     def open(cls, folder: Path, token: str | None = None, show_similar: bool = False) -> "Service":
@@ -94,7 +96,7 @@ class Service:
             )
         work = partial(self._take_feedback if action == "feedback" else self._score, champion, name, action)
         try:
-            return await self.batcher.submit((champion, action), work, rows) if rows else []
+            return await self.batchers[name].submit((champion, action), work, rows) if rows else []
         except CalibrantError as error:
             raise RequestError.of(error, rows) from error
         except OverloadedError:
