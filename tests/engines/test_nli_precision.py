@@ -7,6 +7,7 @@ import calibrant
 from calibrant.config import Settings
 from calibrant.engines import nli
 from calibrant.engines.nli import NliModel
+from calibrant.engines.onnx_network import ModelFiles
 from calibrant.store.cache import SqliteCache
 from support.data import grounded, write
 from support.doubles import WordNli
@@ -49,7 +50,6 @@ def test_a_service_uses_the_precision_of_the_fit_or_says_that_it_cannot(project,
     assert results[0] != results[1]
 
     monkeypatch.setattr(nli, "_load", REAL_LOAD.__wrapped__)
-    monkeypatch.setattr(nli, "load_converted", lambda *_: None)
-    monkeypatch.setattr(nli, "_CrossEncoder", lambda name: WordNli())
+    monkeypatch.setattr(ModelFiles, "is_known_kind", False)
     with pytest.raises(calibrant.CalibrantError, match=r"cannot run .* in int8"):
         calibrant.load(project.root, "logs")

@@ -1,5 +1,6 @@
 """Sentence embeddings, for finding similar questions."""
 
+import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -8,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calibrant._internal.hardware import has_gpu
-from calibrant.engines.onnx_network import OnnxNetwork, load_converted
+from calibrant.engines.onnx_network import Array, ModelFiles, NotForOnnxError, OnnxNetwork, announce_pytorch
 from calibrant.engines.vectors import VectorModel
 from calibrant.errors import CalibrantError, first_line
 
 TOKENS_PER_BATCH = 512
+SETTINGS_FILES = ("modules.json", "*Pooling/config.json", "*sentence_*.json", "tokenizer_config.json")
+POOLINGS = {"mean": "mean", "pooling_mode_mean_tokens": "mean", "cls": "cls", "pooling_mode_cls_token": "cls"}
 
 
 class Encoder(VectorModel[str]):
@@ -34,25 +37,58 @@ class Encoder(VectorModel[str]):
 
 
 class _OnnxEncoder:
-    def __init__(self, network: OnnxNetwork) -> None:
-        self._network = network
+    """What sentence-transformers does with a plain encoder: it pools the tokens' states, and scales the result."""
 
-    def encode(self, texts: Sequence[str], **_options: Any) -> NDArray[np.float32]:
-        return self._network.run([text.strip() for text in texts], TOKENS_PER_BATCH)
+    def __init__(self, name: str) -> None:
+        files = ModelFiles(name, *SETTINGS_FILES)
+        longest = files.read("sentence_bert_config.json").get("max_seq_length") or min(
+            files.read("tokenizer_config.json").get("model_max_length", sys.maxsize),
+            files.config.get("max_position_embeddings", sys.maxsize),
+        )
+        self._pooling = _pooling(files)
+        self._network = OnnxNetwork(files, longest)
+
+    def encode(self, texts: Sequence[str], **_options: Any) -> Array:
+        return self._network.run([text.strip() for text in texts], self._pool, TOKENS_PER_BATCH)
+
+    def _pool(self, states: Array) -> Array:
+        vectors = states[:, 0] if self._pooling == "cls" else states.mean(axis=1)
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+def _pooling(files: ModelFiles) -> str:
+    """Return `mean` or `cls`. Raise if sentence-transformers would do anything more with a text."""
+    modules = {module["type"].rpartition(".")[2]: module["path"] for module in files.read("modules.json")}
+    if not modules:
+        return "mean"
+    settings = files.read(f"{modules.get('Pooling')}/config.json")
+    # Earlier releases of sentence-transformers saved a flag for each mode.
+    mode = settings.get("pooling_mode") or "+".join(key for key in settings if "_mode_" in key and settings[key])
+    is_plain = modules.keys() <= {"Transformer", "Pooling", "Normalize"} and str(mode) in POOLINGS
+    is_prompted = files.read("config_sentence_transformers.json").get("default_prompt_name")
+    if not is_plain or is_prompted or files.read("sentence_bert_config.json").get("do_lower_case"):
+        raise NotForOnnxError("it does more than take the mean or the first of its tokens' states")
+    return POOLINGS[mode]
 
 
 @lru_cache(maxsize=8)
 def _load(name: str) -> Any:
-    """Load the model, and keep it for the life of the process. On a CPU that needs no PyTorch, if it converts."""
-    if not has_gpu() and (converted := load_converted("encoder", name)):
-        return _OnnxEncoder(converted)
-    import transformers
-    from sentence_transformers import SentenceTransformer
-
-    transformers.logging.disable_progress_bar()
+    """Load the model, and keep it for the life of the process."""
     try:
-        return SentenceTransformer(name)
+        try:
+            return _in_pytorch(name) if has_gpu() else _OnnxEncoder(name)
+        except NotForOnnxError as reason:
+            announce_pytorch(name, reason)
+            return _in_pytorch(name)
     except (OSError, ValueError) as error:
         raise CalibrantError(
             f"Cannot load the encoder {name}: {first_line(error)}\nCheck encoder in calibrant.yaml."
         ) from error
+
+
+def _in_pytorch(name: str) -> Any:
+    import transformers
+    from sentence_transformers import SentenceTransformer
+
+    transformers.logging.disable_progress_bar()
+    return SentenceTransformer(name)

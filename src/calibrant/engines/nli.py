@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import compress
 from typing import Any
 
@@ -16,7 +16,7 @@ from calibrant._internal.hardware import has_gpu
 from calibrant._internal.hashing import digest
 from calibrant.config import Precision, default_precision
 from calibrant.engines.language import is_not_english
-from calibrant.engines.onnx_network import OnnxNetwork, load_converted
+from calibrant.engines.onnx_network import ModelFiles, NotForOnnxError, OnnxNetwork, announce_pytorch
 from calibrant.engines.vectors import VectorModel
 from calibrant.errors import CalibrantError, first_line
 
@@ -26,6 +26,15 @@ RELATIONS = ("entailment", "neutral", "contradiction")
 TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 16 * 1024}  # a larger batch would not fit in a CPU's caches
 MAX_PAIR_TOKENS = 512
 MIN_PAIRS_TO_FORECAST, TIMED_PAIRS = 1000, 32
+INT8_TOLERANCE = 0.03  # the mean difference in the trial pairs' probabilities. Eight bits ruin some models
+TRIAL_TEXTS = [
+    "The bridge opened in 1932.",
+    "The bridge was never opened.",
+    "Traffic first crossed the bridge in the early thirties, after eight years of work.",
+    "Wer hat die Brücke gebaut? 这座桥很长。",
+    "The ferry, which had carried workers across the harbour, was sold when the bridge opened. " * 40,
+]
+TRIAL_PAIRS = [(premise, hypothesis) for premise in TRIAL_TEXTS for hypothesis in TRIAL_TEXTS[:3]]
 
 Pair = tuple[str, str]  # premise and hypothesis
 
@@ -94,18 +103,21 @@ def say_expected_time(model: NliModel, pairs: Sequence[Pair], remedy: str, count
 
 
 class _OnnxCrossEncoder:
-    """A sequence classifier whose labels are the `RELATIONS`, converted to run on a CPU."""
+    """A sequence classifier whose labels are the `RELATIONS`, on a CPU."""
 
-    def __init__(self, network: OnnxNetwork) -> None:
-        self._network = network
-        self._relation_ids = _relation_ids(network.details["labels"])
+    def __init__(self, name: str, in_int8: bool = False) -> None:
+        files = ModelFiles(name)
+        self._relation_ids = _relation_ids(files.config.get("id2label", {}))
+        self._network = OnnxNetwork(files, MAX_PAIR_TOKENS, classifies=True, in_int8=in_int8)
 
     def relate(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
-        return self._network.run(pairs)[:, self._relation_ids]
+        from scipy.special import softmax
+
+        return self._network.run(pairs, partial(softmax, axis=1))[:, self._relation_ids]
 
 
 class _CrossEncoder:
-    """The same in PyTorch, for a GPU, or for a model that cannot be converted.
+    """The same in PyTorch, for a GPU, or for a model that cannot run in ONNX.
 
     It runs in float32. In bfloat16, a pair's result would depend on the other pairs of its batch.
     """
@@ -154,21 +166,29 @@ def _relation_ids(labels: Mapping[Any, str]) -> list[int]:
 @lru_cache(maxsize=1)
 def _load(name: str) -> Any:
     """Load the model in int8, and keep it for the life of the process. Only ONNX on a CPU gives those numbers."""
-    with _naming(name):
-        if converted := load_converted("nli_int8", name):
-            return _OnnxCrossEncoder(converted)
-        _CrossEncoder(name)  # if the model itself is at fault, this says how
-    raise CalibrantError(
-        f"This machine cannot run {name} in int8, and any other precision gives other numbers. Let it write to "
-        "Hugging Face's cache, or set nli_precision: float32 and fit again."
-    )
+    try:
+        with _naming(name):
+            model = _OnnxCrossEncoder(name, in_int8=True)
+        if default_precision(name) != "int8":
+            differences = abs(model.relate(TRIAL_PAIRS) - _OnnxCrossEncoder(name).relate(TRIAL_PAIRS))
+            if differences.max(axis=1).mean() > INT8_TOLERANCE:
+                raise NotForOnnxError("that changes its results too much")
+    except NotForOnnxError as reason:
+        raise CalibrantError(
+            f"Calibrant cannot run {name} in int8, because {reason}. Any other precision gives other numbers, so set "
+            "nli_precision: float32 and fit again."
+        ) from reason
+    return model
 
 
 @lru_cache(maxsize=2)
 def _load_float32(name: str) -> Any:
     with _naming(name):
-        converted = None if has_gpu() else load_converted("nli", name)
-        return _OnnxCrossEncoder(converted) if converted else _CrossEncoder(name)
+        try:
+            return _CrossEncoder(name) if has_gpu() else _OnnxCrossEncoder(name)
+        except NotForOnnxError as reason:
+            announce_pytorch(name, reason)
+            return _CrossEncoder(name)
 
 
 @contextmanager
