@@ -1,18 +1,16 @@
-"""Questions whose answers ship in Python packages, so that the demo downloads no dataset."""
+"""Questions whose answers ship with Calibrant, so that the demo downloads no dataset."""
 
 import json
 import random
+from importlib.resources import files
 from typing import Any
 
-import geonamescache
-import periodictable
 import polars as pl
+
+from calibrant.judging.candidates import read_places
 
 PRODUCTS = 150
 BRIEFINGS, MISTAKE_SHARE = 120, 0.15
-CONTINENTS = {
-    "AF": "Africa", "AS": "Asia", "EU": "Europe", "NA": "North America", "OC": "Oceania", "SA": "South America",
-}  # fmt: skip
 BRIEFING = (
     "{name} is a country in {continent}. Its capital is {capital}. It covers {area:,} square kilometres. "
     "It has a population of {population:,}. Its currency is the {currency}."
@@ -31,14 +29,13 @@ SENTENCES = {
 
 
 def fact_questions() -> pl.DataFrame:
-    countries = sorted(geonamescache.GeonamesCache().get_countries().values(), key=lambda country: country["iso"])
-    capitals = [(country["name"].strip(), country["capital"].strip()) for country in countries]
-    elements = [element for element in periodictable.elements if element.number]
+    capitals = read_places("countries.csv").select("name", "capital").drop_nulls().rows()
+    elements = pl.read_csv((files("calibrant.operations") / "scaffold/elements.csv").read_bytes()).rows()
     factors = random.Random(0).sample([(a, b) for a in range(2, 40) for b in range(2, 20)], PRODUCTS)
     rows = [
-        *((f"Which city is the capital of {name}?", capital, "capitals") for name, capital in capitals if capital),
-        *((f"What is the chemical symbol for {each.name}?", each.symbol, "symbols") for each in elements),
-        *((f"What is the atomic number of {each.name}?", str(each.number), "atomic numbers") for each in elements),
+        *((f"Which city is the capital of {name}?", capital, "capitals") for name, capital in capitals),
+        *((f"What is the chemical symbol for {name}?", symbol, "symbols") for name, symbol, _ in elements),
+        *((f"What is the atomic number of {name}?", str(number), "atomic numbers") for name, _, number in elements),
         *((f"What is {a} times {b}?", str(a * b), "multiplication") for a, b in factors),
     ]
     return pl.DataFrame(rows, schema=["question", "gold", "category"], orient="row")
@@ -47,18 +44,7 @@ def fact_questions() -> pl.DataFrame:
 def grounded_answers() -> pl.DataFrame:
     """Return answers about a short briefing, made from templates. Each planted mistake is marked as a span."""
     draw = random.Random(0)
-    countries = [
-        {
-            "name": country["name"].strip(),
-            "continent": CONTINENTS.get(country["continentcode"]),
-            "capital": country["capital"].strip(),
-            "area": country["areakm2"],
-            "population": country["population"],
-            "currency": country["currencyname"],
-        }
-        for _, country in sorted(geonamescache.GeonamesCache().get_countries().items())
-    ]
-    countries = [country for country in countries if all(country.values())]
+    countries = [country for country in read_places("countries.csv").to_dicts() if all(country.values())]
     rows = []
     for country in draw.sample(countries, BRIEFINGS):
         answer, spans = "", []

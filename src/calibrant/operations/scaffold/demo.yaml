@@ -3,7 +3,7 @@ models:
   smol: {model: HuggingFaceTB/SmolLM2-360M-Instruct}
 
 datasets:
-  # Capitals from GeoNames (CC BY 4.0), elements from the periodictable package, and multiplication.
+  # Capitals from GeoNames (CC BY 4.0), the chemical elements, and multiplication.
   facts:
     path: facts.csv
     methods: [log_probability]
