@@ -8,7 +8,6 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import IO, NamedTuple
 
-import fastexcel
 import polars as pl
 
 from calibrant.datasets.lines import read_lines
@@ -107,6 +106,8 @@ def delimited_rows(lines: Iterable[str], name: str, separator: str, rejections: 
 
 def _load_worksheets(file: IO[bytes], name: str) -> dict[str, pl.DataFrame]:
     """Return all the cells of each worksheet as text, by the name on its tab."""
+    import fastexcel  # a light install has none
+
     try:
         unpacked_bytes = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
         if unpacked_bytes > MAX_WORKBOOK_BYTES:
