@@ -1,11 +1,12 @@
 """Detect what this machine's processors support."""
 
 import shutil
+from importlib.util import find_spec
 
 
 def has_gpu() -> bool:
     """Whether PyTorch can use a GPU. Where no driver's tool is installed, it is not even imported."""
-    if not (shutil.which("nvidia-smi") or shutil.which("rocm-smi")):
+    if not (shutil.which("nvidia-smi") or shutil.which("rocm-smi")) or not find_spec("torch"):
         return False
     import torch
 
