@@ -303,6 +303,9 @@ def main() -> None:
     except CalibrantError as error:
         print_status(f"Error: {error}")
         sys.exit(1)
+    except ModuleNotFoundError as error:
+        print_status(f"Error: {error}. A light install only serves. Install Calibrant with all its dependencies.")
+        sys.exit(1)
     except OSError as error:
         print_status(f"Error: {error}. Finished work is kept.")
         sys.exit(1)
