@@ -88,7 +88,7 @@ class Endpoint:
                 refusal = ServerError.from_response(response.status, text, response.headers)
                 return self._error_outcome(refusal, sent_parameters, n_samples)
             completion = json.loads(response.data.decode(errors="replace"))
-            if server_error := ServerError.find_in_body(completion, {}):
+            if server_error := ServerError.find_in_body(completion):
                 return self._error_outcome(server_error, sent_parameters, n_samples)
             replies = read_completion(completion)[:n_samples]
         except ReadTimeoutError:

@@ -35,7 +35,7 @@ class ServerError:
         return cls(status, " | ".join(distinct_strings) or f"HTTP {status}", headers)
 
     @classmethod
-    def find_in_body(cls, body: Any, headers: Mapping[str, str]) -> Self | None:
+    def find_in_body(cls, body: Any) -> Self | None:
         """Return the error inside a response with status 200, as OpenRouter may send, or None if there is none."""
         if isinstance(body, list) and body:
             body = body[0]
@@ -49,7 +49,7 @@ class ServerError:
             return None
         code = str(error.get("code")) if isinstance(error, dict) else ""
         status = int(code) if re.fullmatch(r"[45]\d\d", code) else 500
-        return cls.from_response(status, json.dumps(error), headers)
+        return cls.from_response(status, json.dumps(error), {})
 
     def matches(self, pattern: re.Pattern[str]) -> bool:
         return bool(pattern.search(self.text))

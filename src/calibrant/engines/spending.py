@@ -72,8 +72,8 @@ class BudgetTracker:
         # For each model, the most tokens per call seen beyond `max_tokens`. At xAI that limit does not cover reasoning.
         self._overruns: Counter[str] = Counter()
 
-    def pay(self, model: Model, batch: Batch) -> Spent:
-        """Add a batch of replies to the total, and return what it cost. Missing token counts are estimated."""
+    def pay(self, model: Model, batch: Batch) -> None:
+        """Add a batch of replies to the total. Missing token counts are estimated."""
         paid = [(request, reply) for request, reply in batch if reply.status not in FAILURES or reply.completion_tokens]
         prompt_tokens = sum(_prompt_tokens(request, reply) for request, reply in paid)
         completion_tokens = sum(_completion_tokens(reply) for _, reply in paid)
@@ -81,9 +81,7 @@ class BudgetTracker:
             allowed_tokens = sum(request.max_tokens for request, _ in paid)
             overrun = (completion_tokens - allowed_tokens) // len(paid)
             self._overruns[model.model] = max(self._overruns[model.model], overrun)
-        spent = Spent.for_calls(model, len(paid), prompt_tokens, completion_tokens)
-        self.spent += spent
-        return spent
+        self.spent += Spent.for_calls(model, len(paid), prompt_tokens, completion_tokens)
 
     def portions(self, model: Model, requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
         """Yield the requests in portions that fit in the remaining budget, and raise when none fits any more.
@@ -140,9 +138,7 @@ class BudgetTracker:
     def _worst_case(self, model: Model, samples: list[Request]) -> Spent:
         """Return the most that the samples of one prompt can cost."""
         n_samples = len(samples)
-        prompt_tokens = (
-            n_samples * samples[0].estimated_prompt_tokens
-        )  # a server that ignores `n` reads the prompt each time
+        prompt_tokens = n_samples * samples[0].estimated_prompt_tokens  # if the server ignores `n`
         completion_tokens = n_samples * (samples[0].max_tokens + self._overruns[model.model])
         return Spent.for_calls(model, n_samples, prompt_tokens, completion_tokens)
 
