@@ -27,7 +27,7 @@ def test_each_precision_has_its_own_cache_entries_and_its_own_numbers_on_any_mac
     int8, float32 = (NliModel(Settings().nli, cache, precision=each).relate(PAIRS) for each in ("int8", "float32"))
     assert abs(int8 - float32).max() > 1e-4
 
-    monkeypatch.setattr(nli, "has_gpu", lambda: True)  # then float32 runs in PyTorch
+    monkeypatch.setattr("calibrant.engines.onnx_network.has_gpu", lambda: True)  # then float32 runs in PyTorch
     for load in (nli._load, nli._load_float32):
         load.cache_clear()
     assert np.array_equal(NliModel(Settings().nli).relate(PAIRS), int8)

@@ -19,15 +19,14 @@ ENCODER, NLI = Settings().encoder, Settings().nli
 PREMISE = "The museum, which opened in 1911, is closed on Mondays."
 CLAIMS = ["It opened in 1911.", "It is open every day.", "Entry is free."]
 LONG = " ".join(f"Room {number} has {number * 7} paintings." for number in range(120))  # it is cut off
-TEXTS = [*CLAIMS, "It is shut every day.", LONG, "", "  Wer hat's gebaut? 这座桥很长。\n ﬁne [SEP] ① \u200b"]
+TEXTS = [*CLAIMS, "It is shut every day.", LONG, "", "  Wer hat's gebaut? 这座桥很长。\n ﬁne [SEP] [PAD] ① \u200b"]
 PAIRS = [*((PREMISE, claim) for claim in TEXTS), (LONG, "Room 3 has 21 paintings.")]
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 
 
 @pytest.fixture(autouse=True)
 def on_a_cpu(monkeypatch):
-    for module in (encoder, nli):
-        monkeypatch.setattr(module, "has_gpu", lambda: False)
+    monkeypatch.setattr("calibrant.engines.onnx_network.has_gpu", lambda: False)
 
 
 @pytest.fixture

@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from calibrant._internal.hardware import has_gpu
-from calibrant.engines.onnx_network import Array, ModelFiles, NotForOnnxError, OnnxNetwork, announce_pytorch
+from calibrant.engines.onnx_network import Array, ModelFiles, NotForOnnxError, OnnxNetwork, load_in_float32
 from calibrant.engines.vectors import VectorModel
 from calibrant.errors import CalibrantError, first_line
 
@@ -40,6 +40,8 @@ class _OnnxEncoder:
     """What sentence-transformers does with a plain encoder: it pools the tokens' states, and scales the result."""
 
     def __init__(self, name: str) -> None:
+        if "/" not in name and not Path(name).is_dir():  # sentence-transformers guesses whose it is
+            raise NotForOnnxError(f"its name lacks its owner's, as in sentence-transformers/{name}")
         files = ModelFiles(name, *SETTINGS_FILES)
         longest = files.read("sentence_bert_config.json").get("max_seq_length") or min(
             files.read("tokenizer_config.json").get("model_max_length", sys.maxsize),
@@ -65,8 +67,8 @@ def _pooling(files: ModelFiles) -> str:
     # Earlier releases of sentence-transformers saved a flag for each mode.
     mode = settings.get("pooling_mode") or "+".join(key for key in settings if "_mode_" in key and settings[key])
     is_plain = modules.keys() <= {"Transformer", "Pooling", "Normalize"} and str(mode) in POOLINGS
-    is_prompted = files.read("config_sentence_transformers.json").get("default_prompt_name")
-    if not is_plain or is_prompted or files.read("sentence_bert_config.json").get("do_lower_case"):
+    options = files.read("config_sentence_transformers.json") | files.read("sentence_bert_config.json")
+    if not is_plain or any(map(options.get, ("default_prompt_name", "do_lower_case", "truncate_dim"))):
         raise NotForOnnxError("it does more than take the mean or the first of its tokens' states")
     return POOLINGS[mode]
 
@@ -75,11 +77,7 @@ def _pooling(files: ModelFiles) -> str:
 def _load(name: str) -> Any:
     """Load the model, and keep it for the life of the process."""
     try:
-        try:
-            return _in_pytorch(name) if has_gpu() else _OnnxEncoder(name)
-        except NotForOnnxError as reason:
-            announce_pytorch(name, reason)
-            return _in_pytorch(name)
+        return load_in_float32(name, _OnnxEncoder, _in_pytorch)
     except (OSError, ValueError) as error:
         raise CalibrantError(
             f"Cannot load the encoder {name}: {first_line(error)}\nCheck encoder in calibrant.yaml."

@@ -16,7 +16,7 @@ from calibrant._internal.hardware import has_gpu
 from calibrant._internal.hashing import digest
 from calibrant.config import Precision, default_precision
 from calibrant.engines.language import is_not_english
-from calibrant.engines.onnx_network import ModelFiles, NotForOnnxError, OnnxNetwork, announce_pytorch
+from calibrant.engines.onnx_network import ModelFiles, NotForOnnxError, OnnxNetwork, load_in_float32
 from calibrant.engines.vectors import VectorModel
 from calibrant.errors import CalibrantError, first_line
 
@@ -107,7 +107,7 @@ class _OnnxCrossEncoder:
 
     def __init__(self, name: str, in_int8: bool = False) -> None:
         files = ModelFiles(name)
-        self._relation_ids = _relation_ids(files.config.get("id2label", {}))
+        self._relation_ids = _relation_ids(files.config.get("id2label", {0: "unnamed"}))
         self._network = OnnxNetwork(files, MAX_PAIR_TOKENS, classifies=True, in_int8=in_int8)
 
     def relate(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
@@ -184,11 +184,7 @@ def _load(name: str) -> Any:
 @lru_cache(maxsize=2)
 def _load_float32(name: str) -> Any:
     with _naming(name):
-        try:
-            return _CrossEncoder(name) if has_gpu() else _OnnxCrossEncoder(name)
-        except NotForOnnxError as reason:
-            announce_pytorch(name, reason)
-            return _CrossEncoder(name)
+        return load_in_float32(name, _OnnxCrossEncoder, _CrossEncoder)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Describe a BERT, a RoBERTa or a DeBERTa v3 to ONNX Runtime, from its config and its weights. It needs no PyTorch.
 
-The makers' own ONNX files are not used for these. Not every mirror has them, and in eight bits they give other numbers
-than a saved calibrator was fitted on.
+The makers' own ONNX files are not used for these. Not every mirror has them, and in eight bits only this very sequence
+of operators gives the numbers that saved calibrators were fitted on.
 """
 
 from collections.abc import Mapping
@@ -48,10 +48,17 @@ class Graph:
         states = self._node("Gather", self._weight("embeddings.word_embeddings.weight"), "input_ids")
         if self._kind != "deberta":
             types = self._node("Gather", self._weight("embeddings.token_type_embeddings.weight"), "token_type_ids")
-            first = self._config["pad_token_id"] + 1 if self._kind == "roberta" else 0
-            table = self._weight("embeddings.position_embeddings.weight")[first:]
-            states = self._node("Add", self._node("Add", states, types), self._node("Slice", table, [0], self._length))
+            positions = self._node("Gather", self._weight("embeddings.position_embeddings.weight"), self._positions())
+            states = self._node("Add", self._node("Add", states, types), positions)
         return self._normalise(states, "embeddings.LayerNorm")
+
+    def _positions(self) -> str:
+        """Number the tokens. RoBERTa counts on from the id of its padding token, and skips that token."""
+        if self._kind == "bert":
+            return self._node("Range", 0, self._node("Squeeze", self._length), 1)
+        padding = self._config["pad_token_id"]
+        counts = self._node("Where", self._node("Equal", "input_ids", padding), 0, 1)
+        return self._node("Add", self._node("Mul", self._node("CumSum", counts, 1), counts), padding)
 
     def _layer(self, states: str, name: str) -> str:
         attended = self._linear(self._attend(states, f"{name}.attention.self"), f"{name}.attention.output.dense")

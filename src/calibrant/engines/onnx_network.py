@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calibrant._internal.files import atomic_write
+from calibrant._internal.hardware import has_gpu
 from calibrant._internal.hashing import digest
 from calibrant.errors import CalibrantError, first_line
 
 logger = logging.getLogger(__name__)
 
 WEIGHTS, TOKENIZER, PUBLISHED_NETWORK = "model.safetensors", "tokenizer.json", "onnx/model.onnx"
-
-INEXACT = {"MatMulScaleFusion", "SkipLayerNormFusion"}  # these change last digits, which shows in eight bits
+INEXACT = {"MatMulScaleFusion", "SkipLayerNormFusion"}  # optimisers that change the results in eight bits
 
 # The models that `onnx_graph` describes, and the settings that it assumes of them.
 GRAPH_VERSION = 1  # raise it when that module changes
@@ -116,14 +116,20 @@ class OnnxNetwork:
         return outputs[np.argsort(np.concat(batches))]
 
 
-def announce_pytorch(name: str, reason: NotForOnnxError) -> None:
-    """Warn that a model is to run in PyTorch, or raise if this is a light install, which has none."""
-    if not find_spec("sentence_transformers"):
-        raise CalibrantError(
-            f"{name} needs PyTorch, because {reason}, and this light install has none. Install Calibrant with all its "
-            "dependencies, or fit the calibrator with the default encoder and NLI model."
-        ) from reason
-    logger.warning("%s runs in PyTorch, which is slower on a CPU than ONNX, because %s.", name, reason)
+def load_in_float32(name: str, in_onnx: Callable[[str], Any], in_pytorch: Callable[[str], Any]) -> Any:
+    """Load a model in PyTorch if there is a GPU, and else in ONNX. If it cannot run in ONNX, say why."""
+    if has_gpu():
+        return in_pytorch(name)
+    try:
+        return in_onnx(name)
+    except NotForOnnxError as reason:
+        if not find_spec("sentence_transformers"):
+            raise CalibrantError(
+                f"{name} needs PyTorch, because {reason}, and this light install has none. Install Calibrant with all "
+                "its dependencies, or fit the calibrator with the default encoder and NLI model."
+            ) from reason
+        logger.warning("%s runs in PyTorch, which is slower on a CPU than ONNX, because %s.", name, reason)
+    return in_pytorch(name)
 
 
 def _tokenizer(files: ModelFiles, max_tokens: int) -> Any:
