@@ -7,24 +7,30 @@ from pathlib import Path
 
 from calibrant.cli.display import print_result
 from calibrant.cli.run import run
-from calibrant.config.project import load_project
+from calibrant.config.project import Project, load_project
 from calibrant.operations.reporting import write_report
 from calibrant.operations.scaffolding import make_demo
 from calibrant.steps.experiments import list_experiments
+from calibrant.steps.headlines import metric_row, percent
+from calibrant.store.warehouse import Warehouse
+from calibrant.tables import METRICS
 
+MAIN_EXPERIMENT = "facts__smol"
+MAIN_RESULT = """\
+The main result is {name}. On {n} answers that the calibrator was not fitted on, the model's own
+confidence is typically {raw_ece} away from its real chance of being right, and the calibrated probability {ece}.
+A right answer is ranked above a wrong one {raw_auroc} of the time by the first, and {auroc} by the second.
+"""
 DEMO_ENDING = """\
-What this demo cannot show: a model of 360M parameters knows when it is unsure only through its token
-probabilities. Its stated confidence and its reflections (mcs_r) are close to noise, and twelve reviews
-are too few to rank methods or fit a calibrator. Those rows show the methods at work, not their worth.
-So do the briefings, whose mistakes were planted, and are far easier to find than a real model's.
+The briefings show a probability for each field of a JSON record, and the reviews compare three ways to get
+a confidence. Their answers are the model's own too, but there are few of them, so those figures are rough.
 
 Open the report: {page}
 
 Next:
   cd {folder}
-  {calibrant} sql "SELECT label, probability, reflection FROM label_scores LIMIT 5"
-  {calibrant} sql "SELECT answer, correct, probability, decision FROM confidences NATURAL JOIN answers LIMIT 9"
-  {calibrant} sql "SELECT text, probability, evidence FROM claims ORDER BY probability LIMIT 5"
+  {calibrant} sql "SELECT question, answer, probability FROM confident_errors LIMIT 5"
+  {calibrant} sql "SELECT field, text, correct, probability, evidence FROM claims WHERE text IS NOT NULL LIMIT 9"
   {calibrant} add YOUR_FILE.csv --name mine
   {calibrant} ui"""
 
@@ -33,7 +39,20 @@ def demo(folder: Path) -> None:
     project = load_project(make_demo(folder.resolve()))
     run(project, list_experiments(project))
     page = write_report(project).as_uri()
+    _print_main_result(project)
     # Under `make demo` the command is not on the user's PATH.
     on_path = str(Path(sys.argv[0]).parent) in os.get_exec_path()
     command = "calibrant" if on_path else os.path.relpath(sys.argv[0], project.root)
     print_result(DEMO_ENDING.format(page=page, folder=shlex.quote(str(folder)), calibrant=shlex.quote(command)))
+
+
+def _print_main_result(project: Project) -> None:
+    metrics = Warehouse(project.warehouse_path).read(METRICS, MAIN_EXPERIMENT)
+    rows = {
+        prefix + metric: metric_row(metrics, method, metric)
+        for prefix, method in (("raw_", "log_probability"), ("", "calibrated"))
+        for metric in ("ece", "auroc")
+    }
+    if all(row["value"] is not None for row in rows.values()):  # the user may have changed the demo's project
+        figures = {name: percent(row["value"]) for name, row in rows.items()}
+        print_result(MAIN_RESULT.format(name=MAIN_EXPERIMENT, n=rows["ece"]["n"], **figures), "bold")

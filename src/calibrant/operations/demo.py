@@ -3,29 +3,14 @@
 import json
 import random
 from importlib.resources import files
-from typing import Any
 
 import polars as pl
 
 from calibrant.judging.candidates import read_places
 
-PRODUCTS = 150
-BRIEFINGS, MISTAKE_SHARE = 120, 0.15
-BRIEFING = (
-    "{name} is a country in {continent}. Its capital is {capital}. It covers {area:,} square kilometres. "
-    "It has a population of {population:,}. Its currency is the {currency}."
-)
-# For each fact, the ways in which an answer words it, and last a denial of it.
-SENTENCES = {
-    "continent": [
-        "{name} lies in {continent}.",
-        "You will find {name} in {continent}.",
-        "{name} is not in {continent}.",
-    ],
-    "capital": ["The capital is {capital}.", "It is governed from {capital}.", "Its capital is not {capital}."],
-    "population": ["Its population is {population:,}.", "{population:,} people live there.", "Nobody lives there."],
-    "currency": ["The currency is the {currency}.", "People pay with the {currency}.", "It has no currency."],
-}
+PRODUCTS, BRIEFINGS = 150, 120
+PASSAGE = "{name} is governed from {capital}. Its {population:,} people pay with the {currency}."
+FIELDS = ("capital", "currency", "population")
 
 
 def fact_questions() -> pl.DataFrame:
@@ -42,28 +27,13 @@ def fact_questions() -> pl.DataFrame:
 
 
 def grounded_answers() -> pl.DataFrame:
-    """Return answers about a short briefing, made from templates. Each planted mistake is marked as a span."""
-    draw = random.Random(0)
+    """Return briefings on three countries each, with a question about one of them and the record that answers it."""
     countries = [country for country in read_places("countries.csv").to_dicts() if all(country.values())]
-    rows = []
+    draw, rows = random.Random(0), []
     for country in draw.sample(countries, BRIEFINGS):
-        answer, spans = "", []
-        for fact in SENTENCES:
-            is_wrong = draw.random() < MISTAKE_SHARE
-            sentence = _sentence(fact, country, countries if is_wrong else None, draw)
-            if is_wrong:
-                spans.append({"start": len(answer), "end": len(answer) + len(sentence)})
-            answer += f"{sentence} "
-        rows.append(
-            (f"Tell me about {country['name']}.", BRIEFING.format(**country), answer.strip(), json.dumps(spans))
-        )
-    return pl.DataFrame(rows, schema=["question", "context", "answer", "spans"], orient="row")
-
-
-def _sentence(fact: str, country: dict[str, Any], others: list[dict[str, Any]] | None, draw: random.Random) -> str:
-    """Word a fact. Given `others`, get it wrong: deny it, or take it from one of them."""
-    *wordings, denial = SENTENCES[fact]
-    if not others:
-        return draw.choice(wordings).format(**country)
-    mistaken = draw.choice([other[fact] for other in others if other[fact] != country[fact]])
-    return draw.choice([denial.format(**country), *(each.format(**{**country, fact: mistaken}) for each in wordings)])
+        briefed = [country, *draw.sample([other for other in countries if other is not country], 2)]
+        draw.shuffle(briefed)
+        context = " ".join(PASSAGE.format(**each) for each in briefed)
+        gold = json.dumps({field: country[field] for field in FIELDS})
+        rows.append((f"Describe {country['name']}.", context, gold))
+    return pl.DataFrame(rows, schema=["question", "context", "gold"], orient="row")

@@ -15,17 +15,26 @@ datasets:
         - {question: "What is the chemical symbol for deuterium?", answer: D}
         - {question: "What is 3 times 100?", answer: 300}
 
-  # Twelve reviews made up for the demo. Their ratings are model-labelled.
-  reviews:
-    path: reviews.csv
-    methods: [log_probability, stated, self_consistency, mcs_r, mcs_rc]
-    task:
-      instruction: How satisfied is the writer of this review?
-      rubric: {1: angry, 2: disappointed, 3: mixed, 4: pleased, 5: delighted}
-
-  # Recorded answers about a briefing, scored sentence by sentence. Templates wrote them, and planted the mistakes.
+  # The model fills in a JSON record from a briefing on three countries, and each field gets a probability.
   briefings:
     path: briefings.csv
+    methods: [grounding, claim_tokens]
+    task:
+      instruction: Reply with JSON alone, with the keys capital, currency and population.
+      max_tokens: 48
+      examples:
+        - question: Bavaria is governed from Munich. Its 13,000,000 people pay with the Euro. Describe Bavaria.
+          answer: '{"capital": "Munich", "currency": "Euro", "population": 13000000}'
+
+  # A language model wrote these 80 reviews for the demo, so their ratings are model-labelled.
+  # To see Calibrated Reflection at work, add the method mcs_r. It is much slower.
+  reviews:
+    path: reviews.csv
+    methods: [log_probability, stated, self_consistency]
+    task:
+      kind: ordinal
+      instruction: What is the sentiment of this review?
+      labels: [negative, mixed, positive]
 
 # Small, so that two cores finish in minutes.
 sampling: {samples: 5, feedback_chars: 40}
