@@ -6,22 +6,35 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from socket import create_server
 
 import polars as pl
 import pytest
+from moto.server import ThreadedMotoServer
+from s3fs import S3FileSystem
 
 from calibrant.config.project import load_project, parse_yaml, read_config, validate
+from calibrant.datasets.formats import READERS
 from calibrant.scoring.registry import find_methods
-from support.data import CHECKOUT, TINY_MODEL, doublings, recorded, write
-from support.doubles import doubler
+from support.data import CHECKOUT, TINY_MODEL, recorded, write
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "examples/README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 TRAINING = CHECKOUT / "docs/training.md"
 TUTORIAL = CHECKOUT / "docs/tutorial.md"
+CASCADES = CHECKOUT / "docs/several_models.md"
+CONTRIBUTING = CHECKOUT / "docs/contributing.md"
 STUDIES = sorted(path.parent for path in CHECKOUT.glob("examples/*/calibrant.yaml"))
+PYTHON = "py(?:thon)?"
+# What the code for contributors takes from the module that it would stand in.
+CONTRIBUTORS_NAMES = """
+import polars as pl
+from calibrant.steps.step import StepContext, step
+from calibrant.tables.table import EXAMPLE_ID, TEXT, Column, Table
+def topics_vary(): "There is more than one topic."
+"""
 
 
 def blocks(language, pages=PAGES):
@@ -36,17 +49,35 @@ def commands(pages):
     return [shlex.split(line, comments=True) for line in lines]
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text().lower(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}
+
+
+def completion(answer, confidence):
+    return {"choices": [{"message": {"content": f"{answer}\nConfidence: {confidence}"}, "finish_reason": "stop"}]}
+
+
 def test_the_reference_pages_are_current():
     for path, text in runpy.run_path(CHECKOUT / "docs/generate.py")["pages"]().items():
         assert path.read_text() == text, "run `make docs`"
 
 
 def test_links_lead_somewhere():
-    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)#?(.*?)\)", page.read_text())]
+    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]*)#?(.*?)\)", page.read_text())]
     assert links
     for page, path, anchor in links:
-        assert (target := page.parent / path).exists(), (page.name, path)
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), (page.name, anchor)
+        assert (target := page.parent / path if path else page).exists(), (page.name, path)
+        assert not anchor or anchor in anchors(target), (page.name, anchor)
+
+
+def test_the_index_links_to_every_page():
+    linked = set(re.findall(r"\]\((\w+\.md)", (CHECKOUT / "docs/README.md").read_text()))
+    assert linked == {page.name for page in CHECKOUT.glob("docs/*.md")} - {"README.md"}
+
+
+def test_every_format_is_described():
+    assert set(READERS) <= set(re.findall(r"`(\w+)`", (CHECKOUT / "docs/formats.md").read_text()))
 
 
 def test_the_settings_shown_are_valid():
@@ -57,17 +88,32 @@ def test_the_settings_shown_are_valid():
             assert validate({"models": models, **shown}).model_fields_set >= set(shown)
 
 
-@pytest.mark.usefixtures("real_history")
+@pytest.fixture
+def results_bucket(monkeypatch):
+    """s3://results, on a loopback server. Without these settings, the client would ask a cloud's metadata service."""
+    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "made-up-key")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up-secret")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.delenv("AWS_PROFILE", raising=False)
+    S3FileSystem.clear_instance_cache()
+    S3FileSystem().mkdir("results")
+    yield
+    S3FileSystem.clear_instance_cache()
+    server.stop()
+
+
+@pytest.mark.usefixtures("real_history", "results_bucket")
 def test_the_commands_queries_and_code_shown_run(project, server, monkeypatch):
-    """The demo asks a stand-in here, and the servers stop as they start. test_unattended runs the daemon."""
-    server.reply = lambda body, index: doubler(body, index) if "twice" in str(body["messages"]) else "3"
-    models = {"smol": {"engine": "openai", "model": "m", "base_url": server.url}}
-    write("demo.json", {**read_config(CHECKOUT / "src/calibrant/operations/scaffold/demo.yaml"), "models": models})
-    monkeypatch.setattr("calibrant.operations.scaffolding.DEMO_CONFIG", Path("demo.json"))
-    monkeypatch.setattr("calibrant.operations.demo.fact_questions", lambda: doublings(60))
+    """They share one project, in which the servers stop as they start. test_unattended runs the daemon."""
+    server.reply = lambda body, index: "3"
     monkeypatch.setattr("os.execve", lambda *_: sys.exit(0))
     monkeypatch.setattr("uvicorn.Server.run", lambda _, sockets: sockets[0].close())
     monkeypatch.setattr("socket.create_server", lambda address, **_: create_server((address[0], 0)))  # any free port
+    models = {"smol": {"engine": "openai", "model": "m", "base_url": server.url}}
     project.configure(models=models, methods=["log_probability"])
     recorded(100).write_excel("answers.xlsx")
     (frame := recorded(5, seed=1).drop("correct")).write_csv("new.csv")
@@ -77,14 +123,33 @@ def test_the_commands_queries_and_code_shown_run(project, server, monkeypatch):
     for command in commands(page for page in PAGES if page not in (TRAINING, TUTORIAL)):
         project.ok(*command)
         monkeypatch.chdir(project.root)
-    assert "facts__smol" in Path("demo/warehouse/report.html").read_text()
     assert pl.read_excel("scored.xlsx")["probability"].count() == 5
     for query in [*blocks("sql"), *((study / "table.sql").read_text() for study in STUDIES)]:
         project.sql(query)
+
+    project.configure(**read_config(project.root / "calibrant.yaml"), publish="s3://results/support")
+    project.ok("run", "support")
     Path("my-project").symlink_to(project.root)
-    completion = {"choices": [{"message": {"content": "Paris\nConfidence: 0.9"}, "finish_reason": "stop"}]}
-    for code in blocks("python"):
-        exec(code, {"frame": frame, "question": "Which city?", "completion": completion})
+    for code in blocks(PYTHON, [page for page in PAGES if page not in (CASCADES, CONTRIBUTING)]):
+        exec(code, {"frame": frame, "question": "Which city?", "completion": completion("Paris", 0.9)})
+
+
+@pytest.mark.usefixtures("project")
+def test_the_cascades_loop_asks_until_it_is_sure():
+    """A released project has a cascade that is fitted already."""
+    shutil.copytree(CHECKOUT / "tests/released/claims_and_cascades", "my-project")
+    replies = {"small": completion("1001", 0.05), "large": completion("1000", 0.95)}
+    names = {"question": "Which number is 0x0?", "call_model": lambda stage, _: replies.pop(stage)}
+    (code,) = blocks(PYTHON, [CASCADES])
+    exec(code.replace("cheapest_first", "both"), names)
+    assert not replies
+    assert [names["result"][key] for key in ("decision", "answer", "answered_by")] == ["answer", "1000", "large"]
+
+
+def test_the_code_for_contributors_runs():
+    """In a process of its own, since what it declares stays registered."""
+    for code in blocks(PYTHON, [CONTRIBUTING]):
+        subprocess.run([sys.executable, "-c", CONTRIBUTORS_NAMES + code], check=True)
 
 
 def test_the_tutorial_gives_the_output_shown(real_project):
