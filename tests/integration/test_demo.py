@@ -14,7 +14,7 @@ from support.server import last_turn
 
 def stand_in(body, index):
     """It describes a briefing's first country, whichever was asked for, and finds every review positive."""
-    if "twice" in str(body["messages"]):
+    if "What is twice" in str(body["messages"]):
         return doubler(body, index)
     if first := re.search(r"governed from (.*?)\. Its ([\d,]+) people pay with the (.*?)\.", last_turn(body)):
         return json.dumps(dict(zip(("capital", "population", "currency"), first.groups(), strict=True)))
@@ -33,6 +33,7 @@ def test_the_demo_fits_every_experiment_and_leads_with_the_facts(project, server
     monkeypatch.chdir("demo")
     champions = project.column("SELECT experiment FROM calibrators WHERE status = 'champion' ORDER BY 1")
     assert champions == ["briefings__smol", "facts__smol", "reviews__smol"]
+    assert project.value("SELECT max(failed) FROM costs") == 0
     assert printed.startswith("facts__smol")
     assert "The main result is facts__smol" in printed
     assert re.search(r"\w+__smol", Path("warehouse/report.html").read_text())[0] == "facts__smol"

@@ -29,7 +29,7 @@ Open the report: {page}
 
 Next:
   cd {folder}
-  {calibrant} sql "SELECT question, answer, probability FROM confident_errors LIMIT 5"
+  {calibrant} sql "SELECT answer, correct, probability, decision FROM confidences NATURAL JOIN answers LIMIT 9"
   {calibrant} sql "SELECT field, text, correct, probability, evidence FROM claims WHERE text IS NOT NULL LIMIT 9"
   {calibrant} add YOUR_FILE.csv --name mine
   {calibrant} ui"""
