@@ -32,8 +32,8 @@ PYTHON = "py(?:thon)?"
 CONTRIBUTORS_NAMES = """
 import polars as pl
 from calibrant.steps.step import StepContext, step
+from calibrant.tables import EXAMPLES
 from calibrant.tables.table import EXAMPLE_ID, TEXT, Column, Table
-def topics_vary(): "There is more than one topic."
 """
 
 

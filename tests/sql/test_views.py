@@ -88,3 +88,8 @@ def test_the_queue_mends_labels_that_were_only_on_escalated_rows(project):
     (accuracy,) = project.sql("FROM accuracy WHERE slice IS NULL AND week IS NULL")
     assert accuracy["low"] < rows["correct"].mean() < accuracy["high"]
     assert accuracy["random_labels"] > 1.3 * queue["audited"].sum()
+
+
+def test_sums_are_numbers_in_json_and_a_comment_may_end_a_query(project):
+    project.configure()
+    assert project.sql("SELECT 'é;' AS t, sum(2) AS n, 1.5 AS x; -- why") == [{"t": "é;", "n": 2, "x": 1.5}]

@@ -8,10 +8,10 @@ from pathlib import Path
 from calibrant.cli.display import print_result
 from calibrant.cli.run import run
 from calibrant.config.project import Project, load_project
+from calibrant.metrics.headlines import metric_row, percent
 from calibrant.operations.reporting import write_report
 from calibrant.operations.scaffolding import make_demo
 from calibrant.steps.experiments import list_experiments
-from calibrant.steps.headlines import metric_row, percent
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import METRICS
 

@@ -26,7 +26,7 @@ def fact_questions() -> pl.DataFrame:
     return pl.DataFrame(rows, schema=["question", "gold", "category"], orient="row")
 
 
-def grounded_answers() -> pl.DataFrame:
+def briefing_questions() -> pl.DataFrame:
     """Return briefings on three countries each, with a question about one of them and the record that answers it."""
     countries = [country for country in read_places("countries.csv").to_dicts() if all(country.values())]
     draw, rows = random.Random(0), []

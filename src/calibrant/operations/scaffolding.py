@@ -26,7 +26,7 @@ def make_project(root: Path, config: Path = SCAFFOLD / CONFIG) -> None:
 
 
 def make_demo(root: Path) -> Path:
-    from calibrant.operations.demo import fact_questions, grounded_answers
+    from calibrant.operations.demo import briefing_questions, fact_questions
 
     facts, reviews = root / "facts.csv", root / "reviews.csv"
     if (root / CONFIG).exists() and not (facts.exists() and reviews.exists()):
@@ -35,7 +35,7 @@ def make_demo(root: Path) -> Path:
     if not facts.exists():
         fact_questions().write_csv(facts)
     if not (root / "briefings.csv").exists():
-        grounded_answers().write_csv(root / "briefings.csv")
+        briefing_questions().write_csv(root / "briefings.csv")
     if not reviews.exists():
         shutil.copyfile(SCAFFOLD / reviews.name, reviews)
     make_project(root, DEMO_CONFIG)

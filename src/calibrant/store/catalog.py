@@ -77,12 +77,19 @@ def query(warehouse: Warehouse, sql: str) -> pl.DataFrame:
         if ASKS_ABOUT_VIEWS.search(sql):  # adding the comments takes longer than most queries
             _add_comments(database)
         try:
-            result = database.sql(sql)
+            result = database.sql(_without_last_semicolon(sql))
             return pl.DataFrame() if result is None else _to_polars(result)
         except duckdb.Error as error:
             first_paragraph = str(error).split("\n\n")[0]  # the rest quotes the query
             cause = " ".join(first_paragraph.split())
             raise CalibrantError(f"{cause}\n`calibrant sql` alone lists the tables and views.") from error
+
+
+def _without_last_semicolon(sql: str) -> str:
+    """DuckDB cannot select from a query that has a comment after its semicolon."""
+    text = sql.encode()
+    last = max((position for position, _kind in duckdb.tokenize(sql)), default=0)
+    return text[:last].decode() if text[last : last + 1] == b";" else sql
 
 
 def published_views(warehouse: Warehouse, url: str) -> str:
