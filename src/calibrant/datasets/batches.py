@@ -13,7 +13,7 @@ from calibrant.datasets.files import read_records
 from calibrant.datasets.layout import Layout, find_layout
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError, Sheet, row_error
-from calibrant.datasets.sources import Source
+from calibrant.datasets.sources import DataFile
 from calibrant.engines.completions import compact
 from calibrant.errors import CalibrantError
 from calibrant.tables import INTEGER, TEXT
@@ -30,7 +30,7 @@ class _Line(NamedTuple):
     row: int
 
 
-def read_batch(sources: Sequence[Source], dataset: Dataset, rejections: Rejections) -> Iterator[FileRows]:
+def read_batch(sources: Sequence[DataFile], dataset: Dataset, rejections: Rejections) -> Iterator[FileRows]:
     """Yield the requests of each file with their results, which may be in other files."""
     requests, results = _read_requests_and_results(sources, rejections)
     _check_paired(requests, results, sources[0].name, rejections)
@@ -51,13 +51,13 @@ def _convert(file: str, layout: Layout, dataset: Dataset, rows: pl.DataFrame) ->
     return read_fields(Sheet(file, rows), layout, dataset)
 
 
-def batch_layout(_sources: Sequence[Source], dataset: Dataset) -> Layout:
+def batch_layout(_sources: Sequence[DataFile], dataset: Dataset) -> Layout:
     """Return the layout that every batch has."""
     return find_layout(BATCH_FIELDS, dataset, dataset.path)
 
 
 def _read_requests_and_results(
-    sources: Sequence[Source], rejections: Rejections
+    sources: Sequence[DataFile], rejections: Rejections
 ) -> tuple[dict[str, _Line], dict[str, _Line]]:
     """Return the requests and the results, each by `custom_id`. Their lines may come in any order.
 

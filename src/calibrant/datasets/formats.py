@@ -16,7 +16,7 @@ from calibrant.datasets.layout import Layout
 from calibrant.datasets.logs import inspect_ai, lm_eval, otel
 from calibrant.datasets.logs.entries import LogReader, log_layout
 from calibrant.datasets.rejections import Rejections
-from calibrant.datasets.sources import Source
+from calibrant.datasets.sources import DataFile
 from calibrant.errors import CalibrantError, suggest
 
 
@@ -26,9 +26,9 @@ class Reader:
 
     description: str
     """One sentence for the configuration reference."""
-    read: Callable[[Sequence[Source], Dataset, Rejections], Iterable[FileRows]]
+    read: Callable[[Sequence[DataFile], Dataset, Rejections], Iterable[FileRows]]
     """Reads the data files in order, and puts what it cannot use in the `Rejections`, or else raises."""
-    layout: Callable[[Sequence[Source], Dataset], Layout]
+    layout: Callable[[Sequence[DataFile], Dataset], Layout]
     """Says which fields the data files supply. Nearly every command calls it, so it should read little or nothing."""
     folder_patterns: tuple[str, ...] = ()
     """Globs for the data files when the path is a folder; the first that matches is used. If none, it is refused."""

@@ -16,7 +16,7 @@ from calibrant.datasets.layout import CORRECTNESS_FIELDS, Layout, describe_heade
 from calibrant.datasets.paths import with_paths
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import FILE, ROW, Sheet, plain, refuse_rows
-from calibrant.datasets.sources import Source
+from calibrant.datasets.sources import DataFile
 from calibrant.errors import CalibrantError, set_columns
 from calibrant.tables import EXAMPLES, INTEGER, LATE_LABELS, TEXT
 
@@ -41,7 +41,7 @@ MIN_UNCHANGED_SHARE = 0.9  # a file that keeps fewer of its earlier labels has b
 
 
 def read_label_files(
-    sources: Sequence[Source], dataset: Dataset, has_options: bool, earlier: pl.DataFrame, rejections: Rejections
+    sources: Sequence[DataFile], dataset: Dataset, has_options: bool, earlier: pl.DataFrame, rejections: Rejections
 ) -> pl.DataFrame:
     """Return the labels of all the files, in order. `earlier` is the last run's `late_labels`."""
     stored_names = {"file": FILE, "row": ROW} | {stored: column for column, stored in LABEL_COLUMNS.items()}
@@ -133,7 +133,7 @@ def _have_same_stem(first: str, second: str) -> bool:
     return PurePosixPath(first).stem == PurePosixPath(second).stem
 
 
-def _read_label_file(source: Source, dataset: Dataset, has_options: bool, rejections: Rejections) -> pl.DataFrame:
+def _read_label_file(source: DataFile, dataset: Dataset, has_options: bool, rejections: Rejections) -> pl.DataFrame:
     dataset = dataset.for_feedback() if source.is_served else dataset
     dataset = dataset.model_copy(update={"columns": dataset.columns | dataset.label_columns})
     sheet = read_sheet(source.path, source.name, {*expected_headers(dataset), *OTHER_ID_HEADERS}, None, rejections)

@@ -10,7 +10,7 @@ from calibrant._internal.files import atomic_write
 from calibrant._internal.hashing import digest
 from calibrant.datasets.fields import FileRows
 from calibrant.datasets.layout import Layout
-from calibrant.datasets.sources import Source
+from calibrant.datasets.sources import DataFile
 
 
 @dataclass
@@ -21,7 +21,7 @@ class ParsedFiles:
     settings: str  # a hash of all that decides how a file is parsed
     _in_use: set[Path] = field(default_factory=set)
 
-    def get(self, source: Source) -> FileRows | None:
+    def get(self, source: DataFile) -> FileRows | None:
         try:
             content = self._path(source).read_bytes()
             layout = Layout(**json.loads(pl.read_parquet_metadata(content)["layout"]))
@@ -29,7 +29,7 @@ class ParsedFiles:
         except (KeyError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return None
 
-    def put(self, source: Source, parsed: FileRows) -> None:
+    def put(self, source: DataFile, parsed: FileRows) -> None:
         with atomic_write(self._path(source)) as draft:
             parsed.rows.write_parquet(draft, compression="lz4", metadata={"layout": json.dumps(vars(parsed.layout))})
 
@@ -38,7 +38,7 @@ class ParsedFiles:
         for path in set(self.folder.glob("*.parquet")) - self._in_use:
             path.unlink()
 
-    def _path(self, source: Source) -> Path:
+    def _path(self, source: DataFile) -> Path:
         path = self.folder / f"{digest([self.settings, source.name, source.fingerprint()])}.parquet"
         self._in_use.add(path)
         return path

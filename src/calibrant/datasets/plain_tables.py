@@ -14,7 +14,7 @@ from calibrant.datasets.layout import Layout, check_layout, expected_headers, fi
 from calibrant.datasets.paths import suggest_reading, with_paths
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import FILE, ROW, Sheet, refuse_rows
-from calibrant.datasets.sources import Source
+from calibrant.datasets.sources import DataFile
 from calibrant.errors import CalibrantError
 
 LAYOUT_SAMPLE_ROWS = 1000  # JSON has no header row, so its columns are the keys of this many records
@@ -22,7 +22,7 @@ TOTALS_WORDS = r"(?i)^(?:(?:grand |sub ?)?totals?|sum|average|avg|mean|summe|ges
 MIN_ROWS_TO_TELL_SCALE = 10
 
 
-def read_tables(sources: Sequence[Source], dataset: Dataset, rejections: Rejections) -> Iterator[FileRows]:
+def read_tables(sources: Sequence[DataFile], dataset: Dataset, rejections: Rejections) -> Iterator[FileRows]:
     """Yield the rows of each file that is not set aside."""
     for source in sources:
         with rejections.reading(source.name):
@@ -35,7 +35,7 @@ def read_tables(sources: Sequence[Source], dataset: Dataset, rejections: Rejecti
             )
 
 
-def read_ids(sources: Sequence[Source], dataset: Dataset) -> Iterator[pl.DataFrame]:
+def read_ids(sources: Sequence[DataFile], dataset: Dataset) -> Iterator[pl.DataFrame]:
     """Yield the `example_id`, `question`, `file` and `row` of each row that has an id, however bad its other cells."""
     rejections = Rejections(max_share=1)
     for source in sources:
@@ -51,7 +51,7 @@ def _ids(sheet: Sheet, layout: Layout, dataset: Dataset) -> pl.Series:
     return prefix + Cells(sheet.rows, layout.fields["id"]).text()
 
 
-def table_layout(sources: Sequence[Source], dataset: Dataset) -> Layout:
+def table_layout(sources: Sequence[DataFile], dataset: Dataset) -> Layout:
     """Return the layout of the first file that has a usable one, reading only its first rows."""
     rejections = Rejections(max_share=1)
     for source in sources:
@@ -61,7 +61,7 @@ def table_layout(sources: Sequence[Source], dataset: Dataset) -> Layout:
 
 
 def _open_table(
-    source: Source, dataset: Dataset, rejections: Rejections, max_rows: int | None = None
+    source: DataFile, dataset: Dataset, rejections: Rejections, max_rows: int | None = None
 ) -> tuple[Sheet, Layout]:
     """Read a file, match its headers to fields, and check that it has the fields that a run needs."""
     sheet = read_sheet(source.path, source.name, expected_headers(dataset), max_rows, rejections)
@@ -78,7 +78,7 @@ def _open_table(
     return sheet, layout
 
 
-def _convert(source: Source, layout: Layout, dataset: Dataset, rows: pl.DataFrame) -> pl.DataFrame:
+def _convert(source: DataFile, layout: Layout, dataset: Dataset, rows: pl.DataFrame) -> pl.DataFrame:
     sheet = Sheet(source.name, rows)
     if not source.is_served:
         _refuse_totals(sheet, layout)

@@ -29,7 +29,7 @@ from calibrant.datasets.rejections import STRICT, Rejections
 from calibrant.datasets.remote import RemoteFile
 from calibrant.datasets.served import LABELS
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError, Sheet, refuse_rows
-from calibrant.datasets.sources import NoFilesError, Source, find_companion, find_files
+from calibrant.datasets.sources import DataFile, NoFilesError, find_companion, find_files
 from calibrant.datasets.tasks import assign_tasks
 from calibrant.datasets.times import refuse_far_future
 from calibrant.datasets.voting import apply_labels
@@ -88,7 +88,7 @@ def read_dataset(
 
 
 def _read_data_files(
-    sources: Sequence[Source], dataset: Dataset, rejections: Rejections, memory: Memory
+    sources: Sequence[DataFile], dataset: Dataset, rejections: Rejections, memory: Memory
 ) -> tuple[pl.DataFrame, list[str]]:
     """Return the rows of all the files, each with an id that is unique within its file, and the reader's notes."""
     if memory.parsed and find_reader(dataset.format).reads_files_apart:
@@ -105,7 +105,7 @@ def _read_data_files(
     return pl.concat(frames).with_columns(file=FILE, label_file=FILE), [file.note for file in files if file.note]
 
 
-def _parse(sources: Sequence[Source], dataset: Dataset, rejections: Rejections, memory: Memory) -> Iterator[FileRows]:
+def _parse(sources: Sequence[DataFile], dataset: Dataset, rejections: Rejections, memory: Memory) -> Iterator[FileRows]:
     """Yield each file's rows, with all that does not depend on the other files: ids and groups."""
     with_ids = partial(assign_ids, per_file=dataset.ids == "per_file")
     for file in find_reader(dataset.format).read(sources, dataset, rejections):
@@ -118,7 +118,7 @@ def _parse(sources: Sequence[Source], dataset: Dataset, rejections: Rejections, 
 
 
 def _parse_new_files(
-    sources: Sequence[Source], dataset: Dataset, rejections: Rejections, memory: Memory
+    sources: Sequence[DataFile], dataset: Dataset, rejections: Rejections, memory: Memory
 ) -> Iterator[FileRows]:
     """As `_parse`, but a file that an earlier run found sound is not parsed again."""
     assert memory.parsed
@@ -211,12 +211,12 @@ def read_layout(root: Path, dataset: Dataset) -> Layout:
 
 
 @lru_cache(maxsize=64)  # Dagster's sensor asks every few seconds, and would fetch a file each time
-def _remote_layout(sources: tuple[Source, ...], dataset_json: str) -> Layout:
+def _remote_layout(sources: tuple[DataFile, ...], dataset_json: str) -> Layout:
     dataset = Dataset.model_validate_json(dataset_json)
     return find_reader(dataset.format).layout(sources, dataset)
 
 
-def data_files(root: Path, dataset: Dataset) -> list[Source]:
+def data_files(root: Path, dataset: Dataset) -> list[DataFile]:
     """Return the dataset's data files. Files of labels that its glob also matches are left out, unless that is all."""
     sources = find_files(root, dataset.path, find_reader(dataset.format).folder_patterns)
     served = _served_files(root, dataset, "*.jsonl")
@@ -227,7 +227,7 @@ def data_files(root: Path, dataset: Dataset) -> list[Source]:
     return _without(sources, label_files(root, dataset)) or sources
 
 
-def label_files(root: Path, dataset: Dataset) -> list[Source]:
+def label_files(root: Path, dataset: Dataset) -> list[DataFile]:
     """Return the server's feedback, and the files that `labels` names. There may be none, as labels come later."""
     feedback = _served_files(root, dataset, f"{LABELS}/*.jsonl")
     named = [source for pattern in dataset.label_globs for source in _files_if_any(root, pattern)]
@@ -235,28 +235,28 @@ def label_files(root: Path, dataset: Dataset) -> list[Source]:
     return [source for source in sources if not dataset.excludes(source.name)]
 
 
-def _served_files(root: Path, dataset: Dataset, pattern: str) -> list[Source]:
+def _served_files(root: Path, dataset: Dataset, pattern: str) -> list[DataFile]:
     sources = _files_if_any(root, f"{glob.escape(dataset.log_served)}/{pattern}") if dataset.log_served else []
     return [source._replace(is_served=True) for source in sources]
 
 
-def _files_if_any(root: Path, pattern: str) -> list[Source]:
+def _files_if_any(root: Path, pattern: str) -> list[DataFile]:
     try:
         return find_files(root, pattern)
     except NoFilesError:
         return []
 
 
-def _without(sources: Sequence[Source], others: Sequence[Source]) -> list[Source]:
+def _without(sources: Sequence[DataFile], others: Sequence[DataFile]) -> list[DataFile]:
     names = {source.name for source in others}
     return [source for source in sources if source.name not in names]
 
 
-def all_files(root: Path, dataset: Dataset) -> list[Source]:
+def all_files(root: Path, dataset: Dataset) -> list[DataFile]:
     """Return every file that the examples are made from: the data, any companion files, and the labels."""
     sources = data_files(root, dataset)
     companion_patterns = find_reader(dataset.format).companion_patterns
-    companions: list[Source] = []
+    companions: list[DataFile] = []
     for source in sources:
         companion = find_companion(source, companion_patterns)
         if companion is not None and companion not in companions:

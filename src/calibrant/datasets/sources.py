@@ -21,7 +21,7 @@ class NoFilesError(CalibrantError):
     """A path or glob matches no file."""
 
 
-class Source(NamedTuple):
+class DataFile(NamedTuple):
     """A file to read."""
 
     path: Path | RemoteFile
@@ -33,7 +33,7 @@ class Source(NamedTuple):
         return self.path.version if isinstance(self.path, RemoteFile) else digest_file(self.path)
 
 
-def find_files(root: Path, pattern: str, in_folder: Sequence[str] = ()) -> list[Source]:
+def find_files(root: Path, pattern: str, in_folder: Sequence[str] = ()) -> list[DataFile]:
     """Return the files that a path or glob names, in natural order. Raise `NoFilesError` if there are none.
 
     If the path is a folder, the globs of `in_folder` are tried in turn, and the first that matches anything is used.
@@ -61,7 +61,7 @@ def find_files(root: Path, pattern: str, in_folder: Sequence[str] = ()) -> list[
         files = _glob_files(root, str(local_path))
     if not files:
         raise NoFilesError(f"No file matches {wanted}{searched_from}. Check the path.")
-    return [Source(file, name_prefix + name_of(file, root)) for file in files]
+    return [DataFile(file, name_prefix + name_of(file, root)) for file in files]
 
 
 def is_deleted(root: Path, name: str) -> bool:
@@ -82,7 +82,7 @@ def is_deleted(root: Path, name: str) -> bool:
         raise StorageError(f"Cannot list the folder of {name}: {error.strerror}. Nothing was changed.") from error
 
 
-def find_companion(source: Source, patterns: Sequence[str]) -> Source | None:
+def find_companion(source: DataFile, patterns: Sequence[str]) -> DataFile | None:
     """Return the first file that one of the globs matches, relative to the source's folder, or None."""
     if isinstance(source.path, RemoteFile):
         folder_url = source.name.rpartition("/")[0]
@@ -92,10 +92,10 @@ def find_companion(source: Source, patterns: Sequence[str]) -> Source | None:
     if not files:
         return None
     folder_name = source.name.removesuffix(source.path.name)
-    return Source(files[0], folder_name + str(files[0].relative_to(folder)))
+    return DataFile(files[0], folder_name + str(files[0].relative_to(folder)))
 
 
-def _find_remote(url: str, in_folder: Sequence[str]) -> list[Source]:
+def _find_remote(url: str, in_folder: Sequence[str]) -> list[DataFile]:
     is_folder = is_remote_folder(url)
     if is_folder and not in_folder:
         raise _folder_error(url)
@@ -105,8 +105,8 @@ def _find_remote(url: str, in_folder: Sequence[str]) -> list[Source]:
     raise NoFilesError(f"No file matches {wanted}. Check the URL.")
 
 
-def _as_sources(files: list[RemoteFile]) -> list[Source]:
-    sources = [Source(file, file.url) for file in files if not file.name.startswith(EXCEL_LOCK_PREFIX)]
+def _as_sources(files: list[RemoteFile]) -> list[DataFile]:
+    sources = [DataFile(file, file.url) for file in files if not file.name.startswith(EXCEL_LOCK_PREFIX)]
     return sorted(sources, key=lambda source: natural_order(source.name))
 
 

@@ -8,7 +8,7 @@ from calibrant.config import Score
 from calibrant.datasets.cells import Cells
 from calibrant.datasets.files import read_sheet
 from calibrant.datasets.sheet import FILE, ROW, plain, refuse_rows
-from calibrant.datasets.sources import Source, find_files
+from calibrant.datasets.sources import DataFile, find_files
 from calibrant.errors import CalibrantError
 from calibrant.hedging.lexicon import CLAIM, shipped_lexicon
 from calibrant.tables import NUMBER, TEXT
@@ -31,7 +31,7 @@ def read_own_hedges(root: Path, pattern: str | None) -> pl.DataFrame:
     return rows.with_columns(pl.col("hedge").str.to_lowercase().replace(spellings))
 
 
-def _read_file(source: Source) -> pl.DataFrame:
+def _read_file(source: DataFile) -> pl.DataFrame:
     """Return one file's rows, with null for a column that it does not have."""
     sheet = read_sheet(source.path, source.name, SCHEMA)
     cells = {plain(header): Cells(sheet.rows, header) for header in sheet.headers}

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from calibrant.config import Model, Section
-from calibrant.datasets.sources import Source
+from calibrant.datasets.sources import DataFile
 from calibrant.judging import by_model
 from calibrant.scoring.answering import ANSWER
 from calibrant.scoring.prompts import template_text
@@ -20,7 +20,7 @@ def non_defaults(section: Section, *names: str) -> dict[str, Any]:
     return section.model_dump(mode="json", include=set(names) or None, exclude_defaults=True)
 
 
-def file_hashes(files: Iterable[Source]) -> list[dict[str, str]]:
+def file_hashes(files: Iterable[DataFile]) -> list[dict[str, str]]:
     return [{"path": file.name, "sha256": file.fingerprint()} for file in files]
 
 

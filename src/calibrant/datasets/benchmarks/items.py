@@ -18,7 +18,7 @@ from calibrant.datasets.layout import FIELDS, Layout, find_layout
 from calibrant.datasets.lines import read_lines
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import FILE, ROW, plain, row_error
-from calibrant.datasets.sources import Source, find_companion
+from calibrant.datasets.sources import DataFile, find_companion
 from calibrant.datasets.spreadsheets import delimited_rows
 from calibrant.errors import CalibrantError, first_line
 from calibrant.tables import EXAMPLES
@@ -57,7 +57,7 @@ class Benchmark:
     companion_patterns: tuple[str, ...] = ()  # where to look for a second file that the parser needs
     csv_header: tuple[str, ...] = ()  # the column names, if its CSV files have no header row
 
-    def read(self, sources: Sequence[Source], dataset: Dataset, _rejections: Rejections) -> Iterator[FileRows]:
+    def read(self, sources: Sequence[DataFile], dataset: Dataset, _rejections: Rejections) -> Iterator[FileRows]:
         """Yield the rows of each file, with a note on any records that give no example.
 
         A benchmark is no log, and figures on a part of one would mislead, so a bad record is always an error.
@@ -65,7 +65,7 @@ class Benchmark:
         for source in sources:
             yield self._read_file(source, str(dataset.format))
 
-    def _read_file(self, source: Source, format_name: str) -> FileRows:
+    def _read_file(self, source: DataFile, format_name: str) -> FileRows:
         file = BenchmarkFile(source, self, format_name)
         with file.reporting_bad_records():
             items = [{**vars(item), ROW: file.row} for item in self.parse(file)]
@@ -75,7 +75,7 @@ class Benchmark:
         return FileRows(EXAMPLES.conform(rows).hstack(origins), file.note)
 
 
-def benchmark_layout(_sources: Sequence[Source], dataset: Dataset) -> Layout:
+def benchmark_layout(_sources: Sequence[DataFile], dataset: Dataset) -> Layout:
     """Return the layout that every benchmark has: questions with gold answers, and no recorded answers."""
     return find_layout(["question", "gold"], dataset, dataset.path)
 
@@ -86,7 +86,7 @@ class BenchmarkFile:
     It can be iterated over more than once. It tracks the current row, so that an error can name that row.
     """
 
-    def __init__(self, source: Source, benchmark: Benchmark, format_name: str) -> None:
+    def __init__(self, source: DataFile, benchmark: Benchmark, format_name: str) -> None:
         self.source = source
         self.row = 0
         self.note: str | None = None  # a parser sets this to tell the user about records that give no example

@@ -15,7 +15,7 @@ from calibrant.datasets.layout import Layout, find_layout
 from calibrant.datasets.records import records_to_frame
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import Sheet
-from calibrant.datasets.sources import Source
+from calibrant.datasets.sources import DataFile
 from calibrant.errors import CalibrantError
 
 Entry = dict[str, Any] | str  # a row with our fields as its keys, or why the log's entry gives none
@@ -26,9 +26,9 @@ CUT_OFF, TOOL_CALL = "the reply was cut off or filtered", "the model called a to
 @dataclass(frozen=True)
 class LogReader:
     tool: str  # as messages name it
-    parse: Callable[[Source, Rejections], Entries]
+    parse: Callable[[DataFile, Rejections], Entries]
 
-    def read(self, sources: Sequence[Source], dataset: Dataset, rejections: Rejections) -> Iterator[FileRows]:
+    def read(self, sources: Sequence[DataFile], dataset: Dataset, rejections: Rejections) -> Iterator[FileRows]:
         for source in sources:
             with rejections.reading(source.name):
                 try:
@@ -47,7 +47,7 @@ class LogReader:
                 yield FileRows(rows, f"Left out of {source.name}: {note}." if note else None)
 
 
-def log_layout(_sources: Sequence[Source], dataset: Dataset) -> Layout:
+def log_layout(_sources: Sequence[DataFile], dataset: Dataset) -> Layout:
     return find_layout(("id", "question", "answer"), dataset, dataset.path)
 
 

@@ -11,7 +11,7 @@ from calibrant.datasets.files import file_extension, open_file
 from calibrant.datasets.logs.entries import CUT_OFF, TOOL_CALL, Entries, Entry, question_and_context
 from calibrant.datasets.records import MAX_DOCUMENT_CHARS
 from calibrant.datasets.rejections import Rejections
-from calibrant.datasets.sources import Source
+from calibrant.datasets.sources import DataFile
 from calibrant.errors import CalibrantError
 
 # A score's value: correct, incorrect, partial or no answer, or a number or boolean that says as much.
@@ -21,7 +21,7 @@ UNFINISHED = ("max_tokens", "model_length", "content_filter")
 ATTACHMENT = "attachment://"
 
 
-def parse(source: Source, _rejections: Rejections) -> Entries:
+def parse(source: DataFile, _rejections: Rejections) -> Entries:
     samples = list(_samples(source))
     # Only then is the whole completion kept, since a calibrator that was fitted on completions needs them in service.
     has_logprobs = any(choice.get("logprobs") for sample in samples for choice in _choices(sample))
@@ -29,7 +29,7 @@ def parse(source: Source, _rejections: Rejections) -> Entries:
         yield row, _entry(sample, PurePosixPath(source.name).stem, has_logprobs)
 
 
-def _samples(source: Source) -> Iterator[dict[str, Any]]:
+def _samples(source: DataFile) -> Iterator[dict[str, Any]]:
     with open_file(source.path, source.name) as file:
         if file_extension(source.path) != ".eval":
             # It is not read as records, since its events nest deeper than those may.

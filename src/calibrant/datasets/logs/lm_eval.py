@@ -8,7 +8,7 @@ from typing import Any
 from calibrant.datasets.files import read_records
 from calibrant.datasets.logs.entries import Entries, Entry
 from calibrant.datasets.rejections import Rejections
-from calibrant.datasets.sources import Source
+from calibrant.datasets.sources import DataFile
 
 QUESTION_KEYS = ("question", "Question", "problem", "query", "input", "prompt")
 # The metrics that say whether a sample is right. Of several, the first counts.
@@ -17,7 +17,7 @@ VERDICTS = dict.fromkeys(("1", "1.0", "true"), True) | dict.fromkeys(("0", "0.0"
 NOTHING_EXTRACTED = "[invalid]"
 
 
-def parse(source: Source, rejections: Rejections) -> Entries:
+def parse(source: DataFile, rejections: Rejections) -> Entries:
     """The harness logs each document once for each of its task's filters. Only the first filter is read."""
     first_filter = None
     for row, sample in read_records(source.path, source.name, (), rejections):

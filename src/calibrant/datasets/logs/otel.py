@@ -13,14 +13,14 @@ from typing import Any
 from calibrant.datasets.files import read_records
 from calibrant.datasets.logs.entries import CUT_OFF, TOOL_CALL, Entries, Entry, question_and_context
 from calibrant.datasets.rejections import Rejections
-from calibrant.datasets.sources import Source
+from calibrant.datasets.sources import DataFile
 
 Json = dict[str, Any]
 NUMBERED_ATTRIBUTE = re.compile(r"gen_ai\.(prompt|completion)\.(\d+)\.(\w+)")
 UNFINISHED = ("length", "max_tokens", "content_filter", "error")
 
 
-def parse(source: Source, rejections: Rejections) -> Entries:
+def parse(source: DataFile, rejections: Rejections) -> Entries:
     seen = set()
     records = (record for _, record in read_records(source.path, source.name, (), rejections))
     for row, span in enumerate((span for record in records for span in _spans(record)), 1):
