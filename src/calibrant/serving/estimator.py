@@ -7,7 +7,9 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from calibrant.datasets.cells import Cells
 from calibrant.datasets.frames import as_sheet
+from calibrant.errors import CalibrantError
 from calibrant.serving.fitting import fit
 
 
@@ -18,18 +20,23 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.settings = settings
 
     def fit(self, frame: Any, correct: Any) -> Self:
-        sheet = as_sheet(frame)
-        rows = sheet.rows.select(sheet.headers).with_columns(
-            correct=pl.Series(np.asarray(correct)), split=pl.lit("train")
-        )
+        """`correct` has one label for right and one for wrong, such as yes and no. `predict` gives the same two."""
+        sheet, labels = as_sheet(frame), np.asarray(correct).ravel()
+        cells = as_sheet([{"correct": label} for label in labels.tolist()]).rows
+        is_right = Cells(cells, "correct").boolean()
+        self.classes_, firsts = np.unique(labels[is_right.is_not_null().to_numpy()], return_index=True)
+        self.class_is_right_ = is_right.drop_nulls().to_numpy()[firsts]
+        if sorted(self.class_is_right_) != [False, True]:
+            raise CalibrantError(f"Give one label for right and one for wrong, and not {self.classes_.tolist()}.")
+        rows = sheet.rows.select(sheet.headers).with_columns(correct=is_right, split=pl.lit("train"))
         self.calibrator_ = fit(rows, **(self.settings or {}))
-        self.classes_ = np.array([False, True])
         return self
 
     def predict_proba(self, frame: Any) -> NDArray[np.float64]:
-        """A row without an answer counts as wrong."""
+        """The columns are in the order of `classes_`. A row without an answer counts as wrong."""
         right = self.calibrator_.predict(frame)["probability"].fill_null(0).to_numpy()
-        return np.column_stack([1 - right, right])
+        return np.column_stack([right if is_right else 1 - right for is_right in self.class_is_right_])
 
-    def predict(self, frame: Any) -> NDArray[np.bool_]:
-        return self.predict_proba(frame)[:, 1] >= 0.5
+    def predict(self, frame: Any) -> NDArray[Any]:
+        right = int(self.class_is_right_.argmax())
+        return self.classes_[np.where(self.predict_proba(frame)[:, right] >= 0.5, right, 1 - right)]
