@@ -2,14 +2,17 @@
 
 import json
 import os
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
+from calibrant._internal.hashing import digest
+from calibrant._internal.urls import is_url
 from calibrant.config import Settings
-from calibrant.config.project import CONFIG, load_project, require_config
+from calibrant.config.project import CONFIG, Project, load_project, require_config
 from calibrant.errors import CalibrantError
 from calibrant.pipelines.graph import build_graph
 from calibrant.pipelines.nights import night_report_job, night_sensors, nightly_job, request_night
@@ -17,6 +20,8 @@ from calibrant.resources.liveness import fail_dead_runs
 from calibrant.resources.names import Names
 from calibrant.steps.experiments import list_experiments
 from calibrant.steps.step import CALIBRATE, TRAIN
+
+SECONDS_BETWEEN_LISTINGS = 3600
 
 
 def definitions_for(folder: str | os.PathLike[str], key_prefix: str | None = None) -> dg.Definitions:
@@ -72,22 +77,39 @@ def _registrar(root: Path, names: Names) -> dg.SensorDefinition:
     )
     def register_experiments(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Keeps the partitions in step with calibrant.yaml, and marks killed runs as failed. Nothing is run."""
+        # The cursor has the names that this project has used. Any other partition is someone else's.
+        used_names, _, last_stamp = (context.cursor or "[]").partition("\n")
         try:
             project = load_project(root)
             fail_dead_runs(project.warehouse_path, context.instance)
+            stamp = _listing_stamp(project)
+            if stamp and stamp == last_stamp:
+                return dg.SensorResult(
+                    skip_reason="The datasets are listed again within the hour, or when they change."
+                )
             listing = list_experiments(project)
         except CalibrantError as error:
             return dg.SensorResult(skip_reason=str(error))
         known = names.experiments.get_partition_keys(dynamic_partitions_store=context.instance)
-        # The cursor has the names that this project has used. Any other partition is someone else's.
-        own = {*json.loads(context.cursor or "[]"), *listing.experiments, *listing.problems}
+        own = {*json.loads(used_names), *listing.experiments, *listing.problems}
         new = [name for name in listing.experiments if name not in known]
         gone = [name for name in known if name in own and not listing.may_have(name)]
         requests = names.experiments.build_add_request(new), names.experiments.build_delete_request(gone)
         return dg.SensorResult(
             dynamic_partitions_requests=[request for request in requests if request.partition_keys],
             skip_reason="\n".join(listing.problems.values()) or None,
-            cursor=json.dumps(sorted(filter(listing.may_have, own))),
+            cursor=f"{json.dumps(sorted(filter(listing.may_have, own)))}\n{stamp}",
         )
 
     return register_experiments
+
+
+def _listing_stamp(project: Project) -> str:
+    """Return what changes when files at a URL are due to be listed again, since each listing is billed.
+
+    It is empty for a project whose files are all local.
+    """
+    datasets = project.settings.datasets.values()
+    if not any(is_url(path) for dataset in datasets for path in (dataset.path, *dataset.label_globs)):
+        return ""
+    return digest([project.settings.model_dump(mode="json"), time.time() // SECONDS_BETWEEN_LISTINGS])

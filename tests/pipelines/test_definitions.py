@@ -1,6 +1,8 @@
 """The graph as Dagster's interface sees and launches it."""
 
+import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import dagster as dg
 import pytest
@@ -71,6 +73,17 @@ def test_the_sensor_reports_a_broken_dataset_and_registers_the_rest(project, ins
     result = tick(definitions_for(project.root), instance)
     assert result.dynamic_partitions_requests[0].partition_keys == ["logs"]
     assert "No file matches lost.csv" in result.skip_message
+
+
+def test_the_sensor_lists_a_url_only_hourly_or_when_the_settings_change(project, instance, monkeypatch):
+    listings, now = [], time.time()
+    monkeypatch.setattr("calibrant.datasets.sources._find_remote", lambda url, _: listings.append(url) or [])
+    cursor = '["from_an_earlier_release"]'
+    for seconds, path, count in ((0, "a", 1), (0, "a", 1), (0, "b", 2), (3600, "b", 3)):
+        monkeypatch.setattr("calibrant.pipelines.automation.time", Mock(time=Mock(return_value=now + seconds)))
+        project.configure(datasets={"logs": {"path": f"memory://{path}/*.csv"}})
+        cursor = tick(definitions_for(project.root), instance, cursor).cursor
+        assert len(listings) == count
 
 
 def test_one_asset_at_a_time_with_checks(project, instance):
