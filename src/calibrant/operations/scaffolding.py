@@ -9,7 +9,8 @@ from typing import Any
 from filelock import FileLock
 
 from calibrant._internal.files import atomic_write
-from calibrant.config.project import CONFIG, find_warehouse, format_yaml, read_config
+from calibrant.config.comments import format_with_headings, split_headings
+from calibrant.config.project import CONFIG, find_warehouse, parse_yaml
 from calibrant.errors import CalibrantError
 
 SCAFFOLD = Path(__file__).parent / "scaffold"
@@ -52,6 +53,7 @@ def editing_config(root: Path) -> Iterator[Any]:
     """Give calibrant.yaml as a document to edit. It is saved, with its comments, if the block succeeds."""
     lock = FileLock(find_warehouse(root) / "locks" / "_config.lock")
     with lock, atomic_write((root / CONFIG).resolve()) as draft:
-        document = read_config(root / CONFIG)
+        text, headings = split_headings((root / CONFIG).read_text(encoding="utf-8-sig"))
+        document = parse_yaml(text)
         yield document
-        draft.write_text(format_yaml(document), encoding="utf-8")
+        draft.write_text(format_with_headings(document, headings), encoding="utf-8")
