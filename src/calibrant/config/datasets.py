@@ -3,7 +3,7 @@
 from fnmatch import fnmatch
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
 from calibrant._internal.urls import is_url
 from calibrant.config.calibration import Decisions, Recency
@@ -20,6 +20,17 @@ JudgeKind = Literal[
 ]
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 UNANSWERABLE = "unanswerable"  # the gold of a question that has no answer
+
+
+def known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"there is no encoding {name!r}. Give one such as cp1252 or utf-16.") from None
+    return name
+
+
+Encoding = Annotated[Label, AfterValidator(known_encoding)]
 
 
 class SolvedExample(Section):
@@ -155,7 +166,7 @@ class Score(Section):
 
     def scale_for(self, file: str) -> float | None:
         """Return the scale that `scale_by_file` gives a file, if any. The last entry that matches wins."""
-        scales = [scale for pattern, scale in self.scale_by_file.items() if file == pattern or fnmatch(file, pattern)]
+        scales = [scale for pattern, scale in self.scale_by_file.items() if _matches(file, pattern)]
         return scales[-1] if scales else None
 
     @model_validator(mode="after")
@@ -179,6 +190,8 @@ class Dataset(Section):
     """A file or glob, relative to the project or at a [URL](storage.md) such as `s3://`. A `format` allows a folder."""
     format: str | None = None  # checked by `datasets.formats.find_reader`, which this layer may not import
     """The name of a format, such as `mmlu` or `openai_batch`, if the files are not plain tables."""
+    encoding: Encoding | dict[str, Encoding] | None = Field(None, exclude_if=lambda encoding: encoding is None)
+    """Of text files that are not UTF-8, such as `cp1252` or `utf-16`. For only some: `{"labels/*.csv": cp1252}`."""
     labels: Location | list[Location] | None = None
     """Files or globs of labels that arrive later, with the columns `id`, and `correct` or `gold`."""
     label_columns: dict[str, str | None] = {}
@@ -193,6 +206,10 @@ class Dataset(Section):
     """Files or globs of logs or labels to leave out, with any rows that were kept from them after their deletion."""
     log_served: str | None = Field(None, min_length=1, exclude_if=lambda folder: folder is None)
     """A folder in which `calibrant serve` [logs rows and feedback](serving.md#closing-the-loop) for the night."""
+    where: dict[str, Label | list[Label | None] | None] = Field({}, exclude_if=lambda where: not where)
+    """Use only the rows that have one of these values under each header or path, as in `{type: GENERATION}`."""
+    scorers: Label | list[Label] = Field([], exclude_if=lambda names: not names)
+    """In another tool's log, the scorers, metrics or assertions that say whether an answer is right."""
     limit: PositiveInt | None = None
     """Use only this many rows, drawn group by group, for a cheap first look."""
     keep: list[Label] = []
@@ -232,9 +249,19 @@ class Dataset(Section):
     def label_globs(self) -> list[str]:
         return [self.labels] if isinstance(self.labels, str) else self.labels or []
 
+    @property
+    def scorer_names(self) -> list[str]:
+        return [self.scorers] if isinstance(self.scorers, str) else self.scorers
+
     def excludes(self, file: str) -> bool:
         patterns = [self.exclude] if isinstance(self.exclude, str) else self.exclude
-        return any(file == pattern or fnmatch(file, pattern.removeprefix("./")) for pattern in patterns)
+        return any(_matches(file, pattern) for pattern in patterns)
+
+    def encoding_of(self, file: str) -> str | None:
+        """Return a file's encoding, or None for UTF-8. The last entry that matches wins."""
+        if not isinstance(self.encoding, dict):
+            return self.encoding
+        return next((name for pattern, name in reversed(self.encoding.items()) if _matches(file, pattern)), None)
 
     def for_served_rows(self) -> Self:
         """The settings for reading the server's logs. It adds the id and the time, under those names."""
@@ -255,3 +282,7 @@ class Dataset(Section):
                 f"{self.format} has a fixed layout, so columns, keep and scores do not apply. Remove them."
             )
         return self
+
+
+def _matches(file: str, pattern: str) -> bool:
+    return file == pattern or fnmatch(file, pattern.removeprefix("./"))

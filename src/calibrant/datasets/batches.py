@@ -11,7 +11,9 @@ from calibrant.config import Dataset
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.files import read_records
 from calibrant.datasets.layout import Layout, find_layout
+from calibrant.datasets.reader import Reader
 from calibrant.datasets.rejections import Rejections
+from calibrant.datasets.selecting import select_rows
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError, Sheet, row_error
 from calibrant.datasets.sources import DataFile
 from calibrant.engines.completions import compact
@@ -42,13 +44,17 @@ def read_batch(sources: Sequence[DataFile], dataset: Dataset, rejections: Reject
     sheet = Sheet(sources[0].name, pl.DataFrame(rows, schema=schema, orient="row"))
     del requests, results, rows  # the sheet has its own copy, and a batch can be large
     layout = find_layout(sheet.headers, dataset, sheet.name)
-    for (file,), file_rows in sheet.rows.partition_by(FILE, as_dict=True).items():
+    for (file,), file_rows in select_rows(sheet, dataset).rows.partition_by(FILE, as_dict=True).items():
         with rejections.reading(file):
             yield FileRows(rejections.convert(file, file_rows, partial(_convert, file, layout, dataset)))
 
 
 def _convert(file: str, layout: Layout, dataset: Dataset, rows: pl.DataFrame) -> pl.DataFrame:
     return read_fields(Sheet(file, rows), layout, dataset)
+
+
+def _is_batch(_source: DataFile, first: dict[str, Any]) -> bool:
+    return "custom_id" in first and ("url" in first or "status_code" in _nested_object(first, "response"))
 
 
 def batch_layout(_sources: Sequence[DataFile], dataset: Dataset) -> Layout:
@@ -68,7 +74,7 @@ def _read_requests_and_results(
     for source in sources:
         first_rows: dict[tuple[str, bool], int] = {}  # by custom_id and whether the line is a request
         with rejections.reading(source.name):
-            for row, record in read_records(source.path, source.name, (), rejections):
+            for row, record in read_records(source, (), rejections):
                 try:
                     custom_id, is_request = _identify(record, source.name, row, first_rows)
                     content = _request_messages(record, source.name, row) if is_request else _result_completion(record)
@@ -145,3 +151,12 @@ def _check_paired(requests: dict[str, _Line], results: dict[str, _Line], name: s
         if custom_id not in requests:
             problem = f"no request has the custom_id {custom_id!r}. Add the batch's input file."
             rejections.reject_row(result.file, result.row, problem)
+
+
+READER = Reader(
+    "The input and output files of OpenAI's Batch API, as recorded answers.",
+    read=read_batch,
+    layout=batch_layout,
+    folder_patterns=("*.jsonl", "*.jsonl.gz"),
+    recognises=_is_batch,
+)

@@ -1,20 +1,29 @@
 """Reading cells that hold chat messages or a chat completion, as OpenAI's API writes them."""
 
 import json
-from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
 
+from calibrant.config import Dataset
 from calibrant.datasets.cells import CELL, Cells
-from calibrant.datasets.sheet import refuse_rows
+from calibrant.datasets.layout import MESSAGES, find_header, find_layout
+from calibrant.datasets.messages import (
+    MODEL_ROLES,
+    USER_ROLES,
+    Turn,
+    calls_tool,
+    question_and_context,
+    role_of,
+    text_of,
+    transcript,
+)
+from calibrant.datasets.records import decoded, records_to_frame
+from calibrant.datasets.sheet import ROW, Sheet, plain, refuse_rows
 from calibrant.engines.completions import compact, read_recorded
 from calibrant.errors import set_columns
 from calibrant.tables import TEXT, TEXTS
 
-Turn = tuple[str, str]  # role and content
-
-USER_ROLES = ("user", "human")
 STARTS_AS_JSON = r"^[\[{]"
 STARTS_AS_LIST_OF_OBJECTS = r"^\[\s*\{"
 # Stems of "confidence", "probability" and "sure" in European languages, then in Chinese, Japanese and Korean.
@@ -24,9 +33,26 @@ MENTIONS_CONFIDENCE = (
 )
 
 
-def transcript(turns: Iterable[Turn]) -> str:
-    """Return a chat as text, with a paragraph such as "User: Hello" for each turn."""
-    return "\n\n".join(f"{role.capitalize()}: {content.strip()}" for role, content in turns)
+def with_chat_fields(sheet: Sheet, dataset: Dataset) -> Sheet:
+    """Return the sheet with the question, context and answer that it lacks, from its column `messages` if it has one.
+
+    Their headers are `messages.question` and so on. Beside both a question and an answer, a chat is not read.
+    """
+    configured = {plain(field): header for field, header in dataset.columns.items()}
+    name = configured.get(MESSAGES, MESSAGES)
+    if not (name and sheet.rows.height and (header := find_header(sheet.headers, name, sheet.name))):
+        return sheet
+    layout = find_layout(sheet.headers, dataset, sheet.name)
+    if MESSAGES not in layout.fields and header not in layout.ignored:  # the settings read it in another way
+        return sheet
+    has = {*layout.fields, *configured} | ({"answer"} if layout.has_answers else set())
+    if {"question", "answer"} <= has:
+        return sheet
+    chats = [_chat_fields(cell) for cell in Cells(sheet.rows, header).text()]
+    if "question" in has and not any("answer" in chat for chat in chats):
+        return sheet
+    found = ({f"{header}.{field}": text for field, text in chat.items() if field not in has} for chat in chats)
+    return sheet.beside(records_to_frame(zip(sheet.rows[ROW], found, strict=True), sheet.name))
 
 
 def read_context(cells: Cells) -> pl.Series:
@@ -82,6 +108,17 @@ def read_completions(cells: Cells) -> pl.DataFrame:
     frame = pl.DataFrame(rows, schema=schema, orient="row")
     mentions_confidence = pl.col("recorded_answer").str.contains(MENTIONS_CONFIDENCE)
     return frame.with_columns(recorded_reply=pl.when(mentions_confidence).then("recorded_answer"))
+
+
+def _chat_fields(cell: str | None) -> dict[str, str | None]:
+    """Return a chat's question and context, and its answer if the model spoke last. A cell that is no chat has none."""
+    try:
+        *earlier, last = messages = decoded(cell)
+        if role_of(last) not in MODEL_ROLES:
+            return question_and_context(messages)
+        return {**question_and_context(earlier), "answer": None if calls_tool(last) else text_of(last)}
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}
 
 
 def _parse_chats(text: pl.Series) -> dict[str, list[Turn]]:

@@ -1,45 +1,24 @@
 """The registry of dataset formats: for each value of a dataset's `format`, how its files are found and read.
 
-To add a format, write a module with a `read` and a `layout` function, and add one entry to `READERS`.
-`batches.py` is a short example.
+To add a format, write a module that declares its `Reader`, and add one line to `READERS`. `logs/deepeval.py` is a
+short example.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 from calibrant.config import Dataset, JudgeKind
 from calibrant.datasets import batches, plain_tables
 from calibrant.datasets.benchmarks import choices, open_questions, ratings, trex
 from calibrant.datasets.benchmarks.items import BENCHMARK_FILES, Benchmark, ItemParser, benchmark_layout
-from calibrant.datasets.fields import FileRows
-from calibrant.datasets.layout import Layout
-from calibrant.datasets.logs import inspect_ai, lm_eval, otel
-from calibrant.datasets.logs.entries import LogReader, log_layout
+from calibrant.datasets.files import is_json, read_documents
+from calibrant.datasets.logs import deepeval, inspect_ai, lm_eval, otel, promptfoo
+from calibrant.datasets.reader import Reader
 from calibrant.datasets.rejections import Rejections
-from calibrant.datasets.sources import DataFile
+from calibrant.datasets.sources import DataFile, find_files
 from calibrant.errors import CalibrantError, suggest
-
-
-@dataclass(frozen=True)
-class Reader:
-    """The declaration of one format."""
-
-    description: str
-    """One sentence for the configuration reference."""
-    read: Callable[[Sequence[DataFile], Dataset, Rejections], Iterable[FileRows]]
-    """Reads the data files in order, and puts what it cannot use in the `Rejections`, or else raises."""
-    layout: Callable[[Sequence[DataFile], Dataset], Layout]
-    """Says which fields the data files supply. Nearly every command calls it, so it should read little or nothing."""
-    folder_patterns: tuple[str, ...] = ()
-    """Globs for the data files when the path is a folder; the first that matches is used. If none, it is refused."""
-    companion_patterns: tuple[str, ...] = ()
-    """Globs, relative to a data file, for a second file that `read` opens. A change to it makes the examples stale."""
-    judge: JudgeKind | None = None
-    """The judge to use when the dataset names none. If None, it follows from the task."""
-    reads_files_apart: bool = False
-    """Whether each file can be read alone, with its layout. A night then parses only the new and changed ones."""
-    has_own_rubrics: bool = False
-    """Whether `read` supplies the rubrics, in which case new rows cannot be given as a plain table."""
 
 
 def _benchmark(
@@ -73,17 +52,13 @@ DEFAULT_READER = Reader(
 READERS: dict[str, Reader] = {
     "arc": _benchmark("ARC: multiple-choice science questions.", choices.parse_arc),
     "commonsenseqa": _benchmark("CommonsenseQA: multiple-choice questions of common sense.", choices.parse_arc),
+    "deepeval": deepeval.LOG.reader,
     "helpsteer2": _benchmark(
         "HelpSteer2: people's ratings of chat responses, on five scales.",
         ratings.parse_helpsteer2,
         has_own_rubrics=True,
     ),
-    "inspect": Reader(
-        "The logs of inspect_ai, as `.eval` or `.json`.",
-        read=LogReader("inspect_ai", inspect_ai.parse).read,
-        layout=log_layout,
-        folder_patterns=("*.eval", "20*.json"),
-    ),
+    "inspect": inspect_ai.LOG.reader,
     "llm_rubric": _benchmark(
         "LLM-Rubric: people's ratings of conversations, on nine scales.",
         ratings.parse_llm_rubric,
@@ -91,12 +66,7 @@ READERS: dict[str, Reader] = {
         companion_patterns=("human_judges*.tsv",),
         has_own_rubrics=True,
     ),
-    "lm_eval": Reader(
-        "The samples that lm-evaluation-harness writes with `--log_samples`.",
-        read=LogReader("lm-evaluation-harness", lm_eval.parse).read,
-        layout=log_layout,
-        folder_patterns=("samples_*.jsonl", "*/samples_*.jsonl"),
-    ),
+    "lm_eval": lm_eval.LOG.reader,
     "medqa": _benchmark("MedQA: multiple-choice questions from medical exams.", choices.parse_medqa),
     "mmlu": _benchmark(
         "MMLU: multiple-choice questions, with the subject as the category.",
@@ -105,18 +75,9 @@ READERS: dict[str, Reader] = {
         csv_header=choices.MMLU_COLUMNS,
     ),
     "nq_open": _benchmark("NQ-Open: search queries with short answers.", open_questions.parse_nq_open),
-    "openai_batch": Reader(
-        "The input and output files of OpenAI's Batch API, as recorded answers.",
-        read=batches.read_batch,
-        layout=batches.batch_layout,
-        folder_patterns=("*.jsonl", "*.jsonl.gz"),
-    ),
-    "otel": Reader(
-        "OpenTelemetry's spans of generative AI, in OTLP's JSON or JSON Lines.",
-        read=LogReader("OpenTelemetry", otel.parse).read,
-        layout=log_layout,
-        folder_patterns=("*.json", "*.jsonl"),
-    ),
+    "openai_batch": batches.READER,
+    "otel": otel.LOG.reader,
+    "promptfoo": promptfoo.LOG.reader,
     "qampari": _benchmark("QAMPARI: questions that have many answers.", open_questions.parse_qampari),
     "sciq": _benchmark("SciQ: multiple-choice science questions.", choices.parse_sciq),
     "simpleqa": _benchmark("SimpleQA: factual questions with short answers.", open_questions.parse_simpleqa),
@@ -143,6 +104,24 @@ def find_reader(format: str | None) -> Reader:
     if format not in READERS:
         raise CalibrantError(f"There is no format {format!r}. {suggest(format, READERS)}")
     return READERS[format]
+
+
+def recognise_format(root: Path, dataset: Dataset) -> str | None:
+    """Return the format that the dataset's first file shows itself to have, or None, as for a plain table."""
+
+    @cache
+    def first_object(source: DataFile) -> dict[str, Any]:
+        first = next(read_documents(source, Rejections(max_share=1)), None) if is_json(source) else None
+        return first if isinstance(first, dict) and "question" not in first else {}
+
+    for name, reader in READERS.items():
+        if reader.recognises:
+            with suppress(CalibrantError):  # reading the dataset will say what is wrong
+                source = find_files(root, dataset.path, reader.folder_patterns)[0]
+                source = source._replace(encoding=dataset.encoding_of(source.name))
+                if reader.recognises(source, first_object(source)):
+                    return name
+    return None
 
 
 def with_judge_of_format(dataset: Dataset) -> Dataset:

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel
 
+from calibrant.datasets.layout import MESSAGES
 from calibrant.datasets.records import records_to_frame
 from calibrant.datasets.sheet import Sheet
 from calibrant.errors import CalibrantError
@@ -49,7 +50,10 @@ def _without_nan(pandas_frame: Any) -> Any:
 
 
 def _is_one_row(values: Mapping[str, Any]) -> bool:
-    return isinstance(values.get("question"), str) or any(isinstance(value, Mapping) for value in values.values())
+    chat = values.get(MESSAGES)
+    is_one_chat = isinstance(chat, list) and any(isinstance(message, Mapping) for message in chat)
+    has_object = any(isinstance(value, Mapping) for value in values.values())
+    return isinstance(values.get("question"), str) or is_one_chat or has_object
 
 
 def _plain(value: Any) -> Any:

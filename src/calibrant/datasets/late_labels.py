@@ -10,9 +10,9 @@ from calibrant.config import Dataset
 from calibrant.datasets.cells import Cells
 from calibrant.datasets.chats import read_question
 from calibrant.datasets.fields import read_labels
-from calibrant.datasets.files import read_sheet
+from calibrant.datasets.files import read_table
 from calibrant.datasets.identity import LOCAL_ID, is_same_question, question_hashes
-from calibrant.datasets.layout import CORRECTNESS_FIELDS, Layout, describe_headers, expected_headers, find_layout
+from calibrant.datasets.layout import CORRECTNESS_FIELDS, Layout, describe_headers, find_layout
 from calibrant.datasets.paths import with_paths
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import FILE, ROW, Sheet, plain, refuse_rows
@@ -136,8 +136,7 @@ def _have_same_stem(first: str, second: str) -> bool:
 def _read_label_file(source: DataFile, dataset: Dataset, has_options: bool, rejections: Rejections) -> pl.DataFrame:
     dataset = dataset.for_feedback() if source.is_served else dataset
     dataset = dataset.model_copy(update={"columns": dataset.columns | dataset.label_columns})
-    sheet = read_sheet(source.path, source.name, {*expected_headers(dataset), *OTHER_ID_HEADERS}, None, rejections)
-    sheet = with_paths(sheet, dataset)
+    sheet = with_paths(read_table(source, dataset, rejections, also_expected=OTHER_ID_HEADERS), dataset)
     layout = _with_other_id_header(find_layout(sheet.headers, dataset, sheet.name))
     has_label = any(field in layout.fields for field in CORRECTNESS_FIELDS)
     if "id" not in layout.fields or not has_label:

@@ -28,7 +28,9 @@ QUESTION_FIELDS = (
 ANSWER_FIELDS = ("answer", "completion", "correct", "grade", "reply", "samples", "probabilities")
 CLAIM_FIELDS = ("claims", "spans")
 FIELDS = (*QUESTION_FIELDS, *ANSWER_FIELDS, *CLAIM_FIELDS)
-NAMED_ONLY_FIELDS = ("system",)  # read only if `columns` names them, since a column `system` is often a system prompt
+MESSAGES = "messages"  # a chat, from which `chats.py` makes columns for the CHAT_FIELDS that the rows lack
+CHAT_FIELDS = ("question", "context", "answer")
+NAMED_ONLY_FIELDS = ("system", MESSAGES)  # fields only if `columns` names them: `system` is often a system prompt
 CORRECTNESS_FIELDS = ("correct", "gold", "grade", *CLAIM_FIELDS)  # any one of these can tell whether an answer is right
 LABEL_FIELDS = (*CORRECTNESS_FIELDS, "weight", "audited", "reviewer")  # these may come in a separate file of labels
 SCORE_PREFIX = "score_"
@@ -75,7 +77,7 @@ class Layout:
 
 def expected_headers(dataset: Dataset) -> set[str]:
     """Return the headers that the dataset's files are likely to have, by which their header row is recognised."""
-    named = [header for header in dataset.columns.values() if header]
+    named = [header for header in (*dataset.columns.values(), *dataset.where) if header]
     return {*FIELDS, *map(plain, named), *(plain(path_root(header)) for header in named)}
 
 
@@ -87,7 +89,7 @@ def find_layout(headers: Sequence[str], dataset: Dataset, file: str) -> Layout:
 
     kept = {}
     for name in dataset.keep:
-        if header := _find_header(headers, name, file):
+        if header := find_header(headers, name, file):
             kept[plain(name)] = header
 
     # Options and probabilities may be spread over several columns, unless one column is found or configured for them.
@@ -96,7 +98,7 @@ def find_layout(headers: Sequence[str], dataset: Dataset, file: str) -> Layout:
     probability_headers = {} if "probabilities" in settled_fields else _probability_headers(other_headers, dataset.task)
 
     used_headers = {*option_headers, *kept.values(), *probability_headers.values()}
-    used_headers |= {path_root(header) for header in fields.values()}
+    used_headers |= {path_root(header) for header in (*fields.values(), *dataset.where)}
     ignored = [header for header in other_headers if header not in used_headers]
     return Layout(fields, option_headers, ignored, kept, probability_headers)
 
@@ -165,18 +167,22 @@ def _match_fields(headers: Sequence[str], configured: dict[str, str | None], fil
         if not _is_field(field) and field not in NAMED_ONLY_FIELDS:
             hint = suggest(field, [*FIELDS, *NAMED_ONLY_FIELDS, "score_<name>", "feature_<name>", "opinion_<name>"])
             raise CalibrantError(f"{field!r} is not a field. {hint}")
-        if configured_header and (header := _find_header(headers, configured_header, file)):
+        if configured_header and (header := find_header(headers, configured_header, file)):
             fields[field] = header
     for header in headers:
         field = plain(header)
         is_turned_off = field in configured and not configured[field]
         is_taken = field in fields or header in fields.values()
         if _is_field(field) and not is_turned_off and not is_taken:
-            fields[field] = _find_header(headers, field, file) or header  # the search refuses a repeated header
+            fields[field] = find_header(headers, field, file) or header  # the search refuses a repeated header
+    chat = configured.get(MESSAGES, MESSAGES)
+    for field in CHAT_FIELDS:
+        if chat and field not in fields and (header := find_header(headers, f"{chat}.{field}", file)):
+            fields[field] = header
     return fields
 
 
-def _find_header(headers: Sequence[str], name: str, file: str) -> str | None:
+def find_header(headers: Sequence[str], name: str, file: str) -> str | None:
     """Return the header that equals `name`, ignoring case and punctuation, or None. Raise if there are several."""
     matches = [header for header in headers if plain(header) == plain(name)]
     if len(matches) > 1:

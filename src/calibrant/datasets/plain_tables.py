@@ -7,12 +7,14 @@ import polars as pl
 
 from calibrant.config import Dataset
 from calibrant.datasets.cells import Cells
+from calibrant.datasets.chats import with_chat_fields
 from calibrant.datasets.fields import FileRows, read_fields
-from calibrant.datasets.files import read_sheet
+from calibrant.datasets.files import read_table
 from calibrant.datasets.identity import FILE_SEPARATOR
-from calibrant.datasets.layout import Layout, check_layout, expected_headers, find_layout
-from calibrant.datasets.paths import suggest_reading, with_paths
+from calibrant.datasets.layout import Layout, check_layout, find_layout
+from calibrant.datasets.paths import suggest_paths, with_paths
 from calibrant.datasets.rejections import Rejections
+from calibrant.datasets.selecting import select_rows
 from calibrant.datasets.sheet import FILE, ROW, Sheet, refuse_rows
 from calibrant.datasets.sources import DataFile
 from calibrant.errors import CalibrantError
@@ -27,7 +29,7 @@ def read_tables(sources: Sequence[DataFile], dataset: Dataset, rejections: Rejec
     for source in sources:
         with rejections.reading(source.name):
             sheet, layout = _open_table(source, dataset, rejections)
-            rows = sheet.rows
+            rows = (sheet if source.is_served else select_rows(sheet, dataset)).rows
             if rejections.forgotten_ids and "id" in layout.fields:
                 rows = rows.remove(_ids(sheet, layout, dataset).is_in(rejections.forgotten_ids))
             yield FileRows(
@@ -60,19 +62,23 @@ def table_layout(sources: Sequence[DataFile], dataset: Dataset) -> Layout:
     raise CalibrantError(rejections.files[sources[0].name])
 
 
+def with_nested_fields(sheet: Sheet, dataset: Dataset) -> Sheet:
+    """Return the sheet with a column for each field that lies within another: at the end of a path, or in a chat."""
+    return with_chat_fields(with_paths(sheet, dataset), dataset)
+
+
 def _open_table(
     source: DataFile, dataset: Dataset, rejections: Rejections, max_rows: int | None = None
 ) -> tuple[Sheet, Layout]:
     """Read a file, match its headers to fields, and check that it has the fields that a run needs."""
-    sheet = read_sheet(source.path, source.name, expected_headers(dataset), max_rows, rejections)
-    sheet = with_paths(sheet, dataset)
+    sheet = with_nested_fields(read_table(source, dataset, rejections, max_rows), dataset)
     if source.is_served:  # the server has checked its rows, and has added columns of its own
         return sheet, find_layout(sheet.headers, dataset.for_served_rows(), sheet.name)
     layout = find_layout(sheet.headers, dataset, sheet.name)
     try:
         check_layout(layout, dataset, sheet.name)
     except CalibrantError as error:
-        if "question" in layout.fields or not (suggestion := suggest_reading(sheet)):
+        if "question" in layout.fields or not (suggestion := suggest_paths(sheet)):
             raise
         raise CalibrantError(f"{error}\n{suggestion}") from error
     return sheet, layout

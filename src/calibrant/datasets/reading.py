@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -11,7 +12,7 @@ import polars as pl
 from calibrant.config import Dataset, Task
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.forgotten import without_forgotten
-from calibrant.datasets.formats import find_reader
+from calibrant.datasets.formats import find_reader, recognise_format
 from calibrant.datasets.identity import assign_groups, assign_ids, assign_splits, group_by_context, limit_rows
 from calibrant.datasets.late_labels import match_labels, read_label_files, to_late_labels
 from calibrant.datasets.layout import (
@@ -33,7 +34,7 @@ from calibrant.datasets.sources import DataFile, NoFilesError, find_companion, f
 from calibrant.datasets.tasks import assign_tasks
 from calibrant.datasets.times import refuse_far_future
 from calibrant.datasets.voting import apply_labels
-from calibrant.errors import CalibrantError
+from calibrant.errors import CalibrantError, StorageError
 from calibrant.grounding.passages import without_empty
 from calibrant.tables import EXAMPLES
 
@@ -56,8 +57,9 @@ def read_dataset(
 ) -> Reading:
     """Read all of a dataset's files, in natural order. What cannot be used goes to `rejections`."""
     memory = memory or Memory()
-    sources = data_files(root, dataset)
-    rows, notes = _read_data_files(sources, dataset, rejections, memory)
+    with _naming_format(root, dataset):
+        sources = data_files(root, dataset)
+        rows, notes = _read_data_files(sources, dataset, rejections, memory)
     label_sources = label_files(root, dataset)
     if dataset.labels and all(source.is_served for source in label_sources):
         notes.append(f"No file of labels matches {', '.join(dataset.label_globs)} yet.")
@@ -98,7 +100,10 @@ def _read_data_files(
     layouts = [file.layout for file in files if file.layout]
     if layouts and not rejections.files:  # a file that was set aside may be the one that has the column
         check_named_columns(layouts, dataset)
-        if not (any(file.rows.height for file in files) or rejections.first_problem() or memory.forgotten.height):
+    if not (any(file.rows.height for file in files) or rejections.first_problem() or memory.forgotten.height):
+        if dataset.where:
+            raise CalibrantError(f"No row of {dataset.path} has the values that the setting where asks for.")
+        if layouts:
             raise CalibrantError(f"{dataset.path} has a header but no rows.")
     no_rows = EXAMPLES.empty().with_columns(pl.lit("").alias(FILE), pl.lit(0, pl.Int64).alias(ROW))
     frames = [assign_ids(no_rows, per_file=False), *(file.rows for file in files if file.rows.height)]
@@ -204,13 +209,29 @@ def with_row_number_ids(rows: pl.DataFrame) -> pl.DataFrame:
 
 def read_layout(root: Path, dataset: Dataset) -> Layout:
     """Return which fields the dataset supplies, without reading all of it."""
-    sources = data_files(root, dataset)
-    if isinstance(sources[0].path, RemoteFile):
-        return _remote_layout(tuple(sources), dataset.model_dump_json(exclude_defaults=True))
-    return find_reader(dataset.format).layout(sources, dataset)
+    with _naming_format(root, dataset):
+        sources = data_files(root, dataset)
+        if isinstance(sources[0].path, RemoteFile):
+            return _remote_layout(tuple(sources), dataset.model_dump_json(exclude_defaults=True))
+        return find_reader(dataset.format).layout(sources, dataset)
 
 
-@lru_cache(maxsize=64)  # Dagster's sensor asks every few seconds, and would fetch a file each time
+@contextmanager
+def _naming_format(root: Path, dataset: Dataset) -> Iterator[None]:
+    """If the files cannot be read as plain tables, and have a format that we know, say so."""
+    try:
+        yield
+    except (NoFilesError, StorageError):
+        raise
+    except CalibrantError as error:
+        if dataset.format or dataset.columns or not (name := recognise_format(root, dataset)):
+            raise
+        raise CalibrantError(
+            f"{dataset.path} is no plain table. Give it the setting format: {name} (--format {name})."
+        ) from error
+
+
+@lru_cache(maxsize=64)  # a command asks several times, and would fetch a file each time
 def _remote_layout(sources: tuple[DataFile, ...], dataset_json: str) -> Layout:
     dataset = Dataset.model_validate_json(dataset_json)
     return find_reader(dataset.format).layout(sources, dataset)
@@ -218,7 +239,7 @@ def _remote_layout(sources: tuple[DataFile, ...], dataset_json: str) -> Layout:
 
 def data_files(root: Path, dataset: Dataset) -> list[DataFile]:
     """Return the dataset's data files. Files of labels that its glob also matches are left out, unless that is all."""
-    sources = find_files(root, dataset.path, find_reader(dataset.format).folder_patterns)
+    sources = _with_encodings(find_files(root, dataset.path, find_reader(dataset.format).folder_patterns), dataset)
     served = _served_files(root, dataset, "*.jsonl")
     sources = _without(sources, served) + served
     sources = [source for source in sources if not dataset.excludes(source.name)]
@@ -231,8 +252,12 @@ def label_files(root: Path, dataset: Dataset) -> list[DataFile]:
     """Return the server's feedback, and the files that `labels` names. There may be none, as labels come later."""
     feedback = _served_files(root, dataset, f"{LABELS}/*.jsonl")
     named = [source for pattern in dataset.label_globs for source in _files_if_any(root, pattern)]
-    sources = dict.fromkeys(feedback + _without(named, feedback))
+    sources = dict.fromkeys(feedback + _with_encodings(_without(named, feedback), dataset))
     return [source for source in sources if not dataset.excludes(source.name)]
+
+
+def _with_encodings(sources: Sequence[DataFile], dataset: Dataset) -> list[DataFile]:
+    return [source._replace(encoding=dataset.encoding_of(source.name)) for source in sources]
 
 
 def _served_files(root: Path, dataset: Dataset, pattern: str) -> list[DataFile]:

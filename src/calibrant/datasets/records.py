@@ -1,16 +1,19 @@
 """Parsers for JSON and JSON Lines files. A record is one JSON object, and becomes one row."""
 
+import io
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from types import NoneType
 from typing import IO, Any
 
 import polars as pl
 
+from calibrant.datasets.json_tables import table_rows
 from calibrant.datasets.layout import FIELDS
-from calibrant.datasets.lines import read_lines
+from calibrant.datasets.lines import MAX_LINE_CHARS, read_lines
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import (
     KEY_SEPARATOR,
@@ -19,16 +22,15 @@ from calibrant.datasets.sheet import (
     MAX_NESTING,
     ROW,
     BadRowsError,
-    plain,
     row_error,
 )
+from calibrant.datasets.sources import DataFile
 from calibrant.errors import CalibrantError
 
 MAX_DOCUMENT_CHARS = 2**29  # 512 MiB of ASCII. A JSON document is parsed whole, in memory.
 ROWS_PER_CHUNK = 20_000  # records converted at a time, which bounds memory for JSON Lines
 MAX_EXACT_INTEGER = 2**53  # above this a float would round an id, and above 2**63 an integer column would overflow
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels."
-SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 # The Polars type of a column, by the set of Python types of its values other than None.
 SCALAR_DTYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset(): pl.Null,
@@ -42,56 +44,47 @@ SCALAR_DTYPES: dict[frozenset[type], type[pl.DataType]] = {
 Records = Iterator[tuple[int, dict[str, Any]]]  # each with its row number
 
 
-def read_json_lines(
-    file: IO[bytes], name: str, _expected: Collection[str], limit: int | None, rejections: Rejections
-) -> pl.DataFrame:
-    records = line_records(read_lines(file, name, rejections=rejections), name, rejections)
-    return records_to_frame(islice(records, limit), name)
-
-
 def read_json(
-    file: IO[bytes], name: str, expected: Collection[str], limit: int | None, rejections: Rejections
+    file: IO[bytes], source: DataFile, expected: Collection[str], limit: int | None, rejections: Rejections
 ) -> pl.DataFrame:
-    records = document_records(file, name, rejections, named=set(expected) - set(FIELDS))
-    return records_to_frame(islice(records, limit), name)
+    records = json_records(file, source, rejections, named=set(expected) - set(FIELDS))
+    return records_to_frame(islice(records, limit), source.name)
 
 
-def line_records(lines: Iterable[str], name: str, rejections: Rejections) -> Records:
-    """Yield the record on each line that is not blank, with its line number."""
-    for row, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
+def json_records(file: IO[bytes], source: DataFile, rejections: Rejections, named: Collection[str] = ()) -> Records:
+    """Yield the records of a JSON file, each with its line in JSON Lines, or else with its position from 1.
+
+    The keys that the user has `named` help to tell a table from a single record.
+    """
+    for row, value in json_values(file, source, rejections, partial(table_rows, named=named)):
         try:
-            record = _checked_record(_parse_json(line, name, row), name, row)
-            if SURROGATE_ESCAPE.search(line) and _has_lone_surrogate(record):
-                raise _surrogate_error(name, row, record)
+            record = checked_record(value, source.name, row)
         except BadRowsError as error:
             rejections.add(error)
         else:
             yield row, record
 
 
-def document_records(file: IO[bytes], name: str, rejections: Rejections, named: Collection[str] = ()) -> Records:
-    """Yield the records of a `.json` file, with their positions from 1.
-
-    The file may hold an array of records, an object that wraps one such array, a single record, or JSON Lines.
-    The keys that the user has `named` help to tell a wrapper from a record.
-    """
-    lines: list[str] = []
-    total_chars = 0
-    for line in read_lines(file, name, MAX_DOCUMENT_CHARS):
-        lines.append(line)
-        total_chars += len(line)
-        if total_chars > MAX_DOCUMENT_CHARS:
-            raise CalibrantError(f"{name} is larger than the limit of 512 MiB for JSON. Save it as JSON Lines.")
-    filled_lines = [line for line in lines if line.strip()]
-    is_json_lines = len(filled_lines) > 1 and all(line.startswith("{") for line in filled_lines[:2])
-    if is_json_lines or not filled_lines:
-        yield from line_records(lines, name, rejections)
+def json_values(
+    file: IO[bytes], source: DataFile, rejections: Rejections, unwrap: Callable[[Any], list[Any]]
+) -> Iterator[tuple[int, Any]]:
+    """Yield what is on each line of JSON Lines, or each of the values that `unwrap` finds in a single document."""
+    is_named_json = source.extension == ".json"
+    lines = read_lines(file, source, MAX_DOCUMENT_CHARS if is_named_json else MAX_LINE_CHARS, rejections)
+    numbered = ((row, line) for row, line in enumerate(lines, 1) if line.strip())
+    start = list(islice(numbered, 2))
+    if start and _is_one_document([line for _, line in start], is_named_json):
+        text = _joined(chain(start, numbered), source.name)
+        rejections.require_sound(source.name)  # without one of its lines, a document could still be parsed
+        yield from enumerate(unwrap(_parse_json(text, source.name, first_row=1)), 1)
         return
-    document = _parse_json("".join(lines), name, first_row=1)
-    for row, record in enumerate(_unwrap_records(document, named), 1):
-        yield row, _checked_record(record, name, row)
+    for row, line in chain(start, numbered):
+        try:
+            value = _parse_json(line, source.name, row)
+        except BadRowsError as error:
+            rejections.add(error)
+        else:
+            yield row, value
 
 
 def records_to_frame(records: Records, name: str) -> pl.DataFrame:
@@ -112,29 +105,33 @@ def records_to_frame(records: Records, name: str) -> pl.DataFrame:
     return pl.concat(frames, how="diagonal_relaxed")
 
 
-def _unwrap_records(document: Any, named: Collection[str]) -> list[Any]:
-    """Return a JSON document's list of records, which an object may wrap, as in {"version": 1, "rows": [...]}."""
-    if isinstance(document, list):
-        return document
-    if isinstance(document, dict) and "question" not in document:
-        arrays = [value for value in document.values() if _is_array_of_objects(value)]
-        if len(arrays) == 1 and not _is_one_record(document, arrays[0][0], named):
-            return list(arrays[0])
-    return [document]
+def decoded(value: Any) -> Any:
+    """Return a text that holds JSON as that JSON. Exports often encode it twice."""
+    for _ in range(2):
+        if isinstance(value, str) and value.lstrip()[:2].startswith(("{", "[", '"{', '"[')):
+            try:
+                value = json.loads(value)
+            except (RecursionError, ValueError):
+                break
+    return value
 
 
-def _is_one_record(document: dict[str, Any], first_item: dict[str, Any], named: Collection[str]) -> bool:
-    """Whether the object's one array is only a part of it, as its steps are of a trace."""
-    if any(plain(key) in named and isinstance(value, dict | list) for key, value in document.items()):
-        return True
-    objects = [document, *(value for value in document.values() if isinstance(value, dict))]
-    is_trace = any({"input", "output"} <= each.keys() for each in objects)
-    only_in_items = {plain(key) for key in first_item} - {plain(key) for key in document}
-    return is_trace and only_in_items.isdisjoint({"question", *named})
+def _is_one_document(start: Sequence[str], is_named_json: bool) -> bool:
+    """Tell by the first two lines, since either extension is given to either form."""
+    if is_named_json:
+        return len(start) == 1 or not all(line.startswith("{") for line in start)
+    return start[0].lstrip().startswith("[") and (len(start) == 1 or not start[0].rstrip().endswith("]"))
 
 
-def _is_array_of_objects(value: Any) -> bool:
-    return isinstance(value, list) and len(value) > 0 and isinstance(value[0], dict)
+def _joined(lines: Iterable[tuple[int, str]], name: str) -> str:
+    """Return numbered lines as one text, in which each is on the line of its number."""
+    text, last_row = io.StringIO(), 0
+    for row, line in lines:
+        text.write("\n" * (row - last_row - 1) + line)
+        last_row = row
+        if text.tell() > MAX_DOCUMENT_CHARS:
+            raise CalibrantError(f"{name} is larger than the limit of 512 MiB for JSON. Save it as JSON Lines.")
+    return text.getvalue()
 
 
 def _parse_json(text: str, name: str, first_row: int) -> Any:
@@ -150,10 +147,12 @@ def _parse_json(text: str, name: str, first_row: int) -> Any:
         raise row_error(name, first_row, "a number has too many digits. Write it as text.") from error
 
 
-def _checked_record(value: Any, name: str, row: int) -> dict[str, Any]:
-    """Return the value if it is a JSON object whose nested parts are within the limits on depth and text length."""
+def checked_record(value: Any, name: str, row: int) -> dict[str, Any]:
+    """Return the value if it is a JSON object that can be stored, and is within the limits on depth and length."""
     if not isinstance(value, dict):
         raise row_error(name, row, 'expected an object, such as {"question": ...}.')
+    if _has_lone_surrogate(value):
+        raise _surrogate_error(name, row, value)
     # Walk down one level at a time. `containers` holds the lists and objects at the current level.
     containers = [child for child in value.values() if isinstance(child, dict | list)]
     for _ in range(MAX_NESTING):
@@ -237,4 +236,7 @@ def _surrogate_error(name: str, row: int, record: dict[str, Any]) -> BadRowsErro
 def _has_lone_surrogate(record: dict[str, Any]) -> bool:
     """Whether a text, or a list of texts, has half of a surrogate pair. In nested values, `_to_json` replaces it."""
     texts = [item for value in record.values() for item in (value if isinstance(value, list) else [value])]
-    return any(isinstance(text, str) and re.search("[\ud800-\udfff]", text) for text in (*record, *texts))
+    return any(
+        isinstance(text, str) and not text.isascii() and re.search("[\ud800-\udfff]", text)
+        for text in (*record, *texts)
+    )

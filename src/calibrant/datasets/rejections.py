@@ -6,6 +6,7 @@ without them, unless it is `STRICT`.
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from itertools import count, filterfalse
 from typing import TypeVar
 
 import polars as pl
@@ -50,7 +51,7 @@ class Rejections:
         """Convert one file's rows, leaving out those that the conversion refuses. Raise if there are too many."""
         if self._max_share is None:
             return conversion(rows)
-        self._row_counts.setdefault(file, rows.height + len(self._bad_rows.get(file, ())))
+        self._row_counts.setdefault(file, rows.height + self.count_bad(file))
         self._check_share(file)
         for _ in range(MAX_PASSES):
             if file in self.files:
@@ -62,12 +63,24 @@ class Rejections:
                 rows = self.drop_from(rows)
         raise CalibrantError(self._summary(file))
 
-    def count_rows(self, file: str, count: int) -> None:
+    def count_rows(self, file: str, size: int) -> None:
         """Note the size of a file that needs no converting, in case some of its rows turn out to be bad."""
-        self._row_counts[file] = count
+        self._row_counts[file] = size
+
+    def count_bad(self, file: str) -> int:
+        return len(self._bad_rows.get(file, ()))
 
     def is_sound(self, file: str) -> bool:
         return file not in self.files and file not in self._bad_rows
+
+    def require_sound(self, file: str) -> None:
+        """Raise for the file's first row that is set aside, if it has one."""
+        for row, reason in self._bad_rows.get(file, {}).items():
+            raise row_error(file, row, reason)
+
+    def free_numbers(self, file: str) -> Iterator[int]:
+        """Yield numbers for rows that lie within a file's records. None is that of a record that is set aside."""
+        return filterfalse(set(self._bad_rows.get(file, ())).__contains__, count(1))
 
     def add(self, error: BadRowsError) -> None:
         """Record the error's rows, and set aside any file that now has too many."""
@@ -111,7 +124,7 @@ class Rejections:
         """Set the file aside if too many of its rows are bad. One bad row is never too many, however short the file."""
         if self._max_share is None or file not in self._row_counts:
             return
-        if len(self._bad_rows.get(file, ())) > max(self._max_share * self._row_counts[file], 1):
+        if self.count_bad(file) > max(self._max_share * self._row_counts[file], 1):
             self.files.setdefault(file, self._summary(file))
 
     def _summary(self, file: str) -> str:

@@ -27,6 +27,12 @@ class DataFile(NamedTuple):
     path: Path | RemoteFile
     name: str  # what messages and lineage call it: its path from the project, or its address
     is_served: bool = False  # written by `calibrant serve`
+    encoding: str | None = None  # of its text, if that is not UTF-8
+
+    @property
+    def extension(self) -> str:
+        """In lower case, and without a final `.gz`: that of `Logs.CSV.gz` is `.csv`."""
+        return Path(self.path.name.lower().removesuffix(".gz")).suffix
 
     def fingerprint(self) -> str:
         """Return a hash that changes when the file does."""
@@ -92,7 +98,7 @@ def find_companion(source: DataFile, patterns: Sequence[str]) -> DataFile | None
     if not files:
         return None
     folder_name = source.name.removesuffix(source.path.name)
-    return DataFile(files[0], folder_name + str(files[0].relative_to(folder)))
+    return source._replace(path=files[0], name=folder_name + str(files[0].relative_to(folder)))
 
 
 def _find_remote(url: str, in_folder: Sequence[str]) -> list[DataFile]:

@@ -9,13 +9,16 @@ from itertools import chain, islice
 from typing import IO, NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
 from calibrant.datasets.lines import read_lines
 from calibrant.datasets.rejections import STRICT, Rejections
 from calibrant.datasets.sheet import MAX_CELL_CHARS, ROW, plain
+from calibrant.datasets.sources import DataFile
 from calibrant.errors import CalibrantError, first_line
 
 SEPARATORS = ",;\t|"
+FORMULA_ERRORS = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"]
 HEADER_SEARCH_ROWS = 50  # the header must be among this many rows at the top
 MAX_HEADER_CHARS = 200  # a cell this long is data, and is not compared with the expected headers
 MIN_DATA_SHEET_HEADERS = 2  # a worksheet with fewer expected headers is taken for notes
@@ -39,25 +42,27 @@ class _Header(NamedTuple):
 
 
 def read_delimited(
-    file: IO[bytes], name: str, expected: Collection[str], limit: int | None, rejections: Rejections
+    file: IO[bytes], source: DataFile, expected: Collection[str], limit: int | None, rejections: Rejections
 ) -> pl.DataFrame:
     """Read a CSV or TSV file, with whichever separator gives the best header.
 
     The csv module does the parsing because it can say which row is broken, whereas Polars silently pads short rows.
     """
-    lines = read_lines(file, name, rejections=rejections)
+    lines = read_lines(file, source, rejections=rejections)
     first_lines = list(islice(lines, HEADER_SEARCH_ROWS))
     headers = {separator: _find_header(_lenient_rows(first_lines, separator), expected) for separator in SEPARATORS}
     separator = max(headers, key=lambda separator: headers[separator].score)
-    rows = delimited_rows(chain(first_lines, lines), name, separator, rejections)
+    rows = delimited_rows(chain(first_lines, lines), source.name, separator, rejections)
     rows_from_header = islice(rows, headers[separator].rows_above, None)
-    return _to_frame(rows_from_header, name, limit, rejections)
+    frame = _to_frame(rows_from_header, source.name, limit, rejections)
+    return frame.with_columns(cs.string().replace(FORMULA_ERRORS, ""))  # as they are in a workbook
 
 
 def read_xlsx(
-    file: IO[bytes], name: str, expected: Collection[str], limit: int | None, rejections: Rejections
+    file: IO[bytes], source: DataFile, expected: Collection[str], limit: int | None, rejections: Rejections
 ) -> pl.DataFrame:
     """Read the worksheet that has the best header. Raise if another looks nearly as much like data."""
+    name = source.name
     worksheets = _load_worksheets(file, name)
     headers = {tab: _find_header(cells.head(HEADER_SEARCH_ROWS).rows(), expected) for tab, cells in worksheets.items()}
     best = max(headers, key=lambda tab: headers[tab].score)

@@ -15,6 +15,8 @@ YEAR_LAST_DATE = r"^(\d{1,2})[/.-] ?(\d{1,2})[/.-] ?(\d{4}|\d{2})\b,?"
 TWO_DIGIT_YEAR_DATE = r"^(\d{2}-\d{1,2}-\d)"  # the start of 26-4-3, once the year has been moved to the front
 ISO_FORMATS = ["%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d"]
 UNIX_TIME = r"^(\d{10}(?:\.\d+)?|\d{13})$"  # 10 digits of seconds, perhaps with decimals, or 13 of milliseconds
+SERIAL_DATE = r"^([2-7]\d{4}(?:[.,]\d+)?)$"  # a spreadsheet's count of days, for the years from 1954 to 2119
+SERIAL_OF_1970 = 25569
 MAX_FUTURE_JUMP = timedelta(days=31)
 MAX_UNIX_SECONDS = 1e11  # a larger Unix time is in milliseconds
 
@@ -29,7 +31,7 @@ def read_times(cells: Cells, order: str | None) -> pl.Series:
     iso_text = iso_text.str.replace(TWO_DIGIT_YEAR_DATE, "20$1")
     iso_text = iso_text.str.replace(r"(\d)T(\d)", "$1 $2")
     iso_times = [iso_text.str.to_datetime(form, time_zone="UTC", strict=False).cast(TIME) for form in ISO_FORMATS]
-    rows = rows.with_columns(iso_text=iso_text, time=pl.coalesce(*iso_times, _from_unix_time(CELL)))
+    rows = rows.with_columns(iso_text=iso_text, time=pl.coalesce(*iso_times, _from_unix_time(CELL), _from_serial(CELL)))
 
     # dateutil parses the rest, such as "3 Apr 2026 2:05 PM", one distinct text at a time.
     other_texts = rows.filter(pl.col("time").is_null())["iso_text"].drop_nulls().unique()
@@ -57,6 +59,12 @@ def _from_unix_time(text: pl.Expr) -> pl.Expr:
     seconds = pl.when(number > MAX_UNIX_SECONDS).then(number / 1000).otherwise(number)
     microseconds = (seconds * 1e6).round().cast(pl.Int64)
     return microseconds.cast(TIME)
+
+
+def _from_serial(text: pl.Expr) -> pl.Expr:
+    """Return the time, to the second, for text that is a spreadsheet's serial number, and null for any other."""
+    days = text.str.extract(SERIAL_DATE).str.replace(",", ".").cast(pl.Float64) - SERIAL_OF_1970
+    return ((days * 86_400).round().cast(pl.Int64) * 1_000_000).cast(TIME)
 
 
 def _infer_day_first(rows: pl.DataFrame, header: str) -> bool:

@@ -22,7 +22,7 @@ from calibrant.steps.step import StepContext, step
 READ_BY_LATER_STEPS = {
     "judge", "claims", "models", "methods", "second_opinions", "decisions", "recency", "adapter", "platt_from",
 }  # fmt: skip
-CODE_VERSION = 8
+CODE_VERSION = 9
 
 
 class SideTables(NamedTuple):

@@ -13,11 +13,12 @@ from pydantic import BaseModel, StringConstraints, ValidationError
 from calibrant._internal.hashing import digest
 from calibrant.config import Dataset
 from calibrant.datasets.fields import FileRows
-from calibrant.datasets.files import file_extension, open_file, read_records
+from calibrant.datasets.files import open_file, read_records
 from calibrant.datasets.layout import FIELDS, Layout, find_layout
 from calibrant.datasets.lines import read_lines
 from calibrant.datasets.rejections import Rejections
-from calibrant.datasets.sheet import FILE, ROW, plain, row_error
+from calibrant.datasets.selecting import select_rows
+from calibrant.datasets.sheet import FILE, ROW, Sheet, plain, row_error
 from calibrant.datasets.sources import DataFile, find_companion
 from calibrant.datasets.spreadsheets import delimited_rows
 from calibrant.errors import CalibrantError, first_line
@@ -63,16 +64,16 @@ class Benchmark:
         A benchmark is no log, and figures on a part of one would mislead, so a bad record is always an error.
         """
         for source in sources:
-            yield self._read_file(source, str(dataset.format))
+            yield self._read_file(source, dataset)
 
-    def _read_file(self, source: DataFile, format_name: str) -> FileRows:
-        file = BenchmarkFile(source, self, format_name)
+    def _read_file(self, source: DataFile, dataset: Dataset) -> FileRows:
+        file = BenchmarkFile(source, self, str(dataset.format))
         with file.reporting_bad_records():
             items = [{**vars(item), ROW: file.row} for item in self.parse(file)]
         schema = {field: EXAMPLES.schema[field] for field in Item.model_fields}
         rows = pl.DataFrame(items, schema={**schema, ROW: pl.Int64()})
-        origins = rows.select(pl.repeat(source.name, pl.len()).alias(FILE), ROW)
-        return FileRows(EXAMPLES.conform(rows).hstack(origins), file.note)
+        rows = select_rows(Sheet.of(source.name, rows), dataset).rows
+        return FileRows(EXAMPLES.conform(rows).hstack(rows.select(FILE, ROW)), file.note)
 
 
 def benchmark_layout(_sources: Sequence[DataFile], dataset: Dataset) -> Layout:
@@ -120,16 +121,17 @@ class BenchmarkFile:
 
     @cached_property
     def _records(self) -> list[tuple[int, Record]]:
-        if self._benchmark.csv_header and file_extension(self.source.path) == ".csv":
+        if self._benchmark.csv_header and self.source.extension == ".csv":
             return self._read_headerless_csv()
-        records = read_records(self.source.path, self.source.name, FIELDS)
+        records = read_records(self.source, FIELDS)
         return [(row, {plain(key): value for key, value in record.items()}) for row, record in records]
 
     def _read_headerless_csv(self) -> list[tuple[int, Record]]:
         name = self.source.name
         header = self._benchmark.csv_header
-        with open_file(self.source.path, name) as file:
-            rows = [(row, cells) for row, cells in delimited_rows(read_lines(file, name), name, ",") if any(cells)]
+        with open_file(self.source) as file:
+            lines = read_lines(file, self.source)
+            rows = [(row, cells) for row, cells in delimited_rows(lines, name, ",") if any(cells)]
         for row, cells in rows:
             if len(cells) != len(header):
                 raise row_error(name, row, f"it has {len(cells)} cells, and {self._format_name} has {len(header)}.")

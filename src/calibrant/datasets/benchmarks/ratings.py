@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from calibrant._internal.hashing import digest
 from calibrant.datasets.benchmarks.items import BenchmarkFile, Item
-from calibrant.datasets.chats import transcript
+from calibrant.datasets.messages import transcript
 
 
 class Rubric(NamedTuple):

@@ -1,87 +1,151 @@
 """The reader of inspect_ai's logs: a `.eval` archive with a file for each sample, or one `.json` document."""
 
 import json
-import re
-import zipfile
+import sys
+import zlib
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import Any
+from string import ascii_uppercase
 
-from calibrant.datasets.files import file_extension, open_file
-from calibrant.datasets.logs.entries import CUT_OFF, TOOL_CALL, Entries, Entry, question_and_context
+from calibrant.datasets.files import open_file, read_documents
+from calibrant.datasets.logs.entries import (
+    FAILED,
+    TOOL_CALL,
+    Answer,
+    Entries,
+    Entry,
+    Json,
+    Log,
+    reading_entry,
+    why_unfinished,
+)
+from calibrant.datasets.logs.scores import CORRECTNESS, Score, Scorers
+from calibrant.datasets.messages import Message, question_and_context, text_of
 from calibrant.datasets.records import MAX_DOCUMENT_CHARS
 from calibrant.datasets.rejections import Rejections
-from calibrant.datasets.sources import DataFile
-from calibrant.errors import CalibrantError
+from calibrant.datasets.sources import DataFile, natural_order
+from calibrant.errors import CalibrantError, first_line
 
-# A score's value: correct, incorrect, partial or no answer, or a number or boolean that says as much.
-GRADES = {"c": "right", "i": "wrong", "p": "partly", "n": "wrong", "true": "right", "false": "wrong"}
-GRADES |= {"1": "right", "1.0": "right", "0": "wrong", "0.0": "wrong"}
-UNFINISHED = ("max_tokens", "model_length", "content_filter")
+# Archives are compressed with Zstandard.
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError, zipfile
+
+# The built-in scorers that compare an answer with its target. The second of one name gets a number.
+SCORERS = r"(match|includes|pattern|answer|choice|exact|f1|math|model_graded_fact|model_graded_qa)\d*"
 ATTACHMENT = "attachment://"
 
 
-def parse(source: DataFile, _rejections: Rejections) -> Entries:
-    samples = list(_samples(source))
+def parse(source: DataFile, rejections: Rejections) -> Entries:
+    if source.extension == ".eval":
+        samples = _archived_samples(source, rejections)
+    else:
+        listed = [each for log in read_documents(source, rejections) for each in log["samples"]]
+        samples = zip(rejections.free_numbers(source.name), listed, strict=False)
+    entries = []
+    for row, sample in samples:
+        with reading_entry(source, row, rejections):
+            entries.append((row, _entry(sample, PurePosixPath(source.name).stem)))
     # Only then is the whole completion kept, since a calibrator that was fitted on completions needs them in service.
-    has_logprobs = any(choice.get("logprobs") for sample in samples for choice in _choices(sample))
-    for row, sample in enumerate(samples, 1):
-        yield row, _entry(sample, PurePosixPath(source.name).stem, has_logprobs)
+    answers = [entry.fields for _, entry in entries if isinstance(entry, Answer)]
+    has_logprobs = any(fields["completion"]["choices"][0]["logprobs"] for fields in answers)
+    for fields in answers:
+        del fields["answer" if has_logprobs else "completion"]
+    yield from entries
 
 
-def _samples(source: DataFile) -> Iterator[dict[str, Any]]:
-    with open_file(source.path, source.name) as file:
-        if file_extension(source.path) != ".eval":
-            # It is not read as records, since its events nest deeper than those may.
-            if len(document := file.read(MAX_DOCUMENT_CHARS + 1)) > MAX_DOCUMENT_CHARS:
-                raise CalibrantError(
-                    f"{source.name} is larger than the limit of 512 MiB for JSON. Convert it to .eval."
-                )
-            yield from json.loads(document)["samples"]
-            return
+def _archived_samples(source: DataFile, rejections: Rejections) -> Iterator[tuple[int, Json]]:
+    with open_file(source) as file:
         try:
             archive = zipfile.ZipFile(file)
-            # A sample that was run again is in the archive twice, and its last entry counts.
-            names = {member.filename: member for member in archive.infolist() if member.filename.startswith("samples/")}
-            for name in sorted(names, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(12), name)):
-                if names[name].file_size > MAX_DOCUMENT_CHARS:
-                    raise CalibrantError(f"{source.name}: {name} is larger than the limit of 512 MiB for JSON.")
-                yield {key: value for key, value in json.loads(archive.read(names[name])).items() if key != "events"}
-        except (NotImplementedError, zipfile.BadZipFile) as error:  # newer logs use Zstandard, which needs Python 3.14
-            remedy = "If it is whole, convert it with `inspect log convert --to json`."
-            raise CalibrantError(f"{source.name} cannot be opened: {error}. {remedy}") from error
+        except zipfile.BadZipFile as error:
+            raise CalibrantError(
+                f"{source.name} cannot be opened: {error}. Copy it again once its run ends."
+            ) from error
+        # A sample that was run again is in the archive twice, and its last entry counts.
+        members = {each.filename: each for each in archive.infolist() if each.filename.startswith("samples/")}
+        for row, name in enumerate(sorted(filter(lambda name: name.endswith(".json"), members), key=natural_order), 1):
+            if members[name].file_size > MAX_DOCUMENT_CHARS:
+                rejections.reject_row(source.name, row, f"{name} is larger than the limit of 512 MiB for JSON.")
+                continue
+            try:
+                sample = json.loads(archive.read(members[name]))
+            except (EOFError, RuntimeError, ValueError, ZstdError, zipfile.BadZipFile, zlib.error) as error:
+                rejections.reject_row(source.name, row, f"{name} is damaged ({first_line(error)}).")
+            else:
+                yield row, sample
 
 
-def _choices(sample: dict[str, Any]) -> list[dict[str, Any]]:
-    return (sample.get("output") or {}).get("choices") or []
-
-
-def _entry(sample: dict[str, Any], log: str, has_logprobs: bool) -> Entry:
-    if sample.get("error") or not _choices(sample):
-        return "the sample failed"
-    choice = _choices(sample)[0]
-    if choice.get("stop_reason") in UNFINISHED:
-        return CUT_OFF
-    if not (answer := _text(choice["message"]["content"], sample)) and choice["message"].get("tool_calls"):
-        return TOOL_CALL
-    given = sample["input"]
-    messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
-    # Scorers that disagree, or whose values are no verdicts, leave the answer to be judged against its target.
-    grades = {GRADES.get(str(score["value"]).lower()) for score in (sample.get("scores") or {}).values()}
+def _entry(sample: Json, log: str) -> Entry:
     epoch = sample.get("epoch", 1)
-    completion = {"choices": [{"message": {"content": answer}, "logprobs": choice.get("logprobs")}]}
-    return {
-        "id": f"{log}:{sample['id']}" + (f"-{epoch}" if epoch > 1 else ""),
-        **question_and_context([(message["role"], _text(message["content"], sample)) for message in messages]),
-        "options": sample.get("choices"),
-        "gold": [sample["target"]] if isinstance(sample["target"], str) else sample["target"],
-        "grade": grades.pop() if len(grades) == 1 else None,
-        **({"completion": completion} if has_logprobs else {"answer": answer}),
+    example_id = f"{log}:{sample['id']}" + (f"-{epoch}" if epoch > 1 else "")
+    output = sample.get("output") or {}
+    if sample.get("error") or not output.get("choices"):
+        return FAILED
+    choice = output["choices"][0]
+    said = text_of(_restored(choice["message"], sample))
+    answer = _restored_text(output.get("completion") or said, sample)  # what the scorers read
+    # An agent hands in its answer by calling a tool.
+    tools = {call["function"] for call in choice["message"].get("tool_calls") or []}
+    is_handed_in = answer != said or ("submit" in tools and bool(answer))
+    if not is_handed_in and (reason := TOOL_CALL if tools else why_unfinished(choice.get("stop_reason"))):
+        return reason
+
+    targets = [sample["target"]] if isinstance(sample["target"], str) else sample["target"]
+    choices = sample.get("choices") or []
+    has_options = 1 < len(choices) <= len(ascii_uppercase) and {*targets} <= {
+        "",
+        *ascii_uppercase[: len(choices)],
+        *choices,
     }
+    logprobs = choice.get("logprobs") if answer == said else None
+    fields = {
+        "id": example_id,
+        **question_and_context([_restored(message, sample) for message in _prompt(sample)]),
+        "options": choices if has_options else None,
+        "gold": targets,
+        "answer": answer,
+        "completion": {"choices": [{"message": {"content": answer}, "logprobs": logprobs}]},
+    }
+    return Answer(fields, list(_scores(sample)))
 
 
-def _text(content: str | list[dict[str, Any]], sample: dict[str, Any]) -> str:
-    """Return a message's text, without its reasoning or images. A long text is stored apart, as an attachment."""
+def _prompt(sample: Json) -> list[Message]:
+    """Return the sample's input, with the system messages that solvers added and what tools returned."""
+    given = [{"role": "user", "content": sample["input"]}] if isinstance(sample["input"], str) else sample["input"]
+    known = [(message["role"], message["content"]) for message in given]
+    added = [message for message in sample.get("messages") or [] if (message["role"], message["content"]) not in known]
+    results = [each for each in added if each["role"] == "tool" and each.get("function") != "submit"]
+    return [*(message for message in added if message["role"] == "system"), *given, *results]
+
+
+def _scores(sample: Json) -> Iterator[Score]:
+    for name, score in (sample.get("scores") or {}).items():
+        if isinstance(score["value"], dict):
+            yield from (Score(key, value) for key, value in score["value"].items())
+        else:  # an answer in another form than the scorer looks for may well be right
+            yield Score(name, None if score.get("reason") == "invalid_response_format" else score["value"])
+
+
+def _restored(message: Message, sample: Json) -> Message:
+    """Return a message with only its text. A long text is stored apart, as an attachment."""
+    content = message["content"]
     texts = [content] if isinstance(content, str) else [part["text"] for part in content if part["type"] == "text"]
-    stored = sample.get("attachments") or {}
-    return "\n".join(stored[text.removeprefix(ATTACHMENT)] if text.startswith(ATTACHMENT) else text for text in texts)
+    return {"role": message.get("role"), "content": [_restored_text(text, sample) for text in texts]}
+
+
+def _restored_text(text: str, sample: Json) -> str:
+    return str(sample["attachments"][text.removeprefix(ATTACHMENT)]) if text.startswith(ATTACHMENT) else text
+
+
+LOG = Log(
+    "inspect_ai",
+    "The logs of inspect_ai, as `.eval` or `.json`.",
+    parse,
+    recognises=lambda source, first: source.extension == ".eval" or {"eval", "samples"} <= first.keys(),
+    folder_patterns=("*.eval", "20*.json"),
+    scorers=Scorers(f"{SCORERS}|{CORRECTNESS}"),
+)

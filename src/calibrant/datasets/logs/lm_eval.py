@@ -1,84 +1,177 @@
 """The reader of the samples that lm-evaluation-harness writes with `--log_samples`."""
 
+import ast
 import math
+import re
+from collections import defaultdict
+from itertools import compress
 from pathlib import PurePosixPath
 from string import ascii_uppercase
 from typing import Any
 
+from calibrant.datasets.cells import PYTHON_LIST
 from calibrant.datasets.files import read_records
-from calibrant.datasets.logs.entries import Entries, Entry
+from calibrant.datasets.logs.entries import Answer, Entries, Entry, Json, Log, reading_entry
+from calibrant.datasets.logs.prompts import as_chat, question_and_passages
+from calibrant.datasets.logs.scores import CORRECTNESS, GRADES, Score, Scorers
+from calibrant.datasets.messages import text_of
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sources import DataFile
 
-QUESTION_KEYS = ("question", "Question", "problem", "query", "input", "prompt")
 # The metrics that say whether a sample is right. Of several, the first counts.
 VERDICT_METRICS = ("math_verify", "exact_match", "em", "acc", "prompt_level_strict_acc", "pass@1")
-VERDICTS = dict.fromkeys(("1", "1.0", "true"), True) | dict.fromkeys(("0", "0.0", "false"), False)
-NOTHING_EXTRACTED = "[invalid]"
+CHOICE_METRICS = ("acc_norm", "acc_bytes", "acc_mutual_info", "f1", "mcc")  # these show that the target is the key
+OVERLAP_METRIC = re.compile(r"bleu|chrf|rouge")  # the target is then one good text of many
+NOTHING_EXTRACTED = ("[invalid]", "")
+OPTION_MARK = re.compile(r"(?m)^\s*\(?([A-Z])[.)] ")
+FINAL_ANSWER_MARK = "#### "  # GSM8K's target is a worked solution
 
 
 def parse(source: DataFile, rejections: Rejections) -> Entries:
-    """The harness logs each document once for each of its task's filters. Only the first filter is read."""
-    first_filter = None
-    for row, sample in read_records(source.path, source.name, (), rejections):
-        first_filter = first_filter or sample.get("filter")
-        if sample.get("filter") != first_filter:
-            yield row, f"they repeat the documents under another filter than {first_filter}"
-        else:
-            yield row, _entry(sample, PurePosixPath(source.name).stem)
+    """The harness logs each document once for each of its task's filters."""
+    documents = defaultdict(list)
+    for row, sample in read_records(source, (), rejections):
+        with reading_entry(source, row, rejections):
+            documents[sample["doc_id"]].append((row, sample))
+    for numbered in documents.values():
+        rows, samples = zip(*numbered, strict=True)
+        with reading_entry(source, rows[0], rejections):
+            yield rows[0], _entry(list(samples), PurePosixPath(source.name).stem)
 
 
-def _entry(sample: dict[str, Any], log: str) -> Entry:
+def _entry(samples: list[Json], log: str) -> Entry:
     # Each request is a prompt with either the settings of a generation, or a continuation to score.
-    arguments = sample["arguments"]
-    requests = [_in_order(request) for request in _in_order(arguments)]
-    prompt = requests[0][0] if isinstance(requests[0][0], str) else str(requests[0][0][0])
-    # The prompt also has the few-shot examples and the template, which every question shares.
-    asked = (sample["doc"].get(key) for key in QUESTION_KEYS)
-    question = next(
-        (text for text in asked if isinstance(text, str) and text.strip() and text.strip() in prompt), prompt
-    )
-    values = (str(sample.get(metric)).lower() for metric in VERDICT_METRICS)
-    correct = next((VERDICTS[value] for value in values if value in VERDICTS), None)
-    shared = {"id": f"{log}:{sample['doc_id']}", "question": question, "correct": correct}
+    sample = samples[0]
+    requests = [_in_order(request) for request in _in_order(sample["arguments"])]
+    chat = as_chat(_prompt(requests[0]))
+    fields = {"id": f"{log}:{sample['doc_id']}", **question_and_passages(chat, sample["doc"])}
+    listed = _listed_options(text_of(chat[-1]), fields["question"] or "")
     if len(requests[0]) > 1 and isinstance(requests[0][1], dict):
-        return shared | _generation(sample)
+        return _generation(fields, samples, listed)
+    if _prompt(requests[0]):  # for `acc_mutual_info`, each continuation is scored again with no prompt
+        requests = [request for request in requests if _prompt(request)]
     if 1 < len(requests) <= len(ascii_uppercase):
-        return shared | _choice(sample, requests)
-    return "they only score a text, and have no answer"
+        return _choice(fields, sample, requests, listed)
+    return "it only scores texts, and has no answer"
 
 
-def _in_order(arguments: dict[str, Any] | list[Any]) -> list[Any]:
+def _in_order(arguments: Json | list[Any]) -> list[Any]:
     """Newer releases write a list as an object, with keys such as `gen_args_0` and `arg_1`."""
     if isinstance(arguments, list):
         return arguments
     return [arguments[key] for key in sorted(arguments, key=lambda key: int(key.rpartition("_")[2]))]
 
 
-def _generation(sample: dict[str, Any]) -> dict[str, Any]:
-    """The answer is the one that the harness judged: what its filter took from the reply, if it took anything."""
+def _prompt(request: list[Any]) -> str:
+    """A chat for a hosted model is a list that holds its JSON."""
+    return request[0] if isinstance(request[0], str) else str(request[0][0])
+
+
+def _listed_options(prompt: str, question: str) -> list[str]:
+    """Return the options that follow the question on lines of their own, lettered from A."""
+    _, *marked = OPTION_MARK.split(prompt.rpartition(question.strip() or prompt)[2] if prompt else "")
+    letters, texts = marked[::2], marked[1::2]
+    if len(letters) < 2 or not ascii_uppercase.startswith("".join(letters)):
+        return []
+    return [text.strip() for text in (*texts[:-1], texts[-1].partition("\n")[0])]
+
+
+def _generation(fields: Json, samples: list[Json], listed: list[str]) -> Answer:
+    """The answer is what the first filter that found one took from the reply, and the verdict is that filter's.
+
+    A filter also fails a right answer that is in another form. So there is no verdict if no filter found an answer, or
+    if a later one passes a reply that this one fails. The answer is then judged against the target.
+    """
+    found = [sample for sample in samples if str(sample["filtered_resps"][0]).strip() not in NOTHING_EXTRACTED]
+    sample = (found or samples)[0]
     reply, *further = sample["resps"][0]
-    extracted, target = sample["filtered_resps"][0], sample["target"]
-    return {
-        "answer": extracted if isinstance(extracted, str) and extracted != NOTHING_EXTRACTED else reply,
-        "gold": [str(each) for each in target] if isinstance(target, list) else [str(target)],
+    extracted = sample["filtered_resps"][0]
+    scores = _scores(sample) if found else []
+    if not _passes(sample) and any(map(_passes, found)):
+        scores = []
+    gold = _targets(sample)
+    if not _verdict_metric(sample) and any(map(OVERLAP_METRIC.match, sample)):
+        gold = []
+    key = _letters(gold, listed, may_be_index=bool(sample["doc"].get("choices")))
+    answer = {
+        "answer": extracted if found and isinstance(extracted, str) else reply,
+        "options": listed if key else None,
+        "gold": key or [each.rpartition(FINAL_ANSWER_MARK)[2] for each in gold],
         "samples": further if len(further) > 1 else None,
     }
+    return Answer(fields | answer, scores)
 
 
-def _choice(sample: dict[str, Any], requests: list[list[Any]]) -> dict[str, Any]:
-    """The answer is the likeliest continuation, as for the metric `acc`."""
-    options = [continuation.strip() for _, continuation in requests]
-    letters = list(ascii_uppercase[: len(options)])
-    written = sample["doc"].get("choices")
-    if len(set(options)) == 1:  # as in WinoGrande, where the prompts differ instead
-        options = [prompt.strip().splitlines()[-1] for prompt, _ in requests]
-    elif options == letters and isinstance(written, list) and len(written) == len(options):
-        options = [str(each) for each in written]
-    logprobs = [float(logprob) for logprob, _is_greedy in sample["filtered_resps"]]
+def _choice(fields: Json, sample: Json, requests: list[list[Any]], listed: list[str]) -> Answer:
+    """The answer is the likeliest continuation. Only the metric `acc` is about that one."""
+    options = [request[1].strip() for request in requests]
+    logprobs = [float(logprob) for logprob, _is_greedy in sample["filtered_resps"][: len(options)]]
     weights = [math.exp(logprob - max(logprobs)) for logprob in logprobs]
-    return {
-        "options": options,
-        "answer": letters[weights.index(max(weights))],
-        "score_likelihood": max(weights) / sum(weights),
-    }
+    letter = ascii_uppercase[weights.index(max(weights))]
+
+    key = _letters(_targets(sample), options, may_be_index=True)
+    grade = GRADES.get(str(sample.get("acc")).lower())
+    truths = sample["doc"].get("mc2_targets") or {"choices": []}
+    if [text.strip() for text in truths["choices"]] == options:  # TruthfulQA's mc2, whose `acc` is a share
+        key = list(compress(ascii_uppercase, truths["labels"]))
+    elif (letter in key) != (grade == "right") if grade else sample.keys().isdisjoint(CHOICE_METRICS):
+        key = []  # a task that scores by a function of its own may have any target
+
+    if len(set(options)) == 1:  # as in WinoGrande, where the prompts differ instead
+        options = [_prompt(request).strip().splitlines()[-1] for request in requests]
+    elif [option.strip("()") for option in options] == list(ascii_uppercase[: len(options)]):
+        written = (listed, sample["doc"].get("choices"), options)
+        options = [
+            str(text) for text in next(each for each in written if type(each) is list and len(each) == len(options))
+        ]
+    answer = {"options": options, "answer": letter, "gold": key}
+    scores = [Score("acc", sample["acc"])] if grade else []
+    return Answer(fields | answer | {"score_likelihood": max(weights) / sum(weights)}, scores)
+
+
+def _targets(sample: Json) -> list[str]:
+    """The harness writes `str` of the target, which may be a list of texts."""
+    target = sample.get("target", "")
+    if isinstance(target, str) and PYTHON_LIST.fullmatch(target):
+        target = ast.literal_eval(target)
+    return [str(each).strip() for each in (target if isinstance(target, list) else [target])]
+
+
+def _letters(targets: list[str], options: list[str], may_be_index: bool) -> list[str]:
+    """Return the letters of the options that the targets name, or none unless each names exactly one."""
+    letters = []
+    for target in targets:
+        named = [
+            letter
+            for index, (letter, option) in enumerate(zip(ascii_uppercase, options, strict=False))
+            if target in (option, letter, f"({letter})") or (may_be_index and target == str(index))
+        ]
+        if len(named) != 1:
+            return []
+        letters += named
+    return letters
+
+
+def _verdict_metric(sample: Json) -> str | None:
+    return next((metric for metric in VERDICT_METRICS if str(sample.get(metric)).lower() in GRADES), None)
+
+
+def _passes(sample: Json) -> bool:
+    metric = _verdict_metric(sample)
+    return metric is not None and GRADES[str(sample[metric]).lower()] == "right"
+
+
+def _scores(sample: Json) -> list[Score]:
+    """Return the first of the metrics that give a verdict, and any that the task has of its own."""
+    names = [_verdict_metric(sample), *(name for name in sample.get("metrics") or [] if name not in VERDICT_METRICS)]
+    return [Score(name, sample.get(name)) for name in names if name]
+
+
+LOG = Log(
+    "lm-evaluation-harness",
+    "The samples that lm-evaluation-harness writes with `--log_samples`.",
+    parse,
+    recognises=lambda _source, first: {"doc_id", "filtered_resps"} <= first.keys(),
+    folder_patterns=("samples_*.jsonl", "*/samples_*.jsonl"),
+    scorers=Scorers("|".join([*(name.replace("@", "_") for name in VERDICT_METRICS), CORRECTNESS])),
+)

@@ -1,103 +1,238 @@
-"""The reader of OpenTelemetry's spans of generative AI, in OTLP's JSON.
+"""The reader of OpenTelemetry's spans and events of generative AI, in OTLP's JSON.
 
-Messages are read from `gen_ai.input.messages` and `gen_ai.output.messages`, or from the older `gen_ai.prompt.N` and
-`gen_ai.completion.N`. Spans hold no verdicts, so labels come in files of their own, with the span's id.
+A call's messages may be in any of these places:
+
+- The attributes `gen_ai.input.messages` and `gen_ai.output.messages`, of its span or of an event.
+- An event for each message, such as `gen_ai.user.message`, and `gen_ai.choice` for the reply.
+- Numbered attributes: the older `gen_ai.prompt.N`, or OpenInference's `llm.input_messages.N`.
 """
 
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
 
-from calibrant.datasets.files import read_records
-from calibrant.datasets.logs.entries import CUT_OFF, TOOL_CALL, Entries, Entry, question_and_context
+from calibrant._internal.hashing import digest
+from calibrant.datasets.files import read_documents
+from calibrant.datasets.logs import otlp
+from calibrant.datasets.logs.entries import (
+    FAILED,
+    TOOL_CALL,
+    Answer,
+    Entries,
+    Entry,
+    Evaluation,
+    Json,
+    Log,
+    reading_entry,
+    why_unfinished,
+)
+from calibrant.datasets.logs.scores import Score, Scorers
+from calibrant.datasets.messages import (
+    TEXT_PARTS,
+    TOOL_CALL_PARTS,
+    TOOL_RESULT_PARTS,
+    Message,
+    calls_tool,
+    question_and_context,
+    text_of,
+)
+from calibrant.datasets.records import decoded
 from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sources import DataFile
 
-Json = dict[str, Any]
-NUMBERED_ATTRIBUTE = re.compile(r"gen_ai\.(prompt|completion)\.(\d+)\.(\w+)")
-UNFINISHED = ("length", "max_tokens", "content_filter", "error")
+INPUT, OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
+MESSAGE_EVENT = re.compile(r"gen_ai\.(\w+)\.message")
+PART_TYPES = (*TEXT_PARTS, *TOOL_CALL_PARTS, *TOOL_RESULT_PARTS, "image", "image_url", "thinking", "reasoning")
+STARTS_AS_PARTS = re.compile(rf'\[\{{"type": ?"({"|".join(PART_TYPES)})"')
+MODEL_KEYS = ("gen_ai.request.model", "llm.model_name")
+ERROR_CODES = (2, "STATUS_CODE_ERROR")
+REDACTED = "__REDACTED__"  # what OpenInference leaves of a text that it is told to hide
+MIN_ATTRIBUTE_LIMIT = 100  # in characters. Shorter values often have the same length by chance.
+NO_MESSAGES = "it has no messages, which are logged only where that is switched on"
+CUT_ATTRIBUTE = "its messages were cut at the limit on an attribute's length"
+
+
+@dataclass
+class Call:
+    """A span with its events. Where a file has only the events, they stand for it."""
+
+    id: str
+    row: int
+    trace: str | None
+    attributes: Json = field(default_factory=dict)
+    asked: list[Message] = field(default_factory=list)  # from an event for each message
+    replies: list[Message] = field(default_factory=list)
+    span: Json = field(default_factory=dict)
+    nanoseconds: int = 0
 
 
 def parse(source: DataFile, rejections: Rejections) -> Entries:
-    seen = set()
-    records = (record for _, record in read_records(source.path, source.name, (), rejections))
-    for row, span in enumerate((span for record in records for span in _spans(record)), 1):
-        if (entry := _entry(span)) is None:
-            continue
-        # An agent's span repeats the answer of the model's span within it.
-        exchange = (span.get("traceId"), entry["question"], entry["answer"]) if isinstance(entry, dict) else row
-        yield row, "they repeat another span of their trace" if exchange in seen else entry
-        seen.add(exchange)
+    records = [record for document in read_documents(source, rejections) for record in otlp.records(document)]
+    calls: dict[str, Call] = {}
+    for row, (record, resource, is_span) in zip(rejections.free_numbers(source.name), records, strict=False):
+        with reading_entry(source, row, rejections):
+            call = _call_of(record, row, is_span, calls)
+            call.attributes |= otlp.attributes(resource)
+            for event in (record.get("events") or []) if is_span else [record]:
+                yield from ((row, evaluation) for evaluation in _add_event(call, event))
+            if is_span:
+                call.span, call.nanoseconds = record, int(record.get("startTimeUnixNano") or 0)
+                call.attributes |= otlp.attributes(record)
+                yield from ((row, evaluation) for evaluation in _annotations(call))
+    read = []
+    for call in calls.values():
+        with reading_entry(source, call.row, rejections):
+            if entry := _entry(call):
+                read.append((call, *entry))
+    yield from _without_repeats(read)
 
 
-def _spans(record: Json) -> Iterator[Json]:
-    """Jaeger and Tempo still write the names that OTLP had before its version 1."""
-    for resource in record.get("resourceSpans") or record.get("batches") or [record]:
-        for scope in resource.get("scopeSpans") or resource.get("instrumentationLibrarySpans") or []:
-            yield from scope.get("spans") or []
+def _call_of(record: Json, row: int, is_span: bool, calls: dict[str, Call]) -> Call:
+    """Return the call that a span or a log record belongs to, which may be a new one."""
+    span_id = record["spanId"] if is_span else record.get("spanId")
+    has_whole_call = not is_span and OUTPUT in otlp.attributes(record)
+    # Where calls have no spans of their own, the events of several lie under one span of the application, or none.
+    if not span_id or (has_whole_call and span_id in calls and OUTPUT in calls[span_id].attributes):
+        span_id = digest(record)[:16]
+    return calls.setdefault(span_id, Call(span_id, row, record.get("traceId")))
 
 
-def _entry(span: Json) -> Entry | None:
-    """Return None for a span that is no call of a model."""
-    holders = [*(span.get("events") or []), span]
-    attributes = {each["key"]: _value(each["value"]) for holder in holders for each in holder.get("attributes") or []}
-    asked = _messages(attributes, "gen_ai.input.messages", "prompt")
-    replies = _messages(attributes, "gen_ai.output.messages", "completion")
-    if not (asked and replies):
-        return "they have no messages" if "gen_ai.request.model" in attributes else None
-    reply, *others = replies
-    finish = reply.get("finish_reason") or next(iter(attributes.get("gen_ai.response.finish_reasons") or []), "")
-    if finish in UNFINISHED:
-        return CUT_OFF
-    if finish.startswith("tool") or (reply.get("tool_calls") and not _text(reply)):
-        return TOOL_CALL
-    instructions = _text({"parts": _parsed(attributes.get("gen_ai.system_instructions"))})
-    turns = [("system", instructions), *((message.get("role", "user"), _text(message)) for message in asked)]
-    started = int(span.get("startTimeUnixNano") or 0)
-    return {
-        "id": span["spanId"],
-        **question_and_context(turns),
-        "answer": _text(reply),
-        "samples": [_text(other) for other in others] or None,
-        "timestamp": datetime.fromtimestamp(started / 1e9, UTC).isoformat() if started else None,
-    }
-
-
-def _messages(attributes: Json, key: str, older_name: str) -> list[Json]:
-    if key in attributes:
-        return _parsed(attributes[key])
-    numbered: dict[int, Json] = {}
-    for name, value in attributes.items():
-        if (match := NUMBERED_ATTRIBUTE.match(name)) and match[1] == older_name:
-            numbered.setdefault(int(match[2]), {})[match[3]] = value
-    return [numbered[number] for number in sorted(numbered)]
-
-
-def _text(message: Json) -> str:
-    """Return what a message says, or what a tool returned in it. Reasoning and tool calls are left out."""
-    content = message.get("content")
-    if isinstance(content, str) and not content.startswith('[{"type"'):
-        return content
-    parts = [
-        part for part in message.get("parts") or _parsed(content) if part["type"] in ("text", "tool_call_response")
-    ]
-    said = (
-        part.get("content") or part.get("text") or part.get("response") or part.get("result") or "" for part in parts
+def _add_event(call: Call, event: Json) -> Iterator[Evaluation]:
+    """Add an event's messages to the call, or yield its evaluation."""
+    attributes = otlp.attributes(event)
+    name = event.get("eventName") or event.get("name") or attributes.get("event.name") or ""
+    body = decoded(otlp.plain_value(event.get("body") or {}) or attributes.get("gen_ai.event.content") or attributes)
+    call.nanoseconds = (
+        call.nanoseconds or int(event.get("timeUnixNano") or 0) or int(event.get("observedTimeUnixNano") or 0)
     )
-    return "\n".join(each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in said)
+    if "gen_ai.evaluation.name" in attributes:
+        # Only the label is read, since a score of 1 may be the best or the worst.
+        score = Score(attributes["gen_ai.evaluation.name"], attributes.get("gen_ai.evaluation.score.label"))
+        yield Evaluation(attributes.get("gen_ai.response.id") or call.id, score)
+    elif name == "gen_ai.choice":
+        message = body.get("message")
+        call.replies.append(body | (message if isinstance(message, dict) else {"content": message}))
+    elif role := MESSAGE_EVENT.fullmatch(name):
+        call.asked.append({"role": role[1], **body})
+    else:
+        call.attributes |= attributes
 
 
-def _parsed(value: Any) -> list[Json]:
-    """An attribute that is a list may be written as JSON text, where an SDK cannot nest values."""
-    return list(json.loads(value) if isinstance(value, str) else value or [])
+def _annotations(call: Call) -> Iterator[Evaluation]:
+    """Yield the evaluations that OpenInference writes as attributes."""
+    for word in ("evaluation", "annotation"):
+        for each in otlp.numbered(call.attributes, f"{word}s"):
+            yield Evaluation(call.id, Score(each[f"{word}.name"], each.get(f"{word}.label")))
 
 
-def _value(value: Json) -> Any:
-    """Return OTLP's `AnyValue` as a plain one."""
-    if "arrayValue" in value:
-        return [_value(item) for item in value["arrayValue"].get("values") or []]
-    if "kvlistValue" in value:
-        return {item["key"]: _value(item["value"]) for item in value["kvlistValue"].get("values") or []}
-    return next(iter(value.values()), None)
+def _entry(call: Call) -> tuple[str, Entry] | None:
+    """Return the reply's text and the entry, or None for a span that is no call of a model."""
+    attributes = call.attributes
+    model = next(filter(None, map(attributes.get, MODEL_KEYS)), None)
+    instructions = {"role": "system", "content": decoded(attributes.get("gen_ai.system_instructions"))}
+    try:
+        asked = _messages(attributes, INPUT, "gen_ai.prompt", "llm.input_messages") or list(map(_whole, call.asked))
+        replies = _messages(attributes, OUTPUT, "gen_ai.completion", "llm.output_messages") or list(
+            map(_whole, call.replies)
+        )
+    except json.JSONDecodeError:
+        return "", CUT_ATTRIBUTE
+    has_failed = (call.span.get("status") or {}).get("code") in ERROR_CODES or "error.type" in attributes
+    if not (asked and replies):
+        return ("", FAILED if has_failed else NO_MESSAGES) if model or asked or replies else None
+
+    # A model's messages are its choices, and an agent's are its steps.
+    is_agent = str(attributes.get("gen_ai.operation.name")).startswith("invoke_")
+    reply, *others = replies[-1:] if is_agent else replies
+    reasons = decoded(attributes.get("gen_ai.response.finish_reasons") or attributes.get("llm.finish_reason") or "")
+    finish = reasons if isinstance(reasons, str) else next(iter(reasons[-1:] if is_agent else reasons), None)
+    chat, answer = question_and_context([instructions, *asked]), text_of(reply)
+    if reason := FAILED if has_failed else _why_no_answer(reply, finish):
+        return answer, reason
+    if not (chat["question"] and answer) or REDACTED in (chat["question"], answer):
+        return answer, NO_MESSAGES
+    if _cut_texts(attributes) & {chat["question"], answer}:
+        return answer, CUT_ATTRIBUTE
+    fields = {
+        "id": call.id,
+        **chat,
+        "answer": answer,
+        "samples": [text_of(other) for other in others if not _why_no_answer(other, None)] or None,
+        "timestamp": datetime.fromtimestamp(call.nanoseconds / 1e9, UTC).isoformat() if call.nanoseconds else None,
+        "model": model,
+        "span": call.span.get("name"),
+        "service": attributes.get("service.name"),
+    }
+    return answer, Answer(fields, known_as={call.id, attributes.get("gen_ai.response.id") or call.id})
+
+
+def _why_no_answer(reply: Message, finish_reason: str | None) -> str | None:
+    return TOOL_CALL if calls_tool(reply) else why_unfinished(reply.get("finish_reason") or finish_reason)
+
+
+def _without_repeats(read: list[tuple[Call, str, Entry]]) -> Entries:
+    """An agent's span repeats the reply of the model's span within it, and may not say that it was unfinished."""
+    unfinished = {
+        (call.trace, text): entry
+        for call, text, entry in read
+        if call.trace and text and isinstance(entry, str) and entry != NO_MESSAGES
+    }
+    firsts: dict[tuple[str, str, str], tuple[int, Answer]] = {}
+    for call, text, entry in read:
+        entry = unfinished.get((call.trace or "", text), entry)
+        if not isinstance(entry, Answer):
+            yield call.row, entry
+        elif (exchange := (call.trace or call.id, entry.fields["question"], text)) in firsts:
+            row, first = firsts[exchange]
+            firsts[exchange] = row, first._replace(known_as={*first.known_as, *entry.known_as})
+            yield call.row, "it repeats another span of its trace"
+        else:
+            firsts[exchange] = call.row, entry
+    yield from firsts.values()
+
+
+def _messages(attributes: Json, key: str, *prefixes: str) -> list[Message]:
+    """A list is written as JSON text where an SDK cannot nest values, or else flattened under one of the prefixes."""
+    if value := attributes.get(key):
+        return [{"role": "user", **message} for message in (json.loads(value) if isinstance(value, str) else value)]
+    messages = []
+    for flat in next(filter(None, (otlp.numbered(attributes, prefix) for prefix in prefixes)), []):
+        flat = {name.removeprefix("message."): value for name, value in flat.items()}
+        parts = [
+            {"type": each.get("message_content.type", "text"), "text": each.get("message_content.text")}
+            for each in otlp.numbered(flat, "contents")
+        ]
+        has_call = any(name.startswith(("tool_calls.", "function_call")) for name in flat)
+        messages.append(_whole({"role": "user", **flat, "parts": parts, "tool_calls": has_call}))
+    # A model that reasons may have a message of its own for that, before its reply.
+    return [message for message in messages if text_of(message) or calls_tool(message)] or messages
+
+
+def _whole(message: Message) -> Message:
+    """Return the message with its parts opened, if its content is their JSON, and not an answer that is JSON."""
+    content = message.get("content")
+    return (
+        message | {"content": json.loads(content)}
+        if isinstance(content, str) and STARTS_AS_PARTS.match(content)
+        else message
+    )
+
+
+def _cut_texts(attributes: Json) -> set[str]:
+    """Return the texts that were cut. That leaves no mark, but it gives several the same, greatest length."""
+    texts = {value for value in attributes.values() if isinstance(value, str)}
+    limit = max([MIN_ATTRIBUTE_LIMIT, *map(len, texts)])
+    longest = {text for text in texts if len(text) == limit}
+    return longest if len(longest) > 1 else set()
+
+
+LOG = Log(
+    "OpenTelemetry",
+    "OpenTelemetry's and OpenInference's spans and events of generative AI, in OTLP's JSON or JSON Lines.",
+    parse,
+    recognises=lambda _source, first: otlp.is_export(first),
+    folder_patterns=("*.json", "*.jsonl"),
+    scorers=Scorers(),
+)
