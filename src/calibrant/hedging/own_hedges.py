@@ -33,7 +33,7 @@ def read_own_hedges(root: Path, pattern: str | None) -> pl.DataFrame:
 
 def _read_file(source: DataFile) -> pl.DataFrame:
     """Return one file's rows, with null for a column that it does not have."""
-    sheet = read_sheet(source.path, source.name, SCHEMA)
+    sheet = read_sheet(source, SCHEMA)
     cells = {plain(header): Cells(sheet.rows, header) for header in sheet.headers}
     if "hedge" not in cells:
         raise CalibrantError(f"{sheet.name} has no hedge column. It has {', '.join(sheet.headers)}.")
