@@ -10,7 +10,7 @@ from calibrant.calibration.rows import Rows
 from calibrant.config import Dataset
 from calibrant.datasets.cells import Cells
 from calibrant.datasets.layout import find_layout
-from calibrant.datasets.paths import with_paths
+from calibrant.datasets.plain_tables import with_nested_fields
 from calibrant.datasets.reading import read_new_rows
 from calibrant.datasets.sheet import FILE, ROW, Sheet, refuse_rows
 
@@ -47,7 +47,7 @@ def read_sheet_for(sheet: Sheet, inputs: Inputs) -> list[NewRows]:
 def alike(sheet: Sheet, dataset: Dataset) -> Iterator[Sheet]:
     """Yield the sheet in parts whose rows have the same keys, and the same paths within them."""
     for part in sheet.split_by_keys():
-        with_found = with_paths(part, dataset)
+        with_found = with_nested_fields(part, dataset)
         yield from [part] if with_found is part else with_found.split_by_keys()
 
 
