@@ -245,11 +245,12 @@ def predict(
     form: Annotated[str | None, Option("--format", help="A benchmark or log format, such as mmlu.")] = None,
     explain: Annotated[bool, Option("--explain", help="Add each row's signals and similar questions.")] = False,
     hedge: Annotated[bool, Option("--hedge", help="Add each answer in words as sure as its probability.")] = False,
+    encoding: Annotated[str | None, Option(help="Of a text file, such as cp1252. By default the dataset's.")] = None,
 ) -> None:
     """Add the champion's probability and decision to new rows, in their order, or run a cascade on them."""
     from calibrant.cli.predict import predict
 
-    predict(load_project(), experiment, file, output, form, explain, hedge)
+    predict(load_project(), experiment, file, output, form, explain, hedge, encoding)
 
 
 @app.command()

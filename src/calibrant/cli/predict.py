@@ -15,11 +15,13 @@ from calibrant.cli.display import print_status
 from calibrant.cli.output import find_writer
 from calibrant.config import Dataset, Model
 from calibrant.config.cascades import PERSON
+from calibrant.config.datasets import known_encoding
 from calibrant.config.project import Project
-from calibrant.datasets.files import read_sheet
-from calibrant.datasets.layout import FIELDS, OPINION_PREFIX, SCORE_PREFIX, expected_headers
+from calibrant.datasets.files import read_sheet, read_table
+from calibrant.datasets.layout import FIELDS, OPINION_PREFIX, SCORE_PREFIX
 from calibrant.datasets.reading import read_dataset, with_row_number_ids
 from calibrant.datasets.sheet import ROW, Sheet
+from calibrant.datasets.sources import DataFile
 from calibrant.doubt.job import ADAPTER
 from calibrant.doubt.methods import reading_model
 from calibrant.engines.model_pool import ModelPool
@@ -34,7 +36,14 @@ UNKNOWN_CATEGORY = "(unknown)"
 
 
 def predict(
-    project: Project, name: str, file: Path, output: Path, form: str | None, reasons: bool, hedge: bool
+    project: Project,
+    name: str,
+    file: Path,
+    output: Path,
+    form: str | None,
+    reasons: bool,
+    hedge: bool,
+    encoding: str | None,
 ) -> None:
     write = find_writer(output)
     if not (file.is_file() or form):
@@ -43,11 +52,11 @@ def predict(
         raise CalibrantError(f"{output} is the input. Give --output another name.")
     with closing(ModelPool(project)) as model_pool:
         if name not in project.settings.cascades:
-            rows, version = _predict_experiment(project, model_pool, name, file, form, reasons, hedge)
+            rows, version = _predict_experiment(project, model_pool, name, file, form, reasons, hedge, encoding)
         elif form or reasons or hedge:
             raise CalibrantError("--format, --explain and --hedge are for an experiment, and not for a cascade.")
         else:
-            rows, version = _predict_cascade(project, model_pool, name, file)
+            rows, version = _predict_cascade(project, model_pool, name, file, encoding)
     with atomic_write(output) as draft:
         write(rows, draft)
     escalated, waiting = ((rows["decision"] == decision).sum() for decision in ("escalate", "ask"))
@@ -57,12 +66,20 @@ def predict(
 
 
 def _predict_experiment(
-    project: Project, model_pool: ModelPool, name: str, file: Path, form: str | None, reasons: bool, hedge: bool
+    project: Project,
+    model_pool: ModelPool,
+    name: str,
+    file: Path,
+    form: str | None,
+    reasons: bool,
+    hedge: bool,
+    encoding: str | None,
 ) -> tuple[pl.DataFrame, int]:
     warehouse = Warehouse(project.warehouse_path)
     champion = require_champion(warehouse, name)
     inputs = champion.inputs
-    table, parts = _read_format(file, inputs, form) if form else _read_table(file, inputs)
+    source = _data_file(file, encoding, inputs.dataset)
+    table, parts = _read_format(source, inputs, form) if form else _read_table(source, inputs)
     if "category" in inputs.required and any("category" not in part.fields for part in parts):
         # New questions are seldom sorted yet, and a person is there to read this.
         print_status(f"{file} has no category, which the calibrator would use. It counts as unknown.")
@@ -109,7 +126,9 @@ def _language_models(
     return roles
 
 
-def _predict_cascade(project: Project, model_pool: ModelPool, name: str, file: Path) -> tuple[pl.DataFrame, int]:
+def _predict_cascade(
+    project: Project, model_pool: ModelPool, name: str, file: Path, encoding: str | None
+) -> tuple[pl.DataFrame, int]:
     warehouse = Warehouse(project.warehouse_path)
     if not (cascade := open_cascade(warehouse, name, model_pool.cache)):
         raise CalibrantError(f"The cascade {name} is not fitted yet. `calibrant run {name}` fits it, or says why not.")
@@ -119,7 +138,9 @@ def _predict_cascade(project: Project, model_pool: ModelPool, name: str, file: P
         for stage in cascade.stages
         if stage != PERSON
     }
-    sheet = read_sheet(file, str(file), FIELDS)
+    sheet = read_sheet(
+        _data_file(file, encoding, require_champion(warehouse, cascade.stages[0]).inputs.dataset), FIELDS
+    )
     if sheet.rows.is_empty():
         raise CalibrantError(f"{file} has a header but no rows.")
     results = cascade.run(sheet, models)
@@ -132,15 +153,24 @@ def _beside(rows: pl.DataFrame, results: pl.DataFrame, file: Path) -> pl.DataFra
     return rows.drop(replaced).hstack(results)
 
 
-def _read_table(file: Path, inputs: Inputs) -> tuple[pl.DataFrame, list[NewRows]]:
-    sheet = read_sheet(file, str(file), expected_headers(inputs.dataset))
+def _data_file(file: Path, encoding: str | None, dataset: Dataset) -> DataFile:
+    try:
+        return DataFile(
+            file, str(file), encoding=known_encoding(encoding) if encoding else dataset.encoding_of(str(file))
+        )
+    except ValueError as error:
+        raise CalibrantError(f"--encoding: {error}") from error
+
+
+def _read_table(source: DataFile, inputs: Inputs) -> tuple[pl.DataFrame, list[NewRows]]:
+    sheet = read_table(source, inputs.dataset)
     if sheet.rows.is_empty():
-        raise CalibrantError(f"{file} has a header but no rows.")
+        raise CalibrantError(f"{source.name} has a header but no rows.")
     return sheet.rows.select(sheet.headers), read_sheet_for(sheet, inputs)
 
 
-def _read_format(file: Path, inputs: Inputs, form: str) -> tuple[pl.DataFrame, list[NewRows]]:
-    dataset = Dataset.model_validate({"path": str(file), "format": form, "task": inputs.dataset.task})
+def _read_format(source: DataFile, inputs: Inputs, form: str) -> tuple[pl.DataFrame, list[NewRows]]:
+    dataset = Dataset(path=source.name, format=form, encoding=source.encoding, task=inputs.dataset.task)
     examples = read_dataset(Path.cwd(), dataset, test_share=0).examples
     fields = ["question", "context", "options", "category"]
     fields += [field for field in ("completion", "samples") if examples[f"recorded_{field}"].count()]
@@ -150,7 +180,7 @@ def _read_format(file: Path, inputs: Inputs, form: str) -> tuple[pl.DataFrame, l
         fields.append("answer")
         shown.append(pl.col("recorded_answer").alias("answer"))
     table = examples.select(shown)
-    sheet = Sheet.of(str(file), table)
+    sheet = Sheet.of(source.name, table)
     if not examples["category"].count():
         fields.remove("category")
     return table, [NewRows(sheet, with_row_number_ids(examples.with_columns(sheet.rows[ROW])), fields)]
