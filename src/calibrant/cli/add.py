@@ -3,21 +3,24 @@
 import os
 import re
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
-
-import polars as pl
 
 from calibrant._internal.urls import is_url
 from calibrant.cli.display import print_result
 from calibrant.cli.flags import read_pair, read_settings
-from calibrant.cli.preview import print_preview
+from calibrant.cli.preview import Preview, print_preview
+from calibrant.config import Dataset
 from calibrant.config.project import CONFIG, Project, read_config, validate
 from calibrant.config.services import hosted_entry
 from calibrant.datasets.forgotten import read_forgotten
+from calibrant.datasets.formats import find_reader, recognise_format
+from calibrant.datasets.layout import CHAT_FIELDS, MESSAGES
 from calibrant.datasets.memory import Memory
 from calibrant.datasets.reading import read_dataset, read_layout
 from calibrant.datasets.rejections import Rejections
+from calibrant.datasets.sheet import plain
 from calibrant.errors import CalibrantError, suggest
 from calibrant.operations.scaffolding import SCAFFOLD, editing_config, make_project
 from calibrant.steps.experiments import list_experiments
@@ -49,14 +52,23 @@ def from_project(root: Path, file: str) -> str:
 def add(root: Path, name: str, entry: dict[str, Any], model: str | None, replace: bool) -> None:
     """Read the dataset, and register it. Nothing is written unless all of it can be read."""
     trial = read_config(root / CONFIG if (root / CONFIG).exists() else SCAFFOLD / CONFIG)
+    project = Project(root, validate(_with_dataset(deepcopy(trial), name, entry, model, replace=True)))
+    dataset = project.settings.datasets[name]
+    if form := None if dataset.format or _has_own_layout(dataset) else recognise_format(root, dataset):
+        entry = {"path": entry["path"], "format": form, **entry}
     project = Project(root, validate(_with_dataset(trial, name, entry, model, replace)))
     listing = list_experiments(project)
-    examples = check_dataset(project, name, max_rejected_share=None)
-    waits_for_model = not project.settings.models and not examples["recorded_answer"].count()
+    preview = check_dataset(project, name, max_rejected_share=None)
+    waits_for_model = not project.settings.models and not preview.reading.examples["recorded_answer"].count()
     experiments = [] if waits_for_model else listing.of_dataset(name)
     make_project(root)
     with editing_config(root) as document:  # read again, in case another `add` finished meanwhile
         _with_dataset(document, name, entry, model, replace)
+
+    # Nothing is printed before this, since a reader such as `head` may end the command at any line.
+    if form:
+        print_result(f"Recognised the format {form}: {find_reader(form).description}")
+    print_preview(preview)
     print_result(f"\nAdded {name} to {root / CONFIG}.", "bold")
     asked = experiments[0].model if model and experiments else None
     if asked and asked.base_url:
@@ -69,16 +81,22 @@ def add(root: Path, name: str, entry: dict[str, Any], model: str | None, replace
     )
 
 
-def check_dataset(project: Project, name: str, max_rejected_share: float | None) -> pl.DataFrame:
-    """Read a dataset, print what was understood, and return its examples. See `Rejections` for the share."""
+def check_dataset(project: Project, name: str, max_rejected_share: float | None) -> Preview:
+    """Read a dataset, and return what was understood. See `Rejections` for the share."""
     root, dataset = project.root, project.settings.datasets[name]
     # Labels that an earlier run matched to their rows stay with them.
     late_labels = Warehouse(project.warehouse_path).read(LATE_LABELS, name)
     memory = Memory(late_labels=late_labels, forgotten=read_forgotten(root, name))
     rejections = Rejections(max_rejected_share, memory.forgotten["example_id"])
     reading = read_dataset(root, dataset, project.settings.test_share, rejections, memory)
-    print_preview(dataset, read_layout(root, dataset), reading, rejections.to_frame())
-    return reading.examples
+    return Preview(dataset, read_layout(root, dataset), reading, rejections.to_frame())
+
+
+def _has_own_layout(dataset: Dataset) -> bool:
+    """Whether the settings say how to read the files as plain tables. Some columns may be those of the labels."""
+    return bool(
+        dataset.keep or dataset.scores or dataset.log_served or (dataset.columns and not dataset.labels)
+    ) or any(plain(field) in (*CHAT_FIELDS, MESSAGES) for field in dataset.columns)
 
 
 def _with_dataset(document: Any, name: str, entry: dict[str, Any], model: str | None, replace: bool) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 from calibrant.cli.add import check_dataset
 from calibrant.cli.display import print_result
+from calibrant.cli.preview import print_preview
 from calibrant.config.project import CONFIG, Project, read_config, validate
 from calibrant.errors import CalibrantError, suggest
 from calibrant.operations.scaffolding import editing_config
@@ -20,9 +21,10 @@ def edit(project: Project, name: str, changes: dict[str, Any]) -> None:
         changes["label_columns"] = changes.pop("columns")
     trial = read_config(project.root / CONFIG)
     _merge(trial["datasets"][name], changes)
-    check_dataset(Project(project.root, validate(trial)), name, project.settings.nightly.max_rejected_share)
+    preview = check_dataset(Project(project.root, validate(trial)), name, project.settings.nightly.max_rejected_share)
     with editing_config(project.root) as document:
         _merge(document["datasets"][name], changes)
+    print_preview(preview)
     print_result(f"\nChanged {name} in {project.root / CONFIG}.", "bold")
     print_result(f"Next: calibrant run {name}")
 

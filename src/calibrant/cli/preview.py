@@ -3,6 +3,7 @@
 import shlex
 import textwrap
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import polars as pl
 
@@ -25,7 +26,15 @@ TASK = pl.when(pl.col("task") == pl.col("kind")).then("task").otherwise(pl.forma
 UNSHOWN = ("task", "kind", "instruction", "group_id", "split", "file", "label_file", "recorded_completion")
 
 
-def print_preview(dataset: Dataset, layout: Layout, reading: Reading, rejected: pl.DataFrame) -> None:
+class Preview(NamedTuple):
+    dataset: Dataset
+    layout: Layout
+    reading: Reading
+    rejected: pl.DataFrame
+
+
+def print_preview(preview: Preview) -> None:
+    dataset, layout, reading, rejected = preview
     examples = reading.examples
     understood = [f if plain(header) == f else f"{f} (from {header.strip()})" for f, header in layout.fields.items()]
     if layout.option_headers:
@@ -62,7 +71,8 @@ def print_preview(dataset: Dataset, layout: Layout, reading: Reading, rejected: 
 def _suggestions(dataset: Dataset, layout: Layout, examples: pl.DataFrame) -> Iterator[str]:
     """Yield advice on columns that may mean something other than what they were read as."""
     has_labels = dataset.labels or examples.select(IS_LABELLED.any()).item()
-    if "answer" in layout.fields and not has_labels:
+    is_from_chat = layout.fields.get("answer", "").endswith(".answer")
+    if "answer" in layout.fields and not (has_labels or dataset.format or is_from_chat):
         header = layout.fields["answer"].strip()
         yield f"{header} is read as a model's answers. If it holds the right answers, pass --column gold={header}."
     for field, column in (("claims", "recorded_claims"), ("spans", "recorded_spans")):
