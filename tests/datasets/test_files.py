@@ -3,6 +3,7 @@
 import gzip
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -41,6 +42,15 @@ TEXT_FORMS = {
     "month_names.csv": FRAME.write_csv(date_format="%d %b %Y"),
     "array.json": FRAME.write_json(),
     "wrapped.json": json.dumps({"version": 1, "rows": json.loads(FRAME.write_json())}, indent=2),
+    "array.jsonl": FRAME.write_json(),
+    "indented_array.jsonl": json.dumps(json.loads(FRAME.write_json()), indent=2),
+    "serial_dates.csv": CLEAN.replace("2026-04-23", "46135").replace("2026-04-03", "46115.0"),
+    "formula_errors.csv": CLEAN.replace("NA,,", "NA,#N/A,#DIV/0!"),
+    **{
+        f"pandas_{orient}.json": FRAME.to_pandas().to_json(orient=orient, date_format="iso")
+        for orient in ("columns", "index", "split", "table")
+    },
+    "pandas_by_name.json": FRAME.to_pandas().set_axis(list("abc")).to_json(date_format="iso"),
     "lines.jsonl": FRAME.write_ndjson() + "\n",
 }
 BINARY_FORMS = {
@@ -66,6 +76,34 @@ def test_each_form_equals_the_clean_file(read, tmp_path, name):
     if name in BINARY_FORMS:
         BINARY_FORMS[name](tmp_path / name)
     assert_frame_equal(read(name, TEXT_FORMS.get(name)), read("clean.csv", CLEAN))
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("a.csv", "cp1252"), ("a.txt", "utf-16"), ("a.jsonl", "utf-16")])
+def test_a_file_in_another_encoding_is_read_once_that_is_named(read, name, encoding):
+    text = {"a.csv": CLEAN, "a.txt": TEXT_FORMS["tabs.tsv"], "a.jsonl": TEXT_FORMS["lines.jsonl"]}[name]
+    with pytest.raises(CalibrantError, match="The setting is encoding"):
+        read(name, text.encode(encoding))
+    assert_frame_equal(read(name, encoding=encoding), read("clean.csv", CLEAN))
+
+
+def test_labels_may_have_an_encoding_of_their_own(read, tmp_path):
+    (tmp_path / "labels.csv").write_bytes("id,gold\n007,Zürich".encode("cp1252"))
+    rows = read("clean.csv", CLEAN, labels="labels.csv", encoding={"labels*": "cp1252"})
+    assert rows.select("question", "gold").row(0) == ("Where is Zürich?", ["Zürich"])
+
+
+def test_a_wrong_encoding_is_named(read):
+    with pytest.raises(CalibrantError, match=r"a\.csv, row 1: the file is not utf-16"):
+        read("a.csv", CLEAN, encoding="utf-16")
+
+
+def test_predict_takes_an_encoding(fitted):
+    Path("new.csv").write_bytes("question,answer,score_stated\nWhere is Zürich?,Here,0.9".encode("cp1252"))
+    arguments = ("predict", "logs", "new.csv", "--output", "out.csv")
+    assert "--encoding" in fitted.fails(*arguments)
+    assert "there is no encoding 'ansl'" in fitted.fails(*arguments, "--encoding", "ansl")
+    fitted.ok(*arguments, "--encoding", "cp1252")
+    assert pl.read_csv("out.csv")["question"].item() == "Where is Zürich?"
 
 
 def test_daily_files_join_and_a_later_one_corrects(read):

@@ -12,7 +12,7 @@ from support.data import shared, write
 
 def answers(project, path, form):
     project.ok("add", path, "--name", "log", "--format", form)
-    project.call("run")
+    project.ok("run")
     return project.sql("SELECT question, answer, correct FROM answers JOIN examples USING (experiment, example_id)")
 
 
@@ -63,8 +63,8 @@ def test_inspects_scores_parts_epochs_and_failures(read, name):
     thought = [{"type": "reasoning", "reasoning": "Rome?"}, {"type": "text", "text": "attachment://1"}]
     samples = [
         sample(1, scores={"match": {"value": "I"}}),
-        sample(1, epoch=2, scores={"match": {"value": "C"}, "judge": {"value": 1.0}}),
-        sample(2, scores={"match": {"value": "C"}, "judge": {"value": "I"}}),
+        sample(1, epoch=2, scores={"match": {"value": "C"}, "match1": {"value": 1.0}}),
+        sample(2, scores={"match": {"value": "C"}, "model_graded_qa": {"value": "I"}}),
         sample(3, thought, attachments={"1": "Lyon"}, scores={"rating": {"value": 7}}),
         sample(4, stop_reason="max_tokens"),
         sample(5, error={"message": "timed out"}),
@@ -98,6 +98,8 @@ def test_lm_evals_choices_and_repeated_filters(read):
     ]
     examples = read("samples_sum.jsonl", lines, format="lm_eval")
     assert examples.select("question", "recorded_answer", "recorded_correct").rows() == [("2+2?", "4", True)]
+    examples = read("samples_sum.jsonl", lines[::-1], format="lm_eval")
+    assert examples.select("recorded_answer", "recorded_correct").rows() == [("5", None)]
 
 
 def test_lm_evals_keys_may_come_in_any_order(read):
@@ -132,7 +134,7 @@ def test_spans_of_the_current_convention_take_labels_by_their_ids(read, tmp_path
         assert (row["recorded_correct"], row["timestamp"].date().isoformat()) == (True, "2026-01-01")
 
 
-@pytest.mark.parametrize("form", ["inspect", "lm_eval", "otel"])
+@pytest.mark.parametrize("form", ["deepeval", "inspect", "lm_eval", "otel", "promptfoo"])
 @pytest.mark.parametrize("content", ["", "[1]", "{", '{"question": "Why?", "answer": "So."}', '{"samples": [{}]}'])
 def test_a_file_of_another_kind_is_refused_by_name(read, form, content):
     with pytest.raises(CalibrantError, match=r"other\.json"):
