@@ -9,7 +9,7 @@ import polars as pl
 
 from calibrant.cli.display import print_result, shorten
 from calibrant.config import Dataset
-from calibrant.datasets.layout import Layout
+from calibrant.datasets.layout import MESSAGES, Layout
 from calibrant.datasets.memory import IS_LABELLED
 from calibrant.datasets.reading import Reading
 from calibrant.datasets.sheet import plain
@@ -71,7 +71,7 @@ def print_preview(preview: Preview) -> None:
 def _suggestions(dataset: Dataset, layout: Layout, examples: pl.DataFrame) -> Iterator[str]:
     """Yield advice on columns that may mean something other than what they were read as."""
     has_labels = dataset.labels or examples.select(IS_LABELLED.any()).item()
-    is_from_chat = layout.fields.get("answer", "").endswith(".answer")
+    is_from_chat = MESSAGES in layout.fields or layout.fields.get("answer") == f"{MESSAGES}.answer"
     if "answer" in layout.fields and not (has_labels or dataset.format or is_from_chat):
         header = layout.fields["answer"].strip()
         yield f"{header} is read as a model's answers. If it holds the right answers, pass --column gold={header}."

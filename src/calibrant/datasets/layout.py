@@ -98,7 +98,7 @@ def find_layout(headers: Sequence[str], dataset: Dataset, file: str) -> Layout:
     probability_headers = {} if "probabilities" in settled_fields else _probability_headers(other_headers, dataset.task)
 
     used_headers = {*option_headers, *kept.values(), *probability_headers.values()}
-    used_headers |= {path_root(header) for header in (*fields.values(), *dataset.where)}
+    used_headers |= {*dataset.where, *map(path_root, (*fields.values(), *dataset.where))}
     ignored = [header for header in other_headers if header not in used_headers]
     return Layout(fields, option_headers, ignored, kept, probability_headers)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -30,7 +31,7 @@ FAILED = "the call failed"
 UNEXPECTED_SHAPE = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 # Further columns of an answer, by which the setting `where` can tell one system's answers from another's.
 SYSTEM_COLUMNS = ("model", "prompt")
-MAX_NAMED = 5
+MAX_REASONS, MAX_SYSTEMS_NAMED = 10, 5  # in a note
 
 
 class Answer(NamedTuple):
@@ -70,27 +71,27 @@ class Log:
     def _read(self, sources: Sequence[DataFile], dataset: Dataset, rejections: Rejections) -> Iterator[FileRows]:
         # Nobody mends a tool's log by hand, so even `add` and `fit` read past a bad entry, as a night does.
         bad = Rejections(Nightly().max_rejected_share) if rejections is STRICT else rejections
-        logs: dict[DataFile, list[tuple[int, Entry]]] = {}
+        logs = {}
         for source in sources:
             with rejections.reading(source.name):
-                logs[source] = self._entries(source, bad)
-        evaluations = defaultdict(list)
-        for entry in (entry for entries in logs.values() for _, entry in entries if isinstance(entry, Evaluation)):
-            evaluations[entry.of].append(entry.score)
+                logs[source.name] = self._entries(source, bad)
+        answers = _with_evaluations(logs)
+        scorers = self.scorers.named(dataset.scorer_names)
+        sheets, files = [], []
+        for file in answers:
+            with rejections.reading(file):
+                bad.count_rows(file, len(logs[file]) + bad.count_bad(file))
+                sheets.append(_sheet(file, answers[file], scorers, dataset, bad))
+                files.append(bad.convert(file, sheets[-1].rows, partial(_convert, file, dataset)))
 
-        files = []
-        for source, entries in logs.items():
-            with rejections.reading(source.name):
-                rows, notes = self._examples(source.name, entries, evaluations, dataset, bad)
-                unreported = bad.to_frame().filter(file=source.name) if bad is not rejections else None
-                reasons = [(row, entry) for row, entry in entries if isinstance(entry, str)]
-                reasons += [] if unreported is None else unreported.select("row", "reason").rows()
-                files.append(FileRows(rows, "\n".join([*_left_out(source.name, reasons), *notes]) or None))
-        if files and not any(isinstance(entry, Answer) for entries in logs.values() for _, entry in entries):
-            raise CalibrantError(
-                f"{dataset.path} has no answers as {self.tool} logs them. {files[0].note or ''}".strip()
-            )
-        yield from files
+        left_out = [(file, row, entry) for file in logs for row, entry in logs[file] if isinstance(entry, str)]
+        notes = list(_describe_left_out([*left_out, *(bad.to_frame().rows() if rejections is STRICT else ())]))
+        if logs and not answers:
+            raise CalibrantError(" ".join([f"{dataset.path} has no answers as {self.tool} logs them.", *notes]))
+        names = {score.name for numbered in answers.values() for _, answer in numbered for score in answer.scores}
+        notes += [*scorers.notes(names), *_several_systems(sheets)]
+        yield from map(FileRows, files)
+        yield from (FileRows(pl.DataFrame(), note) for note in notes)
 
     def _entries(self, source: DataFile, bad: Rejections) -> list[tuple[int, Entry]]:
         try:
@@ -100,38 +101,6 @@ class Log:
         if not entries:
             bad.require_sound(source.name)
         return entries
-
-    def _examples(
-        self,
-        file: str,
-        entries: Sequence[tuple[int, Entry]],
-        evaluations: dict[str, list[Score]],
-        dataset: Dataset,
-        bad: Rejections,
-    ) -> tuple[pl.DataFrame, list[str]]:
-        """Return one file's rows, and notes on its scorers and models."""
-        scorers = self.scorers.named(dataset.scorer_names)
-        records = []
-        names: set[str] = set()
-        for row, answer in entries:
-            if isinstance(answer, Answer):
-                scores = [*answer.scores, *(score for name in answer.known_as for score in evaluations.get(name, ()))]
-                names.update(score.name for score in scores)
-                try:
-                    records.append((row, checked_record({**answer.fields, "grade": scorers.grade(scores)}, file, row)))
-                except BadRowsError as error:
-                    bad.add(error)
-        bad.count_rows(file, len(entries) + bad.count_bad(file))
-        if not records:
-            return pl.DataFrame(), []
-        sheet = select_rows(Sheet.of(file, records_to_frame(iter(records), file)), dataset)
-        filled = (column.name for column in sheet.rows if column.count() or column.name in ("question", "answer"))
-        sheet = refuse_long_cells(Sheet(file, sheet.rows.select(filled)), bad) if sheet.rows.height else sheet
-        # The headers in the setting `columns` are those of the files of labels.
-        ignored = {field: None for field, header in dataset.columns.items() if not header}
-        layout = find_layout(sheet.headers, dataset.model_copy(update={"columns": ignored}), file)
-        rows = bad.convert(file, sheet.rows, partial(_convert, file, layout, dataset))
-        return rows, [*scorers.notes(file, names), *_several_systems(sheet)]
 
 
 @contextmanager
@@ -157,29 +126,63 @@ def _layout(_sources: Sequence[DataFile], dataset: Dataset) -> Layout:
     return find_layout(("id", "question", "answer"), dataset, dataset.path)
 
 
-def _convert(file: str, layout: Layout, dataset: Dataset, rows: pl.DataFrame) -> pl.DataFrame:
-    return read_fields(Sheet(file, rows), layout, dataset)
-
-
 def _problem(error: Exception) -> str:
     return f"it lacks {error}." if isinstance(error, KeyError) else f"it has an unknown shape ({first_line(error)})."
 
 
-def _left_out(file: str, reasons: Sequence[tuple[int, str]]) -> Iterator[str]:
-    rows_by_reason = defaultdict(list)
-    for row, reason in sorted(reasons):
-        rows_by_reason[reason.rstrip(".")].append(row)
-    for reason, rows in list(rows_by_reason.items())[: 2 * MAX_NAMED]:
-        which = f"entry {rows[0]}" if len(rows) == 1 else f"{len(rows):,} entries, from entry {rows[0]} on,"
-        yield f"Left out {which} of {file}: {reason}."
+def _with_evaluations(logs: dict[str, list[tuple[int, Entry]]]) -> dict[str, list[tuple[int, Answer]]]:
+    """Return the answers of each file that has any, with the scores that other entries give them."""
+    scores = defaultdict(list)
+    for _, entry in chain.from_iterable(logs.values()):
+        if isinstance(entry, Evaluation):
+            scores[entry.of].append(entry.score)
+    answers = defaultdict(list)
+    for file, entries in logs.items():
+        for row, entry in entries:
+            if isinstance(entry, Answer):
+                later = [score for name in entry.known_as for score in scores.get(name, ())]
+                answers[file].append((row, entry._replace(scores=[*entry.scores, *later])))
+    return answers
 
 
-def _several_systems(sheet: Sheet) -> Iterator[str]:
+def _sheet(file: str, answers: list[tuple[int, Answer]], scorers: Scorers, dataset: Dataset, bad: Rejections) -> Sheet:
+    records = []
+    for row, answer in answers:
+        try:
+            records.append((row, checked_record({**answer.fields, "grade": scorers.grade(answer.scores)}, file, row)))
+        except BadRowsError as error:
+            bad.add(error)
+    if not records:
+        bad.require_sound(file)
+    return refuse_long_cells(select_rows(Sheet.of(file, records_to_frame(iter(records), file)), dataset), bad)
+
+
+def _convert(file: str, dataset: Dataset, rows: pl.DataFrame) -> pl.DataFrame:
+    if rows.is_empty():
+        return rows
+    sheet = Sheet(file, rows.select(column.name for column in rows if column.count() or column.name == "question"))
+    # The headers in the setting `columns` are those of the files of labels.
+    ignored = {field: None for field, header in dataset.columns.items() if not header}
+    layout = find_layout(sheet.headers, dataset.model_copy(update={"columns": ignored}), file)
+    return read_fields(sheet, layout, dataset)
+
+
+def _describe_left_out(entries: Sequence[tuple[str, int, str]]) -> Iterator[str]:
+    places = defaultdict(list)
+    for file, row, reason in entries:
+        places[reason.rstrip(".")].append(f"entry {row} of {file}")
+    for reason, (first, *others) in list(places.items())[:MAX_REASONS]:
+        yield f"Left out {first}{f' and {len(others):,} more' if others else ''}: {reason}."
+    if further := sum(map(len, list(places.values())[MAX_REASONS:])):
+        yield f"Left out {further:,} more entries, for other reasons."
+
+
+def _several_systems(sheets: Sequence[Sheet]) -> Iterator[str]:
     for column in SYSTEM_COLUMNS:
-        names = sheet.rows.get_column(column, default=pl.Series()).drop_nulls().unique(maintain_order=True)
-        if len(names) > 1:
-            shown = ", ".join(repr(name[:MAX_QUOTED_CHARS]) for name in names.head(MAX_NAMED))
+        columns = (sheet.rows[column].drop_nulls().unique() for sheet in sheets if column in sheet.rows)
+        if len(names := sorted({str(name) for each in columns for name in each})) > 1:
+            shown = ", ".join(repr(name[:MAX_QUOTED_CHARS]) for name in names[:MAX_SYSTEMS_NAMED])
             yield (
-                f"{sheet.name} has the answers of {len(names):,} {column}s: {shown}. "
-                f"A calibrator is for one, so choose it with the setting where: {{{column}: NAME}}."
+                f"These are the answers of {len(names):,} {column}s: {shown}. A calibrator is for one, so choose it "
+                f"with the setting where: {{{column}: NAME}}."
             )

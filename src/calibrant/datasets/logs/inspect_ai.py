@@ -108,6 +108,7 @@ def _entry(sample: Json, log: str) -> Entry:
         "options": choices if has_options else None,
         "gold": targets,
         "answer": answer,
+        "model": output.get("model"),
         "completion": {"choices": [{"message": {"content": answer}, "logprobs": logprobs}]},
     }
     return Answer(fields, list(_scores(sample)))

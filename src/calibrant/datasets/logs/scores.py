@@ -42,14 +42,14 @@ class Scorers:
         grades.discard(None)
         return grades.pop() if len(grades) == 1 else None
 
-    def notes(self, file: str, names: Collection[str]) -> Iterator[str]:
-        """Say which of a file's scorers give its labels, and which do not."""
+    def notes(self, names: Collection[str]) -> Iterator[str]:
+        """Say which of these scorers give the labels, and which do not."""
         used = sorted(filter(self._counts, names))
         if used:
-            yield f"The labels of {file} come from {', '.join(used)}."
+            yield f"The labels come from {', '.join(used)}."
         if others := sorted(set(names) - set(used)):
             yield (
-                f"No label of {file} comes from {', '.join(others)}, which may measure something other than "
+                f"No label comes from {', '.join(others)}, which may measure something other than "
                 "correctness. To choose, name those that count in the setting scorers."
             )
 
