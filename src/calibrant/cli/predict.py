@@ -50,13 +50,14 @@ def predict(
         raise CalibrantError(f"There is no file {file}. Check the path.")
     if output.resolve() == file.resolve():
         raise CalibrantError(f"{output} is the input. Give --output another name.")
+    source = DataFile(file, str(file), encoding=_encoding(project, name, file, encoding))
     with closing(ModelPool(project)) as model_pool:
         if name not in project.settings.cascades:
-            rows, version = _predict_experiment(project, model_pool, name, file, form, reasons, hedge, encoding)
+            rows, version = _predict_experiment(project, model_pool, name, source, form, reasons, hedge)
         elif form or reasons or hedge:
             raise CalibrantError("--format, --explain and --hedge are for an experiment, and not for a cascade.")
         else:
-            rows, version = _predict_cascade(project, model_pool, name, file, encoding)
+            rows, version = _predict_cascade(project, model_pool, name, source)
     with atomic_write(output) as draft:
         write(rows, draft)
     escalated, waiting = ((rows["decision"] == decision).sum() for decision in ("escalate", "ask"))
@@ -65,24 +66,29 @@ def predict(
         print_status(f"{waiting:,} wait for a stage that has no model here. Add its answers in a column of its name.")
 
 
+def _encoding(project: Project, name: str, file: Path, given: str | None) -> str | None:
+    """Return the encoding that was given, or else the one that the settings of the experiment's dataset name."""
+    settings = project.settings
+    experiment = settings.cascades[name].stages[0] if name in settings.cascades else name
+    dataset = settings.datasets.get(experiment) or settings.datasets.get(experiment.rpartition("__")[0])
+    if not given:
+        return dataset.encoding_of(str(file)) if dataset else None
+    try:
+        return known_encoding(given)
+    except ValueError as error:
+        raise CalibrantError(f"--encoding: {error}") from error
+
+
 def _predict_experiment(
-    project: Project,
-    model_pool: ModelPool,
-    name: str,
-    file: Path,
-    form: str | None,
-    reasons: bool,
-    hedge: bool,
-    encoding: str | None,
+    project: Project, model_pool: ModelPool, name: str, file: DataFile, form: str | None, reasons: bool, hedge: bool
 ) -> tuple[pl.DataFrame, int]:
     warehouse = Warehouse(project.warehouse_path)
     champion = require_champion(warehouse, name)
     inputs = champion.inputs
-    source = _data_file(file, encoding, inputs.dataset)
-    table, parts = _read_format(source, inputs, form) if form else _read_table(source, inputs)
+    table, parts = _read_format(file, inputs, form) if form else _read_table(file, inputs)
     if "category" in inputs.required and any("category" not in part.fields for part in parts):
         # New questions are seldom sorted yet, and a person is there to read this.
-        print_status(f"{file} has no category, which the calibrator would use. It counts as unknown.")
+        print_status(f"{file.name} has no category, which the calibrator would use. It counts as unknown.")
         parts = [part if "category" in part.fields else _with_unknown_category(part) for part in parts]
 
     predictor = Predictor(with_text(champion, warehouse, name) if reasons else champion, model_pool.cache)
@@ -126,9 +132,7 @@ def _language_models(
     return roles
 
 
-def _predict_cascade(
-    project: Project, model_pool: ModelPool, name: str, file: Path, encoding: str | None
-) -> tuple[pl.DataFrame, int]:
+def _predict_cascade(project: Project, model_pool: ModelPool, name: str, file: DataFile) -> tuple[pl.DataFrame, int]:
     warehouse = Warehouse(project.warehouse_path)
     if not (cascade := open_cascade(warehouse, name, model_pool.cache)):
         raise CalibrantError(f"The cascade {name} is not fitted yet. `calibrant run {name}` fits it, or says why not.")
@@ -138,39 +142,28 @@ def _predict_cascade(
         for stage in cascade.stages
         if stage != PERSON
     }
-    sheet = read_sheet(
-        _data_file(file, encoding, require_champion(warehouse, cascade.stages[0]).inputs.dataset), FIELDS
-    )
+    sheet = read_sheet(file, FIELDS)
     if sheet.rows.is_empty():
-        raise CalibrantError(f"{file} has a header but no rows.")
+        raise CalibrantError(f"{file.name} has a header but no rows.")
     results = cascade.run(sheet, models)
     return _beside(sheet.rows.select(sheet.headers), results, file), cascade.version
 
 
-def _beside(rows: pl.DataFrame, results: pl.DataFrame, file: Path) -> pl.DataFrame:
+def _beside(rows: pl.DataFrame, results: pl.DataFrame, file: DataFile) -> pl.DataFrame:
     if replaced := [header for header in rows.columns if header in results]:
-        print_status(f"The output has new values for {' and '.join(replaced)}, in place of those in {file}.")
+        print_status(f"The output has new values for {' and '.join(replaced)}, in place of those in {file.name}.")
     return rows.drop(replaced).hstack(results)
 
 
-def _data_file(file: Path, encoding: str | None, dataset: Dataset) -> DataFile:
-    try:
-        return DataFile(
-            file, str(file), encoding=known_encoding(encoding) if encoding else dataset.encoding_of(str(file))
-        )
-    except ValueError as error:
-        raise CalibrantError(f"--encoding: {error}") from error
-
-
-def _read_table(source: DataFile, inputs: Inputs) -> tuple[pl.DataFrame, list[NewRows]]:
-    sheet = read_table(source, inputs.dataset)
+def _read_table(file: DataFile, inputs: Inputs) -> tuple[pl.DataFrame, list[NewRows]]:
+    sheet = read_table(file, inputs.dataset)
     if sheet.rows.is_empty():
-        raise CalibrantError(f"{source.name} has a header but no rows.")
+        raise CalibrantError(f"{file.name} has a header but no rows.")
     return sheet.rows.select(sheet.headers), read_sheet_for(sheet, inputs)
 
 
-def _read_format(source: DataFile, inputs: Inputs, form: str) -> tuple[pl.DataFrame, list[NewRows]]:
-    dataset = Dataset(path=source.name, format=form, encoding=source.encoding, task=inputs.dataset.task)
+def _read_format(file: DataFile, inputs: Inputs, form: str) -> tuple[pl.DataFrame, list[NewRows]]:
+    dataset = Dataset(path=file.name, format=form, encoding=file.encoding, task=inputs.dataset.task)
     examples = read_dataset(Path.cwd(), dataset, test_share=0).examples
     fields = ["question", "context", "options", "category"]
     fields += [field for field in ("completion", "samples") if examples[f"recorded_{field}"].count()]
@@ -180,7 +173,7 @@ def _read_format(source: DataFile, inputs: Inputs, form: str) -> tuple[pl.DataFr
         fields.append("answer")
         shown.append(pl.col("recorded_answer").alias("answer"))
     table = examples.select(shown)
-    sheet = Sheet.of(source.name, table)
+    sheet = Sheet.of(file.name, table)
     if not examples["category"].count():
         fields.remove("category")
     return table, [NewRows(sheet, with_row_number_ids(examples.with_columns(sheet.rows[ROW])), fields)]
