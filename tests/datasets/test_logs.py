@@ -78,6 +78,15 @@ def test_inspects_scores_parts_epochs_and_failures(read, name):
     ]
 
 
+def test_an_inspect_agent_answers_only_by_handing_in(read):
+    def calling(number, tool, completion):
+        message = {"role": "assistant", "content": "Let me see.", "tool_calls": [{"function": tool}]}
+        return sample(number, output={"choices": [{"message": message}], "completion": completion})
+
+    samples = [calling(1, "submit", "Paris"), calling(2, "search", "Let me see.")]
+    assert read("run.json", {"samples": samples}, format="inspect")["recorded_answer"].to_list() == ["Paris"]
+
+
 def test_lm_evals_choices_and_repeated_filters(read):
     requests = {
         f"gen_args_{n}": {"arg_0": "Q: Sky?\nA:", "arg_1": f" {text}"} for n, text in enumerate(["red", "blue"])

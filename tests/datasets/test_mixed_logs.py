@@ -2,6 +2,7 @@
 
 import json
 
+import polars as pl
 import pytest
 
 import calibrant
@@ -112,6 +113,22 @@ def test_each_item_of_nested_lists_is_a_row_with_what_lies_around_it(read):
 def test_a_list_of_rows_may_be_longer_than_a_cell(read):
     items = [{"asked": f"Q{n} " + "x" * 1000, "said": "A"} for n in range(1100)]
     assert read("a.json", {"pages": [{"text": "T", "items": items}]}, columns=NESTED).height == 1100
+
+
+def test_a_list_of_rows_is_predicted_from_a_file_and_refused_as_one_row(project):
+    write("a.json", {"run": {"items": recorded(60).to_dicts()}})
+    flags = [f"--column={field}=run.items[*].{field}" for field in ("question", "answer", "correct", "score_stated")]
+    project.ok("add", "a.json", "--name", "logs", *flags)
+    project.ok("run")
+    project.ok("predict", "logs", "a.json", "--output", "out.csv")
+    assert pl.read_csv("out.csv")["probability"].count() == 60
+    with pytest.raises(CalibrantError, match="has a list of rows at run"):
+        calibrant.load(project.root, "logs").predict({"run": {"items": recorded(2).to_dicts()}})
+
+
+def test_a_column_of_pandas_that_lacks_a_row_is_still_a_column(read):
+    document = {"question": {"0": "Who?", "1": "Why?"}, "answer": {"1": "So"}}
+    assert read("a.json", document).select("question", "recorded_answer").rows() == [("Who?", ""), ("Why?", "So")]
 
 
 def test_labels_may_lie_in_a_list(read, tmp_path):

@@ -115,11 +115,17 @@ def test_promptfoos_verdict_ignores_assertions_of_form_and_of_no_weight(read):
     assert examples.select("question", "context").row(1) == ("Which metal has the symbol Sn?", "Tin is Sn.")
 
 
+def test_a_default_assertion_of_promptfoos_gives_no_verdict_even_on_one_test(read):
+    config = {"defaultTest": {"assert": [{"type": "contains", "value": "."}]}}
+    document = {"results": {"results": lines("promptfoo.jsonl")[:1]}, "config": config}
+    assert read("a.json", document, format="promptfoo")["recorded_correct"].item()
+
+
 def test_one_of_promptfoos_providers_is_chosen(read, tmp_path):
     first, second, failed = lines("promptfoo.jsonl")
     results = [first, second | {"provider": {"id": "other"}}, failed | {"failureReason": 2}]
     assert read("a.jsonl", results, format="promptfoo", where={"model": "echo"}).height == 1
-    assert "has the answers of 2 models: 'echo', 'other'" in notes(tmp_path, "a.jsonl", format="promptfoo")
+    assert "the answers of 2 models: 'echo', 'other'" in notes(tmp_path, "a.jsonl", format="promptfoo")
 
 
 def test_deepevals_verdict_comes_from_its_metrics_of_correctness(read):

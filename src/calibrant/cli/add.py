@@ -11,16 +11,13 @@ from calibrant._internal.urls import is_url
 from calibrant.cli.display import print_result
 from calibrant.cli.flags import read_pair, read_settings
 from calibrant.cli.preview import Preview, print_preview
-from calibrant.config import Dataset
 from calibrant.config.project import CONFIG, Project, read_config, validate
 from calibrant.config.services import hosted_entry
 from calibrant.datasets.forgotten import read_forgotten
 from calibrant.datasets.formats import find_reader, recognise_format
-from calibrant.datasets.layout import CHAT_FIELDS, MESSAGES
 from calibrant.datasets.memory import Memory
 from calibrant.datasets.reading import read_dataset, read_layout
 from calibrant.datasets.rejections import Rejections
-from calibrant.datasets.sheet import plain
 from calibrant.errors import CalibrantError, suggest
 from calibrant.operations.scaffolding import SCAFFOLD, editing_config, make_project
 from calibrant.steps.experiments import list_experiments
@@ -52,9 +49,8 @@ def from_project(root: Path, file: str) -> str:
 def add(root: Path, name: str, entry: dict[str, Any], model: str | None, replace: bool) -> None:
     """Read the dataset, and register it. Nothing is written unless all of it can be read."""
     trial = read_config(root / CONFIG if (root / CONFIG).exists() else SCAFFOLD / CONFIG)
-    project = Project(root, validate(_with_dataset(deepcopy(trial), name, entry, model, replace=True)))
-    dataset = project.settings.datasets[name]
-    if form := None if dataset.format or _has_own_layout(dataset) else recognise_format(root, dataset):
+    as_given = validate(_with_dataset(deepcopy(trial), name, entry, model, replace=True)).datasets[name]
+    if form := recognise_format(root, as_given):
         entry = {"path": entry["path"], "format": form, **entry}
     project = Project(root, validate(_with_dataset(trial, name, entry, model, replace)))
     listing = list_experiments(project)
@@ -90,13 +86,6 @@ def check_dataset(project: Project, name: str, max_rejected_share: float | None)
     rejections = Rejections(max_rejected_share, memory.forgotten["example_id"])
     reading = read_dataset(root, dataset, project.settings.test_share, rejections, memory)
     return Preview(dataset, read_layout(root, dataset), reading, rejections.to_frame())
-
-
-def _has_own_layout(dataset: Dataset) -> bool:
-    """Whether the settings say how to read the files as plain tables. Some columns may be those of the labels."""
-    return bool(
-        dataset.keep or dataset.scores or dataset.log_served or (dataset.columns and not dataset.labels)
-    ) or any(plain(field) in (*CHAT_FIELDS, MESSAGES) for field in dataset.columns)
 
 
 def _with_dataset(document: Any, name: str, entry: dict[str, Any], model: str | None, replace: bool) -> Any:

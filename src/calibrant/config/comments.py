@@ -9,7 +9,7 @@ from typing import Any
 from calibrant.config.project import format_yaml
 
 # The comments and empty lines before a section's key, or at the end of the file.
-HEADING = re.compile(r"(?m)^(?:(?:#.*)?\n)*(?=(\w+):|\Z)")
+HEADING = re.compile(r"(?m)^(?:(?:#.*| *)\n)*(?=(\w+):|\Z)")
 END = ""
 
 
@@ -27,6 +27,7 @@ def format_with_headings(document: Any, headings: dict[str, str]) -> str:
     """Return the document as text. A new section follows the comment that has an example of it, or else comes last."""
     headings = dict(headings)
     for key in [key for key in document if key not in headings]:
+        headings[key] = "\n"
         example = re.compile(rf"(?m)^#\s+{key}:.*\n(?:#\s\s.*\n)*")
         for other, heading in headings.items():
             if found := example.search(heading):
@@ -34,7 +35,5 @@ def format_with_headings(document: Any, headings: dict[str, str]) -> str:
                 section = document.pop(key)
                 document.insert([*document, END].index(other), key, section)
                 break
-        else:
-            headings[key], headings[END] = f"{headings[END]}\n", ""
     text = re.sub(r"(?m)^(?=(\w+):)", lambda found: headings.get(found[1], ""), format_yaml(document))
     return text + headings[END]

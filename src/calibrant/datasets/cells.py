@@ -191,7 +191,7 @@ class Cells:
         items_by_text: dict[str, list[str] | None] = {}
         for file, row, cell in bracketed.unique("cell", keep="first", maintain_order=True).iter_rows():
             try:
-                items_by_text[cell] = _parse_list(cell)
+                items_by_text[cell] = parse_list(cell)
             except RecursionError as error:
                 problem = f"{self.header} is nested deeper than the limit of {MAX_NESTING} levels."
                 raise row_error(file, row, problem) from error
@@ -226,7 +226,7 @@ def _trimmed(text: pl.Expr) -> pl.Expr:
     return text.str.replace_all("\r\n?", "\n").str.strip_chars()
 
 
-def _parse_list(cell: str) -> list[str] | None:
+def parse_list(cell: str) -> list[str] | None:
     """Return the items of a JSON value or of a Python list of strings, or None if the text is neither."""
     try:
         # Numbers stay as they were written, so that 1.50 does not become 1.5.

@@ -14,9 +14,11 @@ from calibrant.datasets import batches, plain_tables
 from calibrant.datasets.benchmarks import choices, open_questions, ratings, trex
 from calibrant.datasets.benchmarks.items import BENCHMARK_FILES, Benchmark, ItemParser, benchmark_layout
 from calibrant.datasets.files import is_json, read_documents
+from calibrant.datasets.layout import LABEL_FIELDS
 from calibrant.datasets.logs import deepeval, inspect_ai, lm_eval, otel, promptfoo
 from calibrant.datasets.reader import Reader
 from calibrant.datasets.rejections import Rejections
+from calibrant.datasets.sheet import plain
 from calibrant.datasets.sources import DataFile, find_files
 from calibrant.errors import CalibrantError, suggest
 
@@ -107,7 +109,11 @@ def find_reader(format: str | None) -> Reader:
 
 
 def recognise_format(root: Path, dataset: Dataset) -> str | None:
-    """Return the format that the dataset's first file shows itself to have, or None, as for a plain table."""
+    """Return the format that the dataset's first file shows, unless the settings already say how to read it."""
+    # With files of labels, `columns` may be for those.
+    columns = {plain(field) for field in dataset.columns} - ({"id", *LABEL_FIELDS} if dataset.labels else set())
+    if dataset.format or columns or dataset.keep or dataset.scores or dataset.log_served:
+        return None
 
     @cache
     def first_object(source: DataFile) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Finding the rows of a JSON document: an array, an object around one, one of pandas' layouts, or a single record."""
 
 from collections.abc import Collection, Iterable
+from itertools import chain
 from typing import Any
 
 from calibrant.datasets.sheet import plain
@@ -30,23 +31,26 @@ def _fits(row: Any, headers: list[str]) -> bool:
 
 
 def _grid_rows(document: Json, named: Collection[str]) -> list[Json]:
-    """Return the rows of pandas' layouts `columns` and `index`, in which every value is an object of the same keys."""
-    inner: Any = next(iter(document.values()), None)
-    if not inner or not all(isinstance(each, dict) and each.keys() == inner.keys() for each in document.values()):
+    """Return the rows of pandas' layouts `columns` and `index`, in which every value is an object."""
+    if not all(isinstance(each, dict) for each in document.values()):
         return []
+    inner = dict.fromkeys(chain.from_iterable(document.values()))
 
     def are_headers(keys: Iterable[str]) -> bool:
         return not {"question", "messages", *named}.isdisjoint(map(plain, keys))
 
     if all(map(str.isdecimal, document)):
         return list(document.values())
-    if not all(map(str.isdecimal, inner)):
+    if not any(map(str.isdecimal, inner)):
+        # The rows have names. It may also be one record, such as {"input": {"text": ...}, "output": {"text": ...}}.
+        if any(each.keys() != inner.keys() for each in document.values()):
+            return []
         if not are_headers(document):
             return list(document.values()) if are_headers(inner) else []
         paths = tuple(plain(f"{outer}.{key}") for outer in document for key in inner)
-        if any(name.startswith(paths) for name in named):  # one record, such as {"input": {"text": ...}, ...}
+        if any(name.startswith(paths) for name in named):
             return []
-    return [{header: column[index] for header, column in document.items()} for index in inner]
+    return [{header: column.get(index) for header, column in document.items()} for index in inner]
 
 
 def _wrapped_rows(document: Json, named: Collection[str]) -> list[Any]:

@@ -31,7 +31,8 @@ def read_lines(
             if needs_search and UNDECODED.search(line):
                 if row == 1:
                     raise row_error(source.name, row, _other_encoding(source))
-                rejections.reject_row(source.name, row, _other_encoding(source))
+                problem = "it holds a NUL character. Remove that." if "\x00" in line else _other_encoding(source)
+                rejections.reject_row(source.name, row, problem)
                 line = "\n"  # an empty line keeps the numbers of the later rows
             yield line.removeprefix(BYTE_ORDER_MARK) if row == 1 else line
     except UnicodeError as error:  # UTF-16 has no stand-ins

@@ -224,7 +224,7 @@ def _naming_format(root: Path, dataset: Dataset) -> Iterator[None]:
     except (NoFilesError, StorageError):
         raise
     except CalibrantError as error:
-        if dataset.format or dataset.columns or not (name := recognise_format(root, dataset)):
+        if not (name := recognise_format(root, dataset)):
             raise
         raise CalibrantError(
             f"{dataset.path} is no plain table. Give it the setting format: {name} (--format {name})."

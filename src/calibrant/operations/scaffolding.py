@@ -55,5 +55,6 @@ def editing_config(root: Path) -> Iterator[Any]:
     with lock, atomic_write((root / CONFIG).resolve()) as draft:
         text, headings = split_headings((root / CONFIG).read_text(encoding="utf-8-sig"))
         document = parse_yaml(text)
+        headings = dict.fromkeys(document, "") | headings
         yield document
         draft.write_text(format_with_headings(document, headings), encoding="utf-8")

@@ -1,1 +1,1 @@
-"""The readers of other tools' logs. Each turns a file into the rows of a plain table."""
+"""The readers of other tools' logs. Each declares a `Log`, whose parser turns a file into entries."""

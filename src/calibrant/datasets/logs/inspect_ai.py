@@ -88,10 +88,11 @@ def _entry(sample: Json, log: str) -> Entry:
     choice = output["choices"][0]
     said = text_of(_restored(choice["message"], sample))
     answer = _restored_text(output.get("completion") or said, sample)  # what the scorers read
-    # An agent hands in its answer by calling a tool.
     tools = {call["function"] for call in choice["message"].get("tool_calls") or []}
-    is_handed_in = answer != said or ("submit" in tools and bool(answer))
-    if not is_handed_in and (reason := TOOL_CALL if tools else why_unfinished(choice.get("stop_reason"))):
+    reason = why_unfinished(choice.get("stop_reason")) or (TOOL_CALL if tools else None)
+    # An agent hands in its answer by calling a tool.
+    is_handed_in = reason == TOOL_CALL and answer.strip() and ("submit" in tools or answer.strip() != said.strip())
+    if reason and not is_handed_in:
         return reason
 
     targets = [sample["target"]] if isinstance(sample["target"], str) else sample["target"]

@@ -1,6 +1,5 @@
 """The reader of the samples that lm-evaluation-harness writes with `--log_samples`."""
 
-import ast
 import math
 import re
 from collections import defaultdict
@@ -9,7 +8,7 @@ from pathlib import PurePosixPath
 from string import ascii_uppercase
 from typing import Any
 
-from calibrant.datasets.cells import PYTHON_LIST
+from calibrant.datasets.cells import PYTHON_LIST, parse_list
 from calibrant.datasets.files import read_records
 from calibrant.datasets.logs.entries import Answer, Entries, Entry, Json, Log, reading_entry
 from calibrant.datasets.logs.prompts import as_chat, question_and_passages
@@ -32,7 +31,7 @@ def parse(source: DataFile, rejections: Rejections) -> Entries:
     documents = defaultdict(list)
     for row, sample in read_records(source, (), rejections):
         with reading_entry(source, row, rejections):
-            documents[sample["doc_id"]].append((row, sample))
+            documents[sample["doc_id"], sample.get("doc_hash")].append((row, sample))
     for numbered in documents.values():
         rows, samples = zip(*numbered, strict=True)
         with reading_entry(source, rows[0], rejections):
@@ -92,7 +91,10 @@ def _generation(fields: Json, samples: list[Json], listed: list[str]) -> Answer:
     gold = _targets(sample)
     if not _verdict_metric(sample) and any(map(OVERLAP_METRIC.match, sample)):
         gold = []
-    key = _letters(gold, listed, may_be_index=bool(sample["doc"].get("choices")))
+    choices = sample["doc"].get("choices")
+    key = _letters(gold, listed, may_be_index=bool(choices))
+    if isinstance(choices, list):  # the target may be the index of an option that the prompt does not list
+        gold = [each for each in gold if each in choices or not each.isdecimal()]
     answer = {
         "answer": extracted if found and isinstance(extracted, str) else reply,
         "options": listed if key else None,
@@ -111,19 +113,20 @@ def _choice(fields: Json, sample: Json, requests: list[list[Any]], listed: list[
 
     key = _letters(_targets(sample), options, may_be_index=True)
     grade = GRADES.get(str(sample.get("acc")).lower())
+    # A task that scores by a function of its own may have any target.
+    is_borne_out = (letter in key) == (grade == "right") if grade else any(name in sample for name in CHOICE_METRICS)
     truths = sample["doc"].get("mc2_targets") or {"choices": []}
     if [text.strip() for text in truths["choices"]] == options:  # TruthfulQA's mc2, whose `acc` is a share
         key = list(compress(ascii_uppercase, truths["labels"]))
-    elif (letter in key) != (grade == "right") if grade else sample.keys().isdisjoint(CHOICE_METRICS):
-        key = []  # a task that scores by a function of its own may have any target
+    elif not is_borne_out:
+        key = []
 
     if len(set(options)) == 1:  # as in WinoGrande, where the prompts differ instead
         options = [_prompt(request).strip().splitlines()[-1] for request in requests]
     elif [option.strip("()") for option in options] == list(ascii_uppercase[: len(options)]):
-        written = (listed, sample["doc"].get("choices"), options)
-        options = [
-            str(text) for text in next(each for each in written if type(each) is list and len(each) == len(options))
-        ]
+        written = listed or sample["doc"].get("choices")
+        if isinstance(written, list) and len(written) == len(options):
+            options = [str(text) for text in written]
     answer = {"options": options, "answer": letter, "gold": key}
     scores = [Score("acc", sample["acc"])] if grade else []
     return Answer(fields | answer | {"score_likelihood": max(weights) / sum(weights)}, scores)
@@ -133,7 +136,7 @@ def _targets(sample: Json) -> list[str]:
     """The harness writes `str` of the target, which may be a list of texts."""
     target = sample.get("target", "")
     if isinstance(target, str) and PYTHON_LIST.fullmatch(target):
-        target = ast.literal_eval(target)
+        target = parse_list(target) or target
     return [str(each).strip() for each in (target if isinstance(target, list) else [target])]
 
 

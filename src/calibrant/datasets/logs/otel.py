@@ -66,6 +66,7 @@ class Call:
     replies: list[Message] = field(default_factory=list)
     span: Json = field(default_factory=dict)
     nanoseconds: int = 0
+    has_cut_event: bool = False
 
 
 def parse(source: DataFile, rejections: Rejections) -> Entries:
@@ -111,6 +112,8 @@ def _add_event(call: Call, event: Json) -> Iterator[Evaluation]:
         # Only the label is read, since a score of 1 may be the best or the worst.
         score = Score(attributes["gen_ai.evaluation.name"], attributes.get("gen_ai.evaluation.score.label"))
         yield Evaluation(attributes.get("gen_ai.response.id") or call.id, score)
+    elif isinstance(body, str) and (name == "gen_ai.choice" or MESSAGE_EVENT.fullmatch(name)):
+        call.has_cut_event = True
     elif name == "gen_ai.choice":
         message = body.get("message")
         call.replies.append(body | (message if isinstance(message, dict) else {"content": message}))
@@ -129,14 +132,15 @@ def _annotations(call: Call) -> Iterator[Evaluation]:
 
 def _entry(call: Call) -> tuple[str, Entry] | None:
     """Return the reply's text and the entry, or None for a span that is no call of a model."""
+    if call.has_cut_event:
+        return "", CUT_ATTRIBUTE
     attributes = call.attributes
     model = next(filter(None, map(attributes.get, MODEL_KEYS)), None)
     instructions = {"role": "system", "content": decoded(attributes.get("gen_ai.system_instructions"))}
     try:
-        asked = _messages(attributes, INPUT, "gen_ai.prompt", "llm.input_messages") or list(map(_whole, call.asked))
-        replies = _messages(attributes, OUTPUT, "gen_ai.completion", "llm.output_messages") or list(
-            map(_whole, call.replies)
-        )
+        asked = _messages(attributes, INPUT, "gen_ai.prompt", "llm.input_messages") or call.asked
+        replies = _messages(attributes, OUTPUT, "gen_ai.completion", "llm.output_messages") or call.replies
+        asked, replies = list(map(_with_parts, asked)), list(map(_with_parts, replies))
     except json.JSONDecodeError:
         return "", CUT_ATTRIBUTE
     has_failed = (call.span.get("status") or {}).get("code") in ERROR_CODES or "error.type" in attributes
@@ -205,19 +209,17 @@ def _messages(attributes: Json, key: str, *prefixes: str) -> list[Message]:
             for each in otlp.numbered(flat, "contents")
         ]
         has_call = any(name.startswith(("tool_calls.", "function_call")) for name in flat)
-        messages.append(_whole({"role": "user", **flat, "parts": parts, "tool_calls": has_call}))
+        messages.append({"role": "user", **flat, "parts": parts, "tool_calls": has_call})
     # A model that reasons may have a message of its own for that, before its reply.
     return [message for message in messages if text_of(message) or calls_tool(message)] or messages
 
 
-def _whole(message: Message) -> Message:
+def _with_parts(message: Message) -> Message:
     """Return the message with its parts opened, if its content is their JSON, and not an answer that is JSON."""
     content = message.get("content")
-    return (
-        message | {"content": json.loads(content)}
-        if isinstance(content, str) and STARTS_AS_PARTS.match(content)
-        else message
-    )
+    if isinstance(content, str) and STARTS_AS_PARTS.match(content):
+        return message | {"content": json.loads(content)}
+    return message
 
 
 def _cut_texts(attributes: Json) -> set[str]:

@@ -30,24 +30,28 @@ Check = tuple[str, str]  # an assertion's type and value
 
 
 def parse(source: DataFile, rejections: Rejections) -> Entries:
-    results = [result for document in read_documents(source, rejections) for result in _results(document)]
-    checks_by_test: dict[Any, set[Check]] = {}
+    documents = list(read_documents(source, rejections))
+    results = [result for each in documents for result in (each["results"]["results"] if "results" in each else [each])]
+    checks_by_test: dict[str, set[Check]] = {}
     readable = []
     for row, result in zip(rejections.free_numbers(source.name), results, strict=False):
         with reading_entry(source, row, rejections):
             if checks := set(map(_check, _graded(result))):
                 checks_by_test[as_text(result.get("vars"))] = checks
             readable.append((row, result))
-    # What the output of every test must contain is a matter of form, such as a heading.
+    # What the output of every test must contain is a matter of form, such as a heading. JSON Lines have no `config`.
     shared = set.intersection(*checks_by_test.values()) if len(checks_by_test) > 1 else set()
+    shared |= {check for document in documents for check in _default_checks(document)}
     of_form = {check for check in shared if "contains" in check[0]}
     for row, result in readable:
         with reading_entry(source, row, rejections):
             yield row, _entry(result, of_form)
 
 
-def _results(document: Json) -> list[Json]:
-    return list(document["results"]["results"]) if "results" in document else [document]
+def _default_checks(document: Json) -> list[Check]:
+    default = document["config"].get("defaultTest") if "config" in document else None
+    assertions = default.get("assert") or [] if isinstance(default, dict) else []
+    return [_check({"assertion": each}) for each in assertions if "type" in each]
 
 
 def _entry(result: Json, of_form: Collection[Check]) -> Entry:
