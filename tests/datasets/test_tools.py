@@ -89,6 +89,13 @@ def test_the_harnesss_lists_passages_and_shares(read):
     assert (truths["recorded_answer"], truths["recorded_correct"], truths["gold"]) == ("B", None, ["B", "C"])
 
 
+def test_a_generation_is_read_without_its_prompt_and_a_choice_is_not(read):
+    samples = lines("samples_aliases_run.jsonl") + lines("samples_passage_run.jsonl")
+    for sample in samples:
+        del sample["arguments"]
+    assert read("a.jsonl", samples, format="lm_eval").select(VERDICT).rows() == [("Lisboa", True)]
+
+
 def test_a_choice_has_no_label_from_a_metric_or_target_that_is_about_something_else(read):
     (sample,) = lines("samples_passage_run.jsonl")
     del sample["acc"]

@@ -41,7 +41,10 @@ def parse(source: DataFile, rejections: Rejections) -> Entries:
 def _entry(samples: list[Json], log: str) -> Entry:
     # Each request is a prompt with either the settings of a generation, or a continuation to score.
     sample = samples[0]
-    requests = [_in_order(request) for request in _in_order(sample["arguments"])]
+    if "arguments" in sample:
+        requests = [_in_order(request) for request in _in_order(sample["arguments"])]
+    else:  # a log may be shared without its prompts
+        requests = [[sample["doc"]["question"], {}]]
     chat = as_chat(_prompt(requests[0]))
     fields = {"id": f"{log}:{sample['doc_id']}", **question_and_passages(chat, sample["doc"])}
     listed = _listed_options(text_of(chat[-1]), fields["question"] or "")
@@ -84,6 +87,8 @@ def _generation(fields: Json, samples: list[Json], listed: list[str]) -> Answer:
     found = [sample for sample in samples if str(sample["filtered_resps"][0]).strip() not in NOTHING_EXTRACTED]
     sample = (found or samples)[0]
     reply, *further = sample["resps"][0]
+    if not isinstance(reply, str):
+        raise TypeError("its reply is no text")
     extracted = sample["filtered_resps"][0]
     scores = _scores(sample) if found else []
     if not _passes(sample) and any(map(_passes, found)):
