@@ -48,7 +48,7 @@ def test_without_a_question_likely_paths_are_suggested(read, columns):
         read("a.jsonl", [trace(1)], columns=columns)
 
 
-def test_a_langfuse_export_is_read_by_the_manuals_recipe(read):
+def test_a_langfuse_trace_is_read_by_paths(read):
     columns = {"question": "trace.input.messages[-1].content", "answer": "trace.output.messages[-1].content"}
     (row,) = read(str(shared("exports/langfuse_langgraph.trace.json")), columns=columns | {"id": "trace.id"}).to_dicts()
     assert row["question"] == "Search the web for 'example' and summarize."

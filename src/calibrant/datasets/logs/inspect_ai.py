@@ -26,14 +26,6 @@ from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sources import DataFile, natural_order
 from calibrant.errors import CalibrantError, first_line
 
-# Archives are compressed with Zstandard.
-if sys.version_info >= (3, 14):
-    import zipfile
-
-    from compression.zstd import ZstdError
-else:
-    from backports.zstd import ZstdError, zipfile
-
 # The built-in scorers that compare an answer with its target. The second of one name gets a number.
 SCORERS = r"(match|includes|pattern|answer|choice|exact|f1|math|model_graded_fact|model_graded_qa)\d*"
 ATTACHMENT = "attachment://"
@@ -58,6 +50,13 @@ def parse(source: DataFile, rejections: Rejections) -> Entries:
 
 
 def _archived_samples(source: DataFile, rejections: Rejections) -> Iterator[tuple[int, Json]]:
+    # An archive is compressed with Zstandard. A light install has no backport of that.
+    if sys.version_info >= (3, 14):
+        import zipfile
+        from compression.zstd import ZstdError
+    else:
+        from backports.zstd import ZstdError, zipfile
+
     with open_file(source) as file:
         try:
             archive = zipfile.ZipFile(file)
