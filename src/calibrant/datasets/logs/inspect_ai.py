@@ -53,6 +53,7 @@ def _archived_samples(source: DataFile, rejections: Rejections) -> Iterator[tupl
     # An archive is compressed with Zstandard. A light install has no backport of that.
     if sys.version_info >= (3, 14):
         import zipfile
+
         from compression.zstd import ZstdError
     else:
         from backports.zstd import ZstdError, zipfile
