@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The release that the tests run against. `make TORCH=torch` takes the newest.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint docs install
+.PHONY: demo test quick lint docs install
 
 demo: install
 	$(BIN)/calibrant demo demo
@@ -11,6 +11,9 @@ demo: install
 # One thread each, or the two workers' threads wait for one another.
 test: install
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+quick: install
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .

@@ -49,7 +49,9 @@ def draw_traffic(rows: Rows, case: str, seed: int) -> Traffic:
 def estimate(traffic: Traffic) -> dict[str, float | None]:
     """Return the product's estimate, and the plain one from the same random labels."""
     rows = traffic.scored()
-    line = build_accuracy_table(rows, ["score_" + name for name in traffic.rows.methods]).row(0, named=True)
+    line = build_accuracy_table(
+        rows.with_columns(unclear=False), ["score_" + name for name in traffic.rows.methods]
+    ).row(0, named=True)
     labels = rows.filter(random_sample(rows)[1])["correct"]
     low, high = wilson_interval(labels.mean(), len(labels))
     ours = {name: line[name] for name in ("estimate", "low", "high", "label_worth")}

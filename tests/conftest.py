@@ -20,11 +20,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 SLOWEST_FILES = ("test_unattended.py", "test_docs.py", "test_real_models.py")
+WITH_REAL_NETWORKS = (
+    "test_architectures.py", "test_cross_fitting.py", "test_gpu_benchmark.py", "test_nli_precision.py", "test_onnx.py",
+    "test_ray.py", "test_real_models.py", "test_thinking.py", "test_training.py",
+)  # fmt: skip
 
 
 def pytest_collection_modifyitems(items):
-    """Start with the tests that take minutes, or one worker is left to finish them alone."""
+    """Start with the tests that take minutes, or one worker is left to finish them alone.
+
+    `make quick` leaves out those that run a project or a network.
+    """
     items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
+    for item in items:
+        if "real_project" in item.fixturenames or item.path.name in WITH_REAL_NETWORKS:
+            item.add_marker("slow")
 
 
 @pytest.fixture
@@ -47,6 +57,11 @@ def through_dagster():
 
 
 @pytest.fixture
+def nightly_report():
+    """For a test whose nights are to write the report, as those in Dagster do. It is a third of a small night."""
+
+
+@pytest.fixture
 def project(real_project, monkeypatch, request):
     """With a small published forest, and stand-ins for the encoder, the NLI model and, unless asked for, Dagster."""
     if "real_history" not in request.fixturenames:
@@ -54,6 +69,8 @@ def project(real_project, monkeypatch, request):
         monkeypatch.setattr("calibrant.report.pictures.main_plots", lambda *_: {})
         if "through_dagster" not in request.fixturenames:
             monkeypatch.setattr("calibrant.pipelines.launching.Launcher", DirectLauncher)
+            if "nightly_report" not in request.fixturenames:
+                monkeypatch.setattr("calibrant.operations.nightly.refresh_report", lambda _: None)
     monkeypatch.setattr("calibrant.calibration.published.FOREST_SIZE", 10)
     monkeypatch.setattr("calibrant.engines.encoder._load", lambda name: WordEncoder())
     monkeypatch.setattr("calibrant.engines.nli._load", lambda name: WordNli())

@@ -79,12 +79,12 @@ def test_a_certificate_is_void_while_the_labels_are_unlike_the_traffic(project):
     escalated = pl.col("score_stated") < 0.93
     assert "Answering from" in run(project, rows.filter(escalated), decisions={"target_error": 0.6})
     rows.with_columns(correct=pl.when(escalated).then("correct")).write_csv("logs.csv")
-    outcome = project.call("nightly")
+    outcome = project.alarms("nightly")
     assert "no longer certified, so every answer is escalated: the labelled rows are unlike" in outcome.err
     assert project.sql("SELECT DISTINCT version, decision FROM confidences") == [{"version": 1, "decision": "escalate"}]
     assert set(calibrant.load(project.root, "logs").predict(rows.head(50))["decision"]) == {"escalate"}
     assert "no random sample" in project.value("SELECT reason FROM accuracy WHERE estimate IS NULL")
-    assert project.call("nightly").code == 0
+    project.ok("nightly")
 
 
 def test_only_audited_rows_are_held_out_and_none_is_no_crash(project):

@@ -54,5 +54,5 @@ def test_add_has_saved_before_a_closed_pipe_can_end_it(project, monkeypatch):
 
     recorded(5).write_csv("logs.csv")
     monkeypatch.setattr("calibrant.cli.display.out.print", closed)
-    assert project.call("add", "logs.csv", "--name", "logs").code == 1
+    project.call("add", "logs.csv", "--name", "logs", code=1)
     assert list(load_project().settings.datasets) == ["logs"]

@@ -7,8 +7,9 @@ from calibrant import CalibrantError
 from calibrant.config import Dataset
 from calibrant.config.project import load_project
 from calibrant.datasets.fields import FileRows, read_fields
-from calibrant.datasets.formats import DEFAULT_READER, READERS, Reader, find_reader
+from calibrant.datasets.formats import DEFAULT_READER, READERS, find_reader
 from calibrant.datasets.layout import find_layout
+from calibrant.datasets.reader import Reader
 from calibrant.datasets.reading import all_files, read_dataset, read_new_rows
 from calibrant.datasets.sheet import Sheet
 from calibrant.steps.experiments import list_experiments

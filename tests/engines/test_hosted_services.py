@@ -210,7 +210,6 @@ def thinker(tokens):
 def test_the_allowance_for_reasoning_is_raised_said_and_remembered(project, server, configure):
     server.reply = thinker(2000)
     outcome = project.call("run")
-    assert outcome.code == 0
     assert "ran out of tokens while reasoning" in outcome.err
     assert "4,096" in outcome.out
     assert project.value("SELECT count(correct) FROM answers") == 40
@@ -239,7 +238,7 @@ def test_the_allowance_stays_within_its_limit_and_the_run_stops_early(project, s
 
 def test_the_allowance_stays_within_the_budget(project, server, configure):
     server.reply = thinker(10**6)
-    assert "is used up" in project.call("run", "--budget", "tokens=12000").err
+    assert "is used up" in project.call("run", "--budget", "tokens=12000", code=1).err
     assert sum(body["max_tokens"] + 10 for body in server.bodies) <= 12000
 
 
@@ -278,7 +277,6 @@ def test_add_writes_the_entry_of_a_hosted_model(project, name, host, key):
 
 def test_add_prints_an_entry_for_a_model_that_it_cannot_place(project):
     doublings(4).write_csv("sums.csv")
-    refusal = project.call("add", "sums.csv", "--name", "d", "--model", "mistral-large")
-    assert refusal.code == 1
+    refusal = project.call("add", "sums.csv", "--name", "d", "--model", "mistral-large", code=1)
     assert "engine: openai" in refusal.err
     assert "mistral-large" in refusal.err

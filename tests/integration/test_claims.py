@@ -133,7 +133,7 @@ def test_claims_labelled_later_in_a_spreadsheet_pass_the_gate(project):
     sheet = sheet.with_columns(correct=pl.Series(truth(rows)))
     right_id = rows.filter(unlabelled, "correct")["id"][0]
     sheet.remove(example_id=right_id, claim_index=2).write_csv("labels.csv", separator=";")
-    assert "and by claim log loss" in project.ok("nightly")
+    assert "and on its claims log loss" in project.ok("nightly")
     labels = dict(map(dict.values, project.sql("SELECT example_id, correct FROM answers")))
     assert labels == dict(rows.select("id", "correct").rows()) | {right_id: None}
     assert project.written_by("nightly") == set()

@@ -57,7 +57,7 @@ def test_feedback_reaches_the_night_and_its_champion_is_served_with_no_failed_re
         post(client, "feedback", labels.to_dicts())
         asking = threads.submit(keep_asking, client)
         try:
-            project.call("nightly")
+            project.ok("nightly")
             wait_until(lambda: asking.done() or 2 in versions)
             project.ok("rollback", "support")
             wait_until(lambda: asking.done() or versions[-1] == 1)
@@ -86,7 +86,7 @@ def test_the_loop_closes_under_the_datasets_own_headers_and_scales(project, ids)
             assert client.post(f"{ROUTE}/feedback", json=label).json()["error"]["field"] == field
         assert client.post(f"{ROUTE}/feedback", json={"id": "1", "correct": "perhaps"}).status_code == 422
         post(client, "feedback", [{"id": result["id"], "correct": True}])
-    project.call("nightly")
+    project.ok("nightly")
     query = """SELECT answer, correct, score, system, year(timestamp) > 2000 AS dated FROM examples
         JOIN answers USING (example_id) JOIN scores USING (example_id)
         WHERE question = 'A new one?' AND method = 'stated'"""
@@ -116,7 +116,7 @@ def test_what_was_acknowledged_survives_a_kill(project):
     with serving(project.root) as client:
         labelled.append(post(client, "predict", rows[3:4])["rows"][0]["id"])
         post(client, "feedback", [{"id": labelled[-1], "correct": True}])
-    project.call("nightly")
+    project.ok("nightly")
     assert set(labelled) <= set(project.column("SELECT example_id FROM answers WHERE correct"))
     assert project.value("SELECT count(*) FROM rejected_rows") == 0
 
@@ -163,7 +163,7 @@ def test_whatever_the_server_acknowledges_the_night_takes_in(project):
         assert status_of(client, "predict", row | {"context": [{"text": "x" * 190_000}] * 6}) == (422, "context")
         assert status_of(client, "feedback", {"id": ids[0], "spans": []}) == (422, "spans")
         post(client, "feedback", [{"id": ids[0], "gold": "yes"}])
-    project.call("nightly")
+    project.ok("nightly")
     assert project.value("SELECT count(*) FROM rejected_rows") == 0
     assert project.sql("SELECT kind, count(*) AS n FROM examples GROUP BY 1") == [{"kind": "short_answer", "n": 75}]
 

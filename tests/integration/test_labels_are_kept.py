@@ -20,7 +20,7 @@ def statuses(project):
 
 def test_deleting_old_logs_loses_no_label_and_exclude_drops_a_files_rows(daily):
     recorded(60, seed=1).write_csv("days/1.csv")
-    daily.call("nightly")
+    daily.ok("nightly")
     before = statuses(daily)
     Path("days/0.csv").unlink()
     assert "300 labelled rows are kept from deleted logs" in daily.ok("nightly")
@@ -58,7 +58,7 @@ def test_a_file_that_the_path_no_longer_names_is_left_out(daily):
 
 def test_a_challenger_that_has_lost_most_of_its_labels_is_held(daily):
     recorded().head(70).write_csv("days/0.csv")
-    outcome = daily.call("nightly")
+    outcome = daily.alarms("nightly")
     assert (outcome.code, statuses(daily)) == (3, ["champion", "held"])
     assert "Version 2 is held: it has lost labels" in outcome.err
     assert "it has lost labels" in daily.ok("status")

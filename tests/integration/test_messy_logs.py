@@ -1,6 +1,5 @@
 """Logs and labels as they really come: broken rows, late labels, reused ids, and mistakes in time and scale."""
 
-import json
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -36,8 +35,7 @@ def labels_of(frame):
 
 
 def alarm(project):
-    outcome = project.call("nightly")
-    assert outcome.code == 3, outcome
+    outcome = project.alarms("nightly")
     return outcome.err
 
 
@@ -184,7 +182,7 @@ def test_a_row_from_the_far_future_is_named_and_empties_no_window(project):
     today = date.today() - timedelta(days=400)
     stamps = [today] * 98 + [date(2062, 3, 1), today + timedelta(days=365)]
     write("days/1.csv", recorded(100).with_columns(timestamp=pl.Series(stamps), split=pl.lit("train")).write_csv())
-    outcome = project.call("nightly")
+    outcome = project.alarms("nightly")
     assert "Row 100 of days/1.csv is set aside: its timestamp, '2062-03-01', is in the future" in outcome.err
     assert "dated long after all the others: 00099 in days/1.csv" in outcome.out
     assert project.value("SELECT labelled_rows FROM calibrators") == 99
@@ -266,7 +264,7 @@ def test_random_mishaps_lose_and_misplace_no_label_and_break_no_service(project,
         if "retention" in tonight:
             Path("days/0.csv").unlink()
 
-        assert project.call("nightly").code in (0, 3), json.dumps(sorted(tonight))
+        project.call("nightly", code=(0, 3))
         expected |= {question: label for question, label in labels_of(rows).items() if question not in lost}
         assert labels(project) == expected, tonight
         assert 0 < calibrant.load(project.root, "logs").predict(service_call)["probability"][0] < 1

@@ -187,7 +187,7 @@ def test_the_documented_plug_in_works(project, server, configure, monkeypatch):
 def test_money_is_estimated_and_a_budget_stops_a_run_that_the_next_resumes(project, server, configure):
     configure(model={"prices": {"prompt": 100, "completion": 400}}, methods=["log_probability"])
     assert re.search(r" 80 +[\d,]+ +5,120 +0\.\d\d to 2\.\d\d", project.ok("run", "--dry-run"))
-    stopped = project.call("run", "--budget", "calls=50")
+    stopped = project.call("run", "--budget", "calls=50", code=1)
     assert (stopped.code, len(server.bodies)) == (1, 50)
     assert "Spent 50 calls and 600 tokens, at a cost of 0.0900." in stopped.err
     assert "30 calls of this step to go" in stopped.err

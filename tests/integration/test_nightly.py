@@ -47,8 +47,7 @@ def test_flipped_labels_are_held_until_they_are_corrected(daily):
     bad = recorded(120, seed=1)
     flipped(bad).write_csv("days/1.csv")
     recorded(200, seed=2).write_csv("days/2.csv")
-    outcome = daily.call("nightly")
-    assert outcome.code == 3
+    outcome = daily.alarms("nightly")
     assert "training labels in days/1.csv look inverted" in outcome.err
     assert statuses(daily) == ["champion", "held"]
     assert daily.written_by("nightly") == set()
@@ -67,7 +66,7 @@ def test_flipped_labels_are_held_until_they_are_corrected(daily):
 
 def test_a_person_can_accept_held_labels(daily):
     flipped(recorded(100, seed=1)).write_csv("days/1.csv")
-    assert daily.call("nightly").code == 3
+    daily.alarms("nightly")
     assert "is held" in daily.fails("rollback", "logs", 2)
     assert "suspect labels are accepted" in daily.ok("promote", "logs")
     assert statuses(daily) == ["retired", "champion"]
@@ -89,14 +88,14 @@ def test_a_real_drop_raises_one_alarm_and_is_promoted(daily, server, monkeypatch
         raise Refuse(500)
 
     server.reply = refuse
-    outcome = daily.call("nightly")
+    outcome = daily.call("nightly", code=1)
     assert (outcome.code, "HTTP 500" in outcome.err, "secret" in outcome.err) == (1, True, False)
     server.reply = lambda body, index: "ok"
-    assert [daily.call("nightly").code for _ in range(2)] == [3, 0]
+    assert [daily.call("nightly", code=(0, 3)).code for _ in range(2)] == [3, 0]
     assert len(server.bodies) == 2
     assert "accuracy" in server.bodies[-1]["alarms"]["logs"][0]
     Path("days/2.csv").write_text("<!channel>,answer\n1,2")
-    assert daily.call("nightly").code == 3
+    daily.alarms("nightly")
     assert "days/2.csv" in server.bodies[-1]["alarms"]["logs"][0]
     assert "&lt;!channel&gt;" in server.bodies[-1]["text"]
 

@@ -96,7 +96,7 @@ def test_logs_and_labels_are_read_from_a_bucket_and_only_new_files_are_fetched(p
 
     # The same size, and within the same second.
     s3.pipe(f"{bucket}/days/9.csv", csv(first.drop("correct").with_columns(answer=pl.lit("SOMETHING"))))
-    project.call("nightly")
+    project.ok("nightly")
     assert project.value("SELECT count(*) FROM answers WHERE answer = 'SOMETHING'") == 80
     assert not any(SECRET.encode() in path.read_bytes() for path in project.root.rglob("*") if path.is_file())
 
@@ -210,7 +210,7 @@ def test_wherever_publishing_stops_a_champion_loads_and_the_next_night_finishes(
 
         with monkeypatch.context() as patch:
             patch.setattr(Publication, "_write", failing)
-            outcome = publishing.call("nightly")
+            outcome = publishing.call("nightly", code=(0, 1))
         if outcome.code == 0:
             break
         assert "Connection reset" in outcome.err

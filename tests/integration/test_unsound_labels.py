@@ -53,7 +53,7 @@ def test_thumbs_in_an_ordinary_file_are_held_until_they_are_marked(daily, up, do
     before = level(daily)
     TRAFFIC.drop("correct").write_csv("days/1.csv")
     with_thumbs(up, down).write_csv("thumbs.csv")
-    outcome = daily.call("nightly")
+    outcome = daily.alarms("nightly")
     assert (outcome.code, cause in outcome.err, statuses(daily)) == (3, True, ["champion", "held"])
 
     with_thumbs(up, down).with_columns(audited=False).write_csv("thumbs.csv")
@@ -66,7 +66,7 @@ def test_a_random_sample_of_a_worse_model_does_move_the_level(daily):
     before, random = level(daily), np.random.default_rng(0)
     worse = pl.col("correct") & pl.Series(random.random(600) < 0.6)
     TRAFFIC.with_columns(pl.when(pl.Series(random.random(600) < 0.6)).then(worse)).write_csv("days/1.csv")
-    daily.call("nightly")
+    daily.alarms("nightly")
     assert statuses(daily) == ["retired", "champion"]
     assert level(daily) < before - 0.05
 
@@ -74,7 +74,7 @@ def test_a_random_sample_of_a_worse_model_does_move_the_level(daily):
 def test_rights_and_wrongs_in_files_of_their_own_are_not_held(daily):
     for name, rows in TRAFFIC.head(200).partition_by("correct", as_dict=True).items():
         rows.write_csv(f"days/{name[0]}.csv")
-    daily.call("nightly")
+    daily.ok("nightly")
     assert daily.value("SELECT count(held_since) FROM arrivals") == 0
 
 
@@ -82,7 +82,7 @@ def test_a_few_inverted_labels_are_held_where_the_champion_is_sure(daily):
     rows = TRAFFIC.with_columns(calibrant.load(daily.root, "logs").predict(TRAFFIC)["probability"]).sort("probability")
     surest = pl.concat([rows.head(4).with_columns(correct=True), rows.tail(4).with_columns(correct=False)])
     surest.drop("probability").with_columns(split=pl.lit("train")).write_csv("days/1.csv")
-    assert "8 training labels in days/1.csv look inverted" in daily.call("nightly").err
+    assert "8 training labels in days/1.csv look inverted" in daily.alarms("nightly").err
 
 
 def test_inverted_labels_are_held_before_there_is_a_champion(project):
@@ -90,7 +90,7 @@ def test_inverted_labels_are_held_before_there_is_a_champion(project):
     with pytest.raises(calibrant.CalibrantError, match="look inverted"):
         calibrant.fit("logs.csv")
     project.ok("add", "logs.csv", "--name", "logs")
-    outcome = project.call("nightly")
+    outcome = project.alarms("nightly")
     assert (outcome.code, "look inverted" in outcome.err, statuses(project)) == (3, True, ["held"])
     assert project.written_by("nightly") == set()
     recorded().write_csv("logs.csv")
@@ -112,7 +112,7 @@ def test_inverted_labels_that_come_with_a_new_model_are_held(project):
     project.ok("add", "days/*.csv", "--name", "logs", "--column", "system=model")
     project.ok("run")
     flipped(recorded(200, seed=1)).with_columns(model=pl.lit("new")).write_csv("days/1.csv")
-    assert "look inverted" in project.call("nightly").err
+    assert "look inverted" in project.alarms("nightly").err
     assert statuses(project) == ["champion", "held"]
 
 

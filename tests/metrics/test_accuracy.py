@@ -68,7 +68,9 @@ def traffic(rows=3000):
         "timestamp": [datetime(2026, 6, 1, tzinfo=UTC) + timedelta(days=row % 14) for row in range(rows)],
     }
     frame = EXAMPLES.conform(pl.DataFrame(given))
-    return frame.with_columns(probability=chances, score_s=chances, correct=random.random(rows) < chances)
+    return frame.with_columns(
+        probability=chances, score_s=chances, unclear=False, correct=random.random(rows) < chances
+    )
 
 
 def test_labels_chosen_by_doubt_are_left_out_or_else_noticed():

@@ -15,6 +15,8 @@ from support.doubles import doubler
 from support.server import last_turn
 from support.serving import serving
 
+pytestmark = pytest.mark.usefixtures("nightly_report")
+
 SECRET = "zq7 my diagnosis"
 
 
@@ -109,7 +111,7 @@ def test_forget_reaches_the_servers_logs_and_the_feedback(daily, ids):
     with serving(daily.root) as client:
         client.post(f"{route}/predict", json={"rows": rows})
         client.post(f"{route}/feedback", json={"id": "taken in", "gold": SECRET})
-        daily.call("nightly")
+        daily.ok("nightly")
         client.post(f"{route}/predict", json=other | {"id": "not yet", "answer": SECRET})
         assert len(files_holding(daily.root / "served", SECRET)) == 2
         daily.ok("forget", "logs", "taken in", "not yet")
@@ -127,7 +129,7 @@ def test_a_row_that_the_night_rejected_can_be_forgotten(project):
     rows = recorded(20).with_columns(score_stated=pl.when(id="00007").then(pl.lit(SECRET)).otherwise("score_stated"))
     rows.write_csv("logs.csv")
     project.configure(datasets={"logs": {"path": "logs.csv"}})
-    assert SECRET in project.call("nightly").err
+    assert SECRET in project.alarms("nightly").err
     project.ok("forget", "logs", "00007")
     assert files_holding(project.root, SECRET) == ["logs.csv"]
     project.ok("nightly")

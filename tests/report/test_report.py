@@ -22,6 +22,8 @@ from support.browser import opened
 from support.data import doublings, embedded, flipped, grounded, paired, recorded, write
 from support.doubles import doubler
 
+pytestmark = pytest.mark.usefixtures("nightly_report")
+
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
 PAGE = Path("warehouse/report.html")
 DRAWN = """places => places.map(place => {
@@ -61,7 +63,7 @@ def test_in_a_browser_every_chart_is_drawn_and_markup_is_text(project, server):
     )
     project.ok("hedge", "logs")
     marked_up(flipped(recorded(200, seed=1))).write_csv("days/1.csv")
-    assert project.call("nightly").code == 3
+    project.alarms("nightly")
     record_training(project, "logs")
     project.ok("report", "--output", "all.html")
 
@@ -187,7 +189,7 @@ def test_the_night_writes_it_only_when_there_is_news(daily):
     daily.ok("nightly")
     assert PAGE.stat().st_ino == first
     write("days/1.csv", "question,answer,correct\nq,a,perhaps\n")
-    daily.call("nightly")
+    daily.alarms("nightly")
     assert "Row 2 of days/1.csv is set aside" in PAGE.read_text()
 
 
@@ -256,7 +258,7 @@ def test_held_labels_are_left_out_of_the_figures_and_dagsters_verdict_says_so(da
     figures = "SELECT split, n, auroc FROM headline WHERE method = 'calibrated' ORDER BY 1"
     before = daily.sql(figures)
     flipped(recorded(150, seed=1)).write_csv("days/1.csv")
-    daily.call("nightly")
+    daily.alarms("nightly")
     assert daily.sql(figures) == before
     assert daily.value("SELECT count(*) FROM judged WHERE method = 'calibrated'") == 300
     in_dagster = " ".join(main_plots(Warehouse(Path("warehouse")), "logs")["verdict"].split())

@@ -169,7 +169,7 @@ def test_a_champion_that_cannot_be_loaded_leaves_the_old_one_serving(daily, monk
     monkeypatch.setattr("calibrant.serving.http.champions.logger.warning", lambda *parts: warnings.append(parts))
     recorded(300, seed=1).write_csv("days/1.csv")
     daily.configure(datasets={"logs": {"path": "days/*.csv"}}, nightly={"tolerance": 1})
-    daily.call("nightly")
+    daily.ok("nightly")
     with serving(daily.root) as client:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("calibrant.serving.http.champions.open_champion", lambda *_: calibrant.load("absent"))

@@ -23,20 +23,23 @@ class Folder:
     def configure(self, **settings):
         (self.root / "calibrant.yaml").write_text(json.dumps(settings))
 
-    def call(self, *arguments):
+    def call(self, *arguments, code=0):
+        """Run the command, which must end with this exit code, or with one of these."""
         self._capsys.readouterr()
         with patch.object(sys, "argv", ["calibrant", *map(str, arguments)]), pytest.raises(SystemExit) as stop:
             main()
-        return Outcome(stop.value.code, *self._capsys.readouterr())
+        outcome = Outcome(stop.value.code, *self._capsys.readouterr())
+        assert outcome.code in (code if isinstance(code, tuple) else (code,)), outcome
+        return outcome
 
     def ok(self, *arguments):
-        outcome = self.call(*arguments)
-        assert outcome.code == 0, outcome.err
-        return outcome.out
+        return self.call(*arguments).out
+
+    def alarms(self, *arguments):
+        return self.call(*arguments, code=3)
 
     def fails(self, *arguments):
-        outcome = self.call(*arguments)
-        assert outcome.code == 1, outcome
+        outcome = self.call(*arguments, code=1)
         message = outcome.err[outcome.err.index("Error: ") :]
         assert len(message.splitlines()) <= 3, message
         return message

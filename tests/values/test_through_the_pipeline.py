@@ -61,12 +61,13 @@ def test_another_spelling_of_a_value_costs_nothing(project):
     assert first == second
 
 
-def test_a_real_multilingual_model_reads_other_languages_and_says_so(real_project, caplog):
+def test_a_real_multilingual_model_reads_other_languages_and_says_so(real_project):
     row = {"question": "¿Abre?", "context": "La tienda está en el centro. La tienda abre todos los lunes del año."}
     answers = ["La tienda abre todos los lunes del año.", "La tienda cierra todos los lunes del año."]
     nli._say_which_reads.cache_clear()
-    run(real_project, [row | {"id": str(n), "answer": a} for n, a in enumerate(answers)], task="long_answer")
-    assert "multilingual NLI model MoritzLaurer/mDeBERTa" in caplog.text
+    write("rows.jsonl", [row | {"id": str(n), "answer": a} for n, a in enumerate(answers)])
+    real_project.configure(datasets={"rows": {"path": "rows.jsonl", "task": "long_answer"}})
+    assert "multilingual NLI model MoritzLaurer/mDeBERTa" in real_project.call("run").err
     assert real_project.column("SELECT signals['no_changed_word'] FROM claim_signals ORDER BY example_id") == [1, 0]
 
 

@@ -90,4 +90,4 @@ def fit_published(training: Rows, settings: Calibration, seed: int) -> CrossVali
     fitted_predictions = model.describe(sigmoid(candidate_logits[best] / temperature), None, nearest_similarity)
     other_predictions = model.apply(training.where(~is_fitted))
     original_order = np.argsort(np.concat([np.flatnonzero(~is_fitted), np.flatnonzero(is_fitted)]))
-    return CrossValidatedModel(model, rows, other_predictions.vstack(fitted_predictions)[original_order], cv_losses)
+    return CrossValidatedModel(model, training, other_predictions.vstack(fitted_predictions)[original_order], cv_losses)

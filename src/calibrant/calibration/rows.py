@@ -99,7 +99,7 @@ class Rows:
         return self if mask.all() else Rows(self.frame.filter(mask), self.vectors[mask])
 
     def followed_by(self, others: "Rows") -> "Rows":
-        frame = pl.concat([self.frame, others.frame], how="vertical_relaxed")
+        frame = pl.concat([self.frame, others.frame], how="diagonal_relaxed")
         return Rows(frame, np.concat([self.vectors, others.vectors]))
 
     @property

@@ -78,6 +78,8 @@ def _suggestions(dataset: Dataset, layout: Layout, examples: pl.DataFrame) -> It
     for field, column in (("claims", "recorded_claims"), ("spans", "recorded_spans")):
         if field in layout.fields and not examples[column].count():
             yield f"{layout.fields[field].strip()} is not used: it holds no lists, or the task is of another kind."
+    if "probabilities" in layout.supplied and not examples["recorded_probabilities"].count():
+        yield "The probabilities are not used, since the answers are not their labels. If they are, set task.labels."
     answers = examples.filter(kind="short_answer")["recorded_answer"].drop_nulls().head(ANSWERS_LOOKED_AT)
     finals = (read_final_answer(answer).text or "" for answer in answers)
     long_count = sum(len(text) >= MIN_LONG_CHARS and len(split_sentences(text)) > 1 for text in finals)

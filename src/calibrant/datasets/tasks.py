@@ -49,8 +49,9 @@ def _with_implied_task(rows: pl.DataFrame, implied: Task) -> pl.DataFrame:
     """Give the task to the rows that have none. A row with none of its labels stays an open question."""
     is_open = rows["kind"].is_null()
     if not implied.labels:
-        # Columns such as `prob_toxic` name nothing that these answers can be.
-        kept = pl.when(~is_open if KINDS[implied.kind or ""].labels is None else True).then(PROBABILITIES)
+        # Columns such as `prob_toxic` name nothing that these answers can be. A bare list is a mistake, and is refused.
+        is_by_position = pl.col(PROBABILITIES).map.keys().list.first() == "A"
+        kept = pl.when(~is_open | is_by_position | (KINDS[implied.kind or ""].labels is not None)).then(PROBABILITIES)
         return rows.with_columns(kept, kind=KIND.fill_null(implied.kind))
     fits = names_a_label(rows["recorded_answer"], implied.labels) & is_a_label(rows["gold"], implied.labels)
     is_class = is_open & (fits | rows[PROBABILITIES].is_not_null())

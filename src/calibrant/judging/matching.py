@@ -22,6 +22,7 @@ LETTERS = list("ABCDEFGHIJ")
 # A question that lists its options in its own text, as in "A) ... B) ...".
 LETTERED_OPTIONS = regex.compile(r"(?s)(?<!\w)A[.):] .*?(?<!\w)B[.):] ")
 ASIDE = regex.compile(r"(?<=\w) \([^()]*\)")  # as in Mercury (planet)
+BRACKETED_NUMBER = regex.compile(r"^\(([\d.,]+)\)$")
 # An equals sign between two values.
 CALCULATION = regex.compile(r"[\d)}a-z] ?= ?[-$\\\d]")
 
@@ -64,6 +65,8 @@ def _match_one(answer: str, accepted: str, gold: Sequence[str], question: str) -
         # The gold has only function words, as "The Who" has. Its case must match, after some other word.
         is_same = answer.casefold().strip(". ") == accepted.casefold()
         return Verdict(is_same or bool(regex.search(rf"(?<=\w\W+){regex.escape(accepted)}(?!\w)", answer)))
+    if is_a_number and not accepted.startswith(("-", "−", "(")):
+        answer = BRACKETED_NUMBER.sub(r"\1", answer)  # a reply's brackets are no accountant's minus, as a field's are
     if is_a_number and not regex.search(r"\d", answer):
         answer = foreign_numerals(answer)
     return Comparison(read_passage(answer, asked), gold_passage, question, gold).verdict()
