@@ -44,11 +44,20 @@ def test_a_warehouse_in_parts_opens_whole(project):
     assert now == pytest.approx(then)
 
 
-def test_claims_opinions_and_cascades_open_whole(project):
-    shutil.copytree(CHECKOUT / "tests/released/claims_and_cascades", project.root, dirs_exist_ok=True)
+def open_and_predict(project, folder):
+    shutil.copytree(CHECKOUT / "tests/released" / folder, project.root, dirs_exist_ok=True)
     for name, then in json.loads(Path("predicted.json").read_text()).items():
         now = calibrant.load(project.root, name).predict(then["rows"])
         assert_frame_equal(now, pl.DataFrame(then["results"], now.schema))
+
+
+def test_calibrators_with_stages_open_whole(project):
+    open_and_predict(project, "format_3")
+    assert project.value("SELECT count(*) FROM calibrators WHERE status = 'champion'") == 4
+
+
+def test_claims_opinions_and_cascades_open_whole(project):
+    open_and_predict(project, "claims_and_cascades")
     claims_query = "SELECT experiment, example_id, text, correct FROM claims ORDER BY ALL"
     claims = project.sql(claims_query)
     project.ok("nightly")

@@ -232,7 +232,7 @@ def test_a_folder_is_published_to_by_a_run_in_dagster(project, instance):
         assert Path("served", *path.parts[1:]).read_bytes() == path.read_bytes()
 
 
-def test_the_warehouse_may_be_elsewhere(project, tmp_path_factory):
+def test_the_warehouse_may_be_elsewhere(project, nightly_report, tmp_path_factory):
     volume = tmp_path_factory.mktemp("volume")
     embedded(100).write_csv("logs.csv")
     write("calibrant.yaml", f"warehouse: {volume}\n")
