@@ -2,12 +2,14 @@
 
 import ssl
 import subprocess
+from urllib.parse import urlsplit
 
 import pytest
 
+from calibrant.engines.connection import _proxy_for
 from calibrant.engines.protocol import Request
 from calibrant.errors import CalibrantError
-from support.server import Refuse, Server, running
+from support.server import Handler, Refuse, Server, running
 
 HELLO = [Request((("user", "Hello"),), 4)]
 
@@ -36,6 +38,65 @@ def test_the_environments_proxy_is_used_unless_it_is_exempt(ask, server, monkeyp
     ((path, headers),) = proxy.calls
     assert (path, headers["Proxy-Authorization"]) == (f"{server.url}/chat/completions", "Basic YW5uOnNlQGNyZXQ=")
     assert len(server.calls) == 1
+
+
+class SocksHandler(Handler):
+    """Shakes hands as a SOCKS5 proxy that wants a login, and then answers in the server's place."""
+
+    def handle(self):
+        def counted():
+            return self.rfile.read(self.rfile.read(1)[0])
+
+        self.rfile.read(1), counted()  # the version, and the ways to log in
+        self.wfile.write(b"\x05\x02")
+        self.rfile.read(1)
+        self.server.login = counted(), counted()
+        self.wfile.write(b"\x01\x00")
+        self.server.target_port = int.from_bytes(self.rfile.read(10)[-2:])
+        self.wfile.write(b"\x05\x00\x00\x01" + bytes(6))
+        super().handle()
+
+
+@pytest.fixture
+def only_proxy(monkeypatch):
+    """Sets ALL_PROXY and NO_PROXY, whatever proxies this machine has."""
+    proxies = {}
+    monkeypatch.setattr("calibrant.engines.connection.getproxies", lambda: proxies)
+    monkeypatch.setattr("urllib.request.getproxies_environment", lambda: proxies)
+    return proxies.update
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks5h", "socks"])
+def test_a_socks_proxy_is_used(ask, server, only_proxy, scheme):
+    with running(Server()) as proxy:
+        proxy.RequestHandlerClass = SocksHandler
+        only_proxy(all=f"{scheme}://ann:se%40cret@127.0.0.1:{proxy.server_port}")
+        assert ask(HELLO)[0].text == "ok"
+    assert (proxy.login, proxy.target_port, server.calls) == ((b"ann", b"se@cret"), server.server_port, [])
+
+
+@pytest.mark.parametrize("proxy", ["ftp://ann:secret@127.0.0.1:1", "socks9://ann:secret@127.0.0.1", "ann:secret@[:1"])
+def test_a_proxy_that_cannot_be_used_is_named_without_its_password(ask, only_proxy, proxy):
+    only_proxy(all=proxy)
+    with pytest.raises(CalibrantError, match="ALL_PROXY cannot be used") as raised:
+        ask(HELLO)
+    assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("host", "exempt", "is_direct"),
+    [
+        ("[::1]:8000", "localhost, ::1", True),
+        ("[::1]:8000", "[::1]", True),
+        ("[::1]:8000", "127.0.0.1", False),
+        ("127.0.0.2", "::1,127.0.0.0/8", True),
+        ("127.0.0.2", "::1,127.0.0.1", False),
+        ("localhost:8000", "::1,localhost", True),
+    ],
+)
+def test_no_proxy_may_hold_addresses_and_ranges(only_proxy, host, exempt, is_direct):
+    only_proxy(all="http://127.0.0.1:1", no=exempt)
+    assert (_proxy_for(urlsplit(f"http://{host}/v1")) is None) == is_direct
 
 
 def test_a_redirect_is_followed_and_the_key_stays_behind(ask, server, monkeypatch):

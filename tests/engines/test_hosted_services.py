@@ -59,6 +59,27 @@ def test_openai_without_credit_stops_at_once(server, ask):
     assert len(server.bodies) == 1
 
 
+TOO_LARGE = "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 31538."
+
+
+@pytest.mark.parametrize(("status", "message"), [(429, TOO_LARGE), (413, TOO_LARGE), (413, "Payload Too Large")])
+def test_a_request_that_no_wait_will_let_through_is_not_retried(server, ask, status, message):
+    server.reply = sending(status, {"error": {"message": message, "code": "rate_limit_exceeded"}})
+    (reply,) = ask([request()])
+    assert (reply.status, len(server.bodies)) == ("too_long", 1)
+
+
+def test_samples_that_are_too_large_together_are_asked_for_singly(server, ask):
+    def reply(body, index):
+        if "n" in body:
+            raise Refuse(429, TOO_LARGE)
+        return "fine"
+
+    server.reply = reply
+    assert [each.text for each in ask([request(temperature=1, sample=n) for n in range(3)])] == ["fine"] * 3
+    assert len(server.bodies) == 4
+
+
 def test_gemini_says_the_same_of_a_quota_that_passes(server, ask):
     error = {"code": 429, "message": "You exceeded your current quota", "status": "RESOURCE_EXHAUSTED"}
     server.reply = sending(429, [{"error": error}], times=2)
@@ -247,6 +268,22 @@ def test_one_hard_question_alone_gets_more_tokens(project, server, configure):
     project.ok("run")
     assert project.value("SELECT count(correct) FROM answers") == 40
     assert all("twice 7?" in last_turn(body) for body in server.bodies if body["max_tokens"] > 500)
+
+
+def test_a_firewalls_403_costs_one_prompt_and_a_403_for_all_stops_the_run(project, server, configure):
+    server.reply = sending(403, "Forbidden")
+    assert "api_key_env" in project.fails("run")
+    assert len(server.bodies) == 8
+
+    def firewall(body, index):
+        if "twice 7?" in str(body):
+            raise Refuse(403, "Sorry, you have been blocked")
+        return doubler(body, index)
+
+    server.reply = firewall
+    project.ok("run")
+    assert project.value("SELECT count(correct) FROM answers") == 39
+    assert "you have been blocked" in project.value("SELECT reason FROM generations WHERE status = 'failed'")
 
 
 def test_blank_first_replies_stop_the_run_and_are_not_kept(project, server, configure):

@@ -7,9 +7,11 @@ from dataclasses import replace
 from email.utils import formatdate
 
 import pytest
+from urllib3.exceptions import ReadTimeoutError
 
 from calibrant import CalibrantError
 from calibrant.engines import pacing
+from calibrant.engines.connection import Connection
 from calibrant.engines.protocol import Request
 from support.server import Garble, Refuse, last_turn
 
@@ -58,6 +60,7 @@ def test_the_cache_minds_sampling_but_not_operation(server, ask):
     ("status", "message", "remedy"),
     [
         (401, "no", "refused the key"),
+        (403, "Invalid API key", "refused the key"),
         (400, "API key not valid.", "refused the key"),
         (404, "no", "does not serve 'm'"),
         (400, "Invalid model name passed in", "does not serve 'm'"),
@@ -149,6 +152,42 @@ def test_a_slow_reply_is_asked_for_again(server, ask):
     server.reply = lambda body, index: time.sleep(1.5 if len(server.bodies) == 1 else 0) or "late"
     assert ask([request()], timeout=0.5)[0].text == "late"
     assert len(server.bodies) >= 2
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """Makes every call time out at once, and lists the seconds that each would have waited."""
+
+    def post(connection, body, timeout):
+        seconds.append(timeout.read_timeout)
+        raise ReadTimeoutError(None, None, "timed out")
+
+    seconds = []
+    monkeypatch.setattr(Connection, "post", post)
+    return seconds
+
+
+@pytest.mark.parametrize(
+    ("settings", "first"),
+    [({}, 120), ({"thinking_tokens": 8184}, 480), ({"options": {"max_completion_tokens": 4096}, "timeout": 10}, 20)],
+)
+def test_the_wait_grows_with_reasoning_and_after_each_of_a_few_time_outs(ask, waits, settings, first):
+    (reply,) = ask([request()], **settings)
+    assert (reply.status, reply.reason) == ("failed", "Request timed out.")
+    assert waits == [first, 2 * first, 4 * first, 8 * first]
+
+
+@pytest.mark.parametrize("budget", [{"calls": 2}, {"tokens": 2100}])
+def test_tries_that_time_out_are_paid_from_the_budget(ask, waits, budget):
+    with pytest.raises(CalibrantError, match="is used up"):
+        ask([request()], budget, thinking_tokens=1000)
+    assert len(waits) == 2
+
+
+def test_a_server_that_hangs_stops_the_run(ask, waits):
+    with pytest.raises(CalibrantError, match=r"stopped answering.*timed out"):
+        ask(numbered(1000))
+    assert len(waits) < 50
 
 
 def test_what_a_server_refuses_is_learnt_once_and_recorded(server, ask):

@@ -77,7 +77,7 @@ class Model(Section):
     tokens_per_minute: PositiveFloat | None = None
     """The most tokens that are sent to a server in a minute, counting each prompt and the limit on its reply."""
     timeout: PositiveFloat = 120
-    """Seconds to wait for a server's reply."""
+    """Seconds to wait for a server's reply. It grows for a reply of over 2,048 tokens, and after a time-out."""
     max_retries: int = Field(8, ge=0)
     """How many times a request is retried after throttling, a server error, a lost connection or a broken reply."""
     prices: Prices | None = None

@@ -14,7 +14,7 @@ from calibrant._internal.progress import progress_bar
 from calibrant.config import Model
 from calibrant.engines.allowance import Allowance, ran_out_while_reasoning
 from calibrant.engines.manager import EngineManager
-from calibrant.engines.protocol import FAILURES, Batch, Cache, Reply, Request, group_by_prompt
+from calibrant.engines.protocol import FAILURES, TIMED_OUT, Batch, Cache, Reply, Request, group_by_prompt
 from calibrant.engines.spending import BudgetTracker, format_cost
 from calibrant.errors import CalibrantError
 
@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 # Fewer calls than this say too little about the share that will fail.
 CALLS_BEFORE_GIVING_UP = 50
 FIRST_CALLS = 8  # to a server, which must show that the rest are worth paying for
+MAX_RETRIES_AFTER_TIMEOUT = 3  # fewer than after other errors, since each try is billed
 REPLIES_IN_MEMORY = 2000
 
 Keys = dict[Request, str]  # each request with its cache key, which is slow to compute again
@@ -155,7 +156,6 @@ class Client:
             original = dict(zip(raised, requests, strict=True)) if extra else {}
             requests = []
             for batch in self._generate(raised):
-                self._budget_tracker.pay(self._model, batch)
                 replies = batch
                 if extra:
                     replies = [(original[sent], replace(reply, extra_tokens=extra)) for sent, reply in batch]
@@ -178,10 +178,19 @@ class Client:
             yield from self._generate_with(self._model, missing)
 
     def _generate_with(self, model: Model, requests: list[Request]) -> Generator[Batch]:
-        if not requests:
-            return
-        for portion in self._budget_tracker.portions(self._model, requests):
-            yield from self._engine_manager.engine(model, self._adapter).generate(portion)
+        """Yield the model's replies, and ask again for those that timed out. Every try must fit in the budget."""
+        retries_left = min(model.max_retries, MAX_RETRIES_AFTER_TIMEOUT)
+        while requests:
+            timed_out: list[Request] = []
+            for portion in self._budget_tracker.portions(self._model, requests):
+                for batch in self._engine_manager.engine(model, self._adapter).generate(portion):
+                    self._budget_tracker.pay(self._model, batch)
+                    if retries_left:
+                        timed_out += [request for request, reply in batch if reply.reason == TIMED_OUT]
+                        batch = [(request, reply) for request, reply in batch if reply.reason != TIMED_OUT]
+                    yield batch
+            requests = timed_out
+            retries_left -= 1
 
     def _diagnosis(self, reply: Reply) -> str:
         if ran_out_while_reasoning(reply):

@@ -7,21 +7,35 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from urllib3 import Timeout
 from urllib3.exceptions import HTTPError, ReadTimeoutError
 
 from calibrant.config import Model
 from calibrant.engines import server_errors
 from calibrant.engines.completions import read_completion
 from calibrant.engines.connection import Connection
-from calibrant.engines.protocol import MAX_REASON_CHARS, OUT_OF_THINKING, Reply, Request, Status, too_long_reply
+from calibrant.engines.protocol import (
+    MAX_REASON_CHARS,
+    OUT_OF_THINKING,
+    TIMED_OUT,
+    Reply,
+    Request,
+    Status,
+    too_long_reply,
+)
 from calibrant.engines.server_errors import ServerError
+from calibrant.engines.streams import read_body
 from calibrant.errors import CalibrantError
 
 # Not a real parameter: it stands for the JSON Schema keywords that limit a value, which Claude does not accept.
 BOUNDS = "bounds"
 BOUNDING_KEYWORDS = ("minimum", "maximum", "multipleOf", "maxLength", "minItems", "maxItems")
+# Nor is this: it stands for having the reply in one piece. Without it, a stream is asked for.
+UNSTREAMED = "unstreamed"
 # The parameters that a call can do without, each with a regex for the errors in which servers reject it.
 DROPPABLE_PARAMETERS = {
+    UNSTREAMED: r"\bstream",
+    "stream_options": "stream.?options|include.?usage",
     "max_tokens": r"max_completion_tokens|unknown name .max_tokens",
     "top_logprobs": "top.?logprobs",
     "logprobs": "log.?probs",
@@ -61,17 +75,17 @@ class Endpoint:
             raise CalibrantError(f"{model.api_key_env} is not set. Export the key for {model.base_url} in it.")
         if self._key and not (self._key.isascii() and self._key.isprintable()):
             raise CalibrantError(f"{model.api_key_env} has a character that no key has. Copy the key again.")
-        self._connection = Connection(model.base_url or "", self._key, model.timeout, max_in_flight)
+        self._connection = Connection(model.base_url or "", self._key, max_in_flight)
 
-    def call(self, request: Request, n_samples: int, omitted: Set[str]) -> Outcome:
-        """Ask for `n_samples` replies to the request, leaving out the `omitted` parameters.
+    def call(self, request: Request, n_samples: int, omitted: Set[str], timeout: float) -> Outcome:
+        """Ask for `n_samples` replies to the request without the `omitted` parameters, and wait `timeout` seconds.
 
         Raise `CalibrantError` for a failure that every other call would meet too, such as a wrong key.
         """
         context_length = self._model.max_model_len
         if context_length and _word_count(request) + request.max_tokens > context_length:
             return Outcome([too_long_reply(_word_count(request), request, context_length)] * n_samples)
-        full_body = self._full_body(request, n_samples, keep_bounds=BOUNDS not in omitted)
+        full_body = self._full_body(request, n_samples, omitted)
         body = {name: value for name, value in full_body.items() if name not in omitted}
         if "max_tokens" in omitted and "max_completion_tokens" not in self._model.options:
             body["max_completion_tokens"] = request.max_tokens
@@ -80,19 +94,21 @@ class Endpoint:
         sent_parameters = set(body)
         if "response_format" in body and BOUNDS not in omitted:
             sent_parameters.add(BOUNDS)
+        if "stream" not in body and UNSTREAMED not in omitted:
+            sent_parameters.add(UNSTREAMED)
 
         try:
-            response = self._connection.post(body)
+            response = self._connection.post(body, Timeout(connect=self._model.timeout, read=timeout))
+            text = response.data.decode(errors="replace")
             if response.status >= 300:
-                text = response.data.decode(errors="replace")
                 refusal = ServerError.from_response(response.status, text, response.headers)
                 return self._error_outcome(refusal, sent_parameters, n_samples)
-            completion = json.loads(response.data.decode(errors="replace"))
+            completion = read_body(text)
             if server_error := ServerError.find_in_body(completion):
                 return self._error_outcome(server_error, sent_parameters, n_samples)
             replies = read_completion(completion)[:n_samples]
         except ReadTimeoutError:
-            return Outcome(self._failed_replies("failed", "Request timed out.", n_samples), "slow")
+            return Outcome([Reply(status="failed", reason=TIMED_OUT)] * n_samples, "slow")
         except HTTPError as error:
             return Outcome(self._failed_replies("failed", f"Connection error: {error}", n_samples), "unreachable")
         except (RecursionError, ValueError):
@@ -104,7 +120,7 @@ class Endpoint:
     def close(self) -> None:
         self._connection.close()
 
-    def _full_body(self, request: Request, n_samples: int, keep_bounds: bool) -> dict[str, Any]:
+    def _full_body(self, request: Request, n_samples: int, omitted: Set[str]) -> dict[str, Any]:
         """Return the request's JSON body, merged with the model's `options`. A null option removes its parameter."""
         body: dict[str, Any] = {
             "model": self._model.model,
@@ -115,6 +131,8 @@ class Endpoint:
         }
         if n_samples > 1:
             body["n"] = n_samples
+        if UNSTREAMED in omitted or self._model.options.get("stream"):
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
         if self._model.template_arguments:
             body["chat_template_kwargs"] = self._model.template_arguments
         if request.logprobs:
@@ -122,7 +140,7 @@ class Endpoint:
         if request.alternatives:
             body["top_logprobs"] = self._model.top_logprobs
         if request.schema:
-            schema = json.loads(request.schema, object_hook=None if keep_bounds else _without_bounds)
+            schema = json.loads(request.schema, object_hook=_without_bounds if BOUNDS in omitted else None)
             body["response_format"] = {
                 "type": "json_schema",
                 "json_schema": {"name": "reply", "schema": schema, "strict": True},
@@ -155,11 +173,12 @@ class Endpoint:
         failures = self._failed_replies("failed", error.text, n_samples)
         if error.is_throttling:
             return Outcome(failures, "throttled", headers=error.headers)
-        rejected = _parameter_named_in(error, sent_parameters)
-        # OpenAI rejects log-probabilities for some models with 403, which otherwise means a wrong key.
-        if not (status == 403 and rejected):
-            self._raise_if_fatal(error)
-        if error.matches(server_errors.TOO_LONG):
+        self._raise_if_fatal(error)
+        if error.matches(server_errors.TOO_LARGE):
+            # Every sample counts towards the quota, so they may fit one at a time.
+            too_long = self._failed_replies("too_long", error.text, n_samples)
+            return Outcome(too_long, rejected_parameter="n" if "n" in sent_parameters else None)
+        if status == 413 or error.matches(server_errors.TOO_LONG):
             return Outcome(self._failed_replies("too_long", error.text, n_samples))
         if status < 500 and error.matches(server_errors.FILTERED):
             return Outcome([Reply("", status="refused", reason="the server's content filter declined")] * n_samples)
@@ -169,6 +188,12 @@ class Endpoint:
             return Outcome(failures, "unavailable", headers=error.headers)
         if status in (408, 409) or status >= 500:  # timeout, conflict, or a fault in the server
             return Outcome(failures, "error", headers=error.headers)
+        rejected = _parameter_named_in(error, sent_parameters)
+        # OpenAI rejects log-probabilities with 403, and a firewall rejects a prompt that looks like an attack.
+        # If the key is to blame, the other calls fail too, and that stops the run.
+        if status == 403 and not rejected:
+            reason = f"HTTP 403, from a firewall or because the key in api_key_env has no access: {error.text}"
+            return Outcome(self._failed_replies("failed", reason, n_samples))
         if not rejected and "n" in sent_parameters:
             rejected = "n"  # servers have too many names for it to match, so any other rejection is blamed on it
         return Outcome(failures, rejected_parameter=rejected)
@@ -177,10 +202,10 @@ class Endpoint:
         """Raise `CalibrantError` if no call can succeed: the credit is used up, or the key or the model is wrong."""
         url = self._model.base_url
         status = error.status
-        is_forbidden = status == 401 or (status == 403 and not error.matches(server_errors.FILTERED))
+        is_bad_key = status == 401 or error.matches(server_errors.BAD_KEY)
         if status == 402 or error.matches(server_errors.NO_CREDIT):
             problem = f"The account at {url} has no credit left (HTTP {status}). Finished replies are kept."
-        elif is_forbidden or error.matches(server_errors.BAD_KEY):
+        elif is_bad_key:
             problem = (
                 f"{url} refused the key (HTTP {status}). "
                 "Set api_key_env to the name of a variable that holds a valid one."
@@ -192,8 +217,7 @@ class Endpoint:
             )
         else:
             return
-        may_quote_key = status == 401 or error.matches(server_errors.BAD_KEY)  # even a part of it must not be shown
-        if not may_quote_key:
+        if not is_bad_key:  # the error may quote the key, and even a part of it must not be shown
             problem += f" It said: {self._sanitize(error.text)}"
         raise CalibrantError(problem) from None
 

@@ -12,7 +12,7 @@ from time import monotonic
 
 from calibrant.config import Model
 from calibrant.engines.endpoint import Endpoint, Outcome
-from calibrant.engines.pacing import ConcurrencyWindow, RateLimiter, retry_delay
+from calibrant.engines.pacing import MAX_PATIENCE, TOKENS_PER_TIMEOUT, ConcurrencyWindow, RateLimiter, retry_delay
 from calibrant.engines.protocol import FAILURES, Batch, Request, group_by_prompt
 from calibrant.errors import CalibrantError
 
@@ -30,12 +30,14 @@ class Call:
     retries: int = 0
     sent_at: float = 0
     window_when_sent: int = 0
+    patience_when_sent: int = 1
 
 
 class OpenAIEngine:
     """Sends calls concurrently, with rate limits and retries.
 
     The pool's threads only make single attempts. All scheduling happens in the caller's thread, so it needs no locks.
+    A call that times out is not retried here: it is billed, so the client must find room in the budget for another.
     """
 
     def __init__(self, model: Model) -> None:
@@ -46,6 +48,7 @@ class OpenAIEngine:
         self._token_limiter = RateLimiter(model.tokens_per_minute)
         self._unsupported_parameters: frozenset[str] = frozenset()
         self._has_reached_server = False
+        self._patience = 1  # multiplies every time-out
         self._consecutive_lost_calls = 0
         self._pending: deque[list[Request]] = deque()  # the samples of each prompt that is not yet sent
         self._retry_heap: list[Call] = []
@@ -64,8 +67,9 @@ class OpenAIEngine:
                 delay = math.inf if fatal_error else self._seconds_until_next_call(len(in_flight))
                 while delay <= 0:
                     call = self._next_call()
+                    timeout = self._timeout(call) * self._patience
                     future = threads.submit(
-                        self._endpoint.call, call.samples[0], len(call.samples), call.omitted_parameters
+                        self._endpoint.call, call.samples[0], len(call.samples), call.omitted_parameters, timeout
                     )
                     in_flight[future] = call
                     future.add_done_callback(finished.put)
@@ -106,11 +110,18 @@ class OpenAIEngine:
             call = Call(due=now, samples=self._pending.popleft())
         call.sent_at = now
         call.window_when_sent = self._window.size
+        call.patience_when_sent = self._patience
         call.omitted_parameters |= self._unsupported_parameters
         max_tokens = call.samples[0].estimated_prompt_tokens + sum(sample.max_tokens for sample in call.samples)
         self._request_limiter.consume(1, now)
         self._token_limiter.consume(max_tokens, now)
         return call
+
+    def _timeout(self, call: Call) -> float:
+        """Return the seconds that the call should need at most, given its limit on tokens, which covers reasoning."""
+        limits = [call.samples[0].max_tokens, *map(self._model.options.get, ("max_tokens", "max_completion_tokens"))]
+        max_tokens = max(limit for limit in limits if isinstance(limit, int))
+        return self._model.timeout * max(1, max_tokens / TOKENS_PER_TIMEOUT)
 
     def _handle_outcome(self, call: Call, outcome: Outcome) -> Batch:
         """Return the call's replies that are final, and queue the rest of the call again."""
@@ -120,7 +131,9 @@ class OpenAIEngine:
             call.omitted_parameters |= {outcome.rejected_parameter}
             heapq.heappush(self._retry_heap, call)
             return []
-        if outcome.transient_error:
+        if outcome.transient_error == "slow":
+            self._slow_down(call, outcome)
+        elif outcome.transient_error:
             if self._schedule_retry(call, outcome):
                 return []
         elif outcome.replies[0].status not in FAILURES:
@@ -129,12 +142,20 @@ class OpenAIEngine:
             self._consecutive_lost_calls = 0
             # Some servers queue calls instead of throttling them, so the window only grows while latency is low.
             latency = monotonic() - call.sent_at
-            if self._pending and latency < self._model.timeout / 4:
+            if self._pending and latency < self._timeout(call) / 4:
                 self._window.widen()
         # If the server ignored `n`, each remaining sample gets a call of its own.
         unanswered = call.samples[len(outcome.replies) :]
         self._pending.extendleft([sample] for sample in unanswered)
         return list(zip(call.samples, outcome.replies, strict=False))
+
+    def _slow_down(self, call: Call, outcome: Outcome) -> None:
+        """Send fewer calls at once after one timed out, and wait twice as long for each."""
+        self._window.narrow(call.window_when_sent)
+        if call.patience_when_sent < MAX_PATIENCE:
+            self._patience = max(self._patience, 2 * call.patience_when_sent)
+        else:
+            self._count_lost_call(outcome)
 
     def _schedule_retry(self, call: Call, outcome: Outcome) -> bool:
         """Queue the call again after a transient error, and return False if it has no retries left.
@@ -142,7 +163,7 @@ class OpenAIEngine:
         Raise `CalibrantError` if the server was never reached or has stopped answering.
         """
         model = self._model
-        if outcome.transient_error in ("throttled", "slow", "unavailable"):
+        if outcome.transient_error in ("throttled", "unavailable"):
             self._window.narrow(call.window_when_sent)
         if not self._has_reached_server and call.retries >= min(model.max_retries, MAX_RETRIES_IF_NEVER_REACHED):
             raise CalibrantError(
@@ -155,13 +176,17 @@ class OpenAIEngine:
             heapq.heappush(self._retry_heap, call)
             return True
         if outcome.transient_error in ("throttled", "unreachable", "unavailable"):
-            self._consecutive_lost_calls += 1
+            self._count_lost_call(outcome)
+        return False
+
+    def _count_lost_call(self, outcome: Outcome) -> None:
+        """Count a call that the server never answered, and raise `CalibrantError` after too many in a row."""
+        self._consecutive_lost_calls += 1
         if self._consecutive_lost_calls >= MAX_CONSECUTIVE_LOST_CALLS:
             raise CalibrantError(
-                f"{model.base_url} has stopped answering: {outcome.replies[0].reason}\n"
+                f"{self._model.base_url} has stopped answering: {outcome.replies[0].reason}\n"
                 "Finished replies are kept. Run again when it is back."
             )
-        return False
 
 
 def _drain(finished: SimpleQueue[Future[Outcome]], timeout: float) -> list[Future[Outcome]]:

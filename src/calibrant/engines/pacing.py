@@ -1,4 +1,4 @@
-"""Client-side flow control for a hosted model: adaptive concurrency, rate limits and retry delays."""
+"""Client-side flow control for a hosted model: adaptive concurrency, rate limits, time-outs and retry delays."""
 
 import random
 import time
@@ -9,6 +9,8 @@ from email.utils import parsedate_to_datetime
 INITIAL_CONCURRENCY = 8
 MAX_CONCURRENCY = 256
 MIN_GROWTH_PER_SUCCESS = 0.02  # once the server's limit is found, about this share of calls tests whether it has risen
+TOKENS_PER_TIMEOUT = 2048  # a model's `timeout` is for a reply of up to so many tokens, and grows with a longer one
+MAX_PATIENCE = 8  # the most that calls which timed out can multiply the wait by
 # In seconds.
 FIRST_PAUSE = 0.5
 MAX_PAUSE = 30

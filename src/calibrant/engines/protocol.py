@@ -13,6 +13,7 @@ MAX_REASON_CHARS = 300  # of an error message that is kept as a failure's reason
 CHARS_PER_TOKEN = 4
 TOKENS_PER_TURN = 5  # what a chat template adds to each message
 OUT_OF_THINKING = "cut off at the token limit, which the reasoning counts towards"
+TIMED_OUT = "Request timed out."
 REPLACEMENT_CHAR = "\ufffd"  # what a decoder writes for bytes that are not a whole character
 IMPOSSIBLE_LOGPROB = -9999  # how servers write a log-probability of minus infinity
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 TOO_LONG = re.compile(r"(?i)context.(length|size|window)|(prompt|input).{0,30}too long|maximum.{0,30}(input|prompt)")
+# More than a whole minute's quota of tokens, which OpenAI says with 429 though no wait will help.
+TOO_LARGE = re.compile(r"(?i)request too large")
 FILTERED = re.compile(r"(?i)content.(filter|policy|management)|moderation|usage polic|prohibited.content")
 BAD_KEY = re.compile(r"(?i)api.key.(is.)?(not.valid|invalid|expired)|(invalid|incorrect).api.key|pass a valid api key")
 BAD_MODEL = re.compile(r"(?i)(invalid|unknown) model|model.{0,80}(not.found|does not exist)|not a valid model")
@@ -60,7 +62,7 @@ class ServerError:
         # OpenRouter answers 402 while too many calls are in flight, and then says how long to wait.
         if self.status == 402:
             return "retry-after" in self.headers
-        return self.status == 429 and not self.matches(NO_CREDIT)
+        return self.status == 429 and not self.matches(NO_CREDIT) and not self.matches(TOO_LARGE)
 
 
 def _strings_in(value: Any, depth: int) -> Iterator[str]:

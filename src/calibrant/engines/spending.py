@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from calibrant.config import Budget, Model
 from calibrant.engines.ledger import Amounts, Ledger
-from calibrant.engines.protocol import CHARS_PER_TOKEN, FAILURES, Batch, Reply, Request, group_by_prompt
+from calibrant.engines.protocol import CHARS_PER_TOKEN, FAILURES, TIMED_OUT, Batch, Reply, Request, group_by_prompt
 from calibrant.errors import CalibrantError
 
 
@@ -82,6 +82,9 @@ class BudgetTracker:
             overrun = (completion_tokens - allowed_tokens) // len(paid)
             self._overruns[model.model] = max(self._overruns[model.model], overrun)
         self.spent += Spent.for_calls(model, len(paid), prompt_tokens, completion_tokens)
+        # A server finishes and bills a call that we gave up on, and we never learn for how much.
+        for samples in group_by_prompt(request for request, reply in batch if reply.reason == TIMED_OUT):
+            self.spent += self._worst_case(model, samples)
 
     def portions(self, model: Model, requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
         """Yield the requests in portions that fit in the remaining budget, and raise when none fits any more.
