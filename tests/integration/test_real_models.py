@@ -119,10 +119,18 @@ def test_a_real_entailment_model_finds_meanings(real_project):
 
 
 @needs_vllm
-def test_vllm_agrees_with_transformers(engine):
+def test_vllm_agrees_with_transformers(engine, tmp_path):
+    import transformers
+
+    # As with Gemma, the tokenizer's EOS is not the token that ends the model's turn.
+    transformers.AutoTokenizer.from_pretrained(TINY_MODEL, eos_token="<|endoftext|>").save_pretrained(tmp_path)
+    settings = VLLM | {"options": {"enforce_eager": True, "tokenizer": str(tmp_path)}}
     requests = [chat("What is the capital of France?", 16), chat("Yes or no?", pattern="(yes|no)"), chat("Sing.", 3)]
+    could_run_on = chat("What is the capital of France?", 16, pattern="[A-Za-z .]+")
     with closing(EngineManager(Ray())) as engine_manager:
-        vllm = engine_manager.engine(Model(model=TINY_MODEL, max_model_len=256, **VLLM))
+        vllm = engine_manager.engine(Model(model=TINY_MODEL, max_model_len=256, **settings))
+        (ended,) = replies(vllm, [could_run_on])
+        assert (ended.text, ended.status) == ("The capital of France is Paris.", "ok")
         samples = replies(vllm, [chat("Invent a word.", temperature=1.5, sample=n) for n in range(3)])
         assert len({reply.text for reply in samples}) == 3
         crowd = [chat(f"{n} " + "word " * 150, 1, temperature=1) for n in range(40)]  # more than one step reads

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -47,14 +48,19 @@ class Grammars:
         self._vocabulary_size = max(vocabulary_size, len(tokenizer))
         self._stop_tokens = stop_tokens
 
-    def grammar(self, request: Request) -> str | None:
-        """Return the grammar in llguidance's dialect of Lark, or None if the request has no schema or pattern."""
+    def grammar(self, request: Request, endings: Iterable[int] = ()) -> str | None:
+        """Return the grammar in llguidance's dialect of Lark, or None if the request has no schema or pattern.
+
+        One of the tokens in `endings` may follow the answer.
+        """
         if request.schema:
             answer = f"%json {json.dumps(json.loads(request.schema) | {'x-guidance': JSON_LAYOUT})}"
         elif request.pattern:
             answer = _regex(request.pattern)
         else:
             return None
+        if alternatives := " | ".join(f"<[{token}]>" for token in endings):
+            answer = f"value ({alternatives})?\nvalue: {answer}"
         if not (thinking := self._thinking) or request.continues:
             return f"start: answer\nanswer: {answer}"
         opening = "thought" if thinking.is_open else f"({self._spelled(thinking.start)} thought)?"

@@ -56,6 +56,12 @@ def in_batching_order(requests: Iterable[Request], model: "Model") -> list[list[
     return sorted(group_by_prompt(requests), key=lambda group: (group[0].max_tokens, group[0].estimated_prompt_tokens))
 
 
+def stop_tokens(tokenizer: Any, configured: int | list[int] | None) -> set[int]:
+    """Return the tokens that end a reply: the tokenizer's EOS, and the `eos_token_id` of the generation config."""
+    listed = configured if isinstance(configured, list) else [configured]
+    return {token for token in (tokenizer.eos_token_id, *listed) if token is not None}
+
+
 class ChatTokenizer:
     """Turns requests into token ids with the model's chat template, and token ids back into text."""
 

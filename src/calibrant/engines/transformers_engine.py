@@ -19,7 +19,7 @@ import transformers
 from calibrant.engines.cpu_kernels import pack_projections
 from calibrant.engines.decoding import Generation, extend
 from calibrant.engines.grammar import Grammars
-from calibrant.engines.local import TOKENS_PER_ROW, ChatTokenizer, Prompt, batch_size, in_batching_order
+from calibrant.engines.local import TOKENS_PER_ROW, ChatTokenizer, Prompt, batch_size, in_batching_order, stop_tokens
 from calibrant.engines.protocol import Batch, Reply, Request
 from calibrant.errors import CalibrantError, first_line
 
@@ -59,10 +59,7 @@ class TransformersEngine:
         config = self._network.config.get_text_config()
         context_length = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
         self._chat = ChatTokenizer(tokenizer, model, model.max_model_len or context_length)
-        eos_tokens = self._network.generation_config.eos_token_id
-        if not isinstance(eos_tokens, list):
-            eos_tokens = [eos_tokens]
-        self._stop_tokens = {tokenizer.eos_token_id, *eos_tokens} - {None}
+        self._stop_tokens = stop_tokens(tokenizer, self._network.generation_config.eos_token_id)
         self._grammars = Grammars(tokenizer, self._chat.thinking, config.vocab_size, sorted(self._stop_tokens))
         self._model = model
         # Sharing a prefix puts padding in the middle of a prompt, which only full-attention layers can ignore.

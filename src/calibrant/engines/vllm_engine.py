@@ -9,7 +9,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from calibrant.engines.grammar import Grammars
-from calibrant.engines.local import VLLM_MEMORY_SHARE, ChatTokenizer, Prompt
+from calibrant.engines.local import VLLM_MEMORY_SHARE, ChatTokenizer, Prompt, stop_tokens
 from calibrant.engines.protocol import Batch, Reply, Request
 from calibrant.engines.vllm_log import record_errors, root_cause
 from calibrant.errors import CalibrantError, first_line
@@ -64,6 +64,10 @@ class VllmEngine:
         config, tokenizer = self._llm.llm_engine.model_config, self._llm.get_tokenizer()
         self._chat = ChatTokenizer(tokenizer, model, config.max_model_len)
         self._grammars = Grammars(tokenizer, self._chat.thinking, config.get_vocab_size())
+        # vLLM lets a grammar end only with the tokenizer's EOS, and Gemma ends its turn with another token.
+        # If the grammar did not allow that one, a rating of 1 would run on to 10.
+        stops = stop_tokens(tokenizer, config.try_get_generation_config().get("eos_token_id"))
+        self._endings = sorted(stops - {tokenizer.eos_token_id})
         self._request_ids = map(str, count())
         self._running: dict[str, Prompt] = {}  # by vLLM's request id
 
@@ -76,7 +80,8 @@ class VllmEngine:
         prompts, finished = self._chat.encode(items)
         for prompt in prompts:
             request_id = next(self._request_ids)
-            sampling_params = _sampling_params(prompt, self._grammars.grammar(prompt.samples[0]), self._top_logprobs)
+            grammar = self._grammars.grammar(prompt.samples[0], self._endings)
+            sampling_params = _sampling_params(prompt, grammar, self._top_logprobs)
             try:
                 engine.add_request(request_id, tokens_input(prompt.tokens), sampling_params, lora_request=self._lora)
                 self._running[request_id] = prompt
