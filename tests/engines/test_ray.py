@@ -24,7 +24,8 @@ def test_actors_share_the_work_on_loopback_and_the_dead_are_replaced(tmp_path):
                 (tmp_path / "died").touch()
                 os._exit(1)
             probes_are_off = (Path.home() / "ray_bootstrap_config.yaml").exists()
-            return [(item, (len(items), ray.util.get_node_ip_address(), probes_are_off)) for item in items]
+            report = (len(items), ray.util.get_node_ip_address(), probes_are_off, os.getenv("CUDA_VISIBLE_DEVICES"))
+            return [(item, report) for item in items]
 
         def close(self):
             pass
@@ -32,11 +33,11 @@ def test_actors_share_the_work_on_loopback_and_the_dead_are_replaced(tmp_path):
     def run(items):
         return [pair for batch in pool.run("reporter", Reporter, [[item] for item in items], 3) for pair in batch]
 
-    with closing(RayPool(Ray(), workers=2, gpus_per_worker=1)) as pool:
+    with closing(RayPool(Ray(gpus=False), workers=2, gpus_per_worker=1)) as pool:
         results = run(range(30))
         assert (tmp_path / "died").exists()
         assert sorted(item for item, _ in results) == list(range(30))
-        assert {report for _, report in results} == {(3, "127.0.0.1", True)}
+        assert {report for _, report in results} == {(3, "127.0.0.1", True, "")}  # and it sees no GPU
         with pytest.raises(CalibrantError, match=r"^a clear message$"):
             run(["refuse"])
         with pytest.raises(CalibrantError, match="3 workers for reporter died"):

@@ -28,6 +28,8 @@ PRIVATE_VLLM = {
     "GLOO_SOCKET_IFNAME": "lo",
 }
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system, this makes the node's address loopback
+# Without this, a worker that asked for no GPU sees all of its node's, and PyTorch takes one.
+HIDE_UNASSIGNED_GPUS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1"}
 CONNECT_TIMEOUT_SECONDS = 10
 
 
@@ -47,18 +49,19 @@ def ray_session(address: str | None) -> Iterator[Any]:
     if ray.is_initialized():
         yield ray
         return
-    log_options: dict[str, Any] = {
+    options: dict[str, Any] = {
         "log_to_driver": os.environ.get("RAY_LOG_TO_DRIVER") == "1",
         "logging_level": logging.ERROR,
+        "runtime_env": {"env_vars": dict(HIDE_UNASSIGNED_GPUS)},
     }
     if is_local:
         with _temporary_environment(**_users_folders(), HOME=_private_home().name):
             # Without address="local", Ray may join any cluster that is running on this machine.
-            ray.init(address="local", include_dashboard=False, **log_options)
+            ray.init(address="local", include_dashboard=False, **options)
     else:
         try:
             _check_reachable(str(address))
-            ray.init(address=address, **log_options)  # joining starts no Ray process, so none probes for a cloud
+            ray.init(address=address, **options)  # joining starts no Ray process, so none probes for a cloud
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise CalibrantError(
                 f"Cannot join the Ray cluster at {address}: {first_line(error)}\n"
