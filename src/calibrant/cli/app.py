@@ -261,11 +261,12 @@ def serve(
         str, Option(help="By default 127.0.0.1. Any other needs a token in CALIBRANT_TOKEN.")
     ] = "127.0.0.1",
     show_similar: Annotated[bool, Option("--show-similar", help="Let explain return other users' questions.")] = False,
+    root_path: Annotated[str, Option(metavar="PATH", help="The prefix that a proxy in front takes off paths.")] = "",
 ) -> None:
     """Serve the project's champions over HTTP. DIR may be another project, a warehouse or a saved calibrator."""
     from calibrant.cli.serve import serve
 
-    serve(folder.resolve() if folder else project_root(), host, port, show_similar)
+    serve(folder.resolve() if folder else project_root(), host, port, show_similar, root_path)
 
 
 @app.command()

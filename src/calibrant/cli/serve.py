@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import socket
 from pathlib import Path
 
@@ -14,9 +15,14 @@ from calibrant.serving.http.service import Service, is_loopback
 
 TOKEN_VARIABLE = "CALIBRANT_TOKEN"
 MIN_TOKEN_CHARS = 16
+# A load balancer gives 502 if it reuses a connection just as we close it. AWS's keep one for 60 seconds, Google's 600.
+KEEP_ALIVE_SECONDS = 620
 
 
-def serve(folder: Path, host: str, port: int, show_similar: bool) -> None:
+def serve(folder: Path, host: str, port: int, show_similar: bool, root_path: str) -> None:
+    """Serve until interrupted. `root_path` is the prefix that a proxy takes off each request's path."""
+    if not re.fullmatch(r"[\w.~/-]*", root_path, re.ASCII):
+        raise CalibrantError(f"--root-path must be a plain path, such as /calibrant, and not {root_path!r}.")
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if (token or not is_loopback(host)) and len(token) < MIN_TOKEN_CHARS:
         raise CalibrantError(
@@ -37,4 +43,11 @@ def serve(folder: Path, host: str, port: int, show_similar: bool) -> None:
     address = f"[{host}]" if ":" in host else host
     print_status(f"Serving {served}. See http://{address}:{listener.getsockname()[1]}/docs")
     gc.freeze()
-    uvicorn.Server(uvicorn.Config(create_app(service), log_level="warning", access_log=False)).run([listener])
+    config = uvicorn.Config(
+        create_app(service),
+        root_path=f"/{root_path.lstrip('/')}".rstrip("/"),
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        log_level="warning",
+        access_log=False,
+    )
+    uvicorn.Server(config).run([listener])

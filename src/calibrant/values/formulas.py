@@ -1,5 +1,6 @@
 """Finds formulas, and parses and compares them with Math-Verify. Whatever it cannot settle quickly is None."""
 
+import logging
 import re
 import threading
 from fractions import Fraction
@@ -41,6 +42,10 @@ REWRITES = [
         (r"(?<=\d),(?=\d{3}(?!\d))", ""),
     )
 ]
+
+# Math-Verify warns when it has no time limit, as in a server's threads. That is by design: see `_time_limit`.
+for _logger in map(logging.getLogger, ("math_verify.parser", "math_verify.grader")):
+    _logger.addFilter(lambda record: not str(record.msg).startswith("Timeout is disabled"))
 
 
 def find_formulas(text: str) -> list[tuple[int, int]]:

@@ -141,9 +141,10 @@ async def _watch(champions: Champions) -> None:
             logger.warning("The warehouse cannot be read: %s", first_line(error))
 
 
-async def _error_reply(_request: Request, error: Exception) -> Response:
+async def _error_reply(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        error = RequestError(error.status_code, f"{error.detail}. /docs lists the routes.")
+        docs = request.scope.get("root_path", "") + "/docs"
+        error = RequestError(error.status_code, f"{error.detail}. {docs} lists the routes.")
     if not isinstance(error, RequestError):
         error = RequestError(500, "The server failed. Its log has the cause.")
     headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status)
