@@ -108,9 +108,11 @@ class Comparison:
     def _check_range(self) -> Verdict | None:
         """Leave a number within the gold's range unjudged, since people disagree on 11 for "10 to 12"."""
         bounds = _numeric_values(self._gold_mentions)
+        if len(bounds) != 2 or not self._is_short:
+            return None
         numbers = _numeric_values(self._extra_terms)
         is_one_number = len(numbers) == 1 and not any(term.is_quantity for term in self._matched_terms)
-        if len(bounds) == 2 and self._is_short and is_one_number and bounds[0] < numbers[0] < bounds[1]:
+        if is_one_number and bounds[0] < numbers[0] < bounds[1]:
             return Verdict(None, "the answer lies within the gold's range")
         return None
 
