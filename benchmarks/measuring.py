@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 CALIBRANT = str(Path(sys.executable).with_name("calibrant"))
-OLD_COMMAND = [sys.executable, "-c", "from calibrant.pipelines.cli import main; main()"]  # at commit 153483a
 
 
 class Cost(NamedTuple):

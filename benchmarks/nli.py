@@ -1,11 +1,10 @@
 """What natural language inference (NLI) costs on a CPU.
 
-Usage: python benchmarks/nli.py sampling FILE ROWS [OLD_CHECKOUT]    the default sampling methods, beside an old release
+Usage: python benchmarks/nli.py sampling FILE ROWS                   the default sampling methods
        python benchmarks/nli.py claims RAGTRUTH_FILE                 claims a second, by the length of the context
        python benchmarks/nli.py models RAGTRUTH_FILE MODEL...        NLI models on 1,000 training sentences
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -27,31 +26,25 @@ from calibrant.engines.nli import NliModel
 from calibrant.scoring.batch import Batch, Models, Spec
 from calibrant.scoring.path import path_steps
 from calibrant.scoring.selection import select_methods
-from measuring import CALIBRANT, OLD_COMMAND, write_project
+from measuring import CALIBRANT, write_project
 
 SENTENCES = 1000
 
 
-def sampling(file: str, rows: str, old_checkout: str | None = None) -> None:
+def sampling(file: str, rows: str) -> None:
     """Time the step `scores` from a cold cache, the loading of its models included."""
-    releases = {"now": ([CALIBRANT], os.environ)}
-    if old_checkout:
-        releases["before"] = (OLD_COMMAND, {**os.environ, "PYTHONPATH": f"{old_checkout}/src"})
-    for name, (command, environment) in releases.items():
-        with tempfile.TemporaryDirectory() as folder:
-            write_project(folder, datasets={"rows": {"path": Path(file).resolve(), "limit": int(rows)}})
-            subprocess.run([*command, "run"], cwd=folder, env=environment, check=True, capture_output=True)
-            lineage, scores = (
-                pl.read_parquet(f"{folder}/warehouse/tables/{table}/rows.parquet") for table in ("lineage", "scores")
-            )
-        seconds = lineage.select("table_name", pl.col("written_at").diff().dt.total_seconds()).filter(
-            table_name="scores"
+    with tempfile.TemporaryDirectory() as folder:
+        write_project(folder, datasets={"rows": {"path": Path(file).resolve(), "limit": int(rows)}})
+        subprocess.run([CALIBRANT, "run"], cwd=folder, check=True, capture_output=True)
+        lineage, scores = (
+            pl.read_parquet(f"{folder}/warehouse/tables/{table}/rows.parquet") for table in ("lineage", "scores")
         )
-        aurocs = {
-            method: round(roc_auc_score(part["prediction_correct"], part["score"]), 3)
-            for (method,), part in sorted(scores.drop_nulls("score").partition_by("method", as_dict=True).items())
-        }
-        print(f"{name}: {seconds['written_at'].item()} s, AUROC {aurocs}", flush=True)
+    seconds = lineage.select("table_name", pl.col("written_at").diff().dt.total_seconds()).filter(table_name="scores")
+    aurocs = {
+        method: round(roc_auc_score(part["prediction_correct"], part["score"]), 3)
+        for (method,), part in sorted(scores.drop_nulls("score").partition_by("method", as_dict=True).items())
+    }
+    print(f"{seconds['written_at'].item()} s, AUROC {aurocs}")
 
 
 def signals(examples: pl.DataFrame, methods: list[str], model: str) -> tuple[pl.DataFrame, float]:
