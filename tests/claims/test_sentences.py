@@ -126,3 +126,20 @@ def test_a_filtered_answer_keeps_its_layout():
 )
 def test_a_sentence_is_hedged_grammatically(sentence, hedged):
     assert hedge_sentence("It is likely that {claim}.", sentence) == hedged
+
+
+@pytest.mark.parametrize(
+    ("claim", "conflict"),
+    [
+        ("Episodes of the show are now 93 minutes long, because of the strikes.", "no_changed_number"),
+        ("Episodes of the show are now 90 minutes long, because of the strikes.", None),
+        ("Fans are not given additional footage in new episodes.", "no_added_negation"),
+        ("Fans are given additional footage in new episodes.", None),
+    ],
+)
+def test_a_reworded_claim_conflicts_only_by_its_value_or_its_negation(claim, conflict):
+    source = Source(
+        "New episodes are 90 minutes long, giving fans additional footage. It is given because of the strikes."
+    )
+    signals = conflict_signals(*source.look_up(Words(claim)))
+    assert [name for name, value in signals.items() if not value] == ([conflict] if conflict else [])

@@ -12,10 +12,11 @@ from calibrant.values.value import Value, are_alike, compare, is_rounded
 # The signals that are 0 where a claim flatly conflicts with its evidence.
 CONFLICTS = ("no_added_negation", "no_dropped_negation", "no_changed_number", "no_changed_word")
 MIN_SHARE = 0.6  # a passage with less of a claim's words may well be about something else
+LOOSE_SHARE = 0.4  # which will do if a value has the same word beside it
 NEARLY_ALL = 0.8
 MIN_WORDS = 3  # a shorter claim is set only against a passage that is short too
 MIN_RUN = 2  # the tokens beside two values that must be the same, for one to stand in the other's place
-MIN_CONTRADICTION = 0.9
+LIKELY_CONTRADICTION, SURE_CONTRADICTION = 0.5, 0.9
 EDGE = ""  # stands before a text's first word, and after its last
 Gap = tuple[str, str]
 
@@ -28,14 +29,20 @@ def conflict_signals(claim: Words, evidence: Evidence | None, contradiction: flo
     """
     denies = has_other_value = has_other_word = False
     if evidence:
-        denies, has_other_value = has_other_polarity(claim, evidence), changes_a_value(claim, evidence)
-        is_close = _share(claim, evidence.passages) >= MIN_SHARE and len(claim.written) >= MIN_WORDS
-        if is_close and (contradiction or 0) >= MIN_CONTRADICTION:
-            if claim.is_negative:
-                denies |= not any(passage.is_negative for passage in evidence.passages)
-            else:  # a long passage often denies something else
-                denies |= evidence.best.is_negative and _share(claim, [evidence.best]) >= NEARLY_ALL
-            has_other_value |= any(_is_replaced(value, claim, evidence) for value in claim.values)
+        share = _share(claim, evidence.passages) if len(claim.written) >= MIN_WORDS else 0
+        adds_negation = claim.is_negative and not any(passage.is_negative for passage in evidence.passages)
+        denies = has_other_polarity(claim, evidence) or (adds_negation and share >= NEARLY_ALL)
+        has_other_value = changes_a_value(claim, evidence) or (
+            share >= LOOSE_SHARE and _has_replaced(claim, evidence, 1)
+        )
+        if share >= MIN_SHARE and (contradiction or 0) >= LIKELY_CONTRADICTION:
+            denies |= claim.is_negative and not evidence.best.is_negative
+        if share >= MIN_SHARE and (contradiction or 0) >= SURE_CONTRADICTION:
+            # A long passage often denies something else.
+            denies |= (
+                not claim.is_negative and evidence.best.is_negative and _share(claim, [evidence.best]) >= NEARLY_ALL
+            )
+            has_other_value |= _has_replaced(claim, evidence, 0)
             has_other_word = not (denies or has_other_value) and _changes_one_word(claim, evidence.best)
     found = (denies and claim.is_negative, denies and not claim.is_negative, has_other_value, has_other_word)
     return {name: float(not is_found) for name, is_found in zip(CONFLICTS, found, strict=True)}
@@ -139,12 +146,15 @@ def _differ(value: Value, other: Value) -> bool:
     return compare(value, other) is False and not is_rounded(value, other)
 
 
-def _is_replaced(value: Value, claim: Words, evidence: Evidence) -> bool:
-    """Whether the evidence lacks the value, and has a rival that the claim lacks."""
-    known = [other for passage in evidence.passages for other in passage.values]
-    rivals = (other for other in known if _is_rival(value, other))
-    return all(_differ(value, other) for other in known) and any(
-        all(_differ(own, rival) for own in claim.values) for rival in rivals
+def _has_replaced(claim: Words, evidence: Evidence, min_run: int) -> bool:
+    """Whether the evidence lacks a value, and has a rival that the claim lacks, with so many of its neighbours."""
+    known = [(passage, *each) for passage in evidence.passages for each in _values(passage)]
+    lacking = [each for each in _values(claim) if all(_differ(each[1], other) for *_, other in known)]
+    return any(
+        _is_rival(value, rival)
+        and _run(claim.parts, place, passage.parts, its_place) >= min_run
+        and all(_differ(own, rival) for own in claim.values)
+        for (place, value), (passage, its_place, rival) in product(lacking, known)
     )
 
 
