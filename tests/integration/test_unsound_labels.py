@@ -126,3 +126,16 @@ def test_scores_that_are_nearly_all_above_four_nines_still_rank(project):
     assert probabilities.n_unique() > 100
     ranks = later.select(pl.col("score_stated").rank(), probabilities.rank())
     assert ranks.select(pl.corr("score_stated", "probability")).item() > 0.95
+
+
+def test_a_stale_champion_that_nothing_replaces_rings_once(project):
+    rows = recorded().with_columns(
+        answer=pl.lit("a b"), gold=pl.when("correct").then(pl.lit("a b")).otherwise(pl.lit("c"))
+    )
+    rows.drop("correct").write_csv("logs.csv")
+    project.configure(datasets={"logs": {"path": "logs.csv", "task": "short_answer"}})
+    project.ok("nightly")
+    # This judge can tell nothing of answers that are no numbers.
+    project.configure(datasets={"logs": {"path": "logs.csv", "task": "short_answer", "judge": "number"}})
+    assert "The champion is stale: the answers were judged again" in project.alarms("nightly").err
+    project.ok("nightly")

@@ -23,6 +23,7 @@ from calibrant.steps.checks.calibration import (
     describe_alarms,
     describe_held_batches,
     describe_lost_thresholds,
+    describe_stale_champion,
 )
 from calibrant.steps.checks.examples import describe_rejections
 from calibrant.steps.holds import describe_holds
@@ -37,6 +38,7 @@ ALARM_SOURCES = (
     (REJECTED_ROWS, "found_at", describe_rejections),
     (DRIFT, "checked_at", describe_alarms),
     (CALIBRATORS, "fitted_at", describe_holds),
+    (CALIBRATORS, "stale_at", describe_stale_champion),
     (THRESHOLDS, "lost_at", describe_lost_thresholds),
 )
 
@@ -119,6 +121,7 @@ def unmended(project: Project, experiments: Iterable[str]) -> list[str]:
                 *describe_rejections(warehouse.read(REJECTED_ROWS, name)),
                 *describe_held_batches(warehouse.scan(ARRIVALS, name)),
                 *describe_holds(warehouse.read(CALIBRATORS, name)),
+                *describe_stale_champion(champion),
                 *describe_lost_thresholds(warehouse.read(THRESHOLDS, name).join(champion, on="version", how="semi")),
                 *describe_alarms(warehouse.read(DRIFT, name).filter(IS_LAST_NIGHT, pl.col("signal") != "labels")),
             ]

@@ -93,7 +93,9 @@ class Refit:
         return rewrite_versions(self._context.warehouse, self._experiment.name, history, update, STATUS == "champion")
 
     def _challenge(self) -> tuple[pl.DataFrame, str | None]:
-        self._history = amend(self._history, STATUS == "champion", stale=self._why_stale)
+        self._history = amend(self._history, STATUS == "champion", stale=self._why_stale).with_columns(
+            stale_at=pl.when(pl.col("stale").is_not_null()).then(pl.col("stale_at").fill_null(datetime.now(UTC)))
+        )
         self._reject_lapsed_holds()
         incumbent = self._champion_record()
         stays = f" Version {incumbent['version']} stays the champion." if incumbent else ""

@@ -123,6 +123,7 @@ CALIBRATORS = Table(
         Column("loss_change_low", NUMBER, "The lower end of its paired 95% interval."),
         Column("loss_change_high", NUMBER, "The upper end of that interval."),
         Column("stale", TEXT, "What had changed since its fit, such as the model, while it was the champion."),
+        Column("stale_at", TIME, "When that was first found."),
         Column("settings_fingerprint", TEXT, "A hash of the settings alone."),
         Column("suspect_signals", TEXTS, "Signals that predict the label almost perfectly, and may give it away."),
         Column("pruned", FLAG, "True once `calibrant prune` has removed its folder."),

@@ -95,6 +95,12 @@ def champion_current(calibrators: pl.LazyFrame) -> Finding:
     return f"The champion is stale: {stale['stale'][0]} since it was fitted." if stale.height else None
 
 
+def describe_stale_champion(calibrators: pl.DataFrame) -> list[str]:
+    """Say so if a stale champion still serves for want of another, and was not pinned by a person."""
+    problem = champion_current(calibrators.remove("pinned").lazy())
+    return [f"{problem} It serves until there are labels to fit another on."] if problem else []
+
+
 def no_label_leak(calibrators: pl.LazyFrame) -> Finding:
     """No signal of the champion predicts the label too well to be true."""
     suspects = calibrators.filter(status="champion").select(pl.col("suspect_signals").explode().drop_nulls())
