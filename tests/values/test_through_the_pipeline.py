@@ -1,6 +1,7 @@
 """What the reader of values changes for a user: verdicts, accuracies, agreement and the probabilities of claims."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
 import polars as pl
@@ -8,6 +9,8 @@ import pytest
 
 import calibrant
 from calibrant.engines import nli
+from calibrant.report.results import Results
+from calibrant.store.warehouse import Warehouse
 from support.answers import judged
 from support.data import shared, write
 
@@ -137,6 +140,8 @@ def test_with_many_unclear_answers_there_are_bounds_and_no_accuracy_until_people
     assert project.value(overall) is None
     assert project.column("SELECT status FROM calibrators") == ["held"]
     project.ok("report")
+    with closing(Results(Warehouse(project.root / "warehouse"), "rows")) as results:
+        assert results.outcomes.labelled == 0  # or the report would compare it by its judged answers
 
     queue = pl.DataFrame(project.sql("SELECT example_id AS id, audited FROM review_queue LIMIT 80"))
     queue.with_columns(correct=pl.col("id").cast(int) % 6 == 5).write_csv("labels.csv")

@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from calibrant import tables
-from calibrant.metrics.headlines import SPLIT_NAMES, describe_split, describe_unmeasured, metric_row, reported_split
+from calibrant.metrics.headlines import (
+    SPLIT_NAMES,
+    describe_split,
+    describe_unmeasured,
+    has_only_bounds,
+    metric_row,
+    reported_split,
+)
 from calibrant.metrics.prediction_powered import wilson_interval
 from calibrant.store.catalog import connect
 from calibrant.store.warehouse import Warehouse
@@ -162,7 +169,8 @@ class Results:
 
     @cached_property
     def outcomes(self) -> Outcomes:
-        outcomes = Outcomes(**self.query(OUTCOMES_QUERY, self.split).row(0, named=True))
+        split = "" if has_only_bounds(self.accuracy) else self.split  # the judged answers alone would mislead
+        outcomes = Outcomes(**self.query(OUTCOMES_QUERY, split).row(0, named=True))
         if self.certificate:
             return outcomes._replace(threshold=self.certificate["threshold"])
         return outcomes
