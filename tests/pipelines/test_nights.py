@@ -49,7 +49,7 @@ def test_a_night_with_nothing_stale_starts_no_run(hooked, instance):
     assert (result.run_requests, "Every experiment is fresh" in result.skip_message) == ([], True)
 
 
-def test_each_stale_experiment_gets_a_run_and_the_last_closes_the_night(hooked, instance, server):
+def test_each_stale_experiment_gets_a_run_and_the_last_closes_the_night(hooked, instance, server, nightly_report):
     recorded(100, seed=1).with_columns(pl.col("score_stated") / 2).write_csv("days/1.csv")
     datasets = {"logs": {"path": "days/*.csv"}, "lost": {"path": "lost.csv"}}
     hooked.configure(datasets=datasets, nightly={"webhook_env": "HOOK"})

@@ -88,7 +88,7 @@ def query(warehouse: Warehouse, sql: str) -> pl.DataFrame:
 def _without_last_semicolon(sql: str) -> str:
     """DuckDB cannot select from a query that has a comment after its semicolon."""
     text = sql.encode()
-    last = max((position for position, _kind in duckdb.tokenize(sql)), default=0)
+    last = max((position for position, kind in duckdb.tokenize(sql) if kind.name != "comment"), default=0)
     return text[:last].decode() if text[last : last + 1] == b";" else sql
 
 
