@@ -95,6 +95,11 @@ class Settings(Section):
         return warehouse
 
     @property
+    def nli_precision_in_use(self) -> Precision:
+        """The precision that is set, or else the NLI model's default."""
+        return self.nli_precision or default_precision(self.nli)
+
+    @property
     def nli_for_other_languages(self) -> str | None:
         """Whoever chose another `nli` may have chosen it for their language."""
         is_wanted = self.nli == DEFAULT_NLI or "multilingual_nli" in self.model_fields_set

@@ -7,7 +7,7 @@ import numpy as np
 from calibrant.answers.kinds import KINDS
 from calibrant.calibration.inputs import SAMPLE_TEXT, Inputs
 from calibrant.calibration.rows import Rows
-from calibrant.config import Task, default_precision
+from calibrant.config import Task
 from calibrant.engines.encoder import Encoder
 from calibrant.scoring.answering import ANSWER
 from calibrant.scoring.method import HAS_SOURCE
@@ -35,7 +35,7 @@ def describe_inputs(experiment: Experiment, selection: Selection, training: Rows
         prompts={name: template_text(name) for call in calls for name in call.templates},
         encoder=settings.encoder,
         nli=settings.nli,
-        nli_precision=settings.nli_precision or default_precision(settings.nli),
+        nli_precision=settings.nli_precision_in_use,
         multilingual_nli=settings.nli_for_other_languages,
         own_embeddings=not encoder,
         sample_embedding=sample,

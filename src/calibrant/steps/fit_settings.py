@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from calibrant.calibration.inputs import Inputs
-from calibrant.config import Decisions, default_precision
+from calibrant.config import Decisions
 from calibrant.registry import provided
 from calibrant.scoring.prompts import template_text
 from calibrant.steps.experiments import Experiment
@@ -100,5 +100,4 @@ def _adapter_changed(inputs: Inputs, experiment: Experiment) -> bool:
 
 def _nli_changed(inputs: Inputs, experiment: Experiment) -> bool:
     settings = experiment.project.settings
-    precision = settings.nli_precision or default_precision(settings.nli)
-    return inputs.reads_nli and (inputs.nli, inputs.nli_precision) != (settings.nli, precision)
+    return inputs.reads_nli and (inputs.nli, inputs.nli_precision) != (settings.nli, settings.nli_precision_in_use)
