@@ -54,12 +54,12 @@ def _find_champion_with_trained_methods(context: StepContext) -> str | None:
     by_example=_find_champion_with_trained_methods,
 )
 def build_trained_scores(context: StepContext) -> pl.DataFrame:
-    examples = context.read(tables.EXAMPLES)
-    generations = context.read(tables.GENERATIONS)
-    answers = context.read(tables.ANSWERS)
     champion: CalibratorVersion | None = context.shared
     if not (champion and champion.trained):
         return tables.TRAINED_SCORES.empty()
+    examples = context.read(tables.EXAMPLES)
+    generations = context.read(tables.GENERATIONS)
+    answers = context.read(tables.ANSWERS)
     rows, answers_with_examples = due_rows(context), answers.join(examples, on="example_id")
     return pl.concat(
         to_score_rows(trained_results(champion, rows, method.name), method, answers_with_examples, generations)
@@ -76,12 +76,12 @@ def build_trained_scores(context: StepContext) -> pl.DataFrame:
     by_example=share_champion,
 )
 def build_confidences(context: StepContext) -> pl.DataFrame:
-    examples = context.read(tables.EXAMPLES)
-    answers = context.read(tables.ANSWERS)
-    arrivals = context.scan(tables.ARRIVALS)
     champion: CalibratorVersion | None = context.shared
     if not champion:
         return tables.CONFIDENCES.empty()
+    examples = context.read(tables.EXAMPLES)
+    answers = context.read(tables.ANSWERS)
+    arrivals = context.scan(tables.ARRIVALS)
     ids = examples["example_id"]
     firsts = first_probabilities(of_examples(arrivals, ids), of_examples(context.scan(tables.CONFIDENCES), ids))
     return compute_confidences(champion, due_rows(context), examples, answers, firsts)
