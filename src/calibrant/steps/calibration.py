@@ -45,9 +45,8 @@ from calibrant.steps.step import StepContext, nothing_shared, step
 def build_embeddings(context: StepContext) -> pl.DataFrame:
     batch = batch_of(context)
     if not batch.read(tables.EXAMPLES)["recorded_embedding"].count():
-        batch.models.encoder.encode(
-            [SAMPLE_TEXT]
-        )  # cached with the questions' vectors, so that it is from the same weights
+        # This is cached with the questions' vectors, so that it is from the same weights.
+        batch.models.encoder.encode([SAMPLE_TEXT])
     return path.embeddings(batch)
 
 
