@@ -34,6 +34,7 @@ def compute_confidences(
         .with_columns(
             *decide(fitted),
             version=fitted.version,
+            percentile=None,
             first_probability=pl.coalesce("first_probability", "probability"),
         )
     )
