@@ -11,6 +11,7 @@ from calibrant import tables
 from calibrant.calibration.calibrator import CrossValidatedModel
 from calibrant.calibration.fitting import fit_blend
 from calibrant.calibration.folds import assign_folds
+from calibrant.calibration.prior import Prior, rank_by_prior, shipped_prior
 from calibrant.calibration.rows import LABELLED, TRAINING, Rows
 from calibrant.config import Calibration
 from calibrant.metrics.audit import complete_audit
@@ -27,8 +28,9 @@ def experiments(project: str | Path) -> Iterator[tuple[str, Rows]]:
         yield name, Rows.from_tables(*(warehouse.read(table, name) for table in READ)).where(LABELLED)
 
 
-def fit(training: Rows) -> CrossValidatedModel:
-    return fit_blend(training, assign_folds(training, Calibration().folds, 0), {}, 0)[0]
+def fit(training: Rows, traffic: Rows | None = None, prior: Prior | None = None) -> CrossValidatedModel:
+    ranking = rank_by_prior(traffic or training, training.methods, prior or shipped_prior("answers"))
+    return fit_blend(training, assign_folds(training, Calibration().folds, 0), {}, 0, ranking)[0]
 
 
 def probabilities(fitted: CrossValidatedModel, rows: Rows) -> np.ndarray:

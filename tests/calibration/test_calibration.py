@@ -7,7 +7,6 @@ from calibrant.calibration.ablation import ablate
 from calibrant.calibration.baselines import fit_baselines
 from calibrant.calibration.calibrator import ProbabilityModel
 from calibrant.calibration.classifiers import Trees, logit, sigmoid
-from calibrant.calibration.fitting import fit_blend
 from calibrant.calibration.folds import assign_folds, out_of_fold
 from calibrant.calibration.learning import fit_signals
 from calibrant.calibration.neighbors import Reference
@@ -17,7 +16,7 @@ from calibrant.calibration.saved import restore, save
 from calibrant.config import Calibration
 from calibrant.metrics.formulas import values
 from calibrant.metrics.intervals import measure
-from support.rows import blend, chances, make_rows
+from support.rows import blend, chances, fit_with_design, make_rows
 
 recipes = pytest.mark.parametrize(
     "fit", [blend, lambda rows: fit_published(rows, Calibration(), 0)], ids=["ours", "published"]
@@ -144,7 +143,7 @@ def test_audited_rows_undo_it_too(random):
 def test_an_ablation_tells_a_useful_score_from_noise(random):
     truth = sigmoid(random.normal(0, 2, 390))
     rows = make_rows(random.random(390) < truth, truth, score_noise=random.random(390))
-    design = fit_blend(rows, assign_folds(rows, 5, 0), {}, 0)[1]
+    design = fit_with_design(rows)[1]
     whole, useful, noise = ablate(design, rows, {"s": ["s"], "noise": ["noise"]})
     assert useful.loss_change_low > 0.05
     assert useful.auroc < 0.6 < whole.auroc

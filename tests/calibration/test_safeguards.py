@@ -24,18 +24,6 @@ def test_one_question_asked_a_thousand_times_does_not_rule_the_fit(is_right):
     assert values(chances(repeated, test), test.correct)["log_loss"] < alone["log_loss"] + 0.02
 
 
-def test_a_baseline_serves_where_the_blend_does_not_beat_it():
-    served = set()
-    for seed in range(6):
-        random = np.random.default_rng(seed)
-        fit = blend(make_rows(random.random(60) < 0.7, random.random(60)))
-        weights = fit.probability_model.blend.weights
-        if fit.cv_losses["base_rate"] < fit.cv_losses["blend"] - 0.005:
-            assert len(weights) == 1
-            served |= set(weights)
-    assert "base_rate" in served
-
-
 def test_a_signal_that_gives_the_label_away_is_named():
     correct, scores, vectors = overconfident(0, 120)
     assert blend(make_rows(correct, scores, vectors)).suspect_signals == []

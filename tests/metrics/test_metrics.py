@@ -17,7 +17,7 @@ def columns(rows):
 @given(ROWS)
 def test_metrics_agree_with_scikit_learn_whatever_the_order(rows):
     scores, correct = columns(rows)
-    assume(correct.any() and not correct.all())
+    assume(min(correct.sum(), (~correct).sum()) >= 3)
     ours = values(scores, correct)
     assert ours == pytest.approx(values(scores[::-1], correct[::-1]))
     assert ours["auroc"] == pytest.approx(reference.roc_auc_score(correct, scores))

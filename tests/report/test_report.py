@@ -165,7 +165,7 @@ def test_it_says_what_is_missing(project):
     Path("flawless.csv").unlink()
     said = words(project)
     for part in (
-        "No answer has been judged",
+        "No answer has a label",
         "no calibrated probabilities yet",
         "No file matches flawless.csv",
         "No test row has a label, so the figures are from training rows",

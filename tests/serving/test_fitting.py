@@ -76,8 +76,7 @@ def test_a_saved_one_loads_whole_and_spares_other_files(project):
     ("rows", "settings", "message"),
     [
         (recorded().clear(), {}, "has no rows"),
-        (recorded().drop("correct"), {}, "No answer has a label"),
-        (recorded(12), {}, "30"),
+        (recorded().with_columns(correct=True), {}, "Add some wrong ones"),
         (recorded().drop("question"), {}, "question"),
         (recorded().drop("answer", "correct", "score_stated").with_columns(gold=pl.lit("x")), {}, "answer"),
         (recorded().with_columns(score_stated=pl.lit("high")), {}, "row 1"),

@@ -88,6 +88,7 @@ def test_predict_keeps_the_rows_their_order_and_their_text(fitted):
             "unfamiliar",
             "missing_scores",
             "decision_reason",
+            "percentile",
         ]
         assert written.select("id", "question").equals(rows.select("id", "question"))
         assert written["note"][0] == "'" * (extension == "csv") + "=HYPERLINK(1)"

@@ -5,6 +5,7 @@ import polars as pl
 
 from calibrant.calibration.fitting import fit_blend
 from calibrant.calibration.folds import assign_folds
+from calibrant.calibration.prior import rank_by_prior, shipped_prior
 from calibrant.calibration.rows import Rows
 from calibrant.tables import EXAMPLES
 
@@ -22,7 +23,11 @@ def make_rows(correct, scores, vectors=None, groups=None, **columns):
 
 
 def blend(rows):
-    return fit_blend(rows, assign_folds(rows, 5, 0), {}, 0)[0]
+    return fit_with_design(rows)[0]
+
+
+def fit_with_design(rows):
+    return fit_blend(rows, assign_folds(rows, 5, 0), {}, 0, rank_by_prior(rows, rows.methods, shipped_prior("answers")))
 
 
 def chances(fit, rows):

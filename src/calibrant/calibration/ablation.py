@@ -9,7 +9,7 @@ from calibrant.calibration.calibrator import Ablation
 from calibrant.calibration.candidates import MIN_LABELS_FOR_TREES, Candidate, fit_boosted_trees, fit_logistic
 from calibrant.calibration.classifiers import Floats, log_losses, sigmoid
 from calibrant.calibration.folds import sample
-from calibrant.calibration.rows import Mask, Rows
+from calibrant.calibration.rows import Mask, Rows, is_ample
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.formulas import values
 
@@ -24,7 +24,7 @@ def ablate(design: DesignMatrix, rows: Rows, costly: Mapping[str, Sequence[str]]
     `costly` maps the name of a call or a recorded score to the methods that depend on it. Each entry needs its own
     cross-validation, so the full blend is replaced by the mean of the two quickest strong candidates.
     """
-    if not costly:
+    if not (costly and is_ample(rows)):
         return []
     used = sample(rows, MAX_ROWS)
     candidates: list[Candidate] = [fit_logistic]

@@ -2,19 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
-from calibrant.calibration.candidates import Candidate, TrainingSet, fit_candidate
-from calibrant.calibration.classifiers import Floats, log_losses, sigmoid
+from calibrant.calibration.candidates import MIN_LABELS_FOR_TREES, PRIOR, Candidate, TrainingSet, fit_candidate
+from calibrant.calibration.classifiers import Blend, Floats, log_losses, sigmoid
 from calibrant.calibration.folds import FittedSignal, Folds, out_of_fold
+from calibrant.calibration.prior import Ranking
 from calibrant.calibration.rows import Mask, Rows
-from calibrant.calibration.signals import NumericSignal
+from calibrant.calibration.shrinking import Start
+from calibrant.calibration.signals import NumericSignal, Signal
 from calibrant.datasets.layout import SCORE_PREFIX
 
-# An L2 penalty pulls the weights towards an even blend. It is added to the summed log loss, not to the mean, so with
-# few labels the blend stays nearly even.
+# An L2 penalty pulls the weights towards `_usual_weights`. It is added to the summed log loss, not to the mean, so with
+# few labels they stay near those.
 WEIGHT_PENALTY = 20.0
 INTERCEPT_PENALTY = 1.0
 MIN_WEIGHT = 0.05  # a candidate with less is not worth saving and running
@@ -31,7 +34,9 @@ class DesignMatrix:
     column_signals: list[str]  # the name of the signal that each column belongs to
 
     @classmethod
-    def from_signals(cls, signals: Sequence[FittedSignal], rows: Rows, folds: Folds, seed: int) -> "DesignMatrix":
+    def from_signals(
+        cls, signals: Sequence[FittedSignal], rows: Rows, folds: Folds, seed: int, ranking: Ranking | None = None
+    ) -> "DesignMatrix":
         """Put the signals' columns side by side, and fill missing values with their column's mean."""
         nested = np.concat([fitted.nested for fitted in signals], axis=2)
         features = out_of_fold(nested, folds)
@@ -39,14 +44,15 @@ class DesignMatrix:
         column_means = np.nansum(features, axis=0) / np.maximum(n_present, 1)
         np.copyto(nested, column_means, where=np.isnan(nested))
 
-        column_signals: list[str] = []
+        column_signals: list[Signal] = []
         score_columns = []
         for signal, columns in signals:
             if isinstance(signal, NumericSignal) and signal.name.startswith(SCORE_PREFIX):
                 score_columns.append(len(column_signals))
-            column_signals += [signal.name] * columns.shape[2]
-        training_set = TrainingSet(out_of_fold(nested, folds), rows.correct, rows.fit_weights, score_columns, seed)
-        return cls(nested, folds, training_set, column_means, column_signals)
+            column_signals += [signal] * columns.shape[2]
+        start = Start.of(ranking, column_signals) if ranking else None
+        data = TrainingSet(out_of_fold(nested, folds), rows.correct, rows.fit_weights, score_columns, seed, start)
+        return cls(nested, folds, data, column_means, [signal.name for signal in column_signals])
 
     def subset(self, rows: Mask, columns: Mask) -> "DesignMatrix":
         """Return the matrix for some rows and columns. The other columns stay in place, but are set to their means."""
@@ -81,17 +87,41 @@ class BlendWeights:
         return np.asarray(self.intercept + sum(weight * logits[name] for name, weight in self.weights.items()))
 
 
+class Stacked(NamedTuple):
+    """A blend that is fitted on all rows, and each row's logit from one that left out its fold."""
+
+    blend: Blend
+    logits: Floats
+    cv_losses: dict[str, float]  # of each candidate, and of the blend
+
+
+def stack(design: DesignMatrix, candidates: Mapping[str, Candidate], audited: Mask) -> Stacked:
+    """Cross-validate the candidates, and blend them."""
+    data = design.training_set
+    logits = {name: design.cross_validate(candidate) for name, candidate in candidates.items()}
+    blended = cross_validate_blend(logits, data, design.folds, audited)
+    final = fit_blend_weights(logits, data, np.ones(len(blended), bool), audited)
+    classifiers = {name: fit_candidate(candidates[name], data) for name in final.weights}
+    cv_losses = {
+        name: float(np.average(log_losses(values, data.correct), weights=data.weights))
+        for name, values in {**logits, "blend": blended}.items()
+    }
+    return Stacked(Blend(classifiers=classifiers, weights=final.weights, intercept=final.intercept), blended, cv_losses)
+
+
 def fit_blend_weights(logits: Mapping[str, Floats], data: TrainingSet, used: Mask, audited: Mask) -> BlendWeights:
     """Return the blend of the candidates' out-of-fold logits that has the least log loss on the `used` rows.
 
     If only some rows are audited, the blend's final scale and intercept are fitted on those, because only they are a
     random sample of the traffic.
     """
-    blend = _minimize_log_loss(logits, data, used)
-    # Drop the candidates with little weight, though never the best one, and fit the rest again.
-    min_weight = min(MIN_WEIGHT, max(blend.weights.values()))
-    kept = {name: logits[name] for name, weight in blend.weights.items() if weight >= min_weight}
-    blend = _minimize_log_loss(kept, data, used)
+    blend = BlendWeights(dict.fromkeys(logits, 1.0), 0)
+    if len(logits) > 1:
+        blend = _minimize_log_loss(logits, data, used)
+        # Drop the candidates with little weight, though never the best one, and fit the rest again.
+        min_weight = min(MIN_WEIGHT, max(blend.weights.values()))
+        kept = {name: logits[name] for name, weight in blend.weights.items() if weight >= min_weight}
+        blend = _minimize_log_loss(kept, data, used)
     if audited.any() and not audited.all():
         rescaling = _minimize_log_loss({"blend": blend.combine(logits)}, data, used & audited)
         scale = rescaling.weights["blend"]
@@ -110,11 +140,11 @@ def cross_validate_blend(logits: Mapping[str, Floats], data: TrainingSet, folds:
 
 
 def _minimize_log_loss(logits: Mapping[str, Floats], data: TrainingSet, used: Mask) -> BlendWeights:
-    """Fit a logistic regression on the logits, with non-negative weights and a penalty towards an even blend."""
+    """Fit a logistic regression on the logits, with non-negative weights and a penalty towards the usual ones."""
     n_candidates = len(logits)
     # The parameters are the candidates' weights followed by the intercept, whose input is a column of ones.
     inputs = np.column_stack([*logits.values(), np.ones(len(used))])[used]
-    even_blend = np.append(np.full(n_candidates, 1 / n_candidates), 0)
+    usual = np.append(_usual_weights(list(logits), data.weights.sum()), 0)
     penalties = np.append(np.full(n_candidates, WEIGHT_PENALTY), INTERCEPT_PENALTY)
     bounds = [(0, None)] * n_candidates + [(None, None)]
     correct = data.correct[used]
@@ -122,10 +152,17 @@ def _minimize_log_loss(logits: Mapping[str, Floats], data: TrainingSet, used: Ma
 
     def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
         blended = inputs @ parameters
-        deviation = parameters - even_blend
+        deviation = parameters - usual
         loss = row_weights @ log_losses(blended, correct) + penalties @ deviation**2 / 2
         gradient = inputs.T @ (row_weights * (sigmoid(blended) - correct)) + penalties * deviation
         return float(loss), gradient
 
-    *weights, intercept = minimize(loss_and_gradient, even_blend, jac=True, bounds=bounds).x
+    *weights, intercept = minimize(loss_and_gradient, usual, jac=True, bounds=bounds).x
     return BlendWeights(dict(zip(logits, map(float, weights), strict=True)), float(intercept))
+
+
+def _usual_weights(names: Sequence[str], n_labels: float) -> Floats:
+    """Return weights that go from the prior's candidate alone to an even blend, as the labels grow."""
+    is_prior = np.equal(names, PRIOR)
+    prior_share = min(MIN_LABELS_FOR_TREES / n_labels, 1) if is_prior.any() else 0
+    return np.asarray(prior_share * is_prior + (1 - prior_share) / len(names))

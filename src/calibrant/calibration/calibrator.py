@@ -7,19 +7,21 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from calibrant._internal.column_hashes import uniform
 from calibrant.calibration.classifiers import Blend, Classifier, Floats, sigmoid
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.missing import is_missing, names_by_row, needed_inputs
 from calibrant.calibration.neighbors import Neighbors, Reference
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.saved import Array, Saved
-from calibrant.calibration.signals import Signal, Trained
+from calibrant.calibration.signals import NormalScore, Signal, Trained
 from calibrant.calibration.stages import SavedStage, Stage
 from calibrant.config import Decisions
 from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
-from calibrant.tables import ANSWER_KEY, FLAG, NUMBER
+from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
 
 UNFAMILIAR_SHARE = 0.01
+DIGITS = 10  # of a probability that count for its percentile. The last few may depend on its batch
 ALONE = "probability_alone"  # a further column of the predictions, if the model has optional inputs
 LACKING = "lacking"  # another, which names the needed inputs that the row lacks
 PREDICTED = {"probability": NUMBER, "probability_partly_right": NUMBER, "probability_wrong": NUMBER, "unfamiliar": FLAG}
@@ -40,6 +42,7 @@ class ProbabilityModel(Saved):
     system_scalings: dict[str, tuple[float, float]] = Field(default_factory=dict)
     stages: list[SavedStage] = Field(default_factory=list)
     needed: list[str] = Field(default_factory=list)  # inputs that it has not learnt to do without
+    is_calibrated: bool = True  # if not, it was made without labels. Its numbers then only rank, and are never shown
 
     @classmethod
     def of(
@@ -53,11 +56,14 @@ class ProbabilityModel(Saved):
     ) -> "ProbabilityModel":
         """`features` are the training rows', and `nearest` has each one's similarity to its nearest neighbour."""
         familiar_from = float(np.quantile(nearest, UNFAMILIAR_SHARE, method="lower"))
+        # A normal score's range is the traffic's, which a few labels do not span. Those columns come last.
+        n_clipped = features.shape[1] - sum(isinstance(signal, NormalScore) for signal in signals)
+        slack = np.where(np.arange(features.shape[1]) < n_clipped, 0, np.inf)
         return cls(
             reference=reference,
             signals=signals,
             typical=features.mean(0),
-            bounds=(features.min(0), features.max(0)),
+            bounds=(features.min(0) - slack, features.max(0) + slack),
             blend=blend,
             grader=grader,
             familiar_from=familiar_from,
@@ -81,6 +87,15 @@ class ProbabilityModel(Saved):
         """Return the rows that lack each input which the blend itself needs."""
         return {name: is_missing(rows, name, self.signals) for name in self.needed}
 
+    def is_ranked(self, rows: Rows, lacking: pl.Series) -> Mask:
+        """Return which rows get a percentile: those with a probability or, before there are labels, with any score."""
+        if self.is_calibrated:
+            return lacking.is_null().to_numpy()
+        rows, has_score = self.prepare(rows), np.zeros(len(rows), bool)
+        for name in (*(signal.name for signal in self.signals), *self.optional_inputs):
+            has_score |= ~np.isnan(rows.number(name))
+        return has_score
+
     def prepare(self, rows: Rows) -> Rows:
         for stage in self.stages:
             rows = stage.prepare(rows)
@@ -90,7 +105,7 @@ class ProbabilityModel(Saved):
         """Return the rows' features, the name of each column's signal, and the rows' neighbours."""
         neighbors = self.reference.search(rows.vectors, self.reference.groups_of(rows))
         parts = [(signal.name, signal.of(rows, neighbors)) for signal in self.signals]
-        features = np.column_stack([columns for _, columns in parts])
+        features = np.hstack([np.empty((len(rows), 0)), *(columns for _, columns in parts)])
         owners = [name for name, columns in parts for _ in range(columns.shape[1])]
         return np.where(np.isnan(features), self.typical, features.clip(*self.bounds)), owners, neighbors
 
@@ -103,11 +118,13 @@ class ProbabilityModel(Saved):
         partly = sigmoid(self.grader.logits(features)) if self.grader else None
         # A question of the reference set is not its own neighbour, but it is familiar.
         is_known = np.isin(self.reference.groups_of(rows), self.reference.groups)
-        nearest = np.where(is_known, 1, neighbors.similarities[:, 0])
+        nearest = np.where(is_known, 1, neighbors.similarities.max(axis=1, initial=-1))
         if self.systems:
             nearest = np.where(self._system_of(rows).is_in([*self.systems, *self.system_scalings]), nearest, -np.inf)
         alone, logits = self._logits(features, rows)
         predicted = self.describe(sigmoid(logits), partly, nearest)
+        if not self.is_calibrated:
+            predicted = predicted.with_columns(unfamiliar=pl.lit(None, FLAG))
         return predicted.hstack([pl.Series(ALONE, sigmoid(alone))]) if self.optional_inputs else predicted
 
     @property
@@ -180,11 +197,11 @@ class TrainingRecord(Saved):
 
     @property
     def keys(self) -> pl.DataFrame:
-        return pl.DataFrame({"example_id": self.example_id, "answer_index": self.answer_index})
+        return pl.DataFrame({"example_id": pl.Series(self.example_id, dtype=TEXT), "answer_index": self.answer_index})
 
     def look_up(self, rows: Rows) -> pl.DataFrame:
         """Return each row's out-of-fold values, and as `fitted_on` its label then. Null for a new or changed row."""
-        known = {"example_id": self.example_id, "answer_index": self.answer_index}
+        known: dict[str, Any] = self.keys.to_dict()
         if self.signature is not None:
             known["signature"] = self.signature
         record = pl.DataFrame({**known, "fitted_on": self.correct, **self.out_of_fold}, nan_to_null=True)
@@ -226,6 +243,28 @@ class Fitted(Saved):
     probability_model: ProbabilityModel
     training_record: TrainingRecord
     certificates: list[Certificate]  # the first is for the target that was set
+    traffic: Array | None = None  # the probabilities of a sample of the traffic, in ascending order
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.probability_model.is_calibrated
+
+    def percentiles(self, probabilities: Floats, rows: Rows, lacking: pl.Series) -> pl.Series:
+        """Return the share of the traffic that has a lower probability than each row."""
+        shares = np.full(len(rows), np.nan)
+        if self.traffic is not None and len(self.traffic):
+            below, up_to = (self.traffic.searchsorted(probabilities.round(DIGITS), side) for side in ("left", "right"))
+            # Rows that tie are spread over their range by a hash of their text, or no share of them could be escalated.
+            texts = rows.frame["question"] + rows.frame["answer"]
+            place = uniform(texts, "tie").to_numpy() if (up_to > below).any() else 0
+            is_ranked = self.probability_model.is_ranked(rows, lacking)
+            shares[is_ranked] = (below + place * (up_to - below))[is_ranked] / len(self.traffic)
+        return pl.Series("percentile", shares, nan_to_null=True)
+
+    def withhold(self, predicted: pl.DataFrame) -> pl.DataFrame:
+        """Return predictions without the probabilities that would be guesses, for want of an input or of labels."""
+        is_known = pl.col(LACKING).is_null() & self.is_calibrated
+        return predicted.with_columns(pl.when(is_known).then(pl.col("^.*probability.*$")).name.keep())
 
     def held_out_probabilities(self, rows: Rows) -> Floats:
         """Return each row's probability from a fit that did not see its label."""
@@ -248,6 +287,7 @@ class CalibratorVersion(Fitted):
     # Why the certificates do not hold for the traffic as it now is. While this is set, every answer is escalated.
     void_reason: str | None = None
     ablations: list[Ablation]
+    traffic_night: int = 0  # when `traffic` was sampled, as in `arrivals`
 
     @property
     def parts(self) -> dict[str, "CalibratorVersion"]:
@@ -266,15 +306,16 @@ class CalibratorVersion(Fitted):
         ]
 
     def predict(self, rows: Rows) -> pl.DataFrame:
-        """Return each row's key, its `PREDICTED` columns, and what it lacks."""
-        predicted = rows.frame.select(ANSWER_KEY).hstack(self.probability_model.apply(rows))
-        return withhold(predicted.hstack(self.describe_missing(rows)))
+        """Return each row's key, its `PREDICTED` columns, its percentile, and what it lacks."""
+        return self.complete(rows.frame.select(ANSWER_KEY).hstack(self.probability_model.apply(rows)), rows)
 
-    def describe_missing(self, rows: Rows) -> pl.DataFrame:
-        """Return the columns `missing_scores` and LACKING, and those of the stages."""
+    def complete(self, predicted: pl.DataFrame, rows: Rows) -> pl.DataFrame:
+        """Add `percentile`, `missing_scores`, LACKING and the stages' columns to the rows' predictions."""
         model = self.probability_model
+        lacking = model.lacking(rows)
+        percentiles = self.percentiles(predicted["probability"].to_numpy(), rows, lacking)
         of_stages = [column for stage in model.stages for column in stage.describe(rows)]
-        return pl.DataFrame([self.missing_scores(rows), model.lacking(rows), *of_stages])
+        return self.withhold(predicted.hstack([percentiles, self.missing_scores(rows), lacking, *of_stages]))
 
     def missing_scores(self, rows: Rows) -> pl.Series:
         """Name, for each row, the calibrator's scores and required features that it lacks."""
@@ -285,8 +326,3 @@ class CalibratorVersion(Fitted):
             for name in (*(SCORE_PREFIX + method for method in self.inputs.methods), *features)
         }
         return names_by_row(masks, len(rows)).alias("missing_scores")
-
-
-def withhold(predicted: pl.DataFrame) -> pl.DataFrame:
-    """Return predictions without their probabilities where the row is LACKING an input. Those would be guesses."""
-    return predicted.with_columns(pl.when(pl.col(LACKING).is_null()).then(pl.col("^.*probability.*$")).name.keep())

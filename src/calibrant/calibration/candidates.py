@@ -10,13 +10,23 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import ThreadpoolController
 
-from calibrant.calibration.classifiers import Classifier, Floats, Linear, PiecewiseLinear, Trees, logit
+from calibrant.calibration.classifiers import (
+    Classifier,
+    Floats,
+    Linear,
+    PiecewiseLinear,
+    Trees,
+    log_losses,
+    logit,
+    sigmoid,
+)
 from calibrant.calibration.rows import Mask
+from calibrant.calibration.shrinking import MIN_STD, Start, fit_from
 from calibrant.calibration.signals import LOG, LOGIT, MISSING, RANK
 
 MIN_LABELS_FOR_TREES = 400
 LARGE_FIT = 20_000  # rows. Beyond it, boosting takes fewer and longer steps, and each tree of a forest sees a sample
-MIN_STD = 0.01  # so that standardising does not blow up a nearly constant column into noise
+PRIOR = "from_prior"  # the name of the candidate that starts from the prior
 ISOTONIC_RANGE = (0.01, 0.99)
 
 
@@ -29,6 +39,7 @@ class TrainingSet:
     weights: Floats
     score_columns: Sequence[int] = ()  # the first column of each score. Add `LOGIT`, `RANK` and so on for the others
     seed: int = 0
+    start: Start | None = None
 
     def where(self, mask: Mask) -> "TrainingSet":
         return replace(self, features=self.features[mask], correct=self.correct[mask], weights=self.weights[mask])
@@ -38,33 +49,23 @@ Candidate = Callable[[TrainingSet], Classifier]  # a function that fits one kind
 
 
 def choose_candidates(data: TrainingSet) -> dict[str, Candidate]:
-    """Return the candidates that suit the data. With few labels, the flexible ones would overfit and are left out."""
-    candidates: dict[str, Candidate] = {"logistic": fit_logistic}
+    """Return the candidates that suit the data. With few labels, any that has no prior would only add noise."""
+    candidates: dict[str, Candidate] = {PRIOR: fit_from_prior}
+    if round(data.weights.sum()) < MIN_LABELS_FOR_TREES:
+        return candidates
+    candidates |= {"logistic": fit_logistic, "boosted_trees": fit_boosted_trees, "extra_trees": _fit_extra_trees}
     if data.score_columns:
         candidates["platt"] = partial(_fit_on_best_score, [LOGIT])
         candidates["scores_logistic"] = _fit_on_all_scores
-    if round(data.weights.sum()) >= MIN_LABELS_FOR_TREES:
-        candidates["boosted_trees"] = fit_boosted_trees
-        candidates["extra_trees"] = _fit_extra_trees
-        if data.score_columns:
-            # Beta calibration is a logistic regression on log(p) and log(1 - p), which these two columns span.
-            candidates["beta"] = partial(_fit_on_best_score, [LOGIT, LOG])
-            candidates["isotonic"] = _fit_isotonic
+        # Beta calibration is a logistic regression on log(p) and log(1 - p), which these two columns span.
+        candidates["beta"] = partial(_fit_on_best_score, [LOGIT, LOG])
+        candidates["isotonic"] = _fit_isotonic
     return candidates
 
 
-def choose_baselines(data: TrainingSet) -> dict[str, Candidate]:
-    """Return the simple calibrators that the blend must beat: the base rate, and the best score, raw or scaled."""
-    baselines: dict[str, Candidate] = {"base_rate": _fit_base_rate}
-    if data.score_columns:
-        baselines["platt"] = partial(_fit_on_best_score, [LOGIT])
-        baselines["raw_score"] = _use_best_score
-    return baselines
-
-
 def fit_candidate(candidate: Candidate, data: TrainingSet) -> Classifier:
-    """Fit the candidate. If the data has only one class, as a fold may, return the smoothed base rate instead."""
-    if data.correct.any() and not data.correct.all():
+    """Fit the candidate. If it has no prior and the data only one class, as a fold may, return the base rate."""
+    if candidate is fit_from_prior or (data.correct.any() and not data.correct.all()):
         return candidate(data)
     return _fit_base_rate(data)
 
@@ -74,10 +75,14 @@ def _fit_base_rate(data: TrainingSet) -> Linear:
     return Linear(weights=np.zeros(data.features.shape[1]), intercept=float(logit(base_rate)))
 
 
-def _use_best_score(data: TrainingSet) -> Linear:
-    weights = np.zeros(data.features.shape[1])
-    weights[_best_score_column(data) + LOGIT] = 1
-    return Linear(weights=weights, intercept=0)
+def fit_from_prior(data: TrainingSet) -> Linear:
+    """Fit a logistic regression on all columns, which keeps the prior's weights until the labels say otherwise."""
+
+    def loss(logits: Floats) -> tuple[float, Floats]:
+        return float(data.weights @ log_losses(logits, data.correct)), data.weights * (sigmoid(logits) - data.correct)
+
+    assert data.start
+    return fit_from(data.start, data.features, loss)
 
 
 def fit_logistic(data: TrainingSet, columns: Sequence[int] | None = None, inverse_penalty: float = 0.05) -> Linear:

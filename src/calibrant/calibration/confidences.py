@@ -5,9 +5,10 @@ Rows that it was trained on get their out-of-fold predictions, so that no row is
 
 import polars as pl
 
-from calibrant.calibration.calibrator import CalibratorVersion, withhold
+from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.deciding import decide
 from calibrant.calibration.rows import Mask, Rows
+from calibrant.calibration.signals import NeighborList
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.tables import ANSWER_KEY
 
@@ -22,11 +23,9 @@ def compute_confidences(
     out_of_fold, is_unseen = _look_up_training_rows(fitted, rows)
     unseen = rows.where(is_unseen)
     predicted = unseen.frame.select(ANSWER_KEY).hstack(fitted.probability_model.apply(unseen))
-    published = fitted.published.apply(unseen) if fitted.published else predicted
-    predicted = predicted.with_columns(published_probability=published["probability"])
-    out_of_fold = out_of_fold.select(predicted.columns).cast(predicted.schema)
-    missing = rows.frame.select(ANSWER_KEY).hstack(fitted.describe_missing(rows))
-    predictions = withhold(predicted.vstack(out_of_fold).join(missing, on=ANSWER_KEY))
+    predicted = predicted.with_columns(published_probability=_published(fitted, unseen, predicted["probability"]))
+    predicted = predicted.vstack(out_of_fold.select(predicted.columns).cast(predicted.schema))
+    predictions = fitted.complete(predicted.sort(ANSWER_KEY), rows)
     return (
         answers.join(examples.select("example_id", "split", "system"), on="example_id")
         .join(predictions, on=ANSWER_KEY, how="left")
@@ -34,10 +33,17 @@ def compute_confidences(
         .with_columns(
             *decide(fitted),
             version=fitted.version,
-            percentile=None,
             first_probability=pl.coalesce("first_probability", "probability"),
         )
     )
+
+
+def _published(fitted: CalibratorVersion, rows: Rows, own: pl.Series) -> pl.Series:
+    """Return the published recipe's probabilities. They are the calibrator's own if it follows that recipe."""
+    if fitted.published:
+        return fitted.published.apply(rows)["probability"]
+    is_published = any(isinstance(signal, NeighborList) for signal in fitted.probability_model.signals)
+    return own if is_published else own.clear(len(own))
 
 
 def first_probabilities(arrivals: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:

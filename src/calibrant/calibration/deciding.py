@@ -1,4 +1,4 @@
-"""Decide whether to give an answer or keep a claim: by the certified threshold, or else by the lower expected cost."""
+"""Decide whether to give an answer or keep a claim: by percentile, certified threshold or expected cost."""
 
 import polars as pl
 
@@ -6,6 +6,10 @@ from calibrant.calibration.calibrator import LACKING, CalibratorVersion
 from calibrant.tables import NUMBER, TEXT
 
 PROBABILITY = pl.col("probability")
+NO_SCORE = "it has no score to be ranked by, and too few answers have a label to give it a probability"
+NO_LEVEL = (
+    "too few answers have a label to give it a probability. Run `calibrant review`, or set decisions.review_share"
+)
 
 
 def decide(fitted: CalibratorVersion, certified_slice: pl.Expr | None = None) -> list[pl.Expr]:
@@ -27,6 +31,10 @@ def decide(fitted: CalibratorVersion, certified_slice: pl.Expr | None = None) ->
         .then(pl.format("it lacks {}, which escalate_if_missing names", insisted_on.list.join(", ")))
         .when(is_uncovered)
         .then(pl.lit("the guarantee does not cover its system"))
+        .when(pl.col("percentile").is_null() & (not fitted.is_calibrated))
+        .then(pl.lit(NO_SCORE))
+        .when(pl.lit(not (fitted.is_calibrated or settings.review_share is not None)))
+        .then(pl.lit(NO_LEVEL))
         .otherwise(pl.lit(None, TEXT))
     )
     decision = (
@@ -39,6 +47,8 @@ def decide(fitted: CalibratorVersion, certified_slice: pl.Expr | None = None) ->
 
 def _is_sure(fitted: CalibratorVersion, certified_slice: pl.Expr | None) -> pl.Expr:
     settings, probability = fitted.decisions, PROBABILITY
+    if settings.review_share is not None:
+        return pl.col("percentile") >= settings.review_share
     if not settings.target_error:
         partly_right = pl.col("probability_partly_right").fill_null(0)
         partly_cost = settings.wrong_cost if settings.partly_right_cost is None else settings.partly_right_cost

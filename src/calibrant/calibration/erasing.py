@@ -93,11 +93,11 @@ def _without_examples(record: TrainingRecord, ids: Collection[str]) -> TrainingR
 def _without_neighbors(model: ProbabilityModel, ids: Collection[str]) -> ProbabilityModel:
     """Blank the examples' entries in the reference set. They keep their places, since a search needs `k` of them."""
     reference = model.reference
-    is_erased = np.array([example_id in ids for example_id in reference.ids])
+    is_erased = np.array([example_id in ids for example_id in reference.ids], bool)
     blanked = {
         "ids": ["" if erased else example_id for example_id, erased in zip(reference.ids, is_erased, strict=True)],
         "vectors": np.where(is_erased[:, None], np.float32(0), reference.vectors),
-        "labels": np.where(is_erased, reference.labels.mean(), reference.labels),
+        "labels": np.where(is_erased, reference.labels.sum() / max(len(is_erased), 1), reference.labels),
         # A group's code is a hash of its question. Each blank gets one that no row has.
         "groups": np.where(is_erased, -2 - np.arange(len(is_erased)), reference.groups),
     }

@@ -40,6 +40,8 @@ def strongest_signals(model: ProbabilityModel, rows: Rows, given: Given | None =
     """
     features, column_signals, _ = model.read(rows)
     names = [*dict.fromkeys(column_signals), *model.optional_inputs]
+    if not names:
+        return [[] for _ in range(len(rows))]
     logits_at_mean = []
     for name in names:
         features_at_mean = np.where(np.equal(column_signals, name), model.typical, features)

@@ -4,15 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, cast
 
+import numpy as np
+
 from calibrant.calibration.ablation import ablate
 from calibrant.calibration.baselines import fit_baselines
 from calibrant.calibration.calibrator import CalibratorVersion, CrossValidatedModel
 from calibrant.calibration.erasing import SHOWN_CHARS
-from calibrant.calibration.fitting import fit_blend
+from calibrant.calibration.fitting import fit_blend, rank_without_labels
 from calibrant.calibration.folds import Folds, assign_folds, out_of_fold
 from calibrant.calibration.inputs import Inputs
+from calibrant.calibration.percentiles import with_traffic
+from calibrant.calibration.prior import rank_by_prior, shipped_prior
 from calibrant.calibration.published import fit_published
-from calibrant.calibration.rows import Rows
+from calibrant.calibration.rows import Rows, is_ample
 from calibrant.calibration.signals import Trained
 from calibrant.calibration.thresholds import certify_targets
 from calibrant.config import Calibration, Decisions
@@ -39,8 +43,9 @@ class FitPlan(NamedTuple):
 class FitRows(NamedTuple):
     """The rows of one fit."""
 
-    training: Rows
+    training: Rows  # none, if they are too few for probabilities
     holdout: Rows
+    traffic: Rows  # a sample of the answers, labelled or not. Its labels are not read
     partly_labelled: Rows | None = None  # training answers that have no label, though some of their claims do
 
 
@@ -53,8 +58,8 @@ class FitJob(NamedTuple):
     folds: Folds  # of the training rows
 
 
-# Fits the blend, and any stages so far, on the training rows as they are given.
-FitRest = Callable[[Rows], CrossValidatedModel]
+# Fits the blend, and any stages so far, on the training rows and the traffic as they are given.
+FitRest = Callable[[Rows, Rows], CrossValidatedModel]
 
 
 def fit_version(
@@ -63,29 +68,37 @@ def fit_version(
     """Return the version, and its cross-validation for the gate. Each feature's `fit_stage` wraps the fit so far."""
     training = rows.training
     folds = assign_folds(training, plan.calibration.folds, plan.seed)
-    trained = fit_baselines(plan.trained_methods, training, folds, plan.seed)
-    published = fit_published(training, plan.calibration, plan.seed)
+    trained, published = {}, None
+    if is_ample(training):
+        trained = fit_baselines(plan.trained_methods, training, folds, plan.seed)
+        published = fit_published(training, plan.calibration, plan.seed)
 
-    def fit_model(prepared: Rows) -> CrossValidatedModel:
-        fit = published
-        if not plan.is_published:
-            fit, design = fit_blend(prepared, folds, trained, plan.seed)
+    def fit_model(prepared: Rows, traffic: Rows) -> CrossValidatedModel:
+        ranking = rank_by_prior(traffic, (prepared or traffic).methods, shipped_prior("answers"))
+        if not len(prepared):
+            fit = rank_without_labels(traffic, ranking)
+        elif plan.is_published and published:
+            fit = published
+        else:
+            fit, design = fit_blend(prepared, folds, trained, plan.seed, ranking)
             # A stage's scores would stand in for any method that is left out, and hide what it adds.
             added = [name for name in prepared.score_columns if name not in training.score_columns]
             fit = fit._replace(ablations=ablate(design.without(added), training, plan.costly_methods))
-        return fit._replace(probability_model=fit.probability_model.needing(inputs.nullable, training))
+        return fit._replace(probability_model=fit.probability_model.needing(inputs.nullable, training or traffic))
 
     fit_all: FitRest = fit_model
     for fit_stage in provided("fitting", "fit_stage"):
         fit_all = partial(fit_stage, fit_all, FitJob(inputs, rows, plan, folds))
-    fit = fit_all(training)
+    fit = fit_all(training, rows.traffic)
     held_out = {SCORE_PREFIX + name: out_of_fold(method.nested, folds)[:, 0] for name, method in trained.items()}
-    held_out["published_probability"] = published.out_of_fold["probability"].to_numpy()
+    held_out["published_probability"] = (
+        published.out_of_fold["probability"].to_numpy() if published else np.full(len(training), np.nan)
+    )
     fitted = CalibratorVersion(
         version=version,
         inputs=inputs,
         probability_model=fit.probability_model,
-        published=None if plan.is_published else published.probability_model,
+        published=published.probability_model if published and not plan.is_published else None,
         trained={name: cast(Trained, method.signal) for name, method in trained.items()},
         decisions=plan.decisions,
         people_only=plan.people_only,
@@ -93,4 +106,4 @@ def fit_version(
         ablations=list(fit.ablations),
         training_record=fit.record(held_out, SHOWN_CHARS),
     )
-    return fitted, fit
+    return with_traffic(fitted, rows.traffic), fit

@@ -10,18 +10,14 @@ import numpy as np
 import polars as pl
 from scipy.stats import rankdata
 
-from calibrant.calibration.blending import DesignMatrix, cross_validate_blend, fit_blend_weights
+from calibrant.calibration.blending import DesignMatrix, stack
 from calibrant.calibration.calibrator import CrossValidatedModel, ProbabilityModel
-from calibrant.calibration.candidates import (
-    choose_baselines,
-    choose_candidates,
-    fit_candidate,
-    fit_logistic,
-)
-from calibrant.calibration.classifiers import Blend, Classifier, Floats, log_losses, sigmoid
-from calibrant.calibration.folds import FittedSignal, Folds, out_of_fold
+from calibrant.calibration.candidates import PRIOR, choose_candidates, fit_candidate, fit_logistic
+from calibrant.calibration.classifiers import Blend, Classifier, Floats, Linear, sigmoid
+from calibrant.calibration.folds import FittedSignal, Folds, out_of_fold, same_for_all_folds
 from calibrant.calibration.learning import fit_signals, neighborhood_sizes
 from calibrant.calibration.neighbors import Reference
+from calibrant.calibration.prior import Ranking
 from calibrant.calibration.rows import MIN_LABELS, Mask, Rows
 from calibrant.calibration.signals import NEAREST_SIMILARITY, Neighborhoods
 from calibrant.calibration.systems import current_systems, fit_scalings
@@ -31,36 +27,19 @@ MIN_ROWS_FOR_LEAK = 15  # of each label
 
 
 def fit_blend(
-    rows: Rows, folds: Folds, trained: Mapping[str, FittedSignal], seed: int
+    rows: Rows, folds: Folds, trained: Mapping[str, FittedSignal], seed: int, ranking: Ranking
 ) -> tuple[CrossValidatedModel, DesignMatrix]:
     """Fit the signals, the candidates and their blend. Return the model, and its design matrix for ablations.
 
-    `trained` has the trained confidence methods, which join the other signals.
+    `trained` has the trained confidence methods, which join the other signals. The fit starts from the `ranking`.
     """
     reference = Reference.of(rows, max(neighborhood_sizes(rows))).indexed()
-    fitted_signals = [*fit_signals(rows, folds, reference), *trained.values()]
-    design = DesignMatrix.from_signals(fitted_signals, rows, folds, seed)
+    ranked = [FittedSignal(score, same_for_all_folds(score.of(rows), folds)) for score in ranking.scores]
+    fitted_signals = [*fit_signals(rows, folds, reference), *trained.values(), *ranked]
+    design = DesignMatrix.from_signals(fitted_signals, rows, folds, seed, ranking)
     data = design.training_set
-    candidates = choose_candidates(data)
-    baselines = choose_baselines(data)
-    logits = {name: design.cross_validate(candidate) for name, candidate in (candidates | baselines).items()}
-    audited = scaling_rows(rows)
-
-    def mean_loss(out_of_fold_logits: Floats) -> float:
-        return float(np.average(log_losses(out_of_fold_logits, rows.correct), weights=data.weights))
-
-    # The blend serves only if it beats every simple baseline out of fold. Otherwise the best of those does.
-    choices = [{name: logits[name] for name in names} for names in (candidates, *([name] for name in baselines))]
-    blended = [cross_validate_blend(choice, data, folds, audited) for choice in choices]
-    best = int(np.argmin([mean_loss(choice_logits) for choice_logits in blended]))
-    candidate_logits, blend_logits = choices[best], blended[best]
-    cv_losses = {name: mean_loss(values) for name, values in {**logits, "blend": blended[0]}.items()}
+    blend, blend_logits, cv_losses = stack(design, choose_candidates(data), scaling_rows(rows))
     system_scalings, blend_logits = fit_scalings(blend_logits, rows, folds)
-
-    # The model that is saved is fitted on all rows.
-    final = fit_blend_weights(candidate_logits, data, np.ones(len(rows), bool), audited)
-    classifiers = {name: fit_candidate((candidates | baselines)[name], data) for name in final.weights}
-    blend = Blend(classifiers=classifiers, weights=final.weights, intercept=final.intercept)
     grader, partly_right = _fit_grader(design, rows)
     neighbor_columns = next(nested for signal, nested in fitted_signals if isinstance(signal, Neighborhoods))
     nearest_similarity = out_of_fold(neighbor_columns, folds)[:, NEAREST_SIMILARITY]
@@ -70,6 +49,25 @@ def fit_blend(
 
     predictions = model.describe(sigmoid(blend_logits), partly_right, nearest_similarity)
     return CrossValidatedModel(model, rows, predictions, cv_losses, _suspect_signals(design)), design
+
+
+def rank_without_labels(traffic: Rows, ranking: Ranking) -> CrossValidatedModel:
+    """Return a model that orders rows as the prior does, and gives them no probabilities."""
+    no_rows = traffic.where(np.zeros(len(traffic), bool))
+    weighted = [score for score, weight in zip(ranking.scores, ranking.weights, strict=True) if weight]
+    classifier = Linear(weights=ranking.weights[ranking.weights > 0], intercept=ranking.intercept)
+    no_limit = np.full(len(weighted), np.inf)
+    model = ProbabilityModel(
+        reference=Reference.of(no_rows, 0),
+        signals=[*weighted],
+        typical=np.zeros(len(weighted)),
+        bounds=(-no_limit, no_limit),
+        blend=Blend(classifiers={PRIOR: classifier}, weights={PRIOR: 1}, intercept=0),
+        grader=None,
+        familiar_from=0,
+        is_calibrated=False,
+    )
+    return CrossValidatedModel(model, no_rows, model.apply(no_rows), {})
 
 
 def scaling_rows(rows: Rows) -> Mask:

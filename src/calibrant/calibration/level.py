@@ -13,6 +13,7 @@ from calibrant._internal.column_hashes import uniform
 from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.fitting import fit_blend
 from calibrant.calibration.folds import assign_folds, sample
+from calibrant.calibration.prior import rank_by_prior, shipped_prior
 from calibrant.calibration.rows import Mask, Rows, why_not_fittable
 
 MAX_PILOT_ROWS = 2000
@@ -39,7 +40,8 @@ def without_surplus(training: Rows, champion: Predict | None, n_folds: int, seed
     else:
         pilot = others.where(sample(others, MAX_PILOT_ROWS))
         pilot = others if why_not_fittable(pilot) else pilot
-        fit, _ = fit_blend(pilot, assign_folds(pilot, n_folds, seed), {}, seed)
+        ranking = rank_by_prior(pilot, pilot.methods, shipped_prior("answers"))
+        fit, _ = fit_blend(pilot, assign_folds(pilot, n_folds, seed), {}, seed, ranking)
         expected, n_known = fit.probability_model.apply(chosen)["probability"].to_numpy(), len(pilot)
     is_kept = ~is_chosen
     is_kept[is_chosen] = _thin(chosen, expected, n_known)

@@ -109,7 +109,9 @@ class Reference(Saved):
         The last bits of a matrix product depend on the size of the batch. With `exact`, the nearest candidates are
         computed again in double precision, so that a row's result does not depend on the other rows.
         """
-        if self.index:
+        if not self.k:
+            indices, similarities = np.empty((len(groups), 0), np.int32), np.empty((len(groups), 0), np.float32)
+        elif self.index:
             indices, similarities = self._search_index(self.index, vectors, groups, exact)
         else:
             indices, similarities = self._search_all(vectors, groups, exact)

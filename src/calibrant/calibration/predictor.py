@@ -27,7 +27,7 @@ from calibrant.scoring.selection import Selection, select_methods
 from calibrant.tables import ANSWER_KEY, ANSWERS, CONFIDENCES, EMBEDDINGS, EXAMPLES, GENERATIONS, SCORES, TEXT
 from calibrant.tables.joining import join_by_example
 
-RESULT_COLUMNS = ("probability", "decision", "unfamiliar", "missing_scores", "decision_reason")
+RESULT_COLUMNS = ("probability", "decision", "unfamiliar", "missing_scores", "decision_reason", "percentile")
 GRADED_COLUMNS = ("probability_partly_right", "probability_wrong")
 FEW_ROWS = 64
 Roles = Mapping[str, LanguageModel]  # the language models that may supply what a row lacks
@@ -165,5 +165,5 @@ class Predictor:
 
 def _weakest_items(results: pl.DataFrame, whole_answers: pl.DataFrame) -> pl.DataFrame:
     """Return one result for each list of answers that was given: that of its least likely item."""
-    weakest = results.sort("probability", maintain_order=True).unique("example_id", keep="first")
+    weakest = results.sort("probability", "percentile", maintain_order=True).unique("example_id", keep="first")
     return weakest.update(whole_answers.select(*ANSWER_KEY, "answer"), on="example_id")

@@ -22,8 +22,9 @@ from calibrant.tables.joining import join_by_example
 from calibrant.tables.listing import SCORE_TABLES
 from calibrant.values.columns import ThousandsMark, parse_numbers
 
-MIN_LABELS = 30  # that any fit needs
-MIN_GROUPS = 10
+FIRST_LABELS, FIRST_GROUPS = 10, 5  # that a probability needs, since its fit starts from the prior
+MIN_LABELS, MIN_GROUPS = 30, 10  # that a fit with no prior needs
+FEW_LABELS = 100  # with fewer, each new one is worth a refit, and a fair comparison of two fits cannot be had
 MIN_EFFECTIVE_ROWS = 5
 MAX_GROUP_MULTIPLE = 3  # of the median group's size
 LABELLED = pl.col("correct").is_not_null()
@@ -110,7 +111,7 @@ class Rows:
     def weights(self) -> NDArray[np.float64]:
         """The sample weights, scaled to a mean of 1. A missing weight counts as 1."""
         weights = self.frame["weight"].fill_null(1).to_numpy()
-        return np.asarray(weights / weights.mean())
+        return np.asarray(weights / weights.mean()) if len(self) else weights
 
     @cached_property
     def repeat_limit(self) -> int:
@@ -212,21 +213,27 @@ class Rows:
         return digest.hexdigest()
 
 
+def is_ample(training: Rows) -> bool:
+    """Whether the labels are enough for a fit that has no prior to start from."""
+    has_enough = len(training) >= MIN_LABELS and training.frame["group_id"].n_unique() >= MIN_GROUPS
+    return has_enough and training.correct.min() != training.correct.max() and not why_not_fittable(training)
+
+
 def why_not_fittable(training: Rows) -> str | None:
-    """Say why no calibrator can be fitted on these rows, or return None if one can."""
-    if len(training) < MIN_LABELS:
-        return (
-            f"{len(training)} training answers have a label that can be used, and it takes {MIN_LABELS}. "
-            "Add rows with a correct or gold value, outside the test split."
-        )
+    """Say why these rows cannot give probabilities, or return None if they can."""
+    if len(training) < FIRST_LABELS:
+        return f"{len(training)} training answers have a label that can be used, and it takes {FIRST_LABELS}."
     # Long answers may all have a mistake somewhere, and still have claims to learn from.
     claim_labels = training.frame["claims"].explode().struct.field("correct") if "claims" in training.frame else None
     has_both_by_claim = claim_labels is not None and claim_labels.drop_nulls().n_unique() > 1
-    if training.correct.min() == training.correct.max() and not has_both_by_claim:
+    # A few labels may be all alike by chance. Many were probably chosen for it, unless they were drawn at random.
+    may_be_chosen = not training.audited.any() and training.frame["example_id"].n_unique() >= MIN_LABELS
+    is_alike = training.correct.min() == training.correct.max()
+    if is_alike and not has_both_by_claim and (may_be_chosen or training.chosen.all()):
         seen, lacking = ("right", "wrong") if training.correct[0] else ("wrong", "right")
         return f"all {len(training)} labelled training answers are {seen}. Add some {lacking} ones."
-    if (groups := training.frame["group_id"].n_unique()) < MIN_GROUPS:
-        return f"the labels fall in {groups} groups, and it takes {MIN_GROUPS}. Label more distinct questions."
+    if (groups := training.frame["group_id"].n_unique()) < FIRST_GROUPS:
+        return f"the labels fall in {groups} groups, and it takes {FIRST_GROUPS}. Label more distinct questions."
     effective_rows = len(training) / (training.weights**2).mean()
     if effective_rows < MIN_EFFECTIVE_ROWS:
         heaviest = training.frame["example_id"][int(training.weights.argmax())]

@@ -71,6 +71,24 @@ class NumericSignal(BaseSignal):
         return np.column_stack([clipped, logits, np.log(probabilities), ranks, np.isnan(raw)])
 
 
+class NormalScore(BaseSignal):
+    """A score's rank in the traffic, as a quantile of the normal distribution. All scores then have one scale."""
+
+    kind: Literal["normal_score"] = "normal_score"
+    quantiles: Array
+    ranks: Array
+
+    @classmethod
+    def fit(cls, rows: Rows, name: str) -> "NormalScore":
+        ranked = NumericSignal.fit(rows, name)
+        return cls(name=name, quantiles=ranked.quantiles, ranks=ranked.ranks)
+
+    def of(self, rows: Rows, _neighbors: Neighbors | None = None) -> Floats:
+        from scipy.special import ndtri  # slow to import, and not needed by `status`
+
+        return np.asarray(ndtri(np.interp(rows.number(self.name), self.quantiles, self.ranks)))[:, None]
+
+
 class PlainScore(BaseSignal):
     """A score as the published recipe reads it: its value, or the median if it is missing, and a flag for that."""
 
@@ -187,6 +205,7 @@ class TemperatureScaledScore(BaseSignal):
 Trained = Annotated[LinearProbe | HiddenProbe | TemperatureScaledScore, Field(discriminator="kind")]
 Signal = Annotated[
     NumericSignal
+    | NormalScore
     | PlainScore
     | ShapeSignal
     | NeighborList

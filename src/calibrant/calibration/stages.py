@@ -30,6 +30,10 @@ class Stage(Saved):
     def with_inner(self, inner: "Fitted") -> "Stage":
         return self
 
+    def parts_of(self, rows: Rows) -> Rows | None:
+        """Return the rows that `inner` reads, if these answers have any."""
+        return None
+
     @property
     def optional_inputs(self) -> list[str]:
         """The inputs that it reads if a row has them. A row without any keeps the logit that it came with."""

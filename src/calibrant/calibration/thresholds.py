@@ -75,6 +75,9 @@ def certify_targets(
     """
     if not decisions.target_error:
         return []
+    if not fit.probability_model.is_calibrated:
+        reason = "too few answers have a label"
+        return [Certificate(target_error=decisions.target_error, confidence=decisions.confidence, n=0, reason=reason)]
     training = fit.rows
     # If any rows are audited, only those are known to be a random sample of the traffic.
     audited_only = bool(training.audited.any() or holdout.audited.any())

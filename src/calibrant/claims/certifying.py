@@ -36,7 +36,7 @@ def certify_claims(fitted: Fitted, of_answers: ProbabilityModel, job: FitJob) ->
         probabilities = np.where(is_withheld, ALWAYS_ESCALATED, fitted.held_out_probabilities(claims))
         return claims.frame.with_columns(probability=probabilities)
 
-    training, holdout, _ = job.rows
+    training, holdout = job.rows.training, job.rows.holdout
     usable = training.where(may_certify(training, of_answers))
     candidates = holdout if job.plan.holdout_only else usable.followed_by(holdout)
     audited_only = bool(training.audited.any() or holdout.audited.any())

@@ -2,36 +2,37 @@
 
 import numpy as np
 import polars as pl
-from scipy.optimize import minimize
 
 from calibrant.calibration.calibrator import CrossValidatedModel, ProbabilityModel
-from calibrant.calibration.candidates import MIN_STD
 from calibrant.calibration.classifiers import Blend, Floats, Linear, sigmoid
 from calibrant.calibration.folds import Folds
 from calibrant.calibration.neighbors import Reference
+from calibrant.calibration.prior import Ranking
 from calibrant.calibration.rows import Mask, Rows
-from calibrant.calibration.signals import NumericSignal, ShapeSignal, Signal
+from calibrant.calibration.shrinking import Start, fit_from
+from calibrant.calibration.signals import NormalScore, NumericSignal, ShapeSignal, Signal
 from calibrant.claims.rows import ANSWER_PREFIX
 from calibrant.claims.stage import FROM_ANSWERS
 from calibrant.datasets.layout import SCORE_PREFIX
 
-WEIGHT_PENALTY = 20.0  # as strong as `fit_logistic`'s
 MAX_LOG_PROBABILITY = -1e-9
 
 
-def fit_on_answer_labels(claims: Rows, as_labelled: Rows, folds: Folds) -> CrossValidatedModel:
+def fit_on_answer_labels(claims: Rows, as_labelled: Rows, folds: Folds, ranking: Ranking) -> CrossValidatedModel:
     """Fit a logistic regression under which an answer is right if all its claims are (multiple-instance learning).
 
     No claim is given a guessed label. `as_labelled` counts the unknown ones as wrong, and is not learnt from.
     """
     own_scores = [SCORE_PREFIX + name for name in claims.methods if not name.startswith(ANSWER_PREFIX)]
-    readers: list[NumericSignal | ShapeSignal] = [NumericSignal.fit(claims, name) for name in own_scores]
-    readers.append(ShapeSignal(name="the answer's form", part="answer"))
-    features = np.column_stack([signal.of(claims) for signal in readers])
+    readers: list[NumericSignal | ShapeSignal | NormalScore] = [NumericSignal.fit(claims, name) for name in own_scores]
+    readers += [ShapeSignal(name="the answer's form", part="answer"), *ranking.scores]
+    columns = [signal.of(claims) for signal in readers]
+    start = Start.of(ranking, [signal for signal, own in zip(readers, columns, strict=True) for _ in own.T])
+    features = np.nan_to_num(np.column_stack(columns))
     logits = np.empty(len(claims))
     for fold in np.unique(folds):
-        logits[folds == fold] = _fit_linear(features, claims, folds != fold).logits(features[folds == fold])
-    classifier = _fit_linear(features, claims, np.ones(len(claims), bool))
+        logits[folds == fold] = _fit_linear(features, claims, folds != fold, start).logits(features[folds == fold])
+    classifier = _fit_linear(features, claims, np.ones(len(claims), bool), start)
     blend = Blend(classifiers={FROM_ANSWERS: classifier}, weights={FROM_ANSWERS: 1}, intercept=0)
     signals: list[Signal] = [*readers]
     nearest = np.ones(len(claims))  # whether a question is familiar is told for its answer
@@ -39,33 +40,26 @@ def fit_on_answer_labels(claims: Rows, as_labelled: Rows, folds: Folds) -> Cross
     return CrossValidatedModel(model, as_labelled, model.describe(sigmoid(logits), None, nearest), {})
 
 
-def _fit_linear(features: Floats, claims: Rows, used: Mask) -> Linear:
+def _fit_linear(features: Floats, claims: Rows, used: Mask, start: Start) -> Linear:
     frame = claims.frame.filter(used).select(
         "correct",
         # The unknown claims of a wrong answer hold a mistake among them, unless a known one accounts for it.
         in_bag=pl.col("correct").is_null() & pl.col("correct").all().over("example_id"),
         bag=pl.col("example_id").rle_id(),
     )
-    mean, std = features[used].mean(axis=0), features[used].std(axis=0).clip(min=MIN_STD)
-    inputs = np.column_stack([(features[used] - mean) / std, np.ones(frame.height)])
     weights = claims.weights[used]
     right, wrong = (weights * frame["correct"].eq_missing(label).to_numpy() for label in (True, False))
     in_bag = frame["in_bag"].to_numpy()
     _, first_claims, bags = np.unique(frame["bag"].to_numpy()[in_bag], return_index=True, return_inverse=True)
     bag_weights = weights[in_bag][first_claims]
-    penalties = np.append(np.full(features.shape[1], WEIGHT_PENALTY), 0.01)
 
-    def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
-        logits = inputs @ parameters
+    def loss(logits: Floats) -> tuple[float, Floats]:
         log_right, log_wrong = -np.logaddexp(0, -logits), -np.logaddexp(0, logits)
         log_all_right = np.bincount(bags, log_right[in_bag]).clip(max=MAX_LOG_PROBABILITY)
         likelihood = right @ log_right + wrong @ log_wrong + bag_weights @ np.log(-np.expm1(log_all_right))
         slopes = right * np.exp(log_wrong) - wrong * np.exp(log_right)
         odds_all_right = np.exp(log_all_right) / -np.expm1(log_all_right)
         slopes[in_bag] -= (bag_weights * odds_all_right)[bags] * np.exp(log_wrong[in_bag])
-        return float(penalties @ parameters**2 / 2 - likelihood), penalties * parameters - inputs.T @ slopes
+        return float(-likelihood), -slopes
 
-    start = np.append(np.zeros(features.shape[1]), 2.0)
-    *coefficients, intercept = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x
-    raw_weights = np.array(coefficients) / std
-    return Linear(weights=raw_weights, intercept=float(intercept - raw_weights @ mean))
+    return fit_from(start, features[used], loss)

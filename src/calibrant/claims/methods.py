@@ -3,23 +3,37 @@
 The signals themselves are computed in `signals.py`.
 """
 
-from functools import partial
+from functools import lru_cache, partial
 
 import polars as pl
 
 from calibrant.answers.kinds import HAS_CLAIMS, IS_PROSE
 from calibrant.claims.tables import CLAIM_SIGNALS
+from calibrant.grounding import sources
+from calibrant.grounding.overlap import overlap_signals
+from calibrant.grounding.words import Words
 from calibrant.scoring.answering import ANSWER, SAMPLE
-from calibrant.scoring.method import HAS_SOURCE, Call, Method, MethodInputs, Source
+from calibrant.scoring.method import HAS_SOURCE, Call, Method, MethodInputs, Source, score_frame
 from calibrant.scoring.samples import RECORDED_SAMPLES
 from calibrant.scoring.tokens import WITH_LOGPROBS
 
 NEEDS_CLAIMS = "long answers or records"
+IS_SHORT_WITH_CONTEXT = (pl.col("kind") == "short_answer") & pl.col("context").is_not_null()
 
 
 def _weakest(signal: str, inputs: MethodInputs) -> pl.DataFrame:
     weakest = inputs.read(CLAIM_SIGNALS).group_by("example_id").agg(score=pl.col("signals").map.get(signal).min())
     return weakest.with_columns(answer_index=pl.lit(0, pl.Int64), reason=pl.lit("no claim has this signal"))
+
+
+def _grounding(inputs: MethodInputs) -> pl.DataFrame:
+    """A short answer is its own one claim."""
+    short = inputs.answers.filter(IS_SHORT_WITH_CONTEXT).drop_nulls("answer").sort("context")
+    index, scores = lru_cache(maxsize=1)(sources.Source), []
+    for answer, context in short.select("answer", "context").iter_rows():
+        words, evidence = index(context).look_up(Words(answer))
+        scores.append((overlap_signals(words, index(context), evidence)["words_found"], None))
+    return pl.concat([score_frame(short, scores), _weakest("words_found", inputs)], how="diagonal")
 
 
 def _method(name: str, description: str, signal: str, source: Source, call: Call | None = None) -> Method:
@@ -44,8 +58,21 @@ def _method(name: str, description: str, signal: str, source: Source, call: Call
     )
 
 
+GROUNDING = Method(
+    "grounding",
+    "The share of the weakest claim's words, or of a short answer's, that the context has.",
+    (),
+    _grounding,
+    False,
+    HAS_SOURCE,
+    IS_SHORT_WITH_CONTEXT | (HAS_CLAIMS & HAS_SOURCE.is_present),
+    "open answers or records with a context",
+    reads=(CLAIM_SIGNALS,),
+    is_optional_for=~(HAS_CLAIMS | IS_SHORT_WITH_CONTEXT),
+    version=2,
+)
 METHODS = [
-    _method("grounding", "The share of the weakest claim's words that the context has.", "words_found", HAS_SOURCE),
+    GROUNDING,
     _method("grounding_nli", "The probability that the context entails the weakest claim.", "entailed", HAS_SOURCE),
     _method(
         "sample_support",

@@ -3,7 +3,7 @@
 import polars as pl
 
 from calibrant.answers.kinds import HAS_FIELDS
-from calibrant.calibration.calibrator import LACKING, CalibratorVersion, ProbabilityModel, withhold
+from calibrant.calibration.calibrator import LACKING, CalibratorVersion, ProbabilityModel
 from calibrant.calibration.deciding import decide
 from calibrant.calibration.explaining import REASONS, strongest_signals
 from calibrant.calibration.missing import names_by_row
@@ -39,17 +39,21 @@ def predict_claims(
         results = CLAIMS.conform(results.with_columns(decision=pl.lit("escalate"), decision_reason=pl.lit(NOT_FITTED)))
         return results.with_columns(signals=pl.lit(None, REASONS["signals"])) if reasons else results
     own_rows, model = claim_rows(rows), of_claims.probability_model
-    probabilities = model.apply(own_rows)["probability"] if are_new else of_claims.held_out_probabilities(own_rows)
+    probabilities = (
+        model.apply(own_rows)["probability"].to_numpy() if are_new else of_claims.held_out_probabilities(own_rows)
+    )
+    lacking = lacking_by_claim(fitted.probability_model, model, rows, own_rows)
     predicted = own_rows.frame.select(
         "example_id",
-        lacking_by_claim(fitted.probability_model, model, rows, own_rows),
+        lacking,
         fitted.missing_scores(rows)[own_rows.frame["parent"]],
         claim_index="answer_index",
         probability=pl.Series(probabilities),
+        percentile=of_claims.percentiles(probabilities, own_rows, lacking),
         probability_partly_right=0.0,
         signals=pl.Series(strongest_signals(model, own_rows), dtype=REASONS["signals"]) if reasons else None,
     )
-    results = results.join(withhold(predicted), on=CLAIM_KEY, how="left").sort(CLAIM_KEY)
+    results = results.join(of_claims.withhold(predicted), on=CLAIM_KEY, how="left").sort(CLAIM_KEY)
     # The decider's `reason` is that of the answer's status, and the table's is the claim's own.
     decided = results.with_columns(reason="answer_reason").select(decide(of_claims, CERTIFIED_SLICE))
     results = results.with_columns(*decided, version=fitted.version)

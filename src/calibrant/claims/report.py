@@ -9,14 +9,17 @@ from calibrant.report.parts import MAX_TEXT_CHARS, Section, truncate_sql
 from calibrant.report.results import Results
 
 SHOWN_ANSWERS = 8
+DOUBTFUL_SHARE = 0.1
 MAX_MARKS = 200  # in one answer, whose text is cut short after them
 MAX_LISTED = 5  # of the marks, with their evidence
 CUT_SHORT = " [The rest is not shown. It has more doubtful parts.]"
 MAX_GAP_CHARS = 400  # of the text between two marks
 MARKED_QUERY = f"""
 WITH doubtful AS (
-    FROM claims WHERE probability < {SURE_FROM} AND start IS NOT NULL
-    QUALIFY row_number() OVER (PARTITION BY example_id ORDER BY start, probability) <= {MAX_MARKS} + 1
+    -- Until claims have probabilities, their percentiles are shown.
+    SELECT * REPLACE (coalesce(probability, percentile) AS probability), probability IS NULL AS is_percentile
+    FROM claims WHERE coalesce(probability < {SURE_FROM}, percentile < {DOUBTFUL_SHARE}) AND start IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY example_id ORDER BY start, percentile, claim_index) <= {MAX_MARKS} + 1
 ),
 shown AS (
     SELECT example_id, min(probability) AS weakest, list(doubtful ORDER BY start, probability) AS marks
@@ -24,7 +27,8 @@ shown AS (
     -- Answers with a clear doubt come first, in an order that picks no favourites.
     ORDER BY bool_or(split = ?) DESC, weakest >= 0.5, md5(example_id) LIMIT {SHOWN_ANSWERS}
 )
-SELECT example_id AS id, {truncate_sql("question")} AS question, answer, marks, confidences.probability
+SELECT example_id AS id, {truncate_sql("question")} AS question, answer, marks,
+    if(marks[1].is_percentile, confidences.percentile, confidences.probability) AS probability
 FROM shown JOIN examples USING (example_id) JOIN answers USING (example_id)
 JOIN confidences USING (example_id, answer_index)
 ORDER BY weakest, example_id
@@ -45,10 +49,14 @@ def leading_section(results: Results) -> Section | None:
         answer["unlisted"] = len(marks) - len(least_sure)
         for mark in answer["marks"]:
             mark["text"] = _shortened(mark["text"], MAX_TEXT_CHARS)
-    guide = (
-        f"A marked part is less than {SURE_FROM:.0%} likely to be right, and a red one is to be escalated. "
-        f"The most doubtful are listed with the context's best evidence. {describe_claims(results.metrics) or ''}"
-    )
+    marked = f"A marked part is less than {SURE_FROM:.0%} likely to be right, and a red one is to be escalated."
+    if answers[0]["marks"][0]["is_percentile"]:
+        marked = (
+            f"A marked part is among the {DOUBTFUL_SHARE:.0%} of claims that look the least trustworthy. "
+            "The figures are percentiles, and not chances."
+        )
+    listed = "The most doubtful are listed with the context's best evidence."
+    guide = f"{marked} {listed} {describe_claims(results.metrics) or ''}"
     return Section("Which claims are doubtful?", guide.strip(), marked_answers=answers)
 
 

@@ -27,13 +27,14 @@ from calibrant.tables import TEXT
 FROM_ANSWERS = "from_answer_labels"  # the name of that classifier
 SHOWN_COLUMNS = (
     "claim_index", "field", "text", "start", "end", "probability", "decision", "evidence", "decision_reason",
+    "percentile",
 )  # fmt: skip
 REMEDY = ", or use `calibrant predict`, which asks that model."
 
 
 class ClaimStage(Stage):
     name = CLAIMS.name
-    fitted: Fitted | None = None  # None if too few claims had a label
+    fitted: Fitted | None = None  # None if no answer had any claim
     usual_fields: dict[str, list[str]] = Field(default_factory=dict)  # of records
     given_scores: list[str] = Field(default_factory=list)  # those that claims came with, or that a judge gave them
 
@@ -44,9 +45,12 @@ class ClaimStage(Stage):
     def with_inner(self, inner: Fitted) -> Stage:
         return self.model_copy(update={"fitted": inner})
 
+    def parts_of(self, rows: Rows) -> Rows | None:
+        return claim_rows(rows) if rows.has_claims else None
+
     @property
     def note(self) -> str | None:
-        if not self.fitted:
+        if not (self.fitted and self.fitted.is_calibrated):
             return "Claims have no probabilities, since too few have a label. A gold answer labels none of them."
         if FROM_ANSWERS in self.fitted.probability_model.blend.weights:
             return (

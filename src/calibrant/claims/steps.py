@@ -86,7 +86,7 @@ def _share_champion_if_claims(context: StepContext) -> Any:
 @step(
     CLAIMS,
     [*ROW_TABLES, tables.CALIBRATORS],
-    code_version=4,
+    code_version=5,
     checks=[probabilities_valid],
     by_example=_share_champion_if_claims,
 )

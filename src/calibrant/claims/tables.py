@@ -39,7 +39,15 @@ CLAIMS = Table(
         Column("version", INTEGER, "The champion that gave it."),
         SPLIT,
         Column("probability", NUMBER, "The chance that it is right. For a training row, from a fit that left it out."),
-        Column("decision", TEXT, "`answer` to keep it or `escalate`, by the certified filter or else the costs.", True),
+        Column(
+            "percentile", NUMBER, "The share of the experiment's claims that look less trustworthy. It needs no labels."
+        ),
+        Column(
+            "decision",
+            TEXT,
+            "`answer` to keep it or `escalate`, by `review_share`, the certified filter or the costs.",
+            True,
+        ),
         Column("decision_reason", TEXT, "Why it is escalated whatever its probability, such as a missing input."),
     ),
     in_parts=True,

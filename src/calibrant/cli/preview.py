@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 import polars as pl
 
+from calibrant.answers.kinds.long_answer import are_mostly_long
+from calibrant.calibration.describing import CHEAPEST_SIGNALS
 from calibrant.cli.display import print_result, shorten
 from calibrant.config import Dataset
 from calibrant.datasets.layout import MESSAGES, Layout
 from calibrant.datasets.memory import IS_LABELLED
 from calibrant.datasets.reading import Reading
 from calibrant.datasets.sheet import plain
-from calibrant.grounding.sentences import split_sentences
-from calibrant.judging.final_answer import read_final_answer
+from calibrant.scoring.registry import BUILT_IN
+from calibrant.scoring.selection import select_methods
 from calibrant.steps.checks.examples import describe_rejections, labels_have_rows, reviewers_agree
 
 SAMPLE_ROWS, WIDTH = 2, 100
-ANSWERS_LOOKED_AT, MIN_LONG_CHARS = 200, 100
 SYSTEM_HEADERS = {
     "model", "model_name", "model_id", "model_version", "llm", "engine", "deployment", "prompt_version", "version",
 }  # fmt: skip
@@ -80,20 +81,25 @@ def _suggestions(dataset: Dataset, layout: Layout, examples: pl.DataFrame) -> It
             yield f"{layout.fields[field].strip()} is not used: it holds no lists, or the task is of another kind."
     if "probabilities" in layout.supplied and not examples["recorded_probabilities"].count():
         yield "The probabilities are not used, since the answers are not their labels. If they are, set task.labels."
-    answers = examples.filter(kind="short_answer")["recorded_answer"].drop_nulls().head(ANSWERS_LOOKED_AT)
-    finals = (read_final_answer(answer).text or "" for answer in answers)
-    long_count = sum(len(text) >= MIN_LONG_CHARS and len(split_sentences(text)) > 1 for text in finals)
-    if not dataset.task.kind and long_count * 2 > len(answers):
+    if not dataset.task.kind and are_mostly_long(examples.filter(kind="short_answer")["recorded_answer"]):
         yield (
             "Most answers have several sentences, and each will be scored as a whole. To give every sentence a "
             "probability and its evidence, pass --set task=long_answer."
         )
+    if examples["recorded_answer"].count() and not (dataset.models or _has_signal(dataset, examples)):
+        yield f"No column says how sure an answer is, so none can be ranked before it has labels. {CHEAPEST_SIGNALS}"
     likely_systems = [header.strip() for header in layout.ignored if plain(header) in SYSTEM_HEADERS]
     if layout.has_answers and likely_systems and "system" not in layout.fields:
         yield (
             f"If {likely_systems[0]} says which model or prompt wrote each answer, pass --column "
             f"{shlex.quote(f'system={likely_systems[0]}')}. A switch of model is then noticed and allowed for."
         )
+
+
+def _has_signal(dataset: Dataset, examples: pl.DataFrame) -> bool:
+    selection = select_methods(examples, [name for name, method in BUILT_IN.items() if method.read], None)
+    has_opinions = dataset.second_opinions or examples["recorded_opinions"].count()
+    return bool(selection.recorded or selection.from_columns or has_opinions)
 
 
 def _balance(examples: pl.DataFrame) -> str:

@@ -98,9 +98,10 @@ def _print_champion(name: str, warehouse: Warehouse) -> None:
         return
     champion = champions.row(0, named=True)
     pinned = " It is pinned until `calibrant promote`." if champion["pinned"] else ""
+    count = champion["labelled_rows"]
+    how = f"{champion['candidate']}, fitted on {count:,} labelled answers" if count else "made without labels"
     print_result(
-        f"Champion: version {champion['version']}, {champion['candidate']}, fitted on "
-        f"{champion['labelled_rows']:,} labelled answers at {champion['fitted_at']:%Y-%m-%d %H:%M} UTC.{pinned}"
+        f"Champion: version {champion['version']}, {how} at {champion['fitted_at']:%Y-%m-%d %H:%M} UTC.{pinned}"
     )
     thresholds = warehouse.read(tables.THRESHOLDS, name).filter("in_use", version=champion["version"])
     for threshold in thresholds.iter_rows(named=True):

@@ -4,7 +4,7 @@ from difflib import get_close_matches
 from typing import Literal
 from zoneinfo import available_timezones
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from calibrant.config.section import ENV_VAR_NAME, Section
 
@@ -38,6 +38,8 @@ class Decisions(Section):
 
     target_error: float | None = Field(None, gt=0, lt=1)
     """The largest share of automatic answers that may be wrong, such as 0.05. If set, it decides instead of costs."""
+    review_share: float | None = Field(None, ge=0, lt=1)
+    """Escalate about this share of the answers, the least trustworthy first, whatever the costs. It needs no labels."""
     confidence: float = Field(0.95, ge=0.5, lt=1)
     """The confidence level at which `target_error` is guaranteed."""
     certify_on: Literal["all", "holdout"] = "all"
@@ -54,6 +56,12 @@ class Decisions(Section):
     """What second opinions cost for one question, in the same unit. They are then asked for only where worth it."""
     escalate_if_missing: list[str] = []
     """Scores, such as `[stated]`, without which an answer is always escalated."""
+
+    @model_validator(mode="after")
+    def _check_one_rule(self) -> "Decisions":
+        if self.target_error and self.review_share is not None:
+            raise ValueError("set target_error or review_share, and not both: each decides what is escalated.")
+        return self
 
 
 class Recency(Section):
@@ -73,7 +81,7 @@ class Nightly(Section):
     timezone: str = "UTC"
     """The time zone of `cron`, such as `Europe/Berlin`."""
     min_new_labels: PositiveInt = 30
-    """A new calibrator (the challenger) is fitted once this many training labels are new, changed or removed."""
+    """From 100 training labels on, a new calibrator waits until this many are new, changed or removed."""
     tolerance: float = Field(0.02, ge=0)
     """How far a challenger's log loss may exceed that of the calibrator in use, provided chance can explain it."""
     false_alarm_rate: float = Field(0.01, ge=0, lt=1)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+MIN_OF_EACH_CLASS = 3  # a metric of ranking that rests on an answer or two says where those are, and no more
 BINS = 10  # for the expected calibration error (ECE)
 MIN_PROBABILITY = 1e-6  # keeps the log loss finite when a wrong answer has a probability of 1
 
@@ -130,7 +131,7 @@ def values(probabilities: Floats, correct: NDArray[np.bool_]) -> dict[str, float
     right = np.bincount(score_index, weights=correct).astype(float)
     wrong = np.bincount(score_index, weights=~correct).astype(float)
     counts = ScoreCounts(distinct_scores, right[None], wrong[None])
-    has_both_classes = correct.min() != correct.max()
+    has_both_classes = min(correct.sum(), (~correct).sum()) >= MIN_OF_EACH_CLASS
     return {
         name: float(metric.formula(counts)[0])
         for name, metric in METRICS.items()

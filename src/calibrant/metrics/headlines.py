@@ -93,8 +93,10 @@ def conclude(metrics: pl.DataFrame, method: str) -> Conclusion | None:
 def has_no_signal(metrics: pl.DataFrame) -> bool:
     """Whether the calibrator tells right from wrong no better than chance. Even a constant can be well calibrated."""
     aurocs = metrics.filter(pl.col("slice").is_null(), method="calibrated", metric="auroc")
-    reported = metric_row(metrics, "calibrated", "auroc")["value"]
-    return reported is not None and reported < MIN_USEFUL_AUROC and not (aurocs["low"] > 0.5).any()
+    reported = metric_row(metrics, "calibrated", "auroc")
+    if reported["value"] is None or reported["n"] < MIN_RELIABLE_ANSWERS:  # so few may show none by chance
+        return False
+    return reported["value"] < MIN_USEFUL_AUROC and not (aurocs["low"] > 0.5).any()
 
 
 def overall_accuracy(accuracy: pl.DataFrame) -> dict[str, Any] | None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from calibrant.metrics.formulas import BINS, METRICS, Floats, Metric, ScoreCounts, ece
+from calibrant.metrics.formulas import BINS, METRICS, MIN_OF_EACH_CLASS, Floats, Metric, ScoreCounts, ece
 
 MAX_RESAMPLES = 500
 MIN_RESAMPLES = 100
@@ -124,6 +124,8 @@ def _why_undefined(metric: Metric, correct: NDArray[np.bool_], is_probability: b
         return "the score is not a probability"
     if metric.needs_both_classes and correct.min() == correct.max():
         return f"every answer is {'right' if correct[0] else 'wrong'}"
+    if metric.needs_both_classes and min(correct.sum(), (~correct).sum()) < MIN_OF_EACH_CLASS:
+        return f"fewer than {MIN_OF_EACH_CLASS} answers are {'wrong' if correct.mean() >= 0.5 else 'right'}"
     return None
 
 

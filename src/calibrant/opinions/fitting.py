@@ -8,36 +8,43 @@ import numpy as np
 import polars as pl
 
 from calibrant.calibration.ablation import compare_losses
-from calibrant.calibration.blending import DesignMatrix, cross_validate_blend, fit_blend_weights
+from calibrant.calibration.blending import DesignMatrix, stack
 from calibrant.calibration.calibrator import ALONE, Certificate, CrossValidatedModel
 from calibrant.calibration.candidates import (
     MIN_LABELS_FOR_TREES,
+    PRIOR,
     Candidate,
     TrainingSet,
     fit_boosted_trees,
-    fit_candidate,
+    fit_from_prior,
     fit_logistic,
 )
 from calibrant.calibration.classifiers import Blend, Floats, Linear, log_losses, logit, sigmoid
 from calibrant.calibration.fit_version import FitJob, FitRest
 from calibrant.calibration.fitting import scaling_rows
 from calibrant.calibration.folds import Folds, same_for_all_folds
-from calibrant.calibration.rows import Rows, why_not_fittable
+from calibrant.calibration.prior import shipped_prior
+from calibrant.calibration.rows import FEW_LABELS, Rows, why_not_fittable
+from calibrant.calibration.shrinking import MIDDLING, Start
 from calibrant.calibration.signals import NumericSignal
 from calibrant.calibration.thresholds import certify_targets
 from calibrant.datasets.layout import OPINION_PREFIX, SCORE_PREFIX
 from calibrant.metrics.summary import WITHOUT_OPINIONS_SLICE
-from calibrant.opinions.model import OpinionModel, has_opinions, opinion_features
+from calibrant.opinions.model import MAJORITY, OWN_LOGIT, OpinionModel, has_opinions, opinion_features
 from calibrant.opinions.stage import OpinionStage
 
 MAX_OPINIONS_FOR_ALL_SETS = 3  # with more, only single opinions, all of them, and all but one get a model
 
 
-def fit_stage(fit_rest: FitRest, job: FitJob, training: Rows) -> CrossValidatedModel:
+def fit_stage(fit_rest: FitRest, job: FitJob, training: Rows, traffic: Rows) -> CrossValidatedModel:
     """Fit the rest of the calibrator and then, if enough rows have opinions, the stage that reads them."""
-    fit = fit_rest(training)
-    if job.plan.is_published or not training.opinions:
+    fit = fit_rest(training, traffic)
+    if job.plan.is_published or not (training or traffic).opinions:
         return fit
+    if not len(training):
+        stage = OpinionStage(models=[_unfitted(names, traffic) for names in _sets_of(traffic.opinions)])
+        ranker = fit.probability_model.with_stage(stage)
+        return fit._replace(probability_model=ranker, out_of_fold=ranker.apply(training))
     rows, folds, seed = fit.rows, job.folds, job.plan.seed
     alone = logit(fit.out_of_fold["probability"].to_numpy())
     own_scores = [signal for signal in fit.probability_model.signals if isinstance(signal, NumericSignal)]
@@ -47,8 +54,8 @@ def fit_stage(fit_rest: FitRest, job: FitJob, training: Rows) -> CrossValidatedM
         used = has_opinions(rows, names)
         if why_not_fittable(rows.where(used)):
             continue
-        model, own_logits = _fit_set(names, rows.where(used), alone[used], own_scores, folds[used], seed)
-        models.append(model)
+        fitted, own_logits = _fit_set(names, rows.where(used), alone[used], own_scores, folds[used], seed)
+        models.append(fitted)
         logits.append(np.full(len(rows), np.nan))
         logits[-1][used] = own_logits
     if not models:
@@ -105,18 +112,32 @@ def _fit_set(
     their_scores = [column.name for column in rows.frame if column.name.startswith(prefixes) and column.count()]
     scores = [*(NumericSignal.fit(rows, name) for name in their_scores), *own_scores]
     features = opinion_features(rows, alone, names, scores)
-    data = TrainingSet(features, rows.correct, rows.fit_weights, seed=seed)
+    data = TrainingSet(features, rows.correct, rows.fit_weights, seed=seed, start=_start(features))
     design = DesignMatrix(same_for_all_folds(features, folds), folds, data, features.mean(axis=0), [])
-    candidates: dict[str, Candidate] = {"logistic": partial(fit_logistic, inverse_penalty=0.3)}
+    candidates: dict[str, Candidate] = {PRIOR: fit_from_prior}
     if len(rows) >= MIN_LABELS_FOR_TREES:
-        candidates["boosted_trees"] = fit_boosted_trees
-    logits = {name: design.cross_validate(candidate) for name, candidate in candidates.items()}
-    blended = cross_validate_blend(logits, data, folds, scaling_rows(rows))
-    if data.weights @ (log_losses(blended, data.correct) - log_losses(alone, data.correct)) >= 0:
+        candidates |= {"logistic": partial(fit_logistic, inverse_penalty=0.3), "boosted_trees": fit_boosted_trees}
+    blend, blended, _ = stack(design, candidates, scaling_rows(rows))
+    harm = data.weights @ (log_losses(blended, data.correct) - log_losses(alone, data.correct))
+    if harm >= 0 and len(rows) >= FEW_LABELS:
         unchanged = Linear(weights=np.eye(features.shape[1])[0], intercept=0)
-        blend = Blend(classifiers={"alone": unchanged}, weights={"alone": 1}, intercept=0)
-        return OpinionModel(names=names, scores=scores, blend=blend), alone
-    final = fit_blend_weights(logits, data, np.ones(len(rows), bool), scaling_rows(rows))
-    classifiers = {name: fit_candidate(candidates[name], data) for name in final.weights}
-    blend = Blend(classifiers=classifiers, weights=final.weights, intercept=final.intercept)
+        blend, blended = Blend(classifiers={"alone": unchanged}, weights={"alone": 1}, intercept=0), alone
     return OpinionModel(names=names, scores=scores, blend=blend), blended
+
+
+def _unfitted(names: list[str], traffic: Rows) -> OpinionModel:
+    """Return the model as the prior has it, before any label."""
+    rows = traffic.where(has_opinions(traffic, names))
+    start = _start(opinion_features(rows, np.zeros(len(rows)), names, []))
+    classifier = Linear(weights=start.weights, intercept=start.intercept)
+    return OpinionModel(
+        names=names, scores=[], blend=Blend(classifiers={PRIOR: classifier}, weights={PRIOR: 1}, intercept=0)
+    )
+
+
+def _start(features: Floats) -> Start:
+    """The logit stays as it is where opinions agree as often as usual, and rises with their agreement."""
+    weights = np.zeros(features.shape[1])
+    weights[[OWN_LOGIT, MAJORITY]] = 1, shipped_prior("answers").agreement
+    usual_agreement = features[:, MAJORITY].sum() / max(len(features), 1)
+    return Start(weights, np.full(len(weights), MIDDLING), -weights[MAJORITY] * usual_agreement)

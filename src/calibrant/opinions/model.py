@@ -10,6 +10,8 @@ from calibrant.calibration.saved import Saved
 from calibrant.calibration.signals import MISSING, RANK, NumericSignal
 from calibrant.datasets.layout import OPINION_PREFIX
 
+OWN_LOGIT, MAJORITY = 0, -2  # two columns of `opinion_features`
+
 
 class OpinionModel(Saved):
     """The correction for rows that have all of these opinions."""
@@ -40,4 +42,4 @@ def _rivals(rows: Rows, names: Sequence[str]) -> Floats:
     answers = np.column_stack([rows.frame[f"{OPINION_PREFIX}{name}:answer"].to_numpy() for name in names])
     disagrees = np.column_stack([rows.number(OPINION_PREFIX + name) < 0.5 for name in names])
     is_alike = (answers[:, :, None] == answers[:, None, :]) & disagrees[:, :, None]
-    return np.asarray(is_alike.sum(axis=2).max(axis=1), float)
+    return np.asarray(is_alike.sum(axis=2).max(axis=1, initial=0), float)

@@ -77,5 +77,6 @@ class OpinionStage(Stage):
     def add_results(
         self, results: pl.DataFrame, rows: Rows, batch: Batch, fitted: CalibratorVersion, reasons: bool
     ) -> pl.DataFrame:
-        is_worth_it = worth_asking(fitted, results[ALONE]) & (results["status"] == "ok")
+        alone = results[ALONE] if fitted.is_calibrated else results[ALONE].fill_null(0)
+        is_worth_it = worth_asking(fitted, alone) & (results["status"] == "ok")
         return results.with_columns(ask_opinion=MISSING_OPINIONS.is_not_null() & is_worth_it)

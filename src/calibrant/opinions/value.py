@@ -27,6 +27,8 @@ def expected_gains(fitted: CalibratorVersion, probabilities: Floats) -> Floats:
     order = np.argsort(alone[had_opinions])
     alone, informed = alone[had_opinions][order], informed[had_opinions][order]
     cut = 1 - settings.escalation_cost / settings.wrong_cost
+    if settings.review_share is not None and fitted.traffic is not None:
+        cut = float(np.quantile(fitted.traffic, settings.review_share))
     if fitted.certificates and (threshold := fitted.certificates_in_force[0].threshold) is not None:
         cut = threshold
     # On the wrong side of the cut, a decision costs more the further from it the informed probability is.

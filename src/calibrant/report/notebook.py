@@ -8,6 +8,7 @@ import polars as pl
 import vl_convert
 
 from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.calibration.describing import describe_champion
 from calibrant.metrics.headlines import describe_features
 from calibrant.metrics.prediction_powered import wilson_interval
 from calibrant.report.charts import reliability_diagram, vega_lite_spec
@@ -32,15 +33,13 @@ def calibrator_html(fitted: CalibratorVersion, metrics: pl.DataFrame, warnings: 
     )
     guarantees = [describe_threshold(dict(certificate)) for certificate in fitted.certificates_in_force[:1]]
     of_features = describe_features(lambda table: metrics if table is METRICS else table.empty())
-    notes = [*guarantees, *of_features, *warnings]
+    notes = [*describe_champion(fitted), *guarantees, *of_features, *warnings]
     paragraphs = "".join(f"<p>{html.escape(note)}</p>" for note in notes if note)
-    diagram = vl_convert.vegalite_to_svg(
-        vega_lite_spec(reliability_diagram(_bins(fitted), "calibrated"), DIAGRAM_WIDTH)
-    )
-    return (
-        f"<div><b>Calibrator, version {fitted.version}</b><table>{table if overall.height else ''}</table>{paragraphs}"
-        f"<p>Reliability on the training rows, out of fold:</p>{diagram}</div>"
-    )
+    if fitted.is_calibrated:
+        spec = vega_lite_spec(reliability_diagram(_bins(fitted), "calibrated"), DIAGRAM_WIDTH)
+        paragraphs += f"<p>Reliability on the training rows, out of fold:</p>{vl_convert.vegalite_to_svg(spec)}"
+    table = f"<table>{table}</table>" if overall.height else ""
+    return f"<div><b>Calibrator, version {fitted.version}</b>{table}{paragraphs}</div>"
 
 
 def _with_interval(metric: dict[str, float | None]) -> str:

@@ -14,7 +14,7 @@ from calibrant import tables
 from calibrant._internal.files import atomic_write
 from calibrant.metrics.headlines import NO_VALUE, percent
 from calibrant.registry import provided
-from calibrant.report import accuracy, history, quality
+from calibrant.report import accuracy, doubts, history, quality
 from calibrant.report.charts import vega_lite_spec
 from calibrant.report.comparison import ExperimentSummary, comparison_section, summarise_experiment
 from calibrant.report.parts import Section
@@ -27,6 +27,7 @@ from calibrant.tables.listing import TABLES
 # The sections of each experiment, in the order of the page.
 SECTION_BUILDERS = (
     accuracy.accuracy_section,
+    doubts.doubtful_section,
     *provided("report", "leading_section"),
     quality.reliability_section,
     quality.risk_coverage_section,
@@ -87,7 +88,7 @@ def _build_chapter(warehouse: Warehouse, name: str, state: str) -> Chapter:
         for build_section in SECTION_BUILDERS:
             if section := build_section(results):
                 sections.append(section)
-        without_verdict = "No answer has been judged, so there is nothing to measure yet."
+        without_verdict = "No answer has a label, so how often they are right cannot be measured yet."
         if tables.METRICS.name not in warehouse.current(name):
             without_verdict = "The table metrics is not built yet, so there are no figures. Run `calibrant run`."
         notes = results.caveats + notes

@@ -102,7 +102,7 @@ def _error_with_interval(ece: dict[str, float | None]) -> str:
 def _automation(results: Results) -> Finding:
     label = "Answered without a person"
     if not results.is_calibrated:
-        return Finding(label, NO_VALUE, "Nothing is answered automatically until there is a calibrator.")
+        return Finding(label, NO_VALUE, "This is measured once ten training answers have a label.")
     outcomes, certificate = results.outcomes, results.certificate
     share = percent(outcomes.automatic_share)
     if certificate and certificate["reason"]:  # a target is set, but no threshold could be certified for it

@@ -13,6 +13,7 @@ from calibrant import tables
 from calibrant._internal.urls import is_url
 from calibrant.calibration.champion import find_champion
 from calibrant.calibration.erasing import with_text
+from calibrant.calibration.rows import MIN_LABELS
 from calibrant.config import Dataset, Settings
 from calibrant.config.calibration import Decisions
 from calibrant.config.project import Project, validate
@@ -34,7 +35,9 @@ NEEDS_A_PROJECT = {"path", "datasets", "cascades", "warehouse", "publish", "log_
 
 
 def fit(frame: Any, *, cache: str | os.PathLike[str] | None = None, **settings: Any) -> Calibrator:
-    """Fit a calibrator on labelled answers, with no project. It is the one that a project would fit on these rows.
+    """Fit a calibrator on answers, with no project. It is the one that a project would fit on these rows.
+
+    With under ten training labels it gives each row a `percentile`, and no `probability`.
 
     Args:
         frame: A Polars or pandas frame, an Arrow table, a list of dicts, or a file's path, with a dataset's columns.
@@ -69,7 +72,9 @@ def _fit_in(root: Path, frame: Any, settings: dict[str, Any], reply_cache: Path)
         for step in upstream_of([tables.METRICS, tables.THRESHOLDS]):
             builder.build(step)
     champion = find_champion(warehouse, warehouse.read(tables.CALIBRATORS, experiment.name))
-    if not champion:
+    # Many labels, of which nothing can be made, are a mistake that a ranking would hide.
+    n_labels = warehouse.read(tables.ANSWERS, experiment.name)["correct"].count()
+    if not champion or (n_labels >= MIN_LABELS and not champion.is_calibrated):
         raise CalibrantError(_why_no_champion(warehouse, experiment.name))
     warnings = remarks(experiment.name, warehouse, TABLES.values()).warnings
     metrics = warehouse.read(tables.METRICS, experiment.name)
@@ -77,11 +82,9 @@ def _fit_in(root: Path, frame: Any, settings: dict[str, Any], reply_cache: Path)
 
 
 def _why_no_champion(warehouse: Warehouse, name: str) -> str:
-    if not warehouse.read(tables.ANSWERS, name)["correct"].count():
-        return "No answer has a label. Give the frame a column correct, or gold."
-    for reason in warehouse.read(tables.CALIBRATORS, name)["reason"]:
+    for reason in warehouse.read(tables.CALIBRATORS, name).filter(status="held")["reason"]:
         return f"{reason}. Correct them or, if a lower score is surer, set scores={{NAME: {{'lower_is_surer': True}}}}."
-    return warehouse.current(name)[tables.CALIBRATORS.name].note or ""
+    return (warehouse.current(name)[tables.CALIBRATORS.name].note or "").partition(" Next:")[0]
 
 
 def _is_path(value: Any) -> bool:

@@ -111,7 +111,7 @@ def _shared_by_scores(context: StepContext) -> Any:
     tables.SCORES,
     [tables.EXAMPLES, tables.GENERATIONS, tables.ANSWERS, tables.LABEL_SCORES, *READ_BY_METHODS],
     settings=_scoring_settings,
-    code_version=5,
+    code_version=6,
     checks=[checks.scores_present],
     calls=_scoring_models,
     by_example=_shared_by_scores,

@@ -80,7 +80,7 @@ def build_arrivals(context: StepContext) -> pl.DataFrame:
 
     calibrators = context.stored(tables.CALIBRATORS)
     champion = find_champion(context.warehouse, calibrators, missing_ok=True)
-    if champion and why_unusable(champion.inputs, first_example(context), experiment):
+    if champion and (not champion.is_calibrated or why_unusable(champion.inputs, first_example(context), experiment)):
         champion = None
     is_stale = False
     if champion:
@@ -162,7 +162,7 @@ def _calibrator_settings(experiment: Experiment) -> dict[str, Any]:
     tables.CALIBRATORS,
     [*ROW_TABLES, tables.ARRIVALS],
     settings=_calibrator_settings,
-    code_version=2,
+    code_version=3,
     checks=[checks.has_champion, checks.champion_current, checks.none_held, checks.no_label_leak],
     keeps_history=True,
 )

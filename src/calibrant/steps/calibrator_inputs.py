@@ -6,7 +6,7 @@ import numpy as np
 
 from calibrant.answers.kinds import KINDS
 from calibrant.calibration.inputs import SAMPLE_TEXT, Inputs
-from calibrant.calibration.rows import Rows
+from calibrant.calibration.rows import LABELLED, Rows, is_ample
 from calibrant.config import Task
 from calibrant.engines.encoder import Encoder
 from calibrant.scoring.answering import ANSWER
@@ -80,7 +80,7 @@ def _score_sources(selection: Selection, training: Rows) -> dict[str, str]:
     if training.frame["recorded_completion"].count():
         sources = {name: field if field == HAS_SOURCE.field else "completion" for name, field in sources.items()}
     methods = training.methods
-    if training.frame["hidden"].count():
+    if training.frame["hidden"].count() and is_ample(training.where(LABELLED)):
         methods.append("probe")
     return {method: sources.get(method, f"score_{method}") for method in methods}
 

@@ -71,7 +71,7 @@ def build_trained_scores(context: StepContext) -> pl.DataFrame:
 @step(
     tables.CONFIDENCES,
     [*ROW_TABLES, tables.CALIBRATORS, tables.ARRIVALS],
-    code_version=2,
+    code_version=3,
     checks=[probabilities_valid],
     by_example=share_champion,
 )

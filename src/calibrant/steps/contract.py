@@ -8,14 +8,14 @@ ESSENTIAL_FIELDS = ("question", "answer", "embedding")  # no calibrator can do w
 
 
 def keep_contract(
-    challenger: CalibratorVersion, champion: CalibratorVersion, settings_changed: bool
+    challenger: CalibratorVersion, champion: CalibratorVersion, is_free: bool
 ) -> tuple[CalibratorVersion, list[str]]:
     """Make the challenger's new inputs optional. Return it, and those that a person must accept since it needs them.
 
-    If a person changed the settings, they chose its inputs, and only the essential ones count.
+    If it `is_free` to choose its inputs, as when a person changed the settings, only the essential ones count.
     """
     new = _not_sent(challenger.inputs, champion.inputs)
-    newly_needed = set() if settings_changed else _needed_fields(challenger) - _needed_fields(champion)
+    newly_needed = set() if is_free else _needed_fields(challenger) - _needed_fields(champion)
     breaking = [field for field in new if field in ESSENTIAL_FIELDS or field in newly_needed]
     inputs = challenger.inputs.model_copy(update={"optional": [field for field in new if field not in breaking]})
     return challenger.model_copy(update={"inputs": inputs}), breaking

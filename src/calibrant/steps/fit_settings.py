@@ -17,7 +17,14 @@ from calibrant.scoring.prompts import template_text
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.recipes import generation_settings, judge_settings, method_versions, non_defaults
 
-SERVING_DECISIONS = {"wrong_cost", "partly_right_cost", "escalation_cost", "opinion_cost", "escalate_if_missing"}
+SERVING_DECISIONS = {
+    "wrong_cost",
+    "partly_right_cost",
+    "escalation_cost",
+    "opinion_cost",
+    "escalate_if_missing",
+    "review_share",
+}
 
 
 def fit_settings(experiment: Experiment, without: Collection[str] = ()) -> dict[str, Any]:

@@ -10,11 +10,13 @@ import polars as pl
 from calibrant._internal.hashing import digest
 from calibrant.calibration.calibrator import CalibratorVersion, CrossValidatedModel
 from calibrant.calibration.champion import find_champion
+from calibrant.calibration.describing import describe_champion
 from calibrant.calibration.erasing import without_text
 from calibrant.calibration.fit_version import FitPlan, FitRows, fit_version
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.level import without_surplus
-from calibrant.calibration.rows import HELD, LABELLED, TRAINING, Mask, Rows, why_not_fittable
+from calibrant.calibration.percentiles import with_traffic
+from calibrant.calibration.rows import FEW_LABELS, HELD, LABELLED, TRAINING, Mask, Rows, why_not_fittable
 from calibrant.calibration.systems import describe_systems, favour_current_systems
 from calibrant.metrics.audit import complete_audit
 from calibrant.metrics.formulas import values
@@ -24,7 +26,6 @@ from calibrant.monitoring.recency import has_key_in, usable_rows, within_window
 from calibrant.monitoring.rejudging import rejudged_share
 from calibrant.steps.calibrator_inputs import costly_methods, describe_inputs
 from calibrant.steps.contract import keep_contract
-from calibrant.steps.experiments import Experiment
 from calibrant.steps.fit_settings import (
     fit_settings,
     why_stale,
@@ -35,6 +36,7 @@ from calibrant.steps.loading import first_example, labelled_rows, selection, tra
 from calibrant.steps.premises import certifies_on_holdout_only, why_labels_cannot_certify
 from calibrant.steps.saved_versions import apply_serving_settings, remove_text, rewrite_versions, save_version
 from calibrant.steps.step import StepContext
+from calibrant.steps.traffic_sample import is_outgrown, sample_traffic
 from calibrant.store.calibrator_registry import STATUS, amend, retire
 from calibrant.tables import CALIBRATORS, EXAMPLES
 
@@ -59,7 +61,9 @@ class Refit:
         usable = usable_rows(self._rows, held_earlier, self._experiment.recency)
         self._training, self._holdout = favour_current_systems(usable.training, usable.holdout)
         self._history = context.stored(CALIBRATORS)
-        self._champion = find_champion(context.warehouse, self._history, missing_ok=True)
+        self._serving = find_champion(context.warehouse, self._history, missing_ok=True)
+        # One that was made without labels is nothing to compare a challenger with.
+        self._champion = self._serving if self._serving and self._serving.is_calibrated else None
 
     def run(self) -> tuple[pl.DataFrame, str | None]:
         """Return the new `calibrators` table, and a note on what happened. A second run changes nothing."""
@@ -68,11 +72,18 @@ class Refit:
             self._history = remove_text(warehouse, self._experiment.name, self._history)
         history, outcome = self._challenge()
         systems = describe_systems(traffic(self._context), self._training)
-        champion = find_champion(warehouse, history, missing_ok=True) if self._rows.has_claims else None
-        of_stages = [stage.note for stage in champion.probability_model.stages] if champion else []
-        notes = [note for note in (outcome, systems, *of_stages) if note]
+        history = rewrite_versions(warehouse, self._experiment.name, history, self._resample, STATUS == "champion")
+        champion = find_champion(warehouse, history, missing_ok=True)
+        notes = [note for note in (outcome, systems, *(describe_champion(champion) if champion else [])) if note]
         history = apply_serving_settings(warehouse, self._experiment, history)
         return self._check_premises(history), "\n".join(notes) or None
+
+    def _resample(self, champion: CalibratorVersion) -> CalibratorVersion | None:
+        """Refer the champion's percentiles to today's traffic, if that has outgrown its sample. This needs no fit."""
+        is_unusable = why_unusable(champion.inputs, self._example, self._experiment)
+        if is_unusable or not (is_outgrown(champion, self._context, self._arrivals) and self._traffic):
+            return None
+        return with_traffic(champion, self._traffic).model_copy(update={"traffic_night": self._night})
 
     def _check_premises(self, history: pl.DataFrame) -> pl.DataFrame:
         """Void the champion's certificate if the labels are no sample of today's traffic, or restore it if they are.
@@ -100,28 +111,26 @@ class Refit:
         incumbent = self._champion_record()
         stays = f" Version {incumbent['version']} stays the champion." if incumbent else ""
         if problem := why_not_fittable(self._training):
-            has_answers_to_label = self._example["recorded_answer"].count() and not self._rows.frame["correct"].count()
-            if has_answers_to_label and not incumbent:
-                return self._history, _first_labels_advice(self._experiment)
-            return self._history, f"No calibrator was fitted: {problem}{stays}"
+            return self._without_probabilities(problem, stays)
         if self._is_already_fitted():
             return self._history, None
         if missing := self._labels_to_wait_for():
             waits = f"The next challenger waits for {missing} more training labels (nightly.min_new_labels)."
             return self._history, waits + stays
 
-        if idle := self._why_no_label_is_usable():
+        left_out = len(self._training) - len(self._fitted_rows)
+        if left_out and (problem := why_not_fittable(self._fitted_rows)):
+            return self._without_probabilities(
+                f"without {left_out:,} labels that are no random sample, {problem}", stays
+            )
+        if left_out and self._has_nothing_to_learn():
+            idle = f"{left_out:,} labels are left out: they are all alike and no random sample, so they tell nothing."
             return self._history, idle + stays
 
-        version = max(self._history["version"], default=0) + 1
-        rows = FitRows(self._fitted_rows, self._holdout, self._partly_labelled)
-        challenger, fit = fit_version(version, self._inputs, rows, self._plan())
-        breaking_inputs: list[str] = []
-        if self._champion:
-            challenger, breaking_inputs = keep_contract(challenger, self._champion, self._settings_changed())
-        if not self._context.settings.calibration.store_text:
-            challenger = without_text(challenger)
-        record = self._save(challenger, fit) | self._gate(challenger, fit, breaking_inputs)
+        rows = FitRows(self._fitted_rows, self._holdout, self._traffic, self._partly_labelled)
+        challenger, fit, breaking_inputs = self._fit(self._inputs, rows)
+        version = challenger.version
+        record = self._save(challenger, fit, self._fingerprints) | self._gate(challenger, fit, breaking_inputs)
 
         superseded = (STATUS == "held") & (pl.col("suspect_labels") == 0)
         history = amend(self._history, superseded, f"superseded by version {version}", status="rejected")
@@ -132,19 +141,48 @@ class Refit:
             note = f"Version {version} is {record['status']}: {record['reason']}.{stays}"
         return history.vstack(pl.DataFrame([record], CALIBRATORS.schema)), note
 
-    def _why_no_label_is_usable(self) -> str | None:
-        """Say so if nothing is left to learn once the surplus among the chosen labels is out."""
-        left_out = len(self._training) - len(self._fitted_rows)
-        if not left_out:
-            return None
-        if problem := why_not_fittable(self._fitted_rows):
-            return f"No calibrator was fitted: without {left_out:,} labels that are no random sample, {problem}"
+    def _without_probabilities(self, problem: str, stays: str) -> tuple[pl.DataFrame, str]:
+        """The labels allow no fit. Keep a champion that has probabilities, or else rank the answers by the prior."""
+        if self._champion or not traffic(self._context):
+            return self._history, f"No calibrator was fitted: {problem}{stays}"
+        note = f"There are no probabilities yet: {problem} Next: label some answers with `calibrant review`."
+        fingerprints = self._fingerprints_of(traffic(self._context).methods, [self._night])
+        if (ranker := self._serving) and (incumbent := self._champion_record()):
+            is_current = incumbent["settings_fingerprint"] == fingerprints["settings_fingerprint"] and not (
+                why_stale(ranker.inputs, self._experiment)
+                or why_unusable(ranker.inputs, self._example, self._experiment)
+                or not {*traffic(self._context).methods} <= {*incumbent["methods"]}
+                or is_outgrown(ranker, self._context, self._arrivals)
+            )
+            if is_current or incumbent["pinned"]:
+                return self._history, note
+        no_rows = self._traffic.where(np.zeros(len(self._traffic), bool))
+        ranker, fit, _ = self._fit(self._describe_inputs(self._traffic), FitRows(no_rows, no_rows, self._traffic))
+        record = self._save(ranker, fit, fingerprints) | {"status": "champion", "reason": "it ranks by the prior"}
+        return retire(self._history, ranker.version).vstack(pl.DataFrame([record], CALIBRATORS.schema)), note
+
+    def _fit(self, inputs: Inputs, rows: FitRows) -> tuple[CalibratorVersion, CrossValidatedModel, list[str]]:
+        """Return the next version, its cross-validation, and the new inputs that a person must accept."""
+        challenger, fit = fit_version(max(self._history["version"], default=0) + 1, inputs, rows, self._plan())
+        challenger = challenger.model_copy(update={"traffic_night": self._night})
+        breaking_inputs: list[str] = []
+        if self._serving:
+            # A few rows may not show every input, so a champion that was fitted on few holds no later one back.
+            is_free = self._settings_changed() or self._has_few_labels()
+            challenger, breaking_inputs = keep_contract(challenger, self._serving, is_free)
+        if not self._context.settings.calibration.store_text:
+            challenger = without_text(challenger)
+        return challenger, fit, breaking_inputs
+
+    def _has_few_labels(self) -> bool:
+        return not self._champion or len(self._champion.training_record.correct) < FEW_LABELS
+
+    def _has_nothing_to_learn(self) -> bool:
+        """Whether the champion has just those labels that are left once the surplus among the chosen is out."""
         if not self._champion or self._why_takes_over():
-            return None
+            return False
         record = self._champion.training_record
-        if len(record.example_id) == len(self._fitted_rows) and record.has_labels(self._fitted_rows).all():
-            return f"{left_out:,} labels are left out: they are all alike and no random sample, so they tell nothing."
-        return None
+        return len(record.example_id) == len(self._fitted_rows) and bool(record.has_labels(self._fitted_rows).all())
 
     def _reject_lapsed_holds(self) -> None:
         """Reject each version that was held for suspect labels which have since been corrected or removed."""
@@ -161,7 +199,7 @@ class Refit:
 
     def _labels_to_wait_for(self) -> int:
         """Return how many more labels must change before a refit is worthwhile, or 0 to refit now."""
-        if not self._champion or self._why_takes_over() or self._suspects.height:
+        if not self._champion or self._has_few_labels() or self._why_takes_over() or self._suspects.height:
             return 0
         fitted_on = self._champion.training_record.keys
         removed = fitted_on.height - has_key_in(self._rows.where(TRAINING), fitted_on).sum()
@@ -183,7 +221,7 @@ class Refit:
         if reason := why_labels_are_partial(traffic(self._context)) or self._why_unsound(challenger):
             return record | {"status": "held", "reason": reason}
         incumbent = self._champion_record()
-        if record["status"] == "champion" and self._champion and incumbent and incumbent["pinned"]:
+        if record["status"] == "champion" and self._serving and incumbent and incumbent["pinned"]:
             return record | {"status": "held", "reason": f"{record['reason']}, but the champion is pinned"}
         return record
 
@@ -210,7 +248,9 @@ class Refit:
             if (used := part.rows.frame.select(is_compared).to_series().to_numpy()).any():
                 probabilities = part.out_of_fold["probability"].to_numpy()
                 of_parts[name] = compare(champion.parts[name], probabilities, part.rows, used, settings.seed)
-        is_worse = any(each.is_worse(settings.nightly.tolerance) for each in (comparison, *of_parts.values()))
+        # On few labels, chance alone would often pass any tolerance.
+        tolerance = np.inf if self._has_few_labels() else settings.nightly.tolerance
+        is_worse = any(each.is_worse(tolerance) for each in (comparison, *of_parts.values()))
         status, verdict = ("rejected", "worse") if is_worse else ("champion", "no worse")
         reason = f"{verdict} than version {champion.version}, with {comparison}"
         reason += "".join(f", and on its {name} {each}" for name, each in of_parts.items())
@@ -222,7 +262,7 @@ class Refit:
         if not incumbent:
             return "the first fit"
         if not self._champion:
-            return "the champion's folder was lost"
+            return "the first fit on labels" if self._serving else "the champion's folder was lost"
         if self._why_stale:
             return self._why_stale
         return "the settings changed" if self._settings_changed() else None
@@ -233,12 +273,12 @@ class Refit:
             return False
         return bool(incumbent["settings_fingerprint"] != self._fingerprints["settings_fingerprint"])
 
-    def _save(self, challenger: CalibratorVersion, fit: CrossValidatedModel) -> Record:
+    def _save(self, challenger: CalibratorVersion, fit: CrossValidatedModel, fingerprints: Record) -> Record:
         """Save the challenger, and return its row of `calibrators` without the gate's columns."""
         weights = fit.probability_model.blend.weights
-        fingerprint = self._fingerprints["data_fingerprint"]
+        fingerprint = fingerprints["data_fingerprint"]
         return {
-            **self._fingerprints,
+            **fingerprints,
             "version": challenger.version,
             "path": save_version(self._context.warehouse, self._experiment.name, challenger, fingerprint),
             "fitted_at": datetime.now(UTC),
@@ -246,11 +286,11 @@ class Refit:
             "candidate": " + ".join(sorted(weights, key=lambda name: -weights[name])),
             "weights": weights,
             "cv_losses": fit.cv_losses,
-            "cv_metrics": values(fit.out_of_fold["probability"].to_numpy(), self._fitted_rows.correct),
-            "methods": [*self._training.methods, *challenger.trained],
-            "labelled_rows": len(self._fitted_rows),
-            "new_labels": int(self._is_new_label.sum()),
-            "suspect_labels": int(has_key_in(self._training, self._suspects).sum()),
+            "cv_metrics": values(fit.out_of_fold["probability"].to_numpy(), fit.rows.correct) if fit.rows else {},
+            "methods": [*(self._training if fit.rows else traffic(self._context)).methods, *challenger.trained],
+            "labelled_rows": len(fit.rows),
+            "new_labels": int(self._is_new_label.sum()) if fit.rows else 0,
+            "suspect_labels": int(has_key_in(self._training, self._suspects).sum()) if fit.rows else 0,
             "suspect_signals": list(fit.suspect_signals),
             "pinned": False,
             "pruned": False,
@@ -307,10 +347,17 @@ class Refit:
         return ~self._champion.training_record.has_labels(self._training) & ~(self._training.chosen & was_there)
 
     @cached_property
+    def _traffic(self) -> Rows:
+        return sample_traffic(self._context)
+
+    @cached_property
     def _inputs(self) -> Inputs:
+        return self._describe_inputs(self._training)
+
+    def _describe_inputs(self, rows: Rows) -> Inputs:
         has_own_embeddings = self._example["recorded_embedding"].count() > 0
         encoder = None if has_own_embeddings else self._context.model_pool.encoder(self._context.settings.encoder)
-        return describe_inputs(self._experiment, self._selection, self._training, encoder)
+        return describe_inputs(self._experiment, self._selection, rows, encoder)
 
     @cached_property
     def _row_fingerprints(self) -> list[str]:
@@ -327,17 +374,10 @@ class Refit:
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
-        unused = {*self._experiment.method_names} - {*self._training.methods, *self._selection.trained}
+        data = [self._row_fingerprints, self._inputs.all_fields, self._selection.trained]
+        return self._fingerprints_of(self._training.methods, data)
+
+    def _fingerprints_of(self, methods: list[str], data: list[Any]) -> dict[str, str]:
+        unused = {*self._experiment.method_names} - {*methods, *self._selection.trained}
         settings = digest(fit_settings(self._experiment, unused))
-        data = digest([settings, self._row_fingerprints, self._inputs.all_fields, self._selection.trained])
-        return {"data_fingerprint": data, "settings_fingerprint": settings}
-
-
-def _first_labels_advice(experiment: Experiment) -> str:
-    attach = f"attach it with `calibrant edit {experiment.dataset_name} --labels FILE`"
-    if experiment.dataset.labels:
-        attach = f"save it as {experiment.dataset.label_globs[-1]}"
-    return (
-        'No answer has a label yet. Next: export `calibrant sql "FROM review_queue LIMIT 200" --format csv`, '
-        f"fill in `correct`, and {attach}."
-    )
+        return {"data_fingerprint": digest([settings, *data]), "settings_fingerprint": settings}

@@ -152,14 +152,16 @@ CONFIDENCES = Table(
             "probability",
             NUMBER,
             "The calibrated chance that the answer is right. For a training row, it comes from a fit that left "
-            "that row out. Null without an answer, or without an input that the calibrator needs.",
+            "that row out. Null without an answer, without an input that the calibrator needs, or under ten labels.",
         ),
         Column(
             "percentile",
             NUMBER,
             "From 0 to 1, the share of the experiment's traffic that looks less trustworthy. It needs no labels.",
         ),
-        Column("decision", TEXT, "`answer` or `escalate`, by the certified threshold or else the costs.", True),
+        Column(
+            "decision", TEXT, "`answer` or `escalate`, by `review_share`, the certified threshold or the costs.", True
+        ),
         Column("decision_reason", TEXT, "Why it is escalated whatever its probability, or has none."),
         Column(
             "first_probability", NUMBER, "The first probability that the answer was given. Later fits leave it alone."

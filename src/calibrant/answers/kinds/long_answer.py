@@ -13,8 +13,10 @@ from calibrant.grounding.overlap import lacking_words, overlap_signals, sample_s
 from calibrant.grounding.sentences import LINE_MARK, is_pleasantry, split_sentences, without_line_mark
 from calibrant.grounding.sources import Source
 from calibrant.grounding.words import Words
+from calibrant.judging.final_answer import read_final_answer
 from calibrant.judging.wrapping import Span
 
+REPLIES_LOOKED_AT, MIN_LONG_CHARS = 200, 100
 SENTENCES_SEARCHED = 40  # for the place of a reworded claim, around that of the claim before it
 # Of `overlap_signals`, those that are also taken for each sample.
 SAMPLE_SIGNALS = ("words_found", "pairs_found", "numbers_lacking", "names_lacking", "words_in_one_passage")
@@ -26,7 +28,10 @@ class LongAnswer(Kind):
 
     def implied_task(self, examples: pl.DataFrame) -> Task | None:
         is_marked = any(examples[column].count() for column in ("recorded_claims", "claim_labels", "recorded_spans"))
-        return Task(kind="long_answer") if is_marked else None
+        # A gold answer is for judging one short answer, so rows that have one keep that kind.
+        is_grounded = examples["context"].count() > 0 and not examples["gold"].count()
+        is_long = is_marked or (is_grounded and are_mostly_long(examples["recorded_answer"]))
+        return Task(kind="long_answer") if is_long else None
 
     def read(self, example: Row, reply: str, cut_off: bool, is_recorded: bool) -> ParsedReply:
         return read_whole(example, reply, cut_off)
@@ -87,6 +92,12 @@ class LongAnswer(Kind):
             parts += [_separator(answer, position, start), claim["text"]]
             position = claim["end"] or position
         return "".join(parts).strip()
+
+
+def are_mostly_long(replies: pl.Series) -> bool:
+    """Whether most of the replies answer in several sentences, and not with one phrase at their end."""
+    finals = [read_final_answer(reply).text or "" for reply in replies.drop_nulls().head(REPLIES_LOOKED_AT)]
+    return 2 * sum(len(text) >= MIN_LONG_CHARS and len(split_sentences(text)) > 1 for text in finals) > len(finals)
 
 
 def _given_claims(answer: str, given: Sequence[Row]) -> Iterator[Claim]:

@@ -85,8 +85,9 @@ def no_own_neighbor(neighbor_features: pl.LazyFrame) -> Finding:
 
 
 def has_champion(calibrators: pl.LazyFrame) -> Finding:
-    """A calibrator is in use."""
-    return "There is no calibrator yet." if calibrators.filter(status="champion").collect().is_empty() else None
+    """A calibrator that gives probabilities is in use."""
+    champions = calibrators.filter(pl.col("labelled_rows") > 0, status="champion").collect()
+    return "No calibrator has been fitted on labels yet." if champions.is_empty() else None
 
 
 def champion_current(calibrators: pl.LazyFrame) -> Finding:
