@@ -36,6 +36,7 @@ from measuring import run_project
 from recorded import fit, is_split, mask_of, probabilities
 
 DATA, PROJECT = Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve()
+SPREAD_POWER = 0.5  # chosen among 0, 0.5 and 1 on the training rows of the recorded files
 SIZES, DRAWS, TRAFFIC = (0, 10, 30, 100, 300, 2000), 10, 2000
 RECORDED = {
     path.stem: path for task in ("boolq", "mmlu_pro", "nq") for path in sorted(DATA.glob(f"recorded/{task}__*"))
@@ -80,7 +81,7 @@ def collections() -> list[Collection]:
     ]
 
 
-def learn(training: list[Collection]) -> Prior:
+def learn(training: list[Collection], spread_power: float = 0) -> Prior:
     """Each figure is a mean over the tasks, so that a large one does not rule."""
     by_method, medians = defaultdict(list), []
     for each in training:
@@ -89,7 +90,9 @@ def learn(training: list[Collection]) -> Prior:
         for method, validity in own.items():
             by_method[method].append((each.task, validity))
     means = {name: mean_by_task(found) for name, found in sorted(by_method.items())}
-    prior = Prior(validities=means, usual_validity=mean_by_task(medians), slope=1, intercept=0)
+    prior = Prior(
+        validities=means, usual_validity=mean_by_task(medians), spread_power=spread_power, slope=1, intercept=0
+    )
     slopes, intercepts = [], []
     for each in training:
         ranking = rank_by_prior(each.rows, list(prior.validities), prior)
@@ -132,7 +135,9 @@ def priors(without: str | None = None) -> dict[str, Prior]:
     of_claims = learn(
         [Collection(name, claim_rows(rows).where(LABELLED)) for name, rows in training if rows.has_claims]
     )
-    of_answers = learn([Collection(name, scored_by_claim(rows, rows, of_claims)) for name, rows in training])
+    of_answers = learn(
+        [Collection(name, scored_by_claim(rows, rows, of_claims)) for name, rows in training], SPREAD_POWER
+    )
     recorded = [each for each in training if each.name in RECORDED]
     pairs = [(one, other) for one in recorded for other in recorded if one.task == other.task and one is not other]
     agreement = mean_by_task([(one.task, worth_of_agreement(one.rows, other.rows, of_answers)) for one, other in pairs])

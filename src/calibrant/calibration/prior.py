@@ -30,6 +30,7 @@ class Prior(BaseModel):
 
     validities: dict[str, float]  # by method, the biserial correlation of its normal score with being right
     usual_validity: float  # for a score that is not among those
+    spread_power: float = 0  # of several probabilities, one that varies more counts for more, by this power
     slope: float  # how far the logit rises with one standard deviation of the scores' weighted sum
     intercept: float
     agreement: float = 0  # how far it rises if all second opinions agree, and not none
@@ -66,6 +67,7 @@ def rank_by_prior(traffic: Rows, methods: Sequence[str], prior: Prior) -> Rankin
     columns = _columns(list(fitted.values()), traffic)
     correlations = np.atleast_2d(np.corrcoef(columns, rowvar=False))
     validities = np.array([prior.validities.get(name, prior.usual_validity) for name in fitted])
+    validities *= _relative_spreads(traffic, list(fitted)) ** prior.spread_power
     is_known = np.array([name in prior.validities or name in BUILT_IN for name in fitted])
     if is_known.any():
         validities[~is_known & (correlations[:, is_known].mean(axis=1) < MAX_DISAGREEMENT)] = 0
@@ -77,6 +79,15 @@ def rank_by_prior(traffic: Rows, methods: Sequence[str], prior: Prior) -> Rankin
     if weights.any():
         weights *= prior.slope / np.sqrt(weights @ correlations @ weights) / columns.std(axis=0)
     return Ranking(list(fitted.values()), weights, prior.intercept - columns.mean(axis=0) @ weights)
+
+
+def _relative_spreads(traffic: Rows, methods: Sequence[str]) -> Floats:
+    """Return each probability's standard deviation over their mean, and 1 for any other score."""
+    scores = np.column_stack([traffic.number(SCORE_PREFIX + name) for name in methods])
+    may_be_probability = [name not in BUILT_IN or BUILT_IN[name].is_probability for name in methods]
+    is_probability = (np.nanmin(scores, axis=0) >= 0) & (np.nanmax(scores, axis=0) <= 1) & may_be_probability
+    spreads = np.nanstd(scores, axis=0)
+    return np.where(is_probability, spreads / spreads[is_probability].mean(), 1) if is_probability.any() else spreads**0
 
 
 def _columns(scores: Sequence[NormalScore], rows: Rows) -> Floats:
