@@ -34,10 +34,9 @@ def weights_of(rows):
 def test_no_number_of_labels_ranks_much_worse_than_none(count):
     test = simulated(3000, 99)
     alone = roc_auc_score(test.correct, test.number("score_s"))
-    for seed in range(4):
-        predicted = chances(fit(simulated(count, seed), test), test)
-        assert roc_auc_score(test.correct, predicted) > alone - 0.02
-        assert log_loss(test.correct, predicted) < 0.62
+    draws = [chances(fit(simulated(count, seed), test), test) for seed in range(4)]
+    assert min(roc_auc_score(test.correct, predicted) for predicted in draws) > alone - 0.02
+    assert np.mean([log_loss(test.correct, predicted) for predicted in draws]) < 0.6
 
 
 def test_ten_right_answers_give_high_probabilities_that_still_rank_beyond_their_scores():
