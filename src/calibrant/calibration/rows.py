@@ -36,7 +36,7 @@ IS_CROSS_FITTED = pl.col("method").is_in(CROSS_FITTED_METHODS)
 CLAIM_SCORES = (SCORE_PREFIX + "all_claims_right", SCORE_PREFIX + "weakest_claim")
 COLUMNS_NOT_FITTED_ON = (
     "split", "timestamp", "kept", "gold", "judge", "reason", "file", "label_file", "log_deleted",
-    "recorded_completion", "recorded_scores", "recorded_opinions", "cost", "document_id",
+    "recorded_completion", "recorded_scores", "recorded_opinions", "cost", "document_id", "answer_hash",
 )  # fmt: skip
 # The columns that identify an answer's content. Saved calibrators hold hashes of these, so the list must not change.
 SIGNATURE_COLUMNS = (

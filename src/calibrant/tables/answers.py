@@ -57,6 +57,7 @@ EXAMPLES = Table(
         Column("recorded_answer", TEXT, "The file's `answer`. Null where a model answers here."),
         Column("recorded_correct", FLAG, "The file's `correct`."),
         Column("recorded_grade", TEXT, "The file's `grade`: `right`, `partly` or `wrong`."),
+        Column("answer_hash", TEXT, "A hash of the model's answer that was reviewed. The label applies to no other."),
         Column("recorded_reply", TEXT, "The file's `reply`."),
         Column("recorded_samples", TEXTS, "The file's `samples`."),
         Column(
@@ -111,6 +112,7 @@ LATE_LABELS = Table(
         Column("gold", TEXTS, "The file's `gold`."),
         Column("weight", NUMBER, "The file's `weight`."),
         Column("audited", FLAG, "The file's `audited`."),
+        Column("answer_hash", TEXT, "A hash of the answer that it is about, if a model gave that here."),
         Column("question_hash", TEXT, "A hash of the question that it first landed on. It lands on no other."),
         Column("claims", CLAIM_LABELS, "The file's labels of this answer's claims."),
         Column("spans", SPANS, "The file's `spans`."),
