@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from calibrant._internal.column_hashes import uniform
 from calibrant.metrics.accuracy import build_accuracy_table
-from calibrant.metrics.audit import complete_audit
+from calibrant.metrics.audit import QUEUE_SALT, complete_audit
 from calibrant.metrics.prediction_powered import Sample, best_coefficient, estimate_accuracy, wilson_interval
 from calibrant.metrics.sampling import why_not_random
 from calibrant.tables import EXAMPLES
@@ -102,6 +103,28 @@ def test_a_range_of_scores_without_labels_is_noticed():
 def test_an_audit_that_did_not_come_from_the_queue_is_left_as_it_is():
     rows = traffic().with_columns(audited=pl.int_range(3000) < 300)
     assert complete_audit(rows).equals(rows)
+
+
+def test_test_rows_that_people_chose_join_the_audit_only_once_the_queue_has_come_to_test_rows():
+    rows = traffic().with_columns(
+        split=pl.when(pl.int_range(3000) % 3 == 0).then(pl.lit("test")).otherwise(pl.lit("train"))
+    )
+    is_doubted = pl.col("probability") < 0.3
+    is_drawn = (uniform(rows["example_id"], QUEUE_SALT) < 0.1) & ~is_doubted & (pl.col("split") == "train")
+    completed = complete_audit(
+        rows.with_columns(audited=is_drawn, correct=pl.when(is_drawn | is_doubted).then("correct"))
+    )
+    assert completed.filter("audited", is_doubted)["split"].unique().to_list() == ["train"]
+
+
+def test_each_systems_labels_stand_for_its_own_rows():
+    row, is_easy = pl.int_range(3000), pl.col("category") == "easy"
+    system = pl.when(row >= 2000).then(pl.lit("retired")).when(is_easy).then(pl.lit("new")).otherwise(pl.lit("old"))
+    audited = row < pl.when(is_easy).then(1000).otherwise(200)
+    rows = traffic().with_columns(system=system, audited=audited, correct=pl.when(audited).then("correct"))
+    overall = build_accuracy_table(rows, ["score_s"]).row(0, named=True)
+    assert overall["rows"] == 2000
+    assert overall["low"] < 0.5 < overall["high"]
 
 
 def test_probabilities_that_differ_only_by_their_fit_are_no_sign_of_bias():

@@ -1,31 +1,38 @@
 """Build the table `accuracy`: how often the model is right on all its rows, overall, by slice and by week."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
 
 from calibrant import tables
-from calibrant.metrics.audit import CHOSEN
+from calibrant.metrics.audit import CHOSEN, IS_LABELLED, MAX_SKIPPED_SHARE
 from calibrant.metrics.prediction_powered import Sample, best_coefficient, estimate_accuracy
 from calibrant.metrics.sampling import why_not_random
 from calibrant.metrics.summary import slices_of
 
 MIN_LABELS = 10
-IS_LABELLED = pl.col("correct").is_not_null()
 UNCLEAR = pl.col("unclear")  # the answer has a gold, and the judge could not tell
 MAX_UNCLEAR_SHARE = 0.1
-REMEDY = "Label some rows of review_queue, whose audited rows are drawn at random"
+MIN_EXPECTED_LABELS = 5  # a system that should have this many random labels, and has none, was not drawn from
+REMEDY = "Label some answers with `calibrant review`, which draws them at random"
 
 
 def build_accuracy_table(rows: pl.DataFrame, score_columns: Sequence[str]) -> pl.DataFrame:
     """`rows` are answers with their example's columns, `unclear`, `probability` and scores. Held labels are null."""
+    return pl.DataFrame(list(accuracy_lines(rows, score_columns)), tables.ACCURACY.schema)
+
+
+def accuracy_lines(rows: pl.DataFrame, score_columns: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """Yield the rows of `accuracy` as they are worked out. The first is about all answers."""
     if rows.is_empty():
-        return tables.ACCURACY.empty()
+        return
     basis, in_sample = random_sample(rows)
     # Audited rows are a sample of all rows alike, whatever weights the others have.
     weight = pl.col("weight") if basis in ("weighted", "all") else pl.lit(None, pl.Float64)
-    rows = rows.with_columns(in_sample=in_sample, weight=weight, week=pl.col("timestamp").dt.truncate("1w").dt.date())
+    rows = rows.with_columns(in_sample=in_sample, weight=weight)
+    if basis == "audited" and rows["system"].n_unique() > 1:
+        rows = _weigh_systems(rows)
     compared = [*score_columns, "probability"]
     # A slice or a week has too few labels to choose its own coefficient.
     coefficient = best_coefficient(_as_sample(rows))
@@ -35,15 +42,25 @@ def build_accuracy_table(rows: pl.DataFrame, score_columns: Sequence[str]) -> pl
         return {"basis": basis, **_estimate(part, coefficient, doubt)}
 
     overall_doubt = why_not_random(rows, pl.col("in_sample"), compared)
-    lines = [{"basis": basis, **_estimate(rows, coefficient, overall_doubt)}]
+    yield {"basis": basis, **_estimate(rows, coefficient, overall_doubt)}
     for name, in_slice in slices_of(rows):
         if name and name != "audited=true":
-            lines.append({"slice": name, **line(rows.filter(in_slice), overall_doubt)})
+            yield {"slice": name, **line(rows.filter(in_slice), overall_doubt)}
     # Audited rows may be unlike the rest only because some weeks have more of them. Each week then still stands.
     weekly_doubt = None if basis == "audited" else overall_doubt
+    rows = rows.with_columns(week=pl.col("timestamp").dt.truncate("1w").dt.date())
     for (week,), part in rows.drop_nulls("week").partition_by("week", as_dict=True).items():
-        lines.append({"week": week, **line(part, weekly_doubt)})
-    return pl.DataFrame(lines, tables.ACCURACY.schema)
+        yield {"week": week, **line(part, weekly_doubt)}
+
+
+def _weigh_systems(rows: pl.DataFrame) -> pl.DataFrame:
+    """Let each system's random labels stand for its own rows, since the queue draws only from the current systems.
+
+    One that it never drew from is left out.
+    """
+    own_rows, own_labels = pl.len().over("system"), pl.col("in_sample").sum().over("system")
+    is_left_out = (own_labels == 0) & (own_rows * pl.col("in_sample").mean() >= MIN_EXPECTED_LABELS)
+    return rows.remove(is_left_out).with_columns(weight=own_rows / own_labels.clip(1))
 
 
 def random_sample(rows: pl.DataFrame) -> tuple[str, pl.Expr]:
@@ -77,7 +94,12 @@ def _estimate(rows: pl.DataFrame, coefficient: float, doubt: str | None) -> dict
         return counts | {"reason": f"it takes {MIN_LABELS} labels that were drawn at random. {REMEDY}"}
     if doubt:
         return counts | {"reason": f"{doubt}. {REMEDY}"}
-    return counts | estimate_accuracy(_as_sample(rows), coefficient)._asdict()
+    estimate = estimate_accuracy(_as_sample(rows), coefficient)
+    skipped = int(rows["skipped"].sum()) if "skipped" in rows else 0
+    # People skip the hard answers. If they skip many, the interval allows for all those being wrong, or all right.
+    if (share := skipped / (skipped + int(counts["random_labels"]))) > MAX_SKIPPED_SHARE:
+        estimate = estimate._replace(low=estimate.low * (1 - share), high=estimate.high * (1 - share) + share)
+    return counts | estimate._asdict()
 
 
 def _as_sample(rows: pl.DataFrame) -> Sample:

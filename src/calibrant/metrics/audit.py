@@ -8,6 +8,7 @@ from calibrant._internal.column_hashes import uniform
 QUEUE_SALT = "queue"  # `review_queue` orders its rows by the same hash
 FALSE_ALARM_RATE = 1e-4
 MAX_SKIPPED_SHARE = 0.1  # of the rows from the queue, that a reviewer may have left blank
+IS_LABELLED = pl.col("correct").is_not_null()
 CHOSEN = pl.col("audited").eq_missing(False)  # labelled out of doubt or as feedback, and not at random
 
 
@@ -23,7 +24,8 @@ def complete_audit(rows: pl.DataFrame) -> pl.DataFrame:
     labelled = rows.filter(is_labelled)
     places = uniform(labelled["example_id"], QUEUE_SALT)
     reach = _reach_of_queue(places.filter(labelled["audited"].fill_null(False)))
-    passed_over = labelled["example_id"].filter(places < reach)
+    is_reached = pl.col("place") < pl.min_horizontal(reach, _last_drawn(pl.col("audited")))
+    passed_over = labelled.with_columns(place=places).filter(is_reached)["example_id"]
     is_passed_over = is_labelled & pl.col("example_id").is_in(passed_over.implode())
     return rows.with_columns(audited=pl.when(is_passed_over).then(True).otherwise("audited"))
 
@@ -35,14 +37,35 @@ def with_judged_rows(rows: pl.DataFrame) -> pl.DataFrame:
     `rows` must be all the answers, with their `judge` and whether they are `unclear`.
     """
     by_person = pl.col("judge") == "user"
-    drawn = rows.filter("audited", pl.col("correct").is_not_null())
+    drawn = rows.filter("audited", IS_LABELLED)
     if drawn.is_empty() or not drawn.select(by_person.all()).item() or rows.select(by_person.all()).item():
         return rows
-    is_reached = uniform(rows["example_id"], QUEUE_SALT) <= uniform(drawn["example_id"], QUEUE_SALT).max()
+    placed = rows.with_columns(place=uniform(rows["example_id"], QUEUE_SALT))
+    is_reached = placed.select(pl.col("place") <= _last_drawn(pl.col("audited") & IS_LABELLED)).to_series()
     if rows.filter(is_reached, "unclear").height > MAX_SKIPPED_SHARE * drawn.height:  # it was drawn in another way
         return rows
-    is_passed_over = is_reached & (pl.col("correct").is_not_null() | pl.col("unclear"))
+    is_passed_over = is_reached & (IS_LABELLED | pl.col("unclear"))
     return rows.with_columns(audited=pl.when(is_passed_over).then(True).otherwise("audited"))
+
+
+def with_skipped(rows: pl.DataFrame) -> pl.DataFrame:
+    """Add the column `skipped`: the queue drew the row at random, and a reviewer went past it without a verdict."""
+    drawn = rows.filter("audited")
+    places = uniform(drawn["example_id"], QUEUE_SALT)
+    is_labelled = drawn["correct"].is_not_null()
+    reach = _reach_of_queue(places.filter(is_labelled)) if is_labelled.any() else 0
+    is_reached = pl.col("place") < pl.min_horizontal(reach, _last_drawn(IS_LABELLED))
+    skipped = drawn.with_columns(place=places).filter(is_reached & ~IS_LABELLED)["example_id"]
+    return rows.with_columns(skipped=~IS_LABELLED & pl.col("example_id").is_in(skipped.implode()))
+
+
+def _last_drawn(is_drawn: pl.Expr) -> pl.Expr:
+    """Return the last `place` that the queue has reached among rows like each one.
+
+    It puts training rows first, and leaves out the systems that are no longer current.
+    """
+    last = pl.when(is_drawn).then("place").max().fill_null(-1)
+    return pl.min_horizontal(last.over("split"), last.over("system"))
 
 
 def _reach_of_queue(audited_places: pl.Series) -> float:
