@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from calibrant._internal.column_hashes import digest_texts
 from calibrant.answers.kind import Row
 from calibrant.answers.kinds import KINDS
 from calibrant.config import Judge
@@ -17,6 +18,16 @@ SHARES_A_SPAN = "its sentence has a wrong part, which may belong to another of i
 SPANS_MISPLACED = "a span does not fit the answer"
 # Their verdict is about the whole text. Another judge only looks for the gold, and says nothing of the other claims.
 READ_EVERY_CLAIM = ("user", "llm")
+
+
+def without_outdated_labels(examples: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
+    """Return the examples without the labels that were given for another answer than their model's present one."""
+    if not examples["answer_hash"].count():
+        return examples
+    labelled = answers.drop_nulls("answer").join(examples.drop_nulls("answer_hash"), on="example_id")
+    unchanged = labelled.filter(pl.col("answer_hash") == digest_texts(labelled["answer"]))["example_id"]
+    applies = pl.col("answer_hash").is_null() | pl.col("example_id").is_in(unchanged.implode())
+    return examples.with_columns(pl.when(applies).then(pl.col("recorded_correct", "claim_labels")))
 
 
 def label_answers(answers: pl.DataFrame, examples: pl.DataFrame) -> pl.DataFrame:
@@ -38,7 +49,8 @@ def label_answers(answers: pl.DataFrame, examples: pl.DataFrame) -> pl.DataFrame
 def label_claims(row: Row, claims: list[Claim], judge: Judge) -> list[Claim]:
     """Set each claim's `correct` where it is known, and return the fields of the gold that the answer lacks."""
     missing = KINDS[row["kind"]].label_by_gold(claims, row, judge) if row["gold"] else []
-    _label_by_marks(row, claims)
+    if not row.get("answer_hash") or row["judge"] == "user":  # otherwise the marks are about an earlier answer
+        _label_by_marks(row, claims)
     if row["correct"] and row["judge"] in READ_EVERY_CLAIM:
         for claim in claims:
             claim.correct = claim.correct is not False
@@ -62,7 +74,8 @@ def _label_by_marks(row: Row, claims: list[Claim]) -> None:
         _label_by_spans(row, claims)
     labels: dict[tuple[str | None, str], deque[bool | None]] = defaultdict(deque)
     for label in row["claim_labels"] or []:
-        labels[_match_key(label["field"], label["text"])].append(label["correct"])
+        field = label["field"] if KINDS[row["kind"]].has_fields else None
+        labels[_match_key(field, label["text"])].append(label["correct"])
     for claim in claims:
         waiting = labels[_match_key(claim.path, claim.text)]
         if waiting and (correct := waiting.popleft()) is not None:

@@ -15,6 +15,8 @@ def forget_rows(project: Project, dataset: str, ids: Sequence[str]) -> None:
     )
     if erasure.served:
         print_result(f"{erasure.served:,} of them are also gone from the server's logs, with their feedback.")
+    if erasure.review_labels:
+        print_result(f"{erasure.review_labels:,} labels from `calibrant review` are gone too, with their notes.")
     for adapter in erasure.adapters:
         print_result(f"The adapter {adapter} was trained on them. Train again, and then delete it.", "yellow")
     print_result(

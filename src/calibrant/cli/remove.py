@@ -4,6 +4,7 @@ from typing import Any
 
 from calibrant.cli.display import print_result
 from calibrant.config.project import Project
+from calibrant.datasets.review_labels import ReviewLabels
 from calibrant.errors import CalibrantError, suggest
 from calibrant.operations.prune import lock_idle, remove_results
 from calibrant.operations.scaffolding import editing_config
@@ -29,6 +30,9 @@ def remove(project: Project, name: str) -> None:
     print_result(
         f"Removed {name} and its results. Its data files are untouched, and its replies stay until `calibrant prune`."
     )
+    for experiment in dict.fromkeys([name, *to_remove]):
+        if kept := ReviewLabels(project.root, experiment).set_aside():
+            print_result(f"Its labels from `calibrant review` are now in {kept}, which no run reads.")
 
 
 def _belongs_to(name: str, stored: str, project: Project, configured: ExperimentList) -> bool:

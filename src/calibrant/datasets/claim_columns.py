@@ -52,7 +52,7 @@ def read_claims(cells: Cells, are_apart: bool) -> dict[str, pl.Series]:
     ]
     flat = flat.select(
         "position",
-        field=pl.lit(None, TEXT),
+        field=Cells(flat, "field").text() if "field" in flat else pl.lit(None, TEXT),
         text=Cells(flat, "text").text(),
         correct=Cells(flat, "correct").boolean() if "correct" in flat else pl.lit(None, FLAG),
         scores=pl.concat_list(scores).list.drop_nulls() if scores else None,

@@ -25,7 +25,7 @@ LOG_HEADERS = ("file", "log")  # with `ids: per_file`, the column that says whic
 # The columns of `examples` that a label fills, and their names in `late_labels`.
 LABEL_COLUMNS = {
     "recorded_correct": "correct", "recorded_grade": "grade", "gold": "gold", "weight": "weight", "audited": "audited",
-    "claim_labels": "claims", "recorded_spans": "spans",
+    "claim_labels": "claims", "recorded_spans": "spans", "answer_hash": "answer_hash",
 }  # fmt: skip
 SCHEMA = {
     FILE: TEXT,
@@ -65,7 +65,7 @@ def match_labels(labels: pl.DataFrame, rows: pl.DataFrame, dataset: Dataset, con
     if not rows["recorded_answer"].count():
         problem = "correct labels an answer, but the dataset has none. For a model's answers, give gold."
         is_about_answer = pl.col("recorded_correct", "claim_labels", "recorded_spans").is_not_null()
-        refuse_rows(labels, pl.any_horizontal(is_about_answer), problem)
+        refuse_rows(labels, pl.any_horizontal(is_about_answer) & pl.col("answer_hash").is_null(), problem)
     wanted = labels["id"].implode()
     rows = rows.filter(pl.col("example_id").is_in(wanted) | pl.col(LOCAL_ID).is_in(wanted))
     rows = rows.select(
@@ -150,6 +150,7 @@ def _read_label_file(source: DataFile, dataset: Dataset, has_options: bool, reje
     if log_headers := [header for header in layout.ignored if plain(header) in LOG_HEADERS]:
         text_headers["log"] = log_headers[0]
     others = {plain(header): header for header in layout.ignored}
+    text_headers |= {name: others[name] for name in ("question_hash", "answer_hash") if name in others}
     has_row_per_claim = "claim_index" in others
     if has_row_per_claim:
         if "text" not in others or "correct" not in layout.fields:
@@ -196,9 +197,10 @@ def _remember_questions(labels: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataF
     # An id that the file uses again further down is a new label, which may be for the id's new question.
     key = ["id", "log", "occurrence"]
     occurrence = pl.int_range(pl.len()).over("id", "log")
-    hashes = earlier.with_columns(occurrence=occurrence).select(*key, "question_hash")
-    labels = labels.drop("question_hash").with_columns(occurrence=occurrence)
-    return _conform(labels.join(hashes, on=key, how="left", nulls_equal=True, maintain_order="left"))
+    hashes = earlier.with_columns(occurrence=occurrence).select(*key, earlier_hash="question_hash")
+    labels = labels.with_columns(occurrence=occurrence)
+    labels = labels.join(hashes, on=key, how="left", nulls_equal=True, maintain_order="left")
+    return _conform(labels.with_columns(question_hash=pl.coalesce("question_hash", "earlier_hash")))
 
 
 def _conform(labels: pl.DataFrame) -> pl.DataFrame:

@@ -28,6 +28,7 @@ from calibrant.datasets.merging import ReusedIdsError, keep_latest_versions, ref
 from calibrant.datasets.probabilities import align_probabilities
 from calibrant.datasets.rejections import STRICT, Rejections
 from calibrant.datasets.remote import RemoteFile
+from calibrant.datasets.review_labels import REVIEW_FOLDER
 from calibrant.datasets.served import LABELS
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError, Sheet, refuse_rows
 from calibrant.datasets.sources import DataFile, NoFilesError, find_companion, find_files
@@ -53,14 +54,22 @@ class Reading:
 
 
 def read_dataset(
-    root: Path, dataset: Dataset, test_share: float, rejections: Rejections = STRICT, memory: Memory | None = None
+    root: Path,
+    dataset: Dataset,
+    test_share: float,
+    rejections: Rejections = STRICT,
+    memory: Memory | None = None,
+    experiment: str | None = None,
 ) -> Reading:
-    """Read all of a dataset's files, in natural order. What cannot be used goes to `rejections`."""
+    """Read all of a dataset's files, in natural order. What cannot be used goes to `rejections`.
+
+    Given an `experiment`, the labels from its review page are read too.
+    """
     memory = memory or Memory()
     with _naming_format(root, dataset):
         sources = data_files(root, dataset)
         rows, notes = _read_data_files(sources, dataset, rejections, memory)
-    label_sources = label_files(root, dataset)
+    label_sources = label_files(root, dataset, experiment)
     if dataset.labels and all(source.is_served for source in label_sources):
         notes.append(f"No file of labels matches {', '.join(dataset.label_globs)} yet.")
     labels = read_label_files(label_sources, dataset, rows["options"].count() > 0, memory.late_labels, rejections)
@@ -241,18 +250,20 @@ def data_files(root: Path, dataset: Dataset) -> list[DataFile]:
     """Return the dataset's data files. Files of labels that its glob also matches are left out, unless that is all."""
     sources = _with_encodings(find_files(root, dataset.path, find_reader(dataset.format).folder_patterns), dataset)
     served = _served_files(root, dataset, "*.jsonl")
-    sources = _without(sources, served) + served
+    sources = _without(sources, [*served, *_review_files(root, "*")]) + served
     sources = [source for source in sources if not dataset.excludes(source.name)]
     if not sources:
         raise NoFilesError(f"The setting exclude leaves no file of {dataset.path}.")
     return _without(sources, label_files(root, dataset)) or sources
 
 
-def label_files(root: Path, dataset: Dataset) -> list[DataFile]:
-    """Return the server's feedback, and the files that `labels` names. There may be none, as labels come later."""
+def label_files(root: Path, dataset: Dataset, experiment: str | None = None) -> list[DataFile]:
+    """Return the server's feedback, the experiment's review labels, and the files that `labels` names, if any."""
     feedback = _served_files(root, dataset, f"{LABELS}/*.jsonl")
     named = [source for pattern in dataset.label_globs for source in _files_if_any(root, pattern)]
-    sources = dict.fromkeys(feedback + _with_encodings(_without(named, feedback), dataset))
+    named = _without(named, [*feedback, *_review_files(root, "*")])
+    reviews = _review_files(root, glob.escape(experiment)) if experiment else []
+    sources = dict.fromkeys(feedback + reviews + _with_encodings(named, dataset))
     return [source for source in sources if not dataset.excludes(source.name)]
 
 
@@ -262,6 +273,11 @@ def _with_encodings(sources: Sequence[DataFile], dataset: Dataset) -> list[DataF
 
 def _served_files(root: Path, dataset: Dataset, pattern: str) -> list[DataFile]:
     sources = _files_if_any(root, f"{glob.escape(dataset.log_served)}/{pattern}") if dataset.log_served else []
+    return [source._replace(is_served=True) for source in sources]
+
+
+def _review_files(root: Path, experiment_glob: str) -> list[DataFile]:
+    sources = _files_if_any(root, f"{REVIEW_FOLDER}/{experiment_glob}.jsonl")
     return [source._replace(is_served=True) for source in sources]
 
 
@@ -277,7 +293,7 @@ def _without(sources: Sequence[DataFile], others: Sequence[DataFile]) -> list[Da
     return [source for source in sources if source.name not in names]
 
 
-def all_files(root: Path, dataset: Dataset) -> list[DataFile]:
+def all_files(root: Path, dataset: Dataset, experiment: str | None = None) -> list[DataFile]:
     """Return every file that the examples are made from: the data, any companion files, and the labels."""
     sources = data_files(root, dataset)
     companion_patterns = find_reader(dataset.format).companion_patterns
@@ -286,7 +302,7 @@ def all_files(root: Path, dataset: Dataset) -> list[DataFile]:
         companion = find_companion(source, companion_patterns)
         if companion is not None and companion not in companions:
             companions.append(companion)
-    return [*sources, *companions, *label_files(root, dataset)]
+    return [*sources, *companions, *label_files(root, dataset, experiment)]
 
 
 def _assign_tasks_and_groups(rows: pl.DataFrame, task: Task, implied: Task | None = None) -> pl.DataFrame:

@@ -26,7 +26,7 @@ class DataFile(NamedTuple):
 
     path: Path | RemoteFile
     name: str  # what messages and lineage call it: its path from the project, or its address
-    is_served: bool = False  # written by `calibrant serve`
+    is_served: bool = False  # written by `calibrant serve` or `calibrant review`
     encoding: str | None = None  # of its text, if that is not UTF-8
 
     @property

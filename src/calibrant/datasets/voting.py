@@ -18,7 +18,9 @@ def apply_labels(rows: pl.DataFrame, labels: pl.DataFrame, trust: Sequence[str])
     `labels` are in the order of their files, and have the `example_id` of their row, or null.
     """
     labels = labels.with_columns(order=pl.col(FILE).rle_id().cast(pl.Int64))
-    matched = labels.drop_nulls("example_id")
+    # Where a model's answer has changed, only the labels of the one that was labelled last have a vote.
+    answer = pl.col("answer_hash")
+    matched = labels.drop_nulls("example_id").filter(answer.is_null() | (answer == answer.drop_nulls().last().over(ID)))
     sampling = _how_drawn(rows, matched)
     outcomes = []
     for column in VOTED_COLUMNS:
@@ -36,7 +38,7 @@ def apply_labels(rows: pl.DataFrame, labels: pl.DataFrame, trust: Sequence[str])
         pl.when(is_empty)
         .then(pl.lit("empty"))
         .when(ID.is_not_null())
-        .then("status")
+        .then(pl.col("status").fill_null("overruled"))
         .when(pl.col("question_hash").is_null())
         .then(pl.lit("waiting"))
         .otherwise(pl.lit("outlived"))
@@ -45,15 +47,15 @@ def apply_labels(rows: pl.DataFrame, labels: pl.DataFrame, trust: Sequence[str])
 
 
 def _how_drawn(rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
-    """Return the `weight` and `audited` of each row with a late label.
+    """Return the `weight`, `audited` and `answer_hash` of each row with a late label.
 
     A row that was ever drawn at random, or may have been, stays a part of that sample, whoever labels it again.
     """
     has_label = pl.any_horizontal(pl.col(VOTED_COLUMNS).is_not_null())
     own = rows.filter(has_label | pl.col("audited")).join(labels, on="example_id", how="semi")
-    votes = pl.concat(frame.select(ID, "weight", "audited") for frame in (own, labels))
+    votes = pl.concat(frame.select(ID, "weight", "audited", "answer_hash") for frame in (own, labels))
     audited = pl.col("audited").any(ignore_nulls=False)  # true beats unknown, and unknown beats false
-    return votes.group_by(ID).agg(pl.col("weight").drop_nulls().last(), audited)
+    return votes.group_by(ID).agg(pl.col("weight", "answer_hash").drop_nulls().last(), audited)
 
 
 def _count_votes(rows: pl.DataFrame, labels: pl.DataFrame, column: str, trust: Sequence[str]) -> pl.DataFrame:

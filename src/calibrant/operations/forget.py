@@ -1,4 +1,4 @@
-"""Erase rows from everything that a project stores: tables, cache, calibrators, jobs, server's logs and report."""
+"""Erase rows from everything that a project stores: tables, cache, calibrators, jobs, logs, labels and report."""
 
 import shutil
 from collections.abc import Collection, Sequence
@@ -19,6 +19,7 @@ from calibrant.datasets.identity import local_id, question_hashes
 from calibrant.datasets.plain_tables import read_ids
 from calibrant.datasets.reading import data_files, read_dataset
 from calibrant.datasets.rejections import Rejections
+from calibrant.datasets.review_labels import ReviewLabels
 from calibrant.datasets.served import ServedFolder
 from calibrant.datasets.sources import NoFilesError, name_of
 from calibrant.doubt.cross_fitting import fold_jobs
@@ -47,6 +48,7 @@ class Erasure:
 
     rows: int
     served: int = 0
+    review_labels: int = 0
     versions: int = 0
     cache_entries: int = 0
     adapters: list[str] = field(default_factory=list)  # folders of adapters that may have been trained on the rows
@@ -74,6 +76,9 @@ def forget(project: Project, dataset_name: str, ids: Sequence[str]) -> Erasure:
         if dataset.log_served:
             own_ids = rows.filter(_is_served(project, dataset))["local_id"]
             erasure.served = ServedFolder.of(project.root, dataset).erase({*erased, *own_ids})
+        configured = list_experiments(project).experiments.values()
+        for name in {each.name for each in (*experiments, *configured) if each.dataset_name == dataset_name}:
+            erasure.review_labels += ReviewLabels(project.root, name).erase(erased)
         readers = _erase_lent_opinions(warehouse, [experiment.name for experiment in experiments], erased)
         remove_drafts(warehouse, min_age_seconds=0)
     if (warehouse.root / REPORT).exists():

@@ -9,6 +9,7 @@ from calibrant import tables
 from calibrant._internal.files import atomic_write
 from calibrant.config.project import CONFIG, Project, validate
 from calibrant.datasets.forgotten import forgotten_path
+from calibrant.datasets.review_labels import ReviewLabels
 from calibrant.doubt.tables import PPO_RUNS
 from calibrant.errors import CalibrantError, suggest
 from calibrant.hedging.tables import BETAS
@@ -37,6 +38,10 @@ def rename_dataset(project: Project, old: str, new: str) -> dict[str, str]:
         raise CalibrantError(
             f"{taken[0]} has results of its own. Delete them first, with `calibrant prune {taken[0]}`."
         )
+    label_files = {ReviewLabels(project.root, a).path: ReviewLabels(project.root, b).path for a, b in names.items()}
+    label_files = {source: target for source, target in label_files.items() if source.exists()}
+    if clashes := [b for a, b in label_files.items() if b.exists() and b.read_bytes() != a.read_bytes()]:
+        raise CalibrantError(f"{clashes[0]} has labels of its own. Move it away first, or choose another name.")
 
     with lock_idle(warehouse, moves):
         with editing_config(project.root) as document:
@@ -44,12 +49,16 @@ def rename_dataset(project: Project, old: str, new: str) -> dict[str, str]:
             validate(document)
             if forgotten_path(project.root, old).exists():
                 shutil.copyfile(forgotten_path(project.root, old), forgotten_path(project.root, new))
+            for source_file, target_file in label_files.items():
+                shutil.copyfile(source_file, target_file)
             for source, target in moves.items():
                 _copy_results(warehouse, source, target)
         publish(project, moves.values())
         for source in moves:
             remove_results(project, source)
         forgotten_path(project.root, old).unlink(missing_ok=True)
+        for source_file, target_file in label_files.items():
+            source_file.replace(target_file)
     return moves
 
 

@@ -46,5 +46,5 @@ def _has_deleted_logs(experiment: Experiment, warehouse: Warehouse) -> bool:
     dataset, root = experiment.dataset, experiment.project.root
     writes = warehouse.read(tables.LINEAGE, experiment.name).filter(table_name=tables.EXAMPLES.name)
     once_read = {file["path"] for settings in writes["settings"] for file in json.loads(settings).get("files", [])}
-    unlisted = once_read - {source.name for source in all_files(root, dataset)}
+    unlisted = once_read - {source.name for source in all_files(root, dataset, experiment.name)}
     return dataset.keep_labelled and any(is_deleted(root, name) for name in unlisted if not dataset.excludes(name))
