@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from calibrant.answers.claim_labels import label_answers
+from calibrant.answers.claim_labels import label_answers, without_outdated_labels
 from calibrant.answers.extraction import extract_answers
 from calibrant.answers.judges import judge_answers
 from calibrant.registry import provided
@@ -47,6 +47,7 @@ def answers(batch: Batch) -> pl.DataFrame:
     extracted = extract_answers(examples, batch.read(GENERATIONS), spec.whole_lists, spec.dataset.task.declining)
     if not any(examples[column].count() for column in LABEL_COLUMNS):
         return extracted
+    examples = without_outdated_labels(examples, extracted)
     return label_answers(judge_answers(extracted, examples, batch.judge), examples)
 
 

@@ -22,7 +22,7 @@ from calibrant.steps.step import StepContext, step
 READ_BY_LATER_STEPS = {
     "judge", "claims", "models", "methods", "second_opinions", "decisions", "recency", "adapter", "platt_from",
 }  # fmt: skip
-CODE_VERSION = 9
+CODE_VERSION = 10
 
 
 class SideTables(NamedTuple):
@@ -33,7 +33,7 @@ class SideTables(NamedTuple):
 
 
 def _reading_settings(experiment: Experiment) -> dict[str, Any]:
-    files = all_files(experiment.project.root, experiment.dataset)
+    files = all_files(experiment.project.root, experiment.dataset, experiment.name)
     return {"files": file_hashes(files), **_parsing_settings(experiment)}
 
 
@@ -72,7 +72,9 @@ def build_examples(context: StepContext) -> pl.DataFrame:
         None if context.is_rehearsal else parsed,
     )
     rejections = Rejections(context.settings.nightly.max_rejected_share, memory.forgotten["example_id"])
-    reading = read_dataset(experiment.project.root, experiment.dataset, context.settings.test_share, rejections, memory)
+    reading = read_dataset(
+        experiment.project.root, experiment.dataset, context.settings.test_share, rejections, memory, experiment.name
+    )
     experiment.run_cache[SideTables] = SideTables(reading.late_labels, rejections.to_frame())
     context.note = "\n".join(reading.notes) or None
     return assign_holdout(reading.examples, experiment.holdout_share)

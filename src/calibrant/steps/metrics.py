@@ -8,7 +8,7 @@ from calibrant import tables
 from calibrant.calibration.rows import HELD, LABELLED
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.accuracy import build_accuracy_table
-from calibrant.metrics.audit import CHOSEN, complete_audit
+from calibrant.metrics.audit import CHOSEN, complete_audit, with_skipped
 from calibrant.metrics.headlines import has_only_bounds
 from calibrant.metrics.summary import Measured, measure_scores
 from calibrant.registry import provided
@@ -51,7 +51,7 @@ def build_metrics(context: StepContext) -> pl.DataFrame:
 @step(
     tables.ACCURACY,
     [*TRAFFIC_TABLES, tables.ARRIVALS, tables.CONFIDENCES],
-    code_version=3,
+    code_version=4,
     checks=[checks.labels_are_random],
 )
 def build_accuracy(context: StepContext) -> pl.DataFrame:
@@ -64,7 +64,7 @@ def build_accuracy(context: StepContext) -> pl.DataFrame:
         arrivals.filter(HELD).select(*ANSWER_KEY, "held_since"),
     ):
         frame = frame.join(table.collect(), on=ANSWER_KEY, how="left", maintain_order="left")
-    trusted = complete_audit(frame.with_columns(correct=pl.when(~HELD).then("correct")))
+    trusted = complete_audit(with_skipped(frame).with_columns(correct=pl.when(~HELD).then("correct")))
     # Of a deleted log only the labelled rows are left, and those that people chose are not like its traffic.
     trusted = trusted.remove(CHOSEN & pl.col("log_deleted"))
     return build_accuracy_table(trusted, [SCORE_PREFIX + method for method in rows.methods])
