@@ -12,8 +12,13 @@ from pathlib import Path
 import httpx2
 import uvicorn
 
+from calibrant.config.project import load_project
+from calibrant.review.refitting import Refitter
+from calibrant.review.review import Review
 from calibrant.serving.http.app import create_app
+from calibrant.serving.http.review_page import review_page
 from calibrant.serving.http.service import Service
+from calibrant.steps.experiments import list_experiments
 
 
 @contextmanager
@@ -21,7 +26,22 @@ def serving(folder, **options):
     """In a thread, where the test's stand-ins for models apply. Yields a client."""
     service = Service.open(Path(folder), **options)
     service.champions.refresh()
-    server = uvicorn.Server(uvicorn.Config(create_app(service), log_level="error"))
+    with _running(create_app(service)) as client:
+        yield client
+
+
+@contextmanager
+def reviewing(name, refit=lambda: None, token=None):
+    """The review page of the working folder's project, in a thread. Yields a client."""
+    project = load_project()
+    service, review = Service.open(project.root, token), Review(list_experiments(project).find(name))
+    with _running(create_app(service, review_page(review, Refitter(refit), service))) as client:
+        yield client
+
+
+@contextmanager
+def _running(app):
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

@@ -33,6 +33,8 @@ Budget = Annotated[list[str] | None, Option(metavar="LIMIT", help="A cost such a
 Labels = Annotated[list[str] | None, Option(metavar="FILES", help="A file or glob of labels, joined by id.")]
 Columns = Annotated[list[str] | None, Option(metavar="FIELD=HEADER", help="The header that holds a field.")]
 DatasetSettings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A dataset setting.")]
+Port = Annotated[int, Option(min=0, max=65535, help="By default 8000. 0 takes a free one.")]
+Host = Annotated[str, Option(help="By default 127.0.0.1. Any other needs a token in CALIBRANT_TOKEN.")]
 
 
 class Format(StrEnum):
@@ -111,7 +113,7 @@ def rename(old: str, new: str) -> None:
 
 @app.command()
 def forget(dataset: str, ids: Annotated[list[str], Argument(metavar="ID...")]) -> None:
-    """Erase rows from the tables, the cache, the report, the calibrators and the server's logs, for good."""
+    """Erase rows from the tables, the cache, the report, the calibrators, the server's logs and the review labels."""
     from calibrant.cli.forget import forget_rows
 
     forget_rows(load_project(), dataset, ids)
@@ -130,6 +132,18 @@ def run(
 
     project = with_budget(load_project(), budget or [])
     run(project, list_experiments(project).choose(experiments or []), dry_run, retry_failed)
+
+
+@app.command()
+def review(
+    experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", help="By default the only one.")] = None,
+    port: Port = 8000,
+    host: Host = "127.0.0.1",
+) -> None:
+    """Serve a page on which people label answers, one at a time. The project reads its labels with no setting."""
+    from calibrant.cli.review import review
+
+    review(load_project(), experiment, host, port)
 
 
 @app.command()
@@ -256,10 +270,8 @@ def predict(
 @app.command()
 def serve(
     folder: Annotated[Path | None, Argument(metavar="[DIR]")] = None,
-    port: Annotated[int, Option(min=0, max=65535, help="By default 8000. 0 takes a free one.")] = 8000,
-    host: Annotated[
-        str, Option(help="By default 127.0.0.1. Any other needs a token in CALIBRANT_TOKEN.")
-    ] = "127.0.0.1",
+    port: Port = 8000,
+    host: Host = "127.0.0.1",
     show_similar: Annotated[bool, Option("--show-similar", help="Let explain return other users' questions.")] = False,
     root_path: Annotated[str, Option(metavar="PATH", help="The prefix that a proxy in front takes off paths.")] = "",
 ) -> None:

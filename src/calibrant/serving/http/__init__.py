@@ -1,1 +1,1 @@
-"""`calibrant serve`: champions behind HTTP."""
+"""`calibrant serve` and `calibrant review`: champions and the review page behind HTTP."""

@@ -58,7 +58,9 @@ class ErrorReply(BaseModel):
     error: Problem
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service, page: APIRouter | None = None) -> FastAPI:
+    """Return the service's routes, and with them those of a `page`, such as the review page."""
+
     @asynccontextmanager
     async def watching(_app: FastAPI) -> AsyncIterator[None]:
         task = asyncio.create_task(_watch(service.champions))
@@ -114,6 +116,8 @@ def create_app(service: Service) -> FastAPI:
         return {"status": "ready"}
 
     app.include_router(guarded)
+    if page:
+        app.include_router(page)
     for kind in (RequestError, HTTPException, Exception):
         app.add_exception_handler(kind, _error_reply)
     return app

@@ -40,8 +40,8 @@ class RequestError(Exception):
         return cls(status, message, 0 if field and row is None else row, field)  # then every row is at fault
 
 
-async def read_rows(request: Request) -> list[dict[str, Any]]:
-    """Return the rows of `{"rows": [...]}`, or the one row that the body is."""
+async def read_json(request: Request) -> Any:
+    """Return the request's body, which must be JSON within the limit of size."""
     # A web page can send a form or plain text to any address, but JSON only where it is allowed to.
     if not request.headers.get("content-type", "").lower().startswith("application/json"):
         raise RequestError(415, "Send JSON, with the header Content-Type: application/json.")
@@ -54,9 +54,14 @@ async def read_rows(request: Request) -> list[dict[str, Any]]:
         if len(body) > MAX_BODY_BYTES:
             raise too_large
     try:
-        document = json.loads(body)
+        return json.loads(body)
     except (RecursionError, ValueError) as error:
         raise RequestError(400, f"The body is not valid JSON: {error}.") from error
+
+
+async def read_rows(request: Request) -> list[dict[str, Any]]:
+    """Return the rows of `{"rows": [...]}`, or the one row that the body is."""
+    document = await read_json(request)
     rows = document.get("rows", [document]) if isinstance(document, dict) else document
     if not isinstance(rows, list):
         raise RequestError(422, 'Send {"rows": [...]}, or one row.', field="rows")
