@@ -106,13 +106,17 @@ def results_bucket(monkeypatch):
     server.stop()
 
 
-@pytest.mark.usefixtures("real_history", "results_bucket")
+@pytest.fixture
+def servers_stop_at_once(monkeypatch):
+    monkeypatch.setattr("uvicorn.Server.run", lambda _, sockets: sockets[0].close())
+    monkeypatch.setattr("socket.create_server", lambda address, **_: create_server((address[0], 0)))  # any free port
+
+
+@pytest.mark.usefixtures("real_history", "results_bucket", "servers_stop_at_once")
 def test_the_commands_queries_and_code_shown_run(project, server, monkeypatch):
     """They share one project, in which the servers stop as they start. test_unattended runs the daemon."""
     server.reply = lambda body, index: "3"
     monkeypatch.setattr("os.execve", lambda *_: sys.exit(0))
-    monkeypatch.setattr("uvicorn.Server.run", lambda _, sockets: sockets[0].close())
-    monkeypatch.setattr("socket.create_server", lambda address, **_: create_server((address[0], 0)))  # any free port
     models = {"smol": {"engine": "openai", "model": "m", "base_url": server.url}}
     project.configure(models=models, methods=["log_probability"])
     recorded(100).write_excel("answers.xlsx")
@@ -152,6 +156,7 @@ def test_the_code_for_contributors_runs():
         subprocess.run([sys.executable, "-c", CONTRIBUTORS_NAMES + code], check=True)
 
 
+@pytest.mark.usefixtures("servers_stop_at_once")
 def test_the_tutorial_gives_the_output_shown(real_project):
     shutil.copytree(CHECKOUT / "examples/tutorial", real_project.root, dirs_exist_ok=True)
     printed = "".join(real_project.ok(*command) for command in commands([TUTORIAL]))

@@ -203,13 +203,14 @@ def test_only_the_current_system_is_asked_about(project, has_timestamps):
     assert review.next_card(FIRST) is None
 
 
-def test_the_file_survives_a_killed_write_and_an_editor(tmp_path):
+@pytest.mark.parametrize("line_break", [b"\r\n", b"\r"])
+def test_the_file_survives_a_killed_write_and_an_editor(tmp_path, line_break):
     file = ReviewLabels(tmp_path, "logs")
     file.append(ReviewLabel(id="a", correct=True))
     with file.path.open("a") as text:
         text.write('{"id": "torn", "corr')
     file.append(ReviewLabel(id="b", correct=True, note="two\nlines"))
-    file.path.write_bytes(b"\xef\xbb\xbf" + file.path.read_bytes().replace(b"\n", b"\r\n").strip())
+    file.path.write_bytes(b"\xef\xbb\xbf" + file.path.read_bytes().replace(b"\n", line_break).strip())
     file.append(ReviewLabel(id="c", correct=False))
     assert [each.id for each in file.read()] == ["a", "b", "c"]
     assert file.erase({"b"}) == 1

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import BaseFileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from calibrant._internal.files import atomic_write
 from calibrant.datasets.served import ServedFolder
@@ -29,6 +29,8 @@ class ClaimLabel(BaseModel):
 
 class ReviewLabel(BaseModel):
     """One line of the file."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     id: str
     correct: bool | None = None  # None if the reviewer skipped the answer
@@ -75,7 +77,7 @@ class ReviewLabels:
         """Remove what one reviewer has said of a row."""
 
         def is_theirs(line: bytes) -> bool:
-            label = _parse(line) if json.dumps(example_id, ensure_ascii=False).encode() in line else None
+            label = _parse(line)
             return label is not None and (label.id, label.reviewer) == (example_id, reviewer)
 
         self._remove(is_theirs)
@@ -101,12 +103,12 @@ class ReviewLabels:
             return self.path.rename(target)
 
     def _content(self) -> bytes:
-        """Return the whole lines. A broken last one is from a write that was killed, and so never acknowledged."""
+        """Return the file's lines, each with its line break, less a last one that was cut short."""
         try:
             whole, line_break, rest = self.path.read_bytes().rpartition(b"\n")
         except FileNotFoundError:
             return b""
-        return whole + line_break + (rest + b"\n" if _parse(rest) else b"")
+        return whole + line_break + (rest + b"\n" if rest and not _is_torn(rest) else b"")
 
     def _remove(self, is_removed: Callable[[bytes], bool]) -> int:
         lines = self._content().splitlines(keepends=True)
@@ -120,6 +122,15 @@ class ReviewLabels:
             return
         with atomic_write(self.path) as draft:
             draft.write_bytes(content)
+
+
+def _is_torn(end: bytes) -> bool:
+    """Whether the end of a file is from a write that was killed, and so never acknowledged, and not a person's edit."""
+    try:
+        json.loads(end)
+    except ValueError:
+        return end.startswith((b"{", b"\0")) and b"\r" not in end
+    return False
 
 
 def _parse(line: bytes) -> ReviewLabel | None:
