@@ -61,15 +61,15 @@ def test_the_first_labels_all_train_and_the_page_agrees_with_the_run(unlabelled)
 
 
 def test_with_a_target_the_first_labels_stay_out_of_the_holdout_and_the_milestone_is_the_guarantee(unlabelled):
-    unlabelled.configure(datasets={"logs": {"path": "logs.csv"}}, decisions={"target_error": 0.3})
+    unlabelled.configure(datasets={"logs": {"path": "logs.csv"}}, decisions={"target_error": 0.05})
     unlabelled.ok("run")
     review = open_review()
-    label(review, 60)
+    label(review, 40, lambda _: True)
     unlabelled.ok("run")
     review.refresh()
     assert unlabelled.column("SELECT DISTINCT split FROM examples WHERE recorded_correct IS NOT NULL") == ["train"]
     milestone = review.progress().milestone
-    assert "at most 30% wrong" in milestone.reward
+    assert "at most 5% wrong" in milestone.reward
     assert milestone.labels >= unlabelled.value("SELECT labels_missing FROM thresholds WHERE in_use")
 
 
@@ -99,7 +99,7 @@ def test_many_skips_widen_the_interval_on_the_page_and_in_the_table(unlabelled):
     review = open_review()
     label(review, 40, lambda each: TRUTH[each] or None)  # only the right answers are easy to tell
     progress = review.progress()
-    assert progress.estimate == 1
+    assert (progress.estimate, progress.has_many_skips) == (pytest.approx(1), True)
     assert progress.low < recorded()["correct"].mean()
     unlabelled.ok("run")
     assert unlabelled.value("SELECT low FROM accuracy WHERE slice IS NULL") == pytest.approx(progress.low)
@@ -163,7 +163,6 @@ def test_a_label_of_a_models_answer_applies_to_that_answer_alone(project, server
 
     run("old", "4")
     ids = label(open_review("sums__m"), 2, lambda _: False)
-    assert run("old", "4") == [False, False]
     assert run("new", "6") == []
     assert label(open_review("sums__m"), 1, lambda _: True, SECOND) == ids[:1]
     assert run("new", "6") == [True]

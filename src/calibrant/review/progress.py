@@ -16,7 +16,14 @@ from calibrant.calibration.systems import current_systems
 from calibrant.datasets.review_labels import ReviewLabel
 from calibrant.datasets.sources import name_of
 from calibrant.metrics.accuracy import MIN_LABELS, REMEDY, accuracy_lines
-from calibrant.metrics.audit import CHOSEN, IS_LABELLED, complete_audit, with_judged_rows, with_skipped
+from calibrant.metrics.audit import (
+    CHOSEN,
+    IS_LABELLED,
+    MAX_SKIPPED_SHARE,
+    complete_audit,
+    with_judged_rows,
+    with_skipped,
+)
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.loading import is_among
 from calibrant.steps.status import describe_target
@@ -37,6 +44,7 @@ class Milestone(BaseModel):
 class Progress(BaseModel):
     labels: int  # that were given on the page
     skipped: int
+    has_many_skips: bool  # so many that they widen the interval
     new_labels: int  # that no run has read
     estimate: float | None
     low: float | None
@@ -94,9 +102,11 @@ class Traffic:
         accuracy: dict[str, Any] = next(accuracy_lines(rows, []), {"random_labels": 0})
         has_enough = accuracy["random_labels"] >= MIN_LABELS
         reason = accuracy.get("reason") if has_enough else None
+        skips = int(rows["skipped"].sum())
         return Progress(
             labels=verdicts["verdict"].count(),
             skipped=verdicts["verdict"].null_count(),
+            has_many_skips=has_enough and skips > MAX_SKIPPED_SHARE * (skips + accuracy["random_labels"]),
             new_labels=new.height,
             estimate=accuracy.get("estimate"),
             low=accuracy.get("low"),

@@ -195,6 +195,7 @@ function showProgress({ experiment, progress, refit, has_report }) {
 
   const next = milestone?.labels ? `About ${counted(milestone.labels, "more label")} for` : "Refit now for";
   byId("milestone").textContent = milestone ? `${next} ${milestone.reward}.` : "";
+  if (progress.has_many_skips) byId("milestone").textContent = "The skipped answers keep that range wide. Another reviewer would get them first.";
   const skips = progress.skipped ? `, and ${progress.skipped} skipped` : "";
   byId("counts").textContent = `${counted(progress.labels, "label")} so far${skips}.`;
   byId("summary").textContent = counted(progress.labels, "label") + (estimate === null ? "" : `, ${percent(estimate)} right`);
