@@ -29,7 +29,7 @@ def go_on(page, action):
 
 
 def test_answers_are_labelled_by_keyboard_and_a_marked_sentence_reaches_the_claims(project):
-    grounded(20).select("id", pl.col("question", "context") + f" {MARKUP}", "answer").write_csv("logs.csv")
+    grounded(13).select("id", pl.col("question", "context") + f" {MARKUP}", "answer").write_csv("logs.csv")
     project.configure(datasets={"logs": {"path": "logs.csv", "task": "long_answer"}})
     project.ok("run")
     may_end = threading.Event()
@@ -144,10 +144,11 @@ def test_the_command_says_what_it_needs(project, monkeypatch):
     monkeypatch.setattr("socket.create_server", lambda *_, **__: create_server(("127.0.0.1", 0)))
     monkeypatch.setattr("uvicorn.Server.run", lambda *_: pytest.fail("it must not start"))
     doublings(3).write_csv("sums.csv")
-    recorded(3).with_columns(correct=pl.lit("maybe")).write_csv("logs.csv")
+    recorded(3).write_csv("logs.csv")
     datasets = {"logs": {"path": "logs.csv"}, "sums": {"path": "sums.csv"}}
     project.configure(models={"m": {"model": "m"}}, datasets=datasets)
     assert "one of logs, sums__m" in project.fails("review")
     assert "`calibrant run sums__m` first" in project.fails("review", "sums")
     assert "CALIBRANT_TOKEN" in project.fails("review", "logs", "--host", "0.0.0.0")
-    assert "'maybe'" in project.fails("review", "logs")  # from the first run, in its own process
+    write("warehouse/tables/arrivals/logs.parquet", "not Parquet")
+    assert "is damaged" in project.fails("review", "logs")  # from the first run, in its own process

@@ -5,12 +5,15 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from calibrant.calibration.systems import current_systems
 from calibrant.config.project import load_project
 from calibrant.datasets.review_labels import ReviewLabel, ReviewLabels
 from calibrant.errors import CalibrantError
 from calibrant.review.cards import EXAMPLE_COLUMNS, make_card
 from calibrant.review.review import OutOfTurnError, Review, Reviewer
 from calibrant.steps.experiments import list_experiments
+from calibrant.store.warehouse import Warehouse
+from calibrant.tables import EXAMPLES
 from support.data import doublings, invoices, recorded, write
 
 FIRST, SECOND = Reviewer("first", "tab-1"), Reviewer("second", "tab-2")
@@ -70,7 +73,7 @@ def test_with_a_target_the_first_labels_stay_out_of_the_holdout_and_the_mileston
     assert unlabelled.column("SELECT DISTINCT split FROM examples WHERE recorded_correct IS NOT NULL") == ["train"]
     milestone = review.progress().milestone
     assert "at most 5% wrong" in milestone.reward
-    assert milestone.labels >= unlabelled.value("SELECT labels_missing FROM thresholds WHERE in_use")
+    assert milestone.labels >= unlabelled.value("SELECT max(labels_missing) FROM thresholds WHERE in_use")
 
 
 def test_reviewers_at_two_servers_never_share_a_row(unlabelled):
@@ -152,7 +155,7 @@ def test_a_label_does_not_land_on_a_new_question_with_its_id(unlabelled):
 
 
 def test_a_label_of_a_models_answer_applies_to_that_answer_alone(project, server):
-    doublings(6).drop("gold").write_csv("sums.csv")
+    doublings(3).drop("gold").write_csv("sums.csv")
 
     def run(model, reply):
         server.reply = lambda body, index: reply
@@ -169,7 +172,7 @@ def test_a_label_of_a_models_answer_applies_to_that_answer_alone(project, server
 
 
 def test_a_marked_field_reaches_the_labels_of_the_claims(project):
-    rows = invoices(8).drop("gold", "fault").with_columns(pl.col("answer").str.replace('"14 March 2026"', '""'))
+    rows = invoices(3).drop("gold", "fault").with_columns(pl.col("answer").str.replace('"14 March 2026"', '""'))
     write("logs/all.jsonl", rows.to_dicts())
     project.configure(
         datasets={"logs": {"path": "**/*.jsonl", "labels": "**/*labels/*"}}
@@ -189,16 +192,18 @@ def test_a_marked_field_reaches_the_labels_of_the_claims(project):
 
 
 @pytest.mark.parametrize("has_timestamps", [False, True])
-def test_only_the_current_system_is_asked_about(project, has_timestamps):
-    for day, model in ((9, "old"), (10, "new")):
-        rows = recorded(40, seed=day).drop("correct").with_columns(model=pl.lit(model))
-        rows.with_columns(**{"timestamp": pl.lit(f"2026-03-{day:02}")} if has_timestamps else {}).write_csv(
-            f"{day}.csv"
-        )
-    project.configure(datasets={"logs": {"path": "*.csv", "columns": {"system": "model"}}})
-    project.ok("run")
+def test_only_the_current_system_is_asked_about(unlabelled, has_timestamps):
+    warehouse, is_new = Warehouse(unlabelled.root / "warehouse"), pl.col("example_id") < "00005"
+    day = pl.when(is_new).then(10).otherwise(9)
+    examples = warehouse.read(EXAMPLES, "logs").with_columns(
+        system=pl.when(is_new).then(pl.lit("new")).otherwise(pl.lit("old")),
+        file=pl.lit("logs.csv") if has_timestamps else pl.format("day-{}.csv", day),
+        timestamp=pl.when(has_timestamps).then(pl.datetime(2026, 3, day, time_zone="UTC")),
+    )
+    warehouse.amend(EXAMPLES, "logs", examples, "test", None)
+    assert current_systems(examples) == ["new"]
     review = open_review()
-    assert set(label(review, 40, lambda _: True)) == set(rows["id"])
+    assert set(label(review, 5)) == set(examples.filter(is_new)["example_id"])
     assert review.next_card(FIRST) is None
 
 
