@@ -5,7 +5,7 @@ import numpy as np
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.rows import CLAIM_SCORES
 from calibrant.datasets.layout import SCORE_PREFIX
-from calibrant.metrics.headlines import percent, percent_range
+from calibrant.metrics.headlines import percent
 from calibrant.metrics.prediction_powered import wilson_interval
 
 SETTLED_LABELS = 400  # from which the level is known to within five points
@@ -36,8 +36,9 @@ def _describe_level(champion: CalibratorVersion) -> str | None:
     if len(correct) >= SETTLED_LABELS or champion.traffic is None or not len(champion.traffic):
         return None
     level = float(np.mean(champion.traffic))
-    interval = percent_range(*wilson_interval(level, len(correct)))
+    low, high = wilson_interval(level, len(correct))
     return (
         f"With {len(correct):,} labels, the level of the probabilities is still uncertain. They average "
-        f"{percent(level)}, and the true share of right answers may be anything from {interval}."
+        f"{percent(level)}, which may be {100 * (level - low):.0f} points too high or "
+        f"{100 * (high - level):.0f} too low."
     )

@@ -164,7 +164,7 @@ def certify(planning: Outcomes, holdout: Outcomes, target: float, confidence: fl
         _, coverage, risk = _candidate_thresholds(holdout)
     rows_needed = _holdout_rows_needed(coverage, risk, target, confidence)
     if rows_needed is None and n_holdout < MIN_ACCEPTED_ROWS:
-        return certificate(reason=f"only {n_holdout} labels count as drawn at random. Label rows of review_queue")
+        return certificate(reason=f"only {n_holdout} labels count as drawn at random. Run `calibrant review`")
     if rows_needed is None:
         return certificate(
             reason="so far even the surest answers are wrong more often than that, so it takes better scores first"

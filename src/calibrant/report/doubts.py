@@ -26,7 +26,7 @@ def doubtful_section(results: Results) -> Section | None:
     )
     if results.query("SELECT count(correct) FROM answers").item() < FEW_LABELS:
         guide += (
-            " Next, run `calibrant review`: ten labels give the first probabilities, and a hundred take about ten "
-            "minutes. To send just the most doubtful tenth to a person, set decisions.review_share to 0.1."
+            " Next, run `calibrant review`: ten labels give the first probabilities. To send just the most doubtful "
+            "tenth to a person, set decisions.review_share to 0.1."
         )
     return Section("Which answers are most doubtful?", guide, table=answers)

@@ -27,9 +27,8 @@ def versions_section(results: Results) -> Section | None:
     )
     if versions.is_empty():
         return None
-    figures = []
-    if versions.height > 1:
-        figures = [Figure(f"{metric}, by version", _version_chart(versions, metric)) for metric in ("AUROC", "ECE")]
+    drawn = [metric for metric in ("AUROC", "ECE") if versions[metric].count() > 1]
+    figures = [Figure(f"{metric}, by version", _version_chart(versions.drop_nulls(metric), metric)) for metric in drawn]
     guide = (
         "The champion is the version in use. A new one replaces it if it is no worse. Each version is measured on its "
         "own training rows, each scored by a fit that left it out."

@@ -19,8 +19,8 @@ UNCLEAR_LABELS = "its labels leave out the unclear answers"
 REMEDIES = {
     NEW_INPUTS: "Have services send them, and then run `calibrant promote`.",
     LOST_LABELS: "Restore them or, if that was meant, run `calibrant promote`.",
-    UNCLEAR_LABELS: "Label rows of review_queue, set a second judge, or run `calibrant promote`.",
-    BIASED_LABELS: "Mark them with audited false, label rows of review_queue, or run `calibrant promote`.",
+    UNCLEAR_LABELS: "Label some with `calibrant review`, set a second judge, or run `calibrant promote`.",
+    BIASED_LABELS: "Mark them with audited false, label others with `calibrant review`, or run `calibrant promote`.",
 }
 MIN_KEPT_SHARE = 2 / 3
 # A change to one of these settings of a dataset is how a person asks for other rows or labels.
