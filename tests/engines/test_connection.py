@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from calibrant.engines.connection import _proxy_for
+from calibrant.engines.address import _proxy_for
 from calibrant.engines.protocol import Request
 from calibrant.errors import CalibrantError
 from support.server import Handler, Refuse, Server, running

@@ -17,13 +17,16 @@ from moto.server import ThreadedMotoServer
 from s3fs import S3FileSystem
 
 from calibrant.config.project import load_project, parse_yaml, read_config, validate
+from calibrant.config.services import Service
 from calibrant.datasets.formats import READERS
 from calibrant.scoring.registry import find_methods
 from support.data import CHECKOUT, TINY_MODEL, recorded, write
+from support.serving import serving
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "examples/README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 TRAINING = CHECKOUT / "docs/training.md"
 TUTORIAL = CHECKOUT / "docs/tutorial.md"
+GATEWAY = CHECKOUT / "docs/gateway.md"
 CASCADES = CHECKOUT / "docs/several_models.md"
 CONTRIBUTING = CHECKOUT / "docs/contributing.md"
 STUDIES = sorted(path.parent for path in CHECKOUT.glob("examples/*/calibrant.yaml"))
@@ -124,7 +127,8 @@ def test_the_commands_queries_and_code_shown_run(project, server, monkeypatch):
     ratings = dict.fromkeys(["helpfulness", "correctness", "coherence", "complexity", "verbosity"], 3)
     write("validation.jsonl.gz", gzip.compress(json.dumps({"prompt": "Hi", "response": "Hello", **ratings}).encode()))
 
-    for command in commands(page for page in PAGES if page not in (TRAINING, TUTORIAL)):
+    shown = commands(page for page in PAGES if page not in (TRAINING, TUTORIAL))
+    for command in (each for each in shown if "assistant" not in each):  # the gateway's have a test of their own
         project.ok(*command)
         monkeypatch.chdir(project.root)
     assert pl.read_excel("scored.xlsx")["probability"].count() == 5
@@ -134,8 +138,28 @@ def test_the_commands_queries_and_code_shown_run(project, server, monkeypatch):
     project.configure(**read_config(project.root / "calibrant.yaml"), publish="s3://results/support")
     project.ok("run", "support")
     Path("my-project").symlink_to(project.root)
-    for code in blocks(PYTHON, [page for page in PAGES if page not in (CASCADES, CONTRIBUTING)]):
+    for code in blocks(PYTHON, [page for page in PAGES if page not in (CASCADES, CONTRIBUTING, GATEWAY)]):
         exec(code, {"frame": frame, "question": "Which city?", "completion": completion("Paris", 0.9)})
+
+
+def test_the_gateways_loop_runs_as_the_readme_has_it(project, server, monkeypatch):
+    add, serve, run, review = commands(PAGES[:1])[-4:]
+    server.reply = lambda body, _: {"text": "0.5", "logprob": -len(str(body)) / 1000}
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
+    monkeypatch.setattr("calibrant.config.services.SERVICES", [Service("gpt.*", server.url, "OPENAI_API_KEY")])
+    client_code, ask_code = blocks(PYTHON, [GATEWAY])
+    project.ok(*add)
+    with serving(project.root) as client:
+        names = {}
+        for number in range(5):
+            exec(client_code.replace("8000", str(client.base_url.port)).replace("Emma", "Emma" + "!" * number), names)
+        assert names["reply"].calibrant["decision"] == "escalate"
+    monkeypatch.setattr("uvicorn.Server.run", lambda _, sockets: sockets[0].close())
+    for command in ([*serve, "--port", 0], run, [*review, "--port", 0]):
+        project.ok(*command)
+    Path("my-project").symlink_to(project.root)
+    exec(ask_code, names)
+    assert names["result"]["percentile"] is not None
 
 
 @pytest.mark.usefixtures("project")

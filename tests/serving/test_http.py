@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import calibrant
-from calibrant.serving.http import batching
+from calibrant.serving import batching
 from calibrant.serving.http.service import Service
 from support.data import paired, recorded
 from support.serving import serving, wait_until

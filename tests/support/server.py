@@ -1,6 +1,7 @@
 """A real HTTP server on loopback that speaks OpenAI's chat completions."""
 
 import json
+import re
 import sys
 import threading
 import time
@@ -34,6 +35,7 @@ class Server(ThreadingHTTPServer):
         self.bodies, self.keys, self.calls = [], set(), []
         self.in_flight = self.most_in_flight = 0
         self.lock = threading.Lock()
+        self.before_chunk = None  # if set, a stream is sent when asked for, and this is called with each chunk's number
 
     def complete(self, body):
         if "messages" not in body:  # a webhook's
@@ -71,6 +73,16 @@ def choice(reply, body):
     }
 
 
+def chunks_of(completion, body):
+    first = completion["choices"][0]
+    for word in re.findall(r" ?\S+", first["message"]["content"]):
+        logprobs = first["logprobs"] and {"content": [{**first["logprobs"]["content"][0], "token": word}]}
+        yield {"id": "c", "choices": [{"index": 0, "delta": {"content": word}, "logprobs": logprobs}]}
+    yield {"id": "c", "choices": [{"index": 0, "delta": {}, "finish_reason": first["finish_reason"]}]}
+    if body.get("stream_options"):
+        yield {"id": "c", "choices": [], "usage": completion["usage"]}
+
+
 def last_turn(body):
     return body["messages"][-1]["content"]
 
@@ -95,6 +107,9 @@ class Handler(BaseHTTPRequestHandler):
             status, headers, answer = 200, (), b"".join(garbled.args)
         with server.lock:
             server.in_flight -= 1
+        if status == 200 and answer and body.get("stream") and server.before_chunk:
+            self.stream(json.loads(answer), body)
+            return
         if not answer:
             self.close_connection = True
             return
@@ -103,6 +118,17 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(*header)
         self.end_headers()
         self.wfile.write(answer)
+
+    def stream(self, completion, body):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for number, chunk in enumerate([*map(json.dumps, chunks_of(completion, body)), "[DONE]"]):
+            self.server.before_chunk(number)
+            event = f"data: {chunk}\n\n".encode()
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
+        self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *_):
         pass

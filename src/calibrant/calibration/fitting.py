@@ -65,6 +65,7 @@ def rank_without_labels(traffic: Rows, ranking: Ranking) -> CrossValidatedModel:
         blend=Blend(classifiers={PRIOR: classifier}, weights={PRIOR: 1}, intercept=0),
         grader=None,
         familiar_from=0,
+        systems=current_systems(traffic.frame),
         is_calibrated=False,
     )
     return CrossValidatedModel(model, no_rows, model.apply(no_rows), {})

@@ -37,6 +37,8 @@ class Inputs(Saved):
     optional: list[str] = Field(default_factory=list)  # fields that count as empty if a row does not have them
     implied_task: Task = Task(kind="short_answer")  # of a row without options, if `dataset.task` names none
     splits_lists: bool = False  # whether it was fitted on the items of lists of answers
+    gateway: Model | None = None  # what gave the answers, if they came through the gateway
+    named_models: dict[str, Model] = Field(default_factory=dict)  # those that `dataset` names, such as its judge
     adapter: str | None = None  # the name of the training job whose adapter gives one of the scores
 
     @property

@@ -14,6 +14,8 @@ from calibrant.datasets.plain_tables import with_nested_fields
 from calibrant.datasets.reading import read_new_rows
 from calibrant.datasets.sheet import FILE, ROW, Sheet, refuse_rows
 
+UNKNOWN_CATEGORY = "(unknown)"
+
 
 class NewRows(NamedTuple):
     """Rows that came with the same columns."""

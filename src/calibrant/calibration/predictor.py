@@ -104,8 +104,11 @@ class Predictor:
         for stage in stages:
             rows = stage.gather(rows, batch, fitted)
 
-        results = join_by_example(batch.read(ANSWERS), new.examples.select("example_id", "system", "kind"))
-        results = results.join(fitted.predict(rows), on=ANSWER_KEY, how="left").with_columns(self._decision)
+        results = join_by_example(batch.read(ANSWERS), new.examples.select("example_id", "system", "kind", "group_id"))
+        scores = [pl.Series(name, rows.number(name)) for name in (SCORE_PREFIX + each for each in inputs.methods)]
+        results = results.join(fitted.predict(rows).hstack(scores), on=ANSWER_KEY, how="left").with_columns(
+            self._decision
+        )
         for stage in stages:
             results = stage.add_results(results, rows, batch, fitted, reasons)
         if reasons:

@@ -69,10 +69,17 @@ def init(folder: Annotated[Path | None, Argument(metavar="[DIR]")] = None) -> No
 
 @app.command()
 def add(
-    files: Annotated[
-        list[str], Argument(metavar="FILE", help="A file, a glob in quotes, or a URL such as s3:// or hf://.")
-    ],
     name: Annotated[str, Option(help="What to call the dataset.")],
+    files: Annotated[
+        list[str] | None, Argument(metavar="[FILE]", help="A file, a glob in quotes, or a URL such as s3:// or hf://.")
+    ] = None,
+    gateway: Annotated[
+        str | None, Option(metavar="MODEL", help="In place of a file: log this model's live answers.")
+    ] = None,
+    base_url: Annotated[
+        str | None, Option(metavar="URL", help="The model's server, unless its name shows that.")
+    ] = None,
+    api_key_env: Annotated[str | None, Option(metavar="VARIABLE", help="What holds the key of that server.")] = None,
     form: Annotated[str | None, Option("--format", help="A benchmark or log format, such as mmlu.")] = None,
     labels: Labels = None,
     limit: Annotated[int | None, Option(help="Use only so many rows.")] = None,
@@ -82,15 +89,18 @@ def add(
     settings: DatasetSettings = None,
     replace: Annotated[bool, Option("--replace", help="Replace a dataset of this name.")] = False,
 ) -> None:
-    """Check a file, say what was understood, and register it."""
-    from calibrant.cli.add import add, describe_entry
+    """Check a file, say what was understood, and register it. Or set up a gateway."""
+    from calibrant.cli.add import NewModel, add, describe_entry
 
-    if len(files) > 1:
+    if files and len(files) > 1:
         raise CalibrantError("Give one file, or a glob in quotes such as 'logs/*.csv', which later files can join.")
     root = project_root()
     flags = {"format": form.lower() if form else None, "labels": labels, "limit": limit, "keep": keep}
-    entry = describe_entry(root, column or [], settings or [], path=files[0], **flags)
-    add(root, name, entry, model, replace)
+    entry = describe_entry(root, column or [], settings or [], path=files[0] if files else None, **flags)
+    if gateway:
+        entry["gateway"] = {"model": gateway, **entry["gateway"]} if "gateway" in entry else gateway
+    server = {"engine": "openai", "base_url": base_url} if base_url else {}
+    add(root, name, entry, NewModel(model, server | ({"api_key_env": api_key_env} if api_key_env else {})), replace)
 
 
 @app.command()

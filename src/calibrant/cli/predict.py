@@ -9,16 +9,16 @@ from calibrant._internal.files import atomic_write
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.erasing import with_text
 from calibrant.calibration.inputs import Inputs
-from calibrant.calibration.new_rows import NewRows, all_examples, read_sheet_for
+from calibrant.calibration.new_rows import UNKNOWN_CATEGORY, NewRows, all_examples, read_sheet_for
 from calibrant.calibration.predictor import Predictor, Roles
 from calibrant.cli.display import print_status
 from calibrant.cli.output import find_writer
-from calibrant.config import Dataset, Model
+from calibrant.config import Dataset
 from calibrant.config.cascades import PERSON
 from calibrant.config.datasets import known_encoding
 from calibrant.config.project import Project
 from calibrant.datasets.files import read_sheet, read_table
-from calibrant.datasets.layout import FIELDS, OPINION_PREFIX, SCORE_PREFIX
+from calibrant.datasets.layout import FIELDS, SCORE_PREFIX
 from calibrant.datasets.reading import read_dataset, with_row_number_ids
 from calibrant.datasets.sheet import ROW, Sheet
 from calibrant.datasets.sources import DataFile
@@ -26,13 +26,11 @@ from calibrant.doubt.job import ADAPTER
 from calibrant.doubt.methods import reading_model
 from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError
-from calibrant.scoring.batch import ADAPTED, ANSWERER, JUDGE, LanguageModel, by_role, named_models
-from calibrant.scoring.grading import JUDGE_METHOD
+from calibrant.scoring.batch import ADAPTED, ANSWERER, LanguageModel, by_role
 from calibrant.serving.calibrator import open_cascade, require_champion
-from calibrant.steps.experiments import Experiment, list_experiments
+from calibrant.serving.roles import models_of
+from calibrant.steps.experiments import list_experiments
 from calibrant.store.warehouse import Warehouse
-
-UNKNOWN_CATEGORY = "(unknown)"
 
 
 def predict(
@@ -96,7 +94,8 @@ def _predict_experiment(
     added = list(predictor.results(reasons))
     if hedge:
         from calibrant.hedging.hedger import Hedger
-        from calibrant.hedging.rewriting import HEDGED_SCHEMA, hedge_predictions
+        from calibrant.hedging.rewriting import hedge_predictions
+        from calibrant.hedging.tables import HEDGED_SCHEMA
 
         hedger = Hedger(project, model_pool)
         lexicon, _ = hedger.fit_lexicon(hedger.rate_hedges())
@@ -117,15 +116,9 @@ def _language_models(
     project: Project, model_pool: ModelPool, name: str, champion: CalibratorVersion, with_opinions: bool = True
 ) -> Roles:
     """Return the models that gave the champion's training rows their answers, scores, claims and opinions."""
-    inputs, experiment = champion.inputs, list_experiments(project).experiments.get(name)
-    answerer = _model(experiment, inputs.model)
-    named = {**named_models(inputs.dataset), ANSWERER: answerer}
-    if SCORE_PREFIX + JUDGE_METHOD.name not in inputs.all_fields:
-        named[JUDGE] = None
-    if experiment and with_opinions:
-        for role in champion.probability_model.optional_inputs:
-            named[role] = experiment.opinion_model(role.removeprefix(OPINION_PREFIX))
-    roles = by_role(model_pool, {role: _configured_model(project, model) for role, model in named.items() if model})
+    experiment = list_experiments(project).experiments.get(name)
+    models = models_of(champion, project.settings.models, experiment, with_opinions)
+    inputs, answerer, roles = champion.inputs, models.get(ANSWERER), by_role(model_pool, models)
     folder = Warehouse(project.warehouse_path).training_jobs(name) / (inputs.adapter or "") / ADAPTER
     if answerer and inputs.adapter and folder.exists():
         roles[ADAPTED] = LanguageModel(answerer, model_pool.client(reading_model(answerer), folder).ask)
@@ -177,15 +170,3 @@ def _read_format(file: DataFile, inputs: Inputs, form: str) -> tuple[pl.DataFram
     if not examples["category"].count():
         fields.remove("category")
     return table, [NewRows(sheet, with_row_number_ids(examples.with_columns(sheet.rows[ROW])), fields)]
-
-
-def _configured_model(project: Project, model: Model | str) -> Model:
-    if isinstance(model, str) and model not in project.settings.models:
-        raise CalibrantError(f"The calibrator was fitted with the model {model}, which is no longer under models.")
-    return project.settings.resolve_model(model)
-
-
-def _model(experiment: Experiment | None, fitted_on: Model | None) -> Model | None:
-    """Return the model that the champion was fitted on, with today's speed settings if it is still configured."""
-    current = experiment.model if experiment else None
-    return current if current and fitted_on and current.identity() == fitted_on.identity() else fitted_on

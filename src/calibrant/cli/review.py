@@ -41,7 +41,7 @@ def _choose(project: Project, name: str | None) -> Experiment:
     chosen = list_experiments(project).choose([name] if name else [])
     if len(chosen.experiments) > 1:
         raise CalibrantError(f"Name the experiment to review: one of {', '.join(chosen.experiments)}.")
-    return chosen.find(next(iter(chosen.experiments or chosen.problems)))
+    return chosen.find(next(iter(chosen.experiments or chosen.problems or chosen.waiting)))
 
 
 def _run_if_never_run(experiment: Experiment) -> None:

@@ -9,11 +9,13 @@ from calibrant.config.project import Project
 from calibrant.engines.spending import format_cost
 from calibrant.operations.update import record_failure, update
 from calibrant.steps.estimate import Estimate, estimate
-from calibrant.steps.experiments import ExperimentList
+from calibrant.steps.experiments import ExperimentList, describe_waiting
 from calibrant.steps.links import linked_experiments
 
 
 def run(project: Project, chosen: ExperimentList, dry_run: bool = False, retry_failed: bool = False) -> None:
+    for name in chosen.waiting:
+        print_result(describe_waiting(name))
     if dry_run:
         _print_estimates(project, chosen, retry_failed)
         return

@@ -29,8 +29,16 @@ def serve(folder: Path, host: str, port: int, show_similar: bool, root_path: str
     service.champions.refresh()
     if not service.champions.loaded and (problem := service.champions.problems.get(folder.name)):
         raise CalibrantError(problem)
-    served = ", ".join(service.champions.loaded) or "nothing until a run has fitted a calibrator"
+    gateways = service.gateways.own_datasets
+    for name in gateways:
+        _ = service.gateways.by_name[name].upstream  # a key that is not set should stop the start
+    served = (
+        ", ".join(dict.fromkeys([*service.champions.loaded, *gateways]))
+        or "nothing until a run has fitted a calibrator"
+    )
     print_status(f"Serving {served}. See {url}/docs")
+    for name in gateways:
+        print_status(f"For the gateway, give your client the base_url {url}/v1/experiments/{name}")
     run_server(create_app(service), listener, root_path)
 
 

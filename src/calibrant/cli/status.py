@@ -23,7 +23,7 @@ from calibrant.metrics.headlines import (
     percent_range,
     reported_split,
 )
-from calibrant.steps.experiments import Experiment, list_experiments
+from calibrant.steps.experiments import Experiment, describe_waiting, list_experiments
 from calibrant.steps.status import Remarks, describe_threshold, freshness, remarks
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables.listing import TABLES
@@ -42,12 +42,14 @@ def status(project: Project) -> None:
             print_results(name, freshness(experiment, warehouse), warehouse, with_unavailable=True)
         except CalibrantError as error:  # such as a damaged file, which must not hide the other experiments
             print_result(f"{error}\n", "red")
+    for name in configured.waiting:
+        print_result(describe_waiting(name))
     for name, problem in configured.problems.items():
         print_result(f"{name}: cannot run. {problem}\n", "red")
     for name in warehouse.experiments():
         if not configured.may_have(name):
             print_result(describe_unconfigured(name))
-    if not (configured.experiments or configured.problems):
+    if not (configured.experiments or configured.problems or configured.waiting):
         print_result("The project has no datasets. Add one with `calibrant add FILE --name NAME`.")
 
 

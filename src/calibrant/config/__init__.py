@@ -3,6 +3,9 @@
 The docstring under each field becomes its line in the configuration reference, so it must fit on one line.
 """
 
+import glob
+from typing import Any
+
 from pydantic import Field, field_validator
 
 from calibrant._internal.urls import is_url
@@ -37,6 +40,7 @@ __all__ = [
 ]  # fmt: skip
 
 DEFAULT_WAREHOUSE = "warehouse"
+GATEWAY_LOGS = "served"
 
 
 class Settings(Section):
@@ -61,7 +65,7 @@ class Settings(Section):
     ray: Ray = Ray()
     """The Ray cluster that local models run on."""
     budget: Budget = Budget()
-    """The most that one command or one nightly run may spend on model calls."""
+    """The most that one command or one nightly run may spend on model calls, and the gateway on a day's extra ones."""
     sampling: Sampling = Sampling()
     """How many samples, and how much reasoning, the costlier methods ask a model for."""
     calibration: Calibration = Calibration()
@@ -86,6 +90,21 @@ class Settings(Section):
     """The folder for the tables, calibrators and cache, relative to the project. It may be on a shared volume."""
     publish: Location | None = Field(None, min_length=1)
     """A [URL](storage.md#publishing) or a folder to which each run copies its tables and its champion."""
+
+    @field_validator("datasets", mode="before")
+    @classmethod
+    def _place_gateways(cls, datasets: Any) -> Any:
+        """Give a gateway's dataset a folder to log to, and that as its path."""
+        if not isinstance(datasets, dict):
+            return datasets
+        placed = dict(datasets)
+        for name, entry in datasets.items():
+            gateway = entry.get("gateway") if isinstance(entry, dict) else None
+            if gateway.get("model") if isinstance(gateway, dict) else gateway:
+                folder = entry.get("log_served") or f"{GATEWAY_LOGS}/{name}"
+                path = entry.get("path") or f"{glob.escape(str(folder))}/*.jsonl"
+                placed[name] = {**entry, "log_served": folder, "path": path}
+        return placed
 
     @field_validator("warehouse")
     @classmethod

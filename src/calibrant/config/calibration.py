@@ -53,7 +53,7 @@ class Decisions(Section):
     escalation_cost: float = Field(1, ge=0, allow_inf_nan=False)
     """What it costs to hand a question to a person, in the same unit."""
     opinion_cost: float | None = Field(None, ge=0, allow_inf_nan=False, exclude_if=lambda cost: cost is None)
-    """What second opinions cost for one question, in the same unit. They are then asked for only where worth it."""
+    """What second opinions, or a gateway's extra calls, cost for one question. They are then made only if worth it."""
     escalate_if_missing: list[str] = []
     """Scores, such as `[stated]`, without which an answer is always escalated."""
 

@@ -183,6 +183,24 @@ class Score(Section):
         return self.scale != "raw"
 
 
+class Gateway(Section):
+    """A dataset's [`gateway`](gateway.md). `gateway: MODEL` is short for `gateway: {model: MODEL}`."""
+
+    model: str | None = None
+    """The name under `models` to pass chats to. The dataset is then what passes through, and needs no `path`."""
+    deadline: PositiveFloat = 30
+    """The most seconds that an answer waits for its verdict. After that it is sent with `escalate`."""
+    on_escalate: Literal["report", "replace", "hedge", "filter", "cascade"] = "report"
+    """What is [done to an escalated answer](gateway.md#act-on-it). By default it is only reported."""
+    message: Phrase = "I am not sure enough to answer that."
+    """What `replace` sends in place of the answer, and `filter` if no claim is left."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_shorthand(cls, data: Any) -> Any:
+        return {"model": data} if isinstance(data, str) else data
+
+
 class Dataset(Section):
     """An entry of `datasets`."""
 
@@ -206,6 +224,8 @@ class Dataset(Section):
     """Files or globs of logs or labels to leave out, with any rows that were kept from them after their deletion."""
     log_served: str | None = Field(None, min_length=1, exclude_if=lambda folder: folder is None)
     """A folder in which `calibrant serve` [logs rows and feedback](serving.md#closing-the-loop) for the night."""
+    gateway: Gateway = Field(Gateway(), exclude_if=lambda gateway: gateway == Gateway())
+    """The model whose live answers make this dataset, and what the gateway does with them."""
     where: dict[str, Label | list[Label | None] | None] = Field({}, exclude_if=lambda where: not where)
     """Use only the rows that have one of these values under each header or path, as in `{type: GENERATION}`."""
     scorers: Label | list[Label] = Field([], exclude_if=lambda names: not names)
@@ -274,6 +294,8 @@ class Dataset(Section):
 
     @model_validator(mode="after")
     def _check_keys_suit_format(self) -> Self:
+        if self.gateway.model and self.models:
+            raise ValueError("gateway names the model of this dataset. Remove models.")
         if self.log_served and (self.format or is_url(self.log_served)):
             raise ValueError("log_served is a local folder of plain rows, so it takes no URL and goes with no format.")
         renames_data_columns = bool(self.columns) and not self.labels  # `columns` also applies to files of labels

@@ -169,9 +169,14 @@ def _check_model_references(settings: Settings) -> None:
     references.append(("hedging.editor", settings.hedging.editor))
     for name, dataset in settings.datasets.items():
         references += [(f"datasets.{name}.models", model) for model in dataset.models or []]
+        references.append((f"datasets.{name}.gateway", dataset.gateway.model))
         references.append((f"datasets.{name}.judge.model", dataset.judge.model))
         references.append((f"datasets.{name}.claims.splitter", dataset.claims.splitter))
         references.append((f"datasets.{name}.claims.judge", dataset.claims.judge))
     for key, model in references:
         if isinstance(model, str) and model not in settings.models:
             raise SettingsError(CONFIG, key, f"there is no model {model!r}. {suggest(model, settings.models)}")
+    for name, dataset in settings.datasets.items():
+        if dataset.gateway.model and settings.models[dataset.gateway.model].engine != "openai":
+            problem = f"{dataset.gateway.model} needs engine: openai. Serve a local model first, as with `vllm serve`."
+            raise SettingsError(CONFIG, f"datasets.{name}.gateway", problem)

@@ -1,5 +1,6 @@
 """Take the rows that a caller passes, in any of the usual forms, as a sheet."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
@@ -9,7 +10,7 @@ from pydantic import BaseModel
 
 from calibrant.datasets.layout import MESSAGES
 from calibrant.datasets.records import records_to_frame
-from calibrant.datasets.sheet import Sheet
+from calibrant.datasets.sheet import BadRowsError, Sheet
 from calibrant.errors import CalibrantError
 
 NAME = "The frame"  # in messages
@@ -65,3 +66,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, date):
         return value.isoformat()
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def for_caller(error: CalibrantError) -> str:
+    """Return an error about rows that were sent to a server, without any advice for the command line."""
+    message = next(error.reasons())[2] if isinstance(error, BadRowsError) else str(error).replace(NAME, "The request")
+    first, *others = re.split(r"(?<=\.)\s+(?=[A-Z])", message)
+    return " ".join(
+        [first, *(sentence for sentence in others if not re.search(r"\(--|`calibrant predict|setting", sentence))]
+    )

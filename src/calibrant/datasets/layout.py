@@ -84,6 +84,8 @@ def expected_headers(dataset: Dataset) -> set[str]:
 def find_layout(headers: Sequence[str], dataset: Dataset, file: str) -> Layout:
     """Match headers to fields, ignoring case and punctuation. `file` is the file's name, for error messages."""
     configured = {plain(field): header for field, header in dataset.columns.items()}
+    if dataset.gateway.model:
+        configured.setdefault("system", "system")
     fields = _match_fields(headers, configured, file)
     other_headers = [header for header in headers if header not in fields.values()]
 

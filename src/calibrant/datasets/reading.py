@@ -32,6 +32,7 @@ from calibrant.datasets.review_labels import REVIEW_FOLDER
 from calibrant.datasets.served import LABELS
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError, Sheet, refuse_rows
 from calibrant.datasets.sources import DataFile, NoFilesError, find_companion, find_files
+from calibrant.datasets.system_prompts import name_systems
 from calibrant.datasets.tasks import assign_tasks
 from calibrant.datasets.times import refuse_far_future
 from calibrant.datasets.voting import apply_labels
@@ -175,6 +176,8 @@ def _combine(
         notes.append(f"{count:,} labelled rows are kept from deleted logs. To drop a log's rows, name it in exclude.")
     if count := rows.filter(pl.col(ROW) < 0, pl.col("log_deleted").is_null()).height:
         notes.append(f"{count:,} rows are kept from files that are set aside.")
+    if dataset.gateway.model:
+        rows = rows.with_columns(name_systems(rows["system"]))
     if rows["system"].count():
         rows = rows.with_columns(pl.col("system").fill_null(UNKNOWN_SYSTEM))
 

@@ -14,7 +14,17 @@ from calibrant._internal.progress import progress_bar
 from calibrant.config import Model
 from calibrant.engines.allowance import Allowance, ran_out_while_reasoning
 from calibrant.engines.manager import EngineManager
-from calibrant.engines.protocol import FAILURES, TIMED_OUT, Batch, Cache, Reply, Request, group_by_prompt
+from calibrant.engines.protocol import (
+    FAILURES,
+    TIMED_OUT,
+    Batch,
+    Cache,
+    Reply,
+    Request,
+    adapt,
+    group_by_prompt,
+    with_more,
+)
 from calibrant.engines.spending import BudgetTracker, format_cost
 from calibrant.errors import CalibrantError
 
@@ -60,11 +70,11 @@ class Client:
         """Return each request's cached reply or None, and the distinct requests that `ask` would send."""
         keys, missing = self._look_up(requests)
         extra = self._allowance.steps()[0]
-        return self._cached(keys), [_with_more(request, extra) for request in missing]
+        return self._cached(keys), [with_more(request, extra) for request in missing]
 
     def _look_up(self, requests: Iterable[Request]) -> tuple[list[str], Keys]:
         """Return each request's cache key, and the distinct requests that have no final reply in the cache."""
-        adapted = [self._adapt(request) for request in requests]
+        adapted = [adapt(request, self._model) for request in requests]
         keys = [request.key for request in adapted]
         entries = zip(keys, adapted, self._stored(keys), strict=True)
         return keys, {request: key for key, request, stored in entries if not self._is_final(stored)}
@@ -74,17 +84,6 @@ class Client:
         if stored is None:
             return False
         return b'"truncated"' not in stored or not self._allowance.can_help(Reply(**from_json(stored)))
-
-    def _adapt(self, request: Request) -> Request:
-        """Fit a request to the model's settings: add its thinking tokens, and drop what it does not support."""
-        request = _with_more(request, self._model.thinking_tokens)
-        if not self._model.logprobs:
-            request = replace(request, logprobs=False)
-        if not (self._model.logprobs and self._model.top_logprobs):
-            request = replace(request, alternatives=False)
-        if request.is_usable and self._model.engine != "openai":
-            request = replace(request, is_usable=None)  # it need not travel to a worker
-        return request if self._model.structured_output else replace(request, schema=None, pattern=None)
 
     def _stored(self, keys: Sequence[str]) -> Iterator[bytes | None]:
         for start in range(0, len(keys), REPLIES_IN_MEMORY):
@@ -152,7 +151,7 @@ class Client:
                     f"{self._model.model} ran out of tokens while reasoning, in {len(requests):,} calls. "
                     f"Allowing it {allowed:,}."
                 )
-            raised = [_with_more(request, extra) for request in requests]
+            raised = [with_more(request, extra) for request in requests]
             original = dict(zip(raised, requests, strict=True)) if extra else {}
             requests = []
             for batch in self._generate(raised):
@@ -216,10 +215,6 @@ class Client:
                 f"{last.reason}\nFinished replies are kept. Mend the cause, or raise "
                 f"max_failed_share from {self._max_failed_share}, and run again."
             )
-
-
-def _with_more(request: Request, tokens: int) -> Request:
-    return replace(request, max_tokens=request.max_tokens + tokens) if tokens else request
 
 
 def _spread_sample(requests: list[Request]) -> list[Request]:

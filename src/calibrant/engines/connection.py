@@ -5,24 +5,20 @@ rate at which a GPU's server can be asked.
 """
 
 import json
-import os
-import ssl
-from contextlib import suppress
-from ipaddress import ip_address, ip_network
+from collections.abc import Set
 from typing import Any
-from urllib.parse import SplitResult, unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import unquote
 
-import truststore
 import urllib3
 from urllib3.contrib.socks import SOCKSProxyManager
+from urllib3.exceptions import HTTPError, ReadTimeoutError
 
+from calibrant.config import Model
+from calibrant.engines.address import ACCOUNT_HEADERS, BAD_PROXY, Address, tls_context
+from calibrant.engines.endpoint import Endpoint, Outcome
+from calibrant.engines.protocol import TIMED_OUT, Reply, Request
 from calibrant.errors import CalibrantError
 
-ROUTE = "/chat/completions"
-# The user's account at OpenAI is no other service's business. Its regional hosts are such as eu.api.openai.com.
-OPENAI_HOSTS = ".api.openai.com"
-ACCOUNT_HEADERS = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
 # Redirects are followed, without the key if they lead to another host. Retries are the engine's job.
 ONLY_REDIRECTS = urllib3.Retry(
     total=None,
@@ -36,46 +32,42 @@ ONLY_REDIRECTS = urllib3.Retry(
 
 
 class Connection:
-    def __init__(self, base_url: str, key: str | None, max_in_flight: int) -> None:
-        url = urlsplit(base_url)
-        self._url = url._replace(path=url.path.rstrip("/").removesuffix(ROUTE) + ROUTE).geturl()
-        headers = urllib3.make_headers(accept_encoding=True, user_agent="calibrant")
-        headers |= {"Content-Type": "application/json", "Authorization": f"Bearer {key or 'none'}"}
-        if f".{url.hostname}".endswith(OPENAI_HOSTS):
-            headers |= {header: os.environ[name] for name, header in ACCOUNT_HEADERS.items() if name in os.environ}
-        if key and url.query:  # Azure's older addresses, the only ones with a query, want the key under this name
-            headers["api-key"] = key
-        options: dict[str, Any] = {"headers": headers, "maxsize": max_in_flight}
-        if os.environ.keys().isdisjoint({"SSL_CERT_FILE", "SSL_CERT_DIR"}):  # urllib3's own context reads those
-            options["ssl_context"] = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        proxy = _proxy_for(url)
-        self._pool = _through_proxy(proxy, options) if proxy else urllib3.PoolManager(**options)
+    def __init__(self, model: Model, max_in_flight: int) -> None:
+        address = Address(model)
+        self._url, self._endpoint = address.url, Endpoint(model, address.key)
+        self._connect_timeout = model.timeout
+        options: dict[str, Any] = {
+            "headers": urllib3.make_headers(accept_encoding=True) | address.headers,
+            "maxsize": max_in_flight,
+            "ssl_context": tls_context(),
+        }
+        self._pool = _through_proxy(address.proxy, options) if address.proxy else urllib3.PoolManager(**options)
 
-    def post(self, body: dict[str, Any], timeout: urllib3.Timeout) -> urllib3.BaseHTTPResponse:
-        """Return the response, whatever its status. Raise urllib3's `HTTPError` if there is none."""
-        data = json.dumps(body).encode()
-        return self._pool.urlopen("POST", self._url, body=data, retries=ONLY_REDIRECTS, timeout=timeout)
+    def call(self, request: Request, n_samples: int, omitted: Set[str], timeout: float) -> Outcome:
+        """Ask for `n_samples` replies to the request without the `omitted` parameters, and wait `timeout` seconds.
+
+        Raise `CalibrantError` for a failure that every other call would meet too, such as a wrong key.
+        """
+        attempt = self._endpoint.prepare(request, n_samples, omitted)
+        if isinstance(attempt, Outcome):
+            return attempt
+        data, limits = json.dumps(attempt.body).encode(), urllib3.Timeout(connect=self._connect_timeout, read=timeout)
+        try:
+            response = self._pool.urlopen("POST", self._url, body=data, retries=ONLY_REDIRECTS, timeout=limits)
+        except ReadTimeoutError:
+            return Outcome([Reply(status="failed", reason=TIMED_OUT)] * n_samples, "slow")
+        except HTTPError as error:
+            return self._endpoint.unreachable(attempt, error)
+        return self._endpoint.read(attempt, response.status, response.data.decode(errors="replace"), response.headers)
 
     def close(self) -> None:
         self._pool.clear()
 
 
-def _proxy_for(url: SplitResult) -> str | None:
-    """Return the proxy that the environment names for this address, or None if it has none or exempts the host."""
-    proxies = getproxies()
-    # The standard library compares NO_PROXY's entries as text, and so misses ::1 and ranges such as 10.0.0.0/8.
-    for exempt in proxies.get("no", "").split(","):
-        with suppress(ValueError):
-            if ip_address(url.hostname or "") in ip_network(exempt.strip(), strict=False):
-                return None
-    return None if proxy_bypass(url.netloc) else proxies.get(url.scheme) or proxies.get("all")
-
-
 def _through_proxy(proxy: str, options: dict[str, Any]) -> urllib3.PoolManager:
     """Return a pool of connections through an HTTP or SOCKS proxy."""
-    proxy = proxy.replace("socks://", "socks5://")  # as GNOME's settings write it
     try:
-        url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+        url = urllib3.util.parse_url(proxy)
         address = url._replace(auth=None).url
         if address.startswith("socks"):
             user, _, password = (url.auth or "").partition(":")
@@ -83,7 +75,4 @@ def _through_proxy(proxy: str, options: dict[str, Any]) -> urllib3.PoolManager:
         login = urllib3.make_headers(proxy_basic_auth=unquote(url.auth)) if url.auth else None
         return urllib3.ProxyManager(address, proxy_headers=login, **options)
     except ValueError:  # its message may quote the password
-        raise CalibrantError(
-            "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. "
-            "Write it as http://HOST:PORT or socks5://HOST:PORT, or name the server in NO_PROXY."
-        ) from None
+        raise CalibrantError(BAD_PROXY) from None

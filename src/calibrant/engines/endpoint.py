@@ -1,23 +1,17 @@
-"""Make a single HTTP call to an OpenAI-compatible server, and classify its outcome. Retries are the engine's job."""
+"""Word one call to an OpenAI-compatible server, and classify its outcome. Sending and retrying are the engine's job."""
 
 import json
-import os
 import re
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
-
-from urllib3 import Timeout
-from urllib3.exceptions import HTTPError, ReadTimeoutError
+from typing import Any, Literal, NamedTuple
 
 from calibrant.config import Model
 from calibrant.engines import server_errors
 from calibrant.engines.completions import read_completion
-from calibrant.engines.connection import Connection
 from calibrant.engines.protocol import (
     MAX_REASON_CHARS,
     OUT_OF_THINKING,
-    TIMED_OUT,
     Reply,
     Request,
     Status,
@@ -65,23 +59,24 @@ class Outcome:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
+class Attempt(NamedTuple):
+    """One try at a call."""
+
+    request: Request
+    n_samples: int
+    body: dict[str, Any]
+    sent_parameters: set[str]
+    dropped: list[str]  # those that were left out, and that the user should hear of
+
+
 class Endpoint:
-    """The HTTP client for one hosted model."""
+    """What one hosted model is sent, and what its responses mean."""
 
-    def __init__(self, model: Model, max_in_flight: int) -> None:
-        self._model = model
-        self._key = os.environ.get(model.api_key_env, "").strip() if model.api_key_env else None
-        if self._key == "":
-            raise CalibrantError(f"{model.api_key_env} is not set. Export the key for {model.base_url} in it.")
-        if self._key and not (self._key.isascii() and self._key.isprintable()):
-            raise CalibrantError(f"{model.api_key_env} has a character that no key has. Copy the key again.")
-        self._connection = Connection(model.base_url or "", self._key, max_in_flight)
+    def __init__(self, model: Model, key: str | None) -> None:
+        self._model, self._key = model, key
 
-    def call(self, request: Request, n_samples: int, omitted: Set[str], timeout: float) -> Outcome:
-        """Ask for `n_samples` replies to the request without the `omitted` parameters, and wait `timeout` seconds.
-
-        Raise `CalibrantError` for a failure that every other call would meet too, such as a wrong key.
-        """
+    def prepare(self, request: Request, n_samples: int, omitted: Set[str]) -> Attempt | Outcome:
+        """Return the call for `n_samples` replies without the `omitted` parameters, or its outcome if it cannot fit."""
         context_length = self._model.max_model_len
         if context_length and _word_count(request) + request.max_tokens > context_length:
             return Outcome([too_long_reply(_word_count(request), request, context_length)] * n_samples)
@@ -96,29 +91,26 @@ class Endpoint:
             sent_parameters.add(BOUNDS)
         if "stream" not in body and UNSTREAMED not in omitted:
             sent_parameters.add(UNSTREAMED)
+        dropped = sorted(REPORTED_IF_DROPPED & (full_body.keys() - body.keys()))
+        return Attempt(request, n_samples, body, sent_parameters, dropped)
 
+    def read(self, attempt: Attempt, status: int, text: str, headers: Mapping[str, str]) -> Outcome:
+        """Classify a response. Raise `CalibrantError` for a failure that every other call would meet too."""
+        request, n_samples, _, sent_parameters, dropped = attempt
         try:
-            response = self._connection.post(body, Timeout(connect=self._model.timeout, read=timeout))
-            text = response.data.decode(errors="replace")
-            if response.status >= 300:
-                refusal = ServerError.from_response(response.status, text, response.headers)
-                return self._error_outcome(refusal, sent_parameters, n_samples)
+            if status >= 300:
+                return self._error_outcome(ServerError.from_response(status, text, headers), sent_parameters, n_samples)
             completion = read_body(text)
             if server_error := ServerError.find_in_body(completion):
                 return self._error_outcome(server_error, sent_parameters, n_samples)
             replies = read_completion(completion)[:n_samples]
-        except ReadTimeoutError:
-            return Outcome([Reply(status="failed", reason=TIMED_OUT)] * n_samples, "slow")
-        except HTTPError as error:
-            return Outcome(self._failed_replies("failed", f"Connection error: {error}", n_samples), "unreachable")
         except (RecursionError, ValueError):
             reason = "the server's response is not a chat completion"
             return Outcome(self._failed_replies("failed", reason, n_samples), "error")
-        dropped = sorted(REPORTED_IF_DROPPED & (full_body.keys() - body.keys()))
         return self._completion_outcome(request, replies, n_samples, dropped)
 
-    def close(self) -> None:
-        self._connection.close()
+    def unreachable(self, attempt: Attempt, error: Exception) -> Outcome:
+        return Outcome(self._failed_replies("failed", f"Connection error: {error}", attempt.n_samples), "unreachable")
 
     def _full_body(self, request: Request, n_samples: int, omitted: Set[str]) -> dict[str, Any]:
         """Return the request's JSON body, merged with the model's `options`. A null option removes its parameter."""

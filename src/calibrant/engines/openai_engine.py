@@ -11,7 +11,8 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 
 from calibrant.config import Model
-from calibrant.engines.endpoint import Endpoint, Outcome
+from calibrant.engines.connection import Connection
+from calibrant.engines.endpoint import Outcome
 from calibrant.engines.pacing import MAX_PATIENCE, TOKENS_PER_TIMEOUT, ConcurrencyWindow, RateLimiter, retry_delay
 from calibrant.engines.protocol import FAILURES, Batch, Request, group_by_prompt
 from calibrant.errors import CalibrantError
@@ -43,7 +44,7 @@ class OpenAIEngine:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._window = ConcurrencyWindow(model.concurrency)
-        self._endpoint = Endpoint(model, self._window.max_size)
+        self._connection = Connection(model, self._window.max_size)
         self._request_limiter = RateLimiter(model.requests_per_minute)
         self._token_limiter = RateLimiter(model.tokens_per_minute)
         self._unsupported_parameters: frozenset[str] = frozenset()
@@ -69,7 +70,7 @@ class OpenAIEngine:
                     call = self._next_call()
                     timeout = self._timeout(call) * self._patience
                     future = threads.submit(
-                        self._endpoint.call, call.samples[0], len(call.samples), call.omitted_parameters, timeout
+                        self._connection.call, call.samples[0], len(call.samples), call.omitted_parameters, timeout
                     )
                     in_flight[future] = call
                     future.add_done_callback(finished.put)
@@ -86,7 +87,7 @@ class OpenAIEngine:
             raise fatal_error
 
     def close(self) -> None:
-        self._endpoint.close()
+        self._connection.close()
 
     def _seconds_until_next_call(self, n_in_flight: int) -> float:
         """Return how long to wait before sending another call. Infinity means that a call must finish first."""

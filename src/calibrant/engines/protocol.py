@@ -1,10 +1,13 @@
 """The types that all engines share: `Request`, `Reply`, and the `Engine` and `Cache` protocols."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypedDict
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict
 
 from calibrant._internal.hashing import digest
+
+if TYPE_CHECKING:  # a bare GPU host has no pydantic
+    from calibrant.config import Model
 
 Status = Literal["ok", "truncated", "refused", "tool_call", "too_long", "failed"]
 FAILURES = ("too_long", "failed")
@@ -128,3 +131,19 @@ def group_by_prompt(requests: Iterable[Request]) -> list[list[Request]]:
         shared_fields = vars(request) | {"sample": 0, "is_usable": None}
         groups.setdefault(tuple(shared_fields.values()), []).append(request)
     return list(groups.values())
+
+
+def with_more(request: Request, tokens: int) -> Request:
+    return replace(request, max_tokens=request.max_tokens + tokens) if tokens else request
+
+
+def adapt(request: Request, model: "Model") -> Request:
+    """Fit a request to the model's settings: add its thinking tokens, and drop what it does not support."""
+    request = with_more(request, model.thinking_tokens)
+    if not model.logprobs:
+        request = replace(request, logprobs=False)
+    if not (model.logprobs and model.top_logprobs):
+        request = replace(request, alternatives=False)
+    if request.is_usable and model.engine != "openai":
+        request = replace(request, is_usable=None)  # it need not travel to a worker
+    return request if model.structured_output else replace(request, schema=None, pattern=None)

@@ -2,8 +2,10 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from pathlib import Path
 
 from calibrant.config import Budget, Model
 from calibrant.engines.ledger import Amounts, Ledger
@@ -69,6 +71,7 @@ class BudgetTracker:
         self._ledger = ledger
         self._limits: dict[str, float] = budget.model_dump(exclude_none=True)
         self.spent = Spent()
+        self._reserved = Spent()
         # For each model, the most tokens per call seen beyond `max_tokens`. At xAI that limit does not cover reasoning.
         self._overruns: Counter[str] = Counter()
 
@@ -94,11 +97,7 @@ class BudgetTracker:
         if not self._limits:
             yield requests
             return
-        if "cost" in self._limits and model.engine == "openai" and not model.prices:
-            raise CalibrantError(
-                f"There is a budget for cost, and {model.model} has no prices. "
-                "Give them for a million tokens, as in prices: {prompt: 0.15, completion: 0.6}."
-            )
+        self._require_prices(model)
         pending = deque(group_by_prompt(requests))
         while pending:
             with self._others() as entries:
@@ -109,6 +108,33 @@ class BudgetTracker:
                 yield portion
             finally:
                 self._record(self.spent)
+
+    @contextmanager
+    def reserving(self, model: Model, requests: Sequence[Request]) -> Iterator[None]:
+        """Hold room for these calls beside others in flight, or raise if there is none. `pay` within the block."""
+        if not self._limits:
+            yield
+            return
+        self._require_prices(model)
+        worst_case = sum((self._worst_case(model, samples) for samples in group_by_prompt(requests)), Spent())
+        with self._others() as entries:
+            claimed = self.spent + self._reserved + worst_case
+            if exceeded_limit := self._exceeded_limit(sum((Spent(**entry) for entry in entries), claimed)):
+                raise CalibrantError(f"today's budget ({exceeded_limit}) is used up")
+            self._reserved += worst_case
+            self._record(claimed)
+        try:
+            yield
+        finally:
+            self._reserved -= worst_case
+            self._record(self.spent + self._reserved)
+
+    def _require_prices(self, model: Model) -> None:
+        if "cost" in self._limits and model.engine == "openai" and not model.prices:
+            raise CalibrantError(
+                f"There is a budget for cost, and {model.model} has no prices. "
+                "Give them for a million tokens, as in prices: {prompt: 0.15, completion: 0.6}."
+            )
 
     def _take_portion(self, model: Model, pending: deque[list[Request]], spent: Spent) -> tuple[list[Request], Spent]:
         """Take as many of the pending prompts as fit, and return their requests with the most that they can cost."""
@@ -161,3 +187,17 @@ def _completion_tokens(reply: Reply) -> int:
     if reply.completion_tokens is None:
         return len(reply.text or "") // CHARS_PER_TOKEN
     return reply.completion_tokens
+
+
+class DailyBudget:
+    """A server has no end, so its budget is for each day in UTC. All servers of a project share it."""
+
+    def __init__(self, budget: Budget, ledgers: Path | None = None) -> None:
+        self._budget, self._ledgers = budget, ledgers
+        self._day: date | None = None
+
+    def today(self) -> BudgetTracker:
+        if self._day != (day := datetime.now(UTC).date()):
+            ledger = Ledger(self._ledgers, f"gateway {day}") if self._ledgers and self._budget != Budget() else None
+            self._day, self._tracker = day, BudgetTracker(self._budget, ledger)
+        return self._tracker

@@ -41,7 +41,6 @@ IS_LONG = (
     & pl.col("claims").list.eval(pl.element().struct.field("probability").is_not_null()).list.any().fill_null(False)
     & (pl.col("status") == "ok")
 )
-HEDGED_SCHEMA = {"hedged": TEXT, "hedged_by": TEXT}  # the columns that `hedge_predictions` adds
 
 
 @dataclass

@@ -88,3 +88,5 @@ REWRITES = Table(
         Column("read_beta", NUMBER, "The second parameter of that Beta."),
     ),
 )
+
+HEDGED_SCHEMA = {"hedged": TEXT, "hedged_by": TEXT}  # the columns that `hedge_predictions` adds

@@ -64,6 +64,8 @@ def rename_dataset(project: Project, old: str, new: str) -> dict[str, str]:
 
 def _rename_in_config(document: Any, old: str, new: str, experiments: dict[str, str]) -> None:
     datasets = document["datasets"]
+    if (dataset := validate(document).datasets.get(old)) and dataset.gateway.model:
+        datasets[old]["log_served"] = dataset.log_served  # its logs stay where a running server writes them
     if old in datasets:
         datasets.insert(list(datasets).index(old), new, datasets.pop(old))
     for entry in datasets.values():

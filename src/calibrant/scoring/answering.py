@@ -9,7 +9,7 @@ from calibrant.answers.kind import Row
 from calibrant.answers.kinds import KINDS
 from calibrant.config import Sampling, Task
 from calibrant.engines.protocol import Reply, Request
-from calibrant.scoring.method import Call
+from calibrant.scoring.method import Call, Method
 from calibrant.scoring.prompts import answer_chat
 
 # Not what re.escape escapes: that includes spaces, which not every engine's regex dialect allows.
@@ -50,3 +50,8 @@ def _pattern_for_any_of(words: list[str]) -> str:
 
 ANSWER = Call("answer", _plan_answer, templates=("instruction", "question"))
 SAMPLE = Call("sample", _plan_samples)
+
+
+def makes_extra_calls(method: Method) -> bool:
+    """Whether an untrained method needs more of a model than its answer."""
+    return method.read is not None and any(call is not ANSWER for call in method.calls)

@@ -1,7 +1,7 @@
 """Builds the table `generations` by making the model calls of all methods. A call that several share is made once.
 
 The calls go in three rounds: those that need only the question, those about the answer, and fallbacks for replies that
-came without log-probabilities.
+came without log-probabilities. If all the answers are recorded, the first two are one.
 """
 
 import json
@@ -40,34 +40,42 @@ def generate(
         return recorded
     row_filters = _row_filters(methods)
 
-    def run_round(rows: pl.DataFrame, calls: Iterable[Call], title: str) -> pl.DataFrame:
-        """Make the calls for the rows that need them, and return the replies as rows of `generations`."""
-        plans = [
+    def plan(rows: pl.DataFrame, calls: Iterable[Call]) -> list[PlannedRequest]:
+        return [
             PlannedRequest(row["example_id"], row["answer_index"], call.purpose, request)
             for call in calls
             for row in rows.filter(row_filters[call]).iter_rows(named=True)
             for request in call.plan(row, task, sampling)
         ]
-        replies = ask([plan.request for plan in plans], title)
-        return _to_generations(plans, replies)
 
-    question_calls = [call for call in row_filters if not call.about_answer]
-    first_round = run_round(examples.with_columns(answer_index=0), question_calls, "Answering")
-    # Where the file recorded a completion, that is kept in place of the new one.
-    first_round = recorded.vstack(first_round).unique(GENERATIONS.key, keep="first", maintain_order=True)
+    def run_round(plans: list[PlannedRequest], title: str) -> pl.DataFrame:
+        return _to_generations(plans, ask([each.request for each in plans], title))
 
-    answers = extract_answers(examples, first_round).filter(pl.col("answer") != "").join(examples, on="example_id")
+    def with_recorded(generations: pl.DataFrame) -> pl.DataFrame:
+        """Where the file recorded a completion, that is kept in place of the new one."""
+        return recorded.vstack(generations).unique(GENERATIONS.key, keep="first", maintain_order=True)
+
+    def answers_of(generations: pl.DataFrame) -> pl.DataFrame:
+        return extract_answers(examples, generations).filter(pl.col("answer") != "").join(examples, on="example_id")
+
+    first_plans = plan(examples.with_columns(answer_index=0), [call for call in row_filters if not call.about_answer])
     answer_calls = [call for call in row_filters if call.about_answer and not call.fallback_for]
-    second_round = run_round(answers, answer_calls, "Asking how sure")
+    if examples["recorded_answer"].has_nulls():
+        first_round = with_recorded(run_round(first_plans, "Answering"))
+        answers = answers_of(first_round)
+        made = first_round.vstack(run_round(plan(answers, answer_calls), "Asking how sure"))
+    else:
+        answers = answers_of(recorded)
+        made = with_recorded(run_round(first_plans + plan(answers, answer_calls), "Asking how sure"))
 
     fallback_rounds = []
     for call in row_filters:
         if call.fallback_for:
-            replies = second_round.filter(purpose=call.fallback_for.purpose).drop_nulls("text")
+            replies = made.filter(purpose=call.fallback_for.purpose).drop_nulls("text")
             without_logprobs = replies.filter(pl.col("logprobs").is_null())
             unscored = answers.join(without_logprobs, on=ANSWER_KEY, how="semi")
-            fallback_rounds.append(run_round(unscored, [call], "Asking in words"))
-    return pl.concat([first_round, second_round, *fallback_rounds])
+            fallback_rounds.append(run_round(plan(unscored, [call]), "Asking in words"))
+    return pl.concat([made, *fallback_rounds])
 
 
 def extra_tokens_note(generations: pl.DataFrame) -> str | None:

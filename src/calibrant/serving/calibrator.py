@@ -2,11 +2,11 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -18,7 +18,7 @@ from calibrant.calibration.erasing import with_text, without_text
 from calibrant.calibration.inputs import SAMPLE_TEXT
 from calibrant.calibration.migrations import restore_version
 from calibrant.calibration.new_rows import NewRows, all_examples, read_sheet_for
-from calibrant.calibration.predictor import Predictor
+from calibrant.calibration.predictor import Predictor, Roles
 from calibrant.calibration.saved import ARRAYS, MANIFEST, save
 from calibrant.cascades.cascade import Cascade
 from calibrant.cascades.tables import CASCADE_VERSIONS
@@ -28,10 +28,13 @@ from calibrant.datasets.frames import as_sheet
 from calibrant.engines.encoder import Encoder
 from calibrant.engines.protocol import Cache
 from calibrant.errors import CalibrantError, suggest
-from calibrant.hedging.tables import HEDGE_LEXICON
+from calibrant.hedging.tables import HEDGE_LEXICON, HEDGED_SCHEMA
 from calibrant.store.publishing import Publication
 from calibrant.store.warehouse import FORMAT_FILE, DamagedFileError, Warehouse
 from calibrant.tables import CALIBRATORS, METRICS
+
+if TYPE_CHECKING:
+    from calibrant.serving.gateway.asking import Asker
 
 METRICS_FILE, LEXICON_FILE = "metrics.parquet", "hedge_lexicon.parquet"
 SAVED_FILES = (MANIFEST, ARRAYS, METRICS_FILE, LEXICON_FILE)
@@ -94,26 +97,22 @@ class Calibrator:
 
         `frame` is a Polars or pandas frame, an Arrow table, a list of dicts or a dict of columns.
         """
-        return self._results(frame, reasons=False)
+        return self._shown(self._scored(frame))
 
     def explain(self, frame: Any) -> pl.DataFrame:
         """As `predict`, with each row's strongest `signals` and its most `similar` past questions."""
-        return self._results(frame, reasons=True)
+        return self._shown(self._scored(frame, reasons=True), reasons=True)
 
     def hedge(self, frame: Any) -> pl.DataFrame:
         """As `predict`, with each answer `hedged` in words as sure as its probability, by a template."""
-        from calibrant.hedging.lexicon import shipped_lexicon
-        from calibrant.hedging.readers import lexicon_reader
-        from calibrant.hedging.rewriting import HEDGED_SCHEMA, Rewriter, hedge_predictions
+        return self._shown(self._scored(frame, hedged=True), hedged=True)
 
-        schema = self._predictor.results(reasons=False) | HEDGED_SCHEMA
-        if not (parts := self._read(frame)):
-            return pl.DataFrame(schema=schema)
-        lexicon = shipped_lexicon() if self._lexicon is None or self._lexicon.is_empty() else self._lexicon
-        rewriter = Rewriter(
-            lexicon, Hedging(people_only=self._fitted.people_only), lexicon_reader(lexicon), editor=None
-        )
-        return hedge_predictions(self._predictor.predict(parts), all_examples(parts), rewriter).select(*schema)
+    def ask(self, prompt: str | Sequence[Mapping[str, Any]], **columns: Any) -> dict[str, Any]:
+        """Put a question or a list of chat messages to the model that it was fitted on, with the calls for its scores.
+
+        Return the `answer`, the `version` and the columns of `predict`. `columns` are any others that a row needs.
+        """
+        return self._asker.ask(prompt, columns)
 
     def __repr__(self) -> str:
         overall = self._metrics.filter(pl.col("slice").is_null(), method="calibrated").drop_nulls("value")
@@ -147,10 +146,37 @@ class Calibrator:
             inputs = inputs.model_copy(update={"sample_embedding": sample})
         return without_text(self._fitted.model_copy(update={"inputs": inputs}))
 
-    def _results(self, frame: Any, reasons: bool) -> pl.DataFrame:
-        predictor = self._explainer if reasons else self._predictor
-        parts, schema = self._read(frame), predictor.results(reasons)
-        return predictor.predict(parts, reasons=reasons).select(*schema) if parts else pl.DataFrame(schema=schema)
+    @cached_property
+    def _asker(self) -> "Asker":
+        from calibrant.serving.gateway.asking import Asker  # it imports this module
+
+        return Asker(self, self._fitted.inputs.named_models)
+
+    def _scored(
+        self, frame: Any, roles: Roles | None = None, reasons: bool = False, hedged: bool = False
+    ) -> pl.DataFrame:
+        """Return all that the predictor gives for the rows. `roles` are the language models that it may call."""
+        if not (parts := self._read(frame)):
+            return pl.DataFrame(schema=self._schema(reasons, hedged))
+        results = (self._explainer if reasons else self._predictor).predict(parts, roles, reasons)
+        return self._with_hedges(results, parts) if hedged else results
+
+    def _shown(self, results: pl.DataFrame, reasons: bool = False, hedged: bool = False) -> pl.DataFrame:
+        return results.select(*self._schema(reasons, hedged))
+
+    def _schema(self, reasons: bool, hedged: bool) -> dict[str, Any]:
+        return self._predictor.results(reasons) | (HEDGED_SCHEMA if hedged else {})
+
+    def _with_hedges(self, results: pl.DataFrame, parts: list[NewRows]) -> pl.DataFrame:
+        from calibrant.hedging.lexicon import shipped_lexicon
+        from calibrant.hedging.readers import lexicon_reader
+        from calibrant.hedging.rewriting import Rewriter, hedge_predictions
+
+        lexicon = shipped_lexicon() if self._lexicon is None or self._lexicon.is_empty() else self._lexicon
+        rewriter = Rewriter(
+            lexicon, Hedging(people_only=self._fitted.people_only), lexicon_reader(lexicon), editor=None
+        )
+        return hedge_predictions(results, all_examples(parts), rewriter)
 
     def _read(self, frame: Any) -> list[NewRows]:
         sheet = as_sheet(frame)

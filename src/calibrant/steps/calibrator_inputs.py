@@ -10,6 +10,7 @@ from calibrant.calibration.rows import LABELLED, Rows, is_ample
 from calibrant.config import Task
 from calibrant.engines.encoder import Encoder
 from calibrant.scoring.answering import ANSWER
+from calibrant.scoring.batch import named_models
 from calibrant.scoring.method import HAS_SOURCE
 from calibrant.scoring.prompts import template_text
 from calibrant.scoring.registry import BUILT_IN, known_methods
@@ -44,7 +45,29 @@ def describe_inputs(experiment: Experiment, selection: Selection, training: Rows
         method_versions={method.name: method.version for method in computed if method.name not in BUILT_IN},
         implied_task=_implied_task(training),
         splits_lists=bool(training.frame["answer_index"].max()),
+        gateway=None if experiment.model else experiment.live_model,
+        named_models={
+            name: settings.models[name] for name in named_models(experiment.dataset).values() if isinstance(name, str)
+        },
         adapter=experiment.cross_fitted_job,
+    )
+
+
+def inputs_before_any_fit(experiment: Experiment) -> Inputs:
+    """Return how a gateway reads and scores its first rows."""
+    settings = experiment.project.settings
+    return Inputs(
+        dataset=experiment.dataset,
+        model=experiment.model,
+        sampling=settings.sampling,
+        prompts={},
+        encoder=settings.encoder,
+        nli=settings.nli,
+        nli_precision=settings.nli_precision_in_use,
+        own_embeddings=False,
+        sample_embedding=("", np.empty(0)),
+        fields=[],
+        methods={},
     )
 
 

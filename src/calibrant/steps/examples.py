@@ -21,6 +21,7 @@ from calibrant.steps.step import StepContext, step
 # Later steps read these settings of a dataset. Any other setting, even one added later, rebuilds `examples`.
 READ_BY_LATER_STEPS = {
     "judge", "claims", "models", "methods", "second_opinions", "decisions", "recency", "adapter", "platt_from",
+    "gateway",
 }  # fmt: skip
 CODE_VERSION = 10
 

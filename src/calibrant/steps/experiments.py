@@ -1,23 +1,27 @@
 """Experiments: each dataset as answered by each model, or as its file recorded it."""
 
+import glob
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import filterfalse
 from typing import Any
 
 import polars as pl
 
+from calibrant.answers.kinds.long_answer import HAS_NO_SOURCES
 from calibrant.config import Dataset, Decisions, Judge, Model, Recency
 from calibrant.config.cascades import Cascade
 from calibrant.config.project import CONFIG, Project
 from calibrant.datasets.formats import with_judge_of_format
 from calibrant.datasets.reading import read_layout
 from calibrant.datasets.sheet import plain
+from calibrant.datasets.sources import NoFilesError
 from calibrant.errors import CalibrantError, SettingsError, suggest
 from calibrant.scoring import reasoning
+from calibrant.scoring.answering import makes_extra_calls
 from calibrant.scoring.batch import ANSWERER, JUDGE, named_models
-from calibrant.scoring.registry import BUILT_IN, find_methods
+from calibrant.scoring.registry import BUILT_IN, find_methods, known_methods
 from calibrant.scoring.selection import Selection, select_methods
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables.listing import SCORE_TABLES
@@ -43,6 +47,17 @@ class Experiment:
     @property
     def model(self) -> Model | None:
         return self.project.settings.models[self.model_name] if self.model_name else None
+
+    @property
+    def live_model(self) -> Model | None:
+        """The model that gives its new answers. No run calls a gateway's, since its log has every signal."""
+        name = self.dataset.gateway.model
+        return self.project.settings.models[name] if name else self.model
+
+    @property
+    def has_optional_calls(self) -> bool:
+        """Whether the gateway's extra calls count as a second opinion, which is asked for only where worth it."""
+        return bool(self.dataset.gateway.model) and self.decisions.opinion_cost is not None
 
     @property
     def judge(self) -> Judge:
@@ -71,7 +86,7 @@ class Experiment:
         """The methods to use. With recorded answers, every untrained method that the columns allow is on by default."""
         if self.dataset.methods is not None:
             return self.dataset.methods
-        free = [] if self.model else [name for name, method in BUILT_IN.items() if method.read]
+        free = [] if self.live_model else [name for name, method in BUILT_IN.items() if method.read]
         return list(dict.fromkeys([*self.project.settings.methods, *free]))
 
     @property
@@ -128,15 +143,30 @@ class Experiment:
             return False
         return bool(self.judge.rubric or not examples.select(pl.col("gold").count()).collect().item())
 
-    def select_methods(self, examples: pl.LazyFrame) -> Selection:
-        names = self.method_names
-        if self.model and self.dataset.methods is None:
-            # For long answers and records, these come unasked: they make no call that the named methods would not.
+    @property
+    def methods_with_free_ones(self) -> list[str]:
+        """The methods to use, with those that make no call that they would not."""
+        names, model = self.method_names, self.live_model
+        if model and self.dataset.methods is None:
             sampled = ["sample_support", "sample_support_nli"] if "self_consistency" in names else []
             names = [*names, "grounding", "grounding_nli", "claim_tokens", *sampled]
-            if self.model.thinking_tokens and self.model.engine != "openai":  # a server may hide the reasoning
+            if model.thinking_tokens and model.engine != "openai":  # a server may hide the reasoning
                 names += reasoning.NAMES
-        return select_methods(examples, names, self.model)
+        return names
+
+    def select_methods(self, examples: pl.LazyFrame) -> Selection:
+        names = self.methods_with_free_ones
+        if (
+            self.dataset.gateway.model
+            and self.dataset.methods is None
+            and examples.select(HAS_NO_SOURCES).collect().item()
+        ):
+            names = [name for name in names if not name.startswith("grounding")]
+        if not self.has_optional_calls:
+            return select_methods(examples, names, self.model)
+        dear = {method.name for method in known_methods(names) if makes_extra_calls(method)}
+        selection = select_methods(examples, [name for name in names if name not in dear], self.model)
+        return replace(selection, recorded=[name for name in selection.recorded if name not in dear])
 
 
 @dataclass(frozen=True)
@@ -145,17 +175,20 @@ class ExperimentList:
 
     experiments: dict[str, Experiment]
     problems: dict[str, str]  # why each of the other datasets cannot run
+    waiting: dict[str, Experiment] = field(default_factory=dict)  # gateways that nothing has passed through yet
 
     def find(self, name: str) -> Experiment:
         if name in self.experiments:
             return self.experiments[name]
+        if name in self.waiting:
+            raise CalibrantError(describe_waiting(name))
         if problem := self.problems.get(name) or self.problems.get(name.partition("__")[0]):
             raise CalibrantError(problem)
         raise CalibrantError(f"There is no experiment {name!r}. {suggest(name, self.experiments)}")
 
     def choose(self, names: Sequence[str]) -> "ExperimentList":
         """The named experiments, or all. A dataset's name stands for all of its experiments, and a cascade's too."""
-        if not (self.experiments or self.problems):
+        if not (self.experiments or self.problems or self.waiting):
             raise CalibrantError("The project has no datasets. Add one with `calibrant add FILE --name NAME`.")
         if not names:
             return self
@@ -163,12 +196,15 @@ class ExperimentList:
             name: each for experiment in self.experiments.values() for name, each in experiment.cascades.items()
         }
         names = [stage for name in names for stage in (cascades[name].stages if name in cascades else [name])]
-        chosen = [experiment for name in names for experiment in self.of_dataset(name) or [self.find(name)]]
-        return ExperimentList({experiment.name: experiment for experiment in chosen}, {})
+        waiting = {name: self.waiting[name] for name in names if name in self.waiting}
+        chosen = [each for name in names if name not in waiting for each in self.of_dataset(name) or [self.find(name)]]
+        return ExperimentList({experiment.name: experiment for experiment in chosen}, {}, waiting)
 
     def may_have(self, name: str) -> bool:
         """Whether an experiment is still configured. It is if its dataset only has a problem, such as a lost file."""
-        return name in self.experiments or any(f"{name}__".startswith(f"{dataset}__") for dataset in self.problems)
+        return name in self.experiments | self.waiting or any(
+            f"{name}__".startswith(f"{dataset}__") for dataset in self.problems
+        )
 
     def of_dataset(self, name: str) -> list[Experiment]:
         if name in self.problems:
@@ -187,13 +223,25 @@ def list_experiments(project: Project) -> ExperimentList:
                     raise CalibrantError(f"Two experiments would be called {experiment.name}. Rename {name}.")
                 listing.experiments[experiment.name] = experiment
         except CalibrantError as error:
-            listing.problems[name] = str(error)
+            dataset = project.settings.datasets[name]
+            if (
+                isinstance(error, NoFilesError)
+                and dataset.gateway.model
+                and dataset.path.startswith(glob.escape(dataset.log_served or ""))
+            ):
+                listing.waiting[name] = Experiment(name, project, name, None)
+            else:
+                listing.problems[name] = str(error)
     for name, cascade in project.settings.cascades.items():
         for stage in filterfalse(listing.may_have, cascade.stages):
             listing.problems[name] = (
                 f"The cascade {name} has no experiment {stage!r}. {suggest(stage, listing.experiments)}"
             )
     return listing
+
+
+def describe_waiting(name: str) -> str:
+    return f"{name} has no answers yet. Run `calibrant serve`, and send chats to /v1/experiments/{name}."
 
 
 def _experiments(project: Project, name: str) -> list[Experiment]:

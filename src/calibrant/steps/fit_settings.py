@@ -30,7 +30,7 @@ SERVING_DECISIONS = {
 def fit_settings(experiment: Experiment, without: Collection[str] = ()) -> dict[str, Any]:
     """Return everything besides its rows that a fit depends on, but for the versions of the methods in `without`."""
     settings, dataset = experiment.project.settings, experiment.dataset
-    generation = generation_settings(experiment)
+    generation, live = generation_settings(experiment), experiment.live_model
     return {
         "calibration": settings.calibration.model_dump(exclude={"store_text"}, exclude_defaults=True),
         "target": target_settings(experiment.decisions),
@@ -46,6 +46,7 @@ def fit_settings(experiment: Experiment, without: Collection[str] = ()) -> dict[
         "prompts": generation.get("prompts"),
         **(judge_settings(experiment) if experiment.judge.kind == "llm" else {}),  # its verdict may be a score
         **{key: value for describe in provided("steps", "fit_settings") for key, value in describe(experiment).items()},
+        **({"gateway": [live.identity(), experiment.has_optional_calls]} if live and not experiment.model else {}),
         **({"adapter": job} if (job := experiment.cross_fitted_job) else {}),
         **non_defaults(settings, "seed", "encoder", "nli", "nli_precision", "multilingual_nli"),
         **non_defaults(dataset, "columns", "scores", "list_separator", "task", "second_opinions"),

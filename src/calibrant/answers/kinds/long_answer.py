@@ -17,6 +17,9 @@ from calibrant.judging.final_answer import read_final_answer
 from calibrant.judging.wrapping import Span
 
 REPLIES_LOOKED_AT, MIN_LONG_CHARS = 200, 100
+CONTEXTS = pl.col("context").drop_nulls()
+# True of rows that have no context, or only an instruction or two such as "You are a helpful assistant."
+HAS_NO_SOURCES = (CONTEXTS.n_unique() <= (CONTEXTS.len() // 5).clip(1, 3)) & (CONTEXTS.str.len_chars() < 400).all()
 SENTENCES_SEARCHED = 40  # for the place of a reworded claim, around that of the claim before it
 # Of `overlap_signals`, those that are also taken for each sample.
 SAMPLE_SIGNALS = ("words_found", "pairs_found", "numbers_lacking", "names_lacking", "words_in_one_passage")
@@ -29,7 +32,7 @@ class LongAnswer(Kind):
     def implied_task(self, examples: pl.DataFrame) -> Task | None:
         is_marked = any(examples[column].count() for column in ("recorded_claims", "claim_labels", "recorded_spans"))
         # A gold answer is for judging one short answer, so rows that have one keep that kind.
-        is_grounded = examples["context"].count() > 0 and not examples["gold"].count()
+        is_grounded = not (examples.select(HAS_NO_SOURCES).item() or examples["gold"].count())
         is_long = is_marked or (is_grounded and are_mostly_long(examples["recorded_answer"]))
         return Task(kind="long_answer") if is_long else None
 

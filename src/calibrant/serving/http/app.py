@@ -21,7 +21,9 @@ from starlette.exceptions import HTTPException
 from calibrant.errors import CalibrantError, first_line
 from calibrant.serving.calibrator import Calibrator
 from calibrant.serving.http.champions import Champion, Champions
+from calibrant.serving.http.chats import complete_chat
 from calibrant.serving.http.requests import MAX_ROWS, RequestError
+from calibrant.serving.http.row_schemas import CHAT_BODY, stand_ins, with_experiments
 from calibrant.serving.http.service import Action, Service
 
 logger = logging.getLogger(__name__)
@@ -38,14 +40,13 @@ ACTIONS: dict[Action, str] = {
 class Body(BaseModel):
     """The rows. A single one may also be sent by itself, as the whole body."""
 
-    rows: list[dict[str, Any]] = Field(
-        max_length=MAX_ROWS, examples=[[{"question": "Who wrote Emma?", "answer": "Jane Austen", "score_stated": 0.9}]]
-    )
+    rows: list[dict[str, Any]] = Field(max_length=MAX_ROWS)
 
 
 class Results(BaseModel):
     version: int = Field(description="The champion that answered.")
     rows: list[dict[str, Any]] = Field(description="One result for each row, in order.")
+    warnings: list[str] = Field([], description="How the last rows that were served are unlike the fitted ones, if so.")
 
 
 class Problem(BaseModel):
@@ -66,6 +67,7 @@ def create_app(service: Service, page: APIRouter | None = None) -> FastAPI:
         task = asyncio.create_task(_watch(service.champions))
         yield
         task.cancel()
+        await service.gateways.close()
 
     app: FastAPI = FastAPIOffline(
         title="Calibrant",
@@ -90,6 +92,11 @@ def create_app(service: Service, page: APIRouter | None = None) -> FastAPI:
             openapi_extra=body,
         )
 
+    @guarded.post("/v1/experiments/{name}/chat/completions", response_class=Response, openapi_extra=CHAT_BODY)
+    async def chat(request: Request, name: str) -> Response:
+        """OpenAI's chat completions, passed to the experiment's model. The reply gains `calibrant`, the verdict."""
+        return await complete_chat(service, request, name)
+
     @guarded.get("/v1/experiments")
     async def experiments() -> dict[str, dict[str, Any]]:
         """List what is served, with the columns that a row needs, or a cascade's stages."""
@@ -99,7 +106,10 @@ def create_app(service: Service, page: APIRouter | None = None) -> FastAPI:
     async def metrics() -> Response:
         """Prometheus's metrics."""
         service.metrics.version.clear()
+        service.metrics.unlike.clear()
         for name, champion in service.champions.loaded.items():
+            for score in service.findings(name):
+                service.metrics.unlike.labels(name, score).set(1)
             service.metrics.version.labels(name).set(champion.version)
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
@@ -110,12 +120,14 @@ def create_app(service: Service, page: APIRouter | None = None) -> FastAPI:
 
     @app.get("/readyz")
     async def readiness() -> dict[str, str]:
-        """Whether it has a calibrator loaded."""
-        if not service.champions.loaded:
+        """Whether it has a calibrator loaded, or a gateway that can start without one."""
+        if not (service.champions.loaded or service.gateways.own_datasets):
             raise RequestError(503, "No calibrator is loaded yet.")
         return {"status": "ready"}
 
     app.include_router(guarded)
+    generic = app.openapi
+    app.openapi = lambda: with_experiments(generic(), service.champions.loaded)  # type: ignore[method-assign]
     if page:
         app.include_router(page)
     for kind in (RequestError, HTTPException, Exception):
@@ -132,7 +144,12 @@ def _route(service: Service, action: Action) -> Callable[[Request, str], Awaitab
 
 def _describe(champion: Champion) -> dict[str, Any]:
     if isinstance(champion, Calibrator):
-        return {"version": champion.version, "required": champion.required_inputs, "optional": champion.optional_inputs}
+        return {
+            "version": champion.version,
+            "required": champion.required_inputs,
+            "optional": champion.optional_inputs,
+            "stand_ins": stand_ins(champion._fitted.inputs),
+        }
     return {"version": champion.version, "stages": champion.stages}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import Request
 
-from calibrant.datasets.frames import NAME
+from calibrant.datasets.frames import for_caller
 from calibrant.datasets.layout import FIELDS
 from calibrant.datasets.sheet import MAX_NESTING, BadRowsError
 from calibrant.errors import CalibrantError
@@ -30,10 +30,8 @@ class RequestError(Exception):
     @classmethod
     def of(cls, error: CalibrantError, rows: list[dict[str, Any]]) -> "RequestError":
         """Describe a reader's error. Its field is the first that the message names."""
-        row, message = None, str(error).replace(NAME, "The request")
-        if isinstance(error, BadRowsError):
-            _, number, message = next(error.reasons())
-            row = number - 1
+        message = for_caller(error)
+        row = next(error.reasons())[1] - 1 if isinstance(error, BadRowsError) else None
         names = {*FIELDS, *(name for each in rows for name in each), *re.findall(r"\b(?:score|feature)_\w+", message)}
         field = _first_named(message, names)
         status = 409 if isinstance(error, IdInUseError) else 422

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 Rows = list[dict[str, Any]]
-Work = Callable[[Rows], Rows]  # gives one result for each row
+Results = list[Any]  # one for each row
+Work = Callable[[Rows], Results]
 MAX_BATCH_ROWS = 256
 MAX_WAITING_ROWS = 10_000
 # After a batch, the clients that it answered need about this long to send their next requests.
@@ -23,7 +24,7 @@ class _Request:
     kind: Hashable
     work: Work
     rows: Rows
-    future: asyncio.Future[Rows]
+    future: asyncio.Future[Results]
 
 
 class Batcher:
@@ -34,7 +35,7 @@ class Batcher:
         self._thread = ThreadPoolExecutor(1)
         self._task: asyncio.Task[None] | None = None
 
-    async def submit(self, kind: Hashable, work: Work, rows: Rows) -> Rows:
+    async def submit(self, kind: Hashable, work: Work, rows: Rows) -> Results:
         """Return the rows' results. Requests of the same `kind` must have the same `work`, and may share a batch."""
         if sum(len(request.rows) for request in self._waiting) + len(rows) > MAX_WAITING_ROWS:
             raise OverloadedError
@@ -45,7 +46,8 @@ class Batcher:
         return await request.future
 
     async def _drain(self) -> None:
-        while self._waiting:
+        while waiting := [request for request in self._waiting if not request.future.done()]:
+            self._waiting = waiting  # no work is done for those who have given up
             batch = self._next_batch()
             outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, _run, batch)
             for request, outcome in zip(batch, outcomes, strict=True):
@@ -57,6 +59,7 @@ class Batcher:
                     request.future.set_result(outcome)
             if len(batch) + len(self._waiting) > 1:
                 await self._regather()
+        self._waiting = []
 
     async def _regather(self) -> None:
         """Wait while requests keep coming in, or the clients would settle into two half-sized batches."""
@@ -77,7 +80,7 @@ class Batcher:
         return batch
 
 
-def _run(batch: list[_Request]) -> list[Rows | Exception]:
+def _run(batch: list[_Request]) -> list[Results | Exception]:
     """Return each request's results or error. A batch that fails is halved, so one client's mistake fails no other."""
     try:
         results = iter(batch[0].work([row for request in batch for row in request.rows]))
