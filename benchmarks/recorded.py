@@ -9,6 +9,7 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.calibration.calibrator import CrossValidatedModel
+from calibrant.calibration.fit_version import ranks_in_traffic
 from calibrant.calibration.fitting import fit_blend
 from calibrant.calibration.folds import assign_folds
 from calibrant.calibration.prior import Prior, rank_by_prior, shipped_prior
@@ -29,7 +30,11 @@ def experiments(project: str | Path) -> Iterator[tuple[str, Rows]]:
 
 
 def fit(training: Rows, traffic: Rows | None = None, prior: Prior | None = None) -> CrossValidatedModel:
-    ranking = rank_by_prior(traffic or training, training.methods, prior or shipped_prior("answers"))
+    ranking = rank_by_prior(
+        traffic if traffic and ranks_in_traffic(training) else training,
+        training.methods,
+        prior or shipped_prior("answers"),
+    )
     return fit_blend(training, assign_folds(training, Calibration().folds, 0), {}, 0, ranking)[0]
 
 

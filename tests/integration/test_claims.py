@@ -115,7 +115,8 @@ def test_labels_of_whole_answers_are_enough_to_find_the_wrong_claim(project, mon
     rows.write_csv("rows.csv")
     longer = rows.with_columns(pl.col("answer") + " It has been there for a good many years by now.")
     longer.write_csv("longer.csv")
-    assert "--set task=long_answer" in project.ok("add", "longer.csv", "--name", "longer")
+    assert "80 long_answer" in project.ok("add", "longer.csv", "--name", "longer")
+    assert "--set task=long_answer" in project.ok("add", "longer.csv", "--name", "bare", "--column", "context=")
     printed = start(project, rows, dataset={"task": "long_answer", "methods": ["grounding"]})
     assert "inferred from the labels of whole answers" in printed
     assert project.value("SELECT count(*) FROM claims WHERE NOT correct") == 0  # none is guessed

@@ -216,7 +216,7 @@ def test_day_one_has_a_review_queue_and_says_what_to_do(project):
     said = project.ok("add", "answers.csv", "--name", "logs")
     assert "--column gold=answer" in said
     assert "--column system=model" in said
-    assert "No answer has a label yet. Next: export" in project.ok("run")
+    assert "Next: label some answers with `calibrant review`" in project.ok("run")
     queue = pl.DataFrame(project.sql("FROM review_queue LIMIT 20"))
     queue.with_columns(correct=True).write_csv("reviewed.csv")
     project.ok("report")

@@ -121,7 +121,7 @@ def test_a_rollback_pins_until_promote_and_prune_spares_the_champion(daily):
     recorded(100, seed=2).write_csv("days/2.csv")
     assert "the champion is pinned" in daily.ok("nightly")
     assert "Would remove 1 old versions" in daily.ok("prune", "--keep", 0, "--dry-run")
-    assert len(list(daily.root.glob("warehouse/calibrators/logs/*"))) == 3
+    assert {path.name[:2] for path in daily.root.glob("warehouse/calibrators/logs/*")} == {"v1", "v2", "v3"}
     daily.ok("prune", "--keep", 0)
     assert sorted(path.name[:2] for path in daily.root.glob("warehouse/calibrators/logs/*")) == ["v1", "v3"]
     assert "has been pruned" in daily.fails("rollback", "logs", 2)

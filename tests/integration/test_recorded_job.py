@@ -84,7 +84,7 @@ def test_a_file_of_training_rows_is_all_fitted_on(project):
 
 @pytest.mark.parametrize(
     ("rows", "remedy"),
-    [(recorded(25), "it takes 30. Add rows"), (recorded().with_columns(correct=True), "Add some wrong ones")],
+    [(recorded(9), "it takes 10"), (recorded().with_columns(correct=True), "Add some wrong ones")],
 )
 def test_too_little_to_fit_on_keeps_the_champion(fitted, rows, remedy):
     rows.write_csv("logs.csv")

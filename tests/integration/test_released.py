@@ -34,11 +34,13 @@ def test_what_the_first_release_stored_opens_whole(project):
 
 def test_a_warehouse_in_parts_opens_whole(project):
     shutil.copytree(CHECKOUT / "tests/released/format_2", project.root, dirs_exist_ok=True)
-    confidences = project.sql("FROM confidences ORDER BY example_id")
+    query = "SELECT * EXCLUDE (percentile) FROM confidences ORDER BY example_id"
+    confidences = project.sql(query)
     assert len(confidences) == 120
     project.ok("nightly")
     assert statuses(project) == ["champion"]
-    assert project.sql("FROM confidences ORDER BY example_id") == [*map(pytest.approx, confidences)]
+    assert project.sql(query) == [*map(pytest.approx, confidences)]
+    assert project.value("SELECT count(percentile) FROM confidences") == 120
     project.ok("predict", "logs", "logs.csv", "--output", "now.csv")
     then, now = (pl.read_csv(file)["probability"].to_list() for file in ("predicted.csv", "now.csv"))
     assert now == pytest.approx(then)

@@ -24,7 +24,7 @@ def test_a_new_column_is_optional_for_the_service(daily):
     calibrator = calibrant.load(daily.root, "logs")
     assert (calibrator.version, calibrator.required_inputs) == (2, ["question", "answer", "score_stated"])
     assert calibrator.optional_inputs == ["context", "feature_noise", "score_other"]
-    assert served(daily)["missing_scores"] == "other"
+    assert served(daily)["missing_scores"] == "grounding, other"
 
 
 def test_a_challenger_that_cannot_do_without_a_new_input_is_held(daily):

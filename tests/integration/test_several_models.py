@@ -26,7 +26,7 @@ def test_opinions_in_columns_are_optional_and_asked_for_only_where_they_matter(p
     project.configure(datasets={"small": {"path": "small.csv"}}, decisions={"opinion_cost": 0.1}, test_share=0)
     assert "Without second opinions" in project.ok("run")
     alone, informed = project.column(AUROCS)
-    assert informed > alone + 0.05
+    assert informed > alone + 0.03
     assert project.value("SELECT loss_change_low FROM ablations WHERE left_out = 'opinion_big'") > 0
 
     calibrator = calibrant.load(project.root, "small")

@@ -87,7 +87,7 @@ def test_the_sensor_lists_a_url_only_hourly_or_when_the_settings_change(project,
 
 
 def test_one_asset_at_a_time_with_checks(project, instance):
-    recorded(20).write_csv("logs.csv")
+    recorded(8).write_csv("logs.csv")
     project.configure(datasets={"logs": {"path": "logs.csv"}})
     instance.add_dynamic_partitions("experiments", ["logs"])
     job = definitions_for(project.root).resolve_job_def("calibrate")

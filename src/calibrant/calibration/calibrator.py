@@ -287,7 +287,7 @@ class CalibratorVersion(Fitted):
     # Why the certificates do not hold for the traffic as it now is. While this is set, every answer is escalated.
     void_reason: str | None = None
     ablations: list[Ablation]
-    traffic_night: int = 0  # when `traffic` was sampled, as in `arrivals`
+    traffic_fingerprint: str | None = None  # of the rows behind `traffic`
 
     @property
     def parts(self) -> dict[str, "CalibratorVersion"]:

@@ -16,7 +16,7 @@ from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.percentiles import with_traffic
 from calibrant.calibration.prior import rank_by_prior, shipped_prior
 from calibrant.calibration.published import fit_published
-from calibrant.calibration.rows import Rows, is_ample
+from calibrant.calibration.rows import MIN_LABELS, Rows, is_ample
 from calibrant.calibration.signals import Trained
 from calibrant.calibration.thresholds import certify_targets
 from calibrant.config import Calibration, Decisions
@@ -58,8 +58,13 @@ class FitJob(NamedTuple):
     folds: Folds  # of the training rows
 
 
-# Fits the blend, and any stages so far, on the training rows and the traffic as they are given.
+# Fits the blend, and any stages so far, on the training rows and the rows to rank scores in, as they are given.
 FitRest = Callable[[Rows, Rows], CrossValidatedModel]
+
+
+def ranks_in_traffic(training: Rows) -> bool:
+    """Whether the labelled rows are too few to show how scores are spread. If not, a fit reads no other row."""
+    return len(training) < MIN_LABELS
 
 
 def fit_version(
@@ -89,7 +94,7 @@ def fit_version(
     fit_all: FitRest = fit_model
     for fit_stage in provided("fitting", "fit_stage"):
         fit_all = partial(fit_stage, fit_all, FitJob(inputs, rows, plan, folds))
-    fit = fit_all(training, rows.traffic)
+    fit = fit_all(training, rows.traffic if ranks_in_traffic(training) else training)
     held_out = {SCORE_PREFIX + name: out_of_fold(method.nested, folds)[:, 0] for name, method in trained.items()}
     held_out["published_probability"] = (
         published.out_of_fold["probability"].to_numpy() if published else np.full(len(training), np.nan)

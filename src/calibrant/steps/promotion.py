@@ -12,7 +12,7 @@ from calibrant.calibration.calibrator import CalibratorVersion, CrossValidatedMo
 from calibrant.calibration.champion import find_champion
 from calibrant.calibration.describing import describe_champion
 from calibrant.calibration.erasing import without_text
-from calibrant.calibration.fit_version import FitPlan, FitRows, fit_version
+from calibrant.calibration.fit_version import FitPlan, FitRows, fit_version, ranks_in_traffic
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.level import without_surplus
 from calibrant.calibration.percentiles import with_traffic
@@ -32,11 +32,11 @@ from calibrant.steps.fit_settings import (
     why_unusable,
 )
 from calibrant.steps.holds import NEW_INPUTS, why_labels_are_biased, why_labels_are_lost, why_labels_are_partial
-from calibrant.steps.loading import first_example, labelled_rows, selection, traffic
+from calibrant.steps.loading import first_example, labelled_rows, load_rows, selection, traffic
 from calibrant.steps.premises import certifies_on_holdout_only, why_labels_cannot_certify
 from calibrant.steps.saved_versions import apply_serving_settings, remove_text, rewrite_versions, save_version
 from calibrant.steps.step import StepContext
-from calibrant.steps.traffic_sample import is_outgrown, sample_traffic
+from calibrant.steps.traffic_sample import sample_fingerprint, sample_ids
 from calibrant.store.calibrator_registry import STATUS, amend, retire
 from calibrant.tables import CALIBRATORS, EXAMPLES
 
@@ -79,11 +79,13 @@ class Refit:
         return self._check_premises(history), "\n".join(notes) or None
 
     def _resample(self, champion: CalibratorVersion) -> CalibratorVersion | None:
-        """Refer the champion's percentiles to today's traffic, if that has outgrown its sample. This needs no fit."""
-        is_unusable = why_unusable(champion.inputs, self._example, self._experiment)
-        if is_unusable or not (is_outgrown(champion, self._context, self._arrivals) and self._traffic):
+        """Refer the champion's percentiles to today's sample of the traffic, if that is another. This needs no fit."""
+        is_current = champion.traffic_fingerprint == self._sample_fingerprint
+        if is_current or self._sample_ids.is_empty() or why_unusable(champion.inputs, self._example, self._experiment):
             return None
-        return with_traffic(champion, self._traffic).model_copy(update={"traffic_night": self._night})
+        return with_traffic(champion, self._traffic).model_copy(
+            update={"traffic_fingerprint": self._sample_fingerprint}
+        )
 
     def _check_premises(self, history: pl.DataFrame) -> pl.DataFrame:
         """Void the champion's certificate if the labels are no sample of today's traffic, or restore it if they are.
@@ -146,13 +148,13 @@ class Refit:
         if self._champion or not traffic(self._context):
             return self._history, f"No calibrator was fitted: {problem}{stays}"
         note = f"There are no probabilities yet: {problem} Next: label some answers with `calibrant review`."
-        fingerprints = self._fingerprints_of(traffic(self._context).methods, [self._night])
+        fingerprints = self._fingerprints_of(traffic(self._context).methods, [self._sample_fingerprint])
         if (ranker := self._serving) and (incumbent := self._champion_record()):
             is_current = incumbent["settings_fingerprint"] == fingerprints["settings_fingerprint"] and not (
                 why_stale(ranker.inputs, self._experiment)
                 or why_unusable(ranker.inputs, self._example, self._experiment)
                 or not {*traffic(self._context).methods} <= {*incumbent["methods"]}
-                or is_outgrown(ranker, self._context, self._arrivals)
+                or ranker.traffic_fingerprint != self._sample_fingerprint
             )
             if is_current or incumbent["pinned"]:
                 return self._history, note
@@ -164,7 +166,7 @@ class Refit:
     def _fit(self, inputs: Inputs, rows: FitRows) -> tuple[CalibratorVersion, CrossValidatedModel, list[str]]:
         """Return the next version, its cross-validation, and the new inputs that a person must accept."""
         challenger, fit = fit_version(max(self._history["version"], default=0) + 1, inputs, rows, self._plan())
-        challenger = challenger.model_copy(update={"traffic_night": self._night})
+        challenger = challenger.model_copy(update={"traffic_fingerprint": self._sample_fingerprint})
         breaking_inputs: list[str] = []
         if self._serving:
             # A few rows may not show every input, so a champion that was fitted on few holds no later one back.
@@ -348,7 +350,15 @@ class Refit:
 
     @cached_property
     def _traffic(self) -> Rows:
-        return sample_traffic(self._context)
+        return load_rows(self._context, self._sample_ids)
+
+    @cached_property
+    def _sample_ids(self) -> pl.Series:
+        return sample_ids(self._context)
+
+    @cached_property
+    def _sample_fingerprint(self) -> str:
+        return sample_fingerprint(self._sample_ids, self._arrivals)
 
     @cached_property
     def _inputs(self) -> Inputs:
@@ -374,7 +384,8 @@ class Refit:
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
-        data = [self._row_fingerprints, self._inputs.all_fields, self._selection.trained]
+        data: list[Any] = [self._row_fingerprints, self._inputs.all_fields, self._selection.trained]
+        data += [self._sample_fingerprint] if ranks_in_traffic(self._training) else []
         return self._fingerprints_of(self._training.methods, data)
 
     def _fingerprints_of(self, methods: list[str], data: list[Any]) -> dict[str, str]:
