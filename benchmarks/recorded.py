@@ -71,14 +71,20 @@ class Traffic:
         rows = self.scored() if self.is_labelled.any() else self.seen().frame
         if "probability" not in rows:
             rows = rows.with_columns(probability=pl.lit(None, pl.Float64), unfamiliar=False)
-        rows = rows.with_columns(experiment=pl.lit("traffic"), percentile=pl.lit(None, pl.Float64))
+        rows = rows.with_columns(
+            experiment=pl.lit("traffic"),
+            percentile=pl.lit(None, pl.Float64),
+            version=1,
+            target_slice=pl.lit(None, pl.String),
+        )
         columns = {
             "examples": ["split", "question", "context", "group_id", "system", "file", "timestamp"],
             "answers": ["answer_index", "answer", "correct"],
-            "confidences": ["answer_index", "probability", "percentile", "unfamiliar"],
+            "confidences": ["answer_index", "probability", "percentile", "unfamiliar", "version", "target_slice"],
         }
         with duckdb.connect() as database:
-            database.register("lineage", tables.LINEAGE.empty().with_columns(experiment=pl.lit("traffic")))
+            for empty in (tables.LINEAGE, tables.THRESHOLDS, tables.ARRIVALS):
+                database.register(empty.name, empty.empty().with_columns(experiment=pl.lit("traffic")))
             for table, names in columns.items():
                 database.register(table, rows.select("experiment", "example_id", *names))
             queue = database.sql(next(view.query for view in views() if view.name == "review_queue")).pl().head(count)

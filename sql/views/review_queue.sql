@@ -1,6 +1,6 @@
 -- One row per unlabelled answer of the current systems, in the order to label them. The first 100 labels are training rows.
 -- position: Its place in the experiment's queue. Label any number of rows from the top.
--- audited: Whether it was drawn at random, as the first few dozen are, and then about every other one. The others are training rows, drawn with a preference for doubtful ones.
+-- audited: Whether it was drawn at random, as the first few dozen are, and then about every other one. The others check a target error, or are training rows, drawn with a preference for doubtful ones.
 -- correct: Empty, for the reviewer to fill in. The rows can then be used as a dataset's `labels` file.
 WITH logs AS (
     SELECT
@@ -26,9 +26,25 @@ holdouts AS (
     WHERE table_name = 'examples'
     GROUP BY experiment
 ),
+-- The slices that lack labels for a certificate of their own, with the traffic that each label would free.
+needy AS (
+    SELECT experiment, slice AS target_slice, labels_missing, count(*) / labels_missing AS gain
+    FROM thresholds JOIN confidences USING (experiment, version)
+    WHERE in_use AND labels_missing > 0 AND slice = target_slice
+    GROUP BY experiment, slice, labels_missing
+),
+-- A few of each recent night's answers that were let through, as in `monitoring/served_error.py`.
+watched AS (
+    SELECT experiment, example_id, answer_index, true AS is_watched
+    FROM arrivals JOIN examples USING (experiment, example_id)
+    WHERE first_decision = 'answer' AND target_error IS NOT NULL AND split != 'test'
+    QUALIFY night > max(night) OVER (PARTITION BY experiment) - 7
+        AND row_number() OVER (PARTITION BY experiment, night ORDER BY sha256('watch:' || example_id)) <= 10
+),
 unlabelled AS (
     SELECT
-        experiment, example_id, answer_index, question, context, answer, probability, unfamiliar,
+        experiment, example_id, answer_index, question, context, answer, probability, unfamiliar, is_watched,
+        target_slice, labels_missing, if(examples.split = 'train', gain, NULL) AS slice_gain,
         count(correct) FILTER (examples.split = 'train') OVER (PARTITION BY experiment) AS training_labels,
         -- With a target error, `assign_holdout` takes some training rows out of the fit once they are audited.
         examples.split = 'train' AND if(
@@ -47,8 +63,19 @@ unlabelled AS (
     LEFT JOIN confidences USING (experiment, example_id, answer_index)
     LEFT JOIN current_systems USING (experiment, system)
     LEFT JOIN holdouts USING (experiment)
+    LEFT JOIN needy USING (experiment, target_slice)
+    LEFT JOIN watched USING (experiment, example_id, answer_index)
     WHERE answer IS NOT NULL AND (is_current OR system IS NULL)
     QUALIFY correct IS NULL
+),
+-- Within a slice too the order is random, and `metrics/audit.py` knows it.
+wanted AS (
+    SELECT
+        *,
+        if(slice_gain > 0, sha256('slice:' || example_id), NULL) AS slice_draw,
+        row_number() OVER (PARTITION BY experiment, target_slice ORDER BY slice_draw NULLS LAST) AS slice_turn,
+        if(slice_turn <= labels_missing, slice_gain, NULL) AS gain
+    FROM unlabelled
 ),
 -- Each row waits in two lines, and is listed where its turn comes first. `metrics/audit.py` knows the audit's order.
 turns AS (
@@ -56,11 +83,13 @@ turns AS (
         *,
         row_number() OVER (PARTITION BY experiment ORDER BY sha256('queue:' || example_id), answer_index) AS audit_turn,
         -- The audit has a head start, since only random labels give the accuracy and the level of the probabilities.
-        row_number() OVER (PARTITION BY experiment ORDER BY doubt_draw NULLS LAST, answer_index)
-            + greatest(40 - training_labels, 0) AS doubt_turn,
-        doubt IS NULL OR audit_turn <= doubt_turn AS audited,
+        row_number() OVER (
+            PARTITION BY experiment
+            ORDER BY is_watched NULLS LAST, gain DESC NULLS LAST, if(gain > 0, slice_draw, NULL), doubt_draw NULLS LAST, answer_index
+        ) + greatest(40 - training_labels, 0) AS doubt_turn,
+        (doubt IS NULL AND is_watched IS NULL) OR audit_turn <= doubt_turn AS audited,
         if(audited, audit_turn, doubt_turn + 0.5) AS turn
-    FROM unlabelled
+    FROM wanted
 ),
 -- Splits are drawn at random too, so the audit stays fair while its other rows wait. They come next.
 firsts AS (

@@ -18,7 +18,7 @@ KIND_NAMES = (
     "short_answer",
 )
 # Each is a package. docs/contributing.md lists the modules by which it joins the core.
-FEATURES = ("claims", "opinions", "cascades", "doubt", "hedging")
+FEATURES = ("claims", "opinions", "cascades", "comparing", "doubt", "hedging")
 
 
 @cache

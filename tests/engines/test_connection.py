@@ -61,7 +61,7 @@ class SocksHandler(Handler):
 def only_proxy(monkeypatch):
     """Sets ALL_PROXY and NO_PROXY, whatever proxies this machine has."""
     proxies = {}
-    monkeypatch.setattr("calibrant.engines.connection.getproxies", lambda: proxies)
+    monkeypatch.setattr("calibrant.engines.address.getproxies", lambda: proxies)
     monkeypatch.setattr("urllib.request.getproxies_environment", lambda: proxies)
     return proxies.update
 
@@ -122,7 +122,7 @@ def test_the_openai_account_is_named_to_openai_alone(ask, server, monkeypatch):
     monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
     monkeypatch.setenv("OPENAI_PROJECT_ID", "project-1")
     ask(HELLO)
-    monkeypatch.setattr("calibrant.engines.connection.OPENAI_HOSTS", ".127.0.0.1")
+    monkeypatch.setattr("calibrant.engines.address.OPENAI_HOSTS", ".127.0.0.1")
     ask(HELLO, revision="as if at OpenAI")
     sent = [(headers.get("OpenAI-Organization"), headers.get("OpenAI-Project")) for _, headers in server.calls]
     assert sent == [(None, None), ("org-1", "project-1")]

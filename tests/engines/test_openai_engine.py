@@ -11,7 +11,6 @@ from urllib3.exceptions import ReadTimeoutError
 
 from calibrant import CalibrantError
 from calibrant.engines import pacing
-from calibrant.engines.connection import Connection
 from calibrant.engines.protocol import Request
 from support.server import Garble, Refuse, last_turn
 
@@ -158,12 +157,12 @@ def test_a_slow_reply_is_asked_for_again(server, ask):
 def waits(monkeypatch):
     """Makes every call time out at once, and lists the seconds that each would have waited."""
 
-    def post(connection, body, timeout):
+    def urlopen(pool, method, url, timeout, **options):
         seconds.append(timeout.read_timeout)
         raise ReadTimeoutError(None, None, "timed out")
 
     seconds = []
-    monkeypatch.setattr(Connection, "post", post)
+    monkeypatch.setattr("urllib3.PoolManager.urlopen", urlopen)
     return seconds
 
 

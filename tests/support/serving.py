@@ -13,6 +13,7 @@ import httpx2
 import uvicorn
 
 from calibrant.config.project import load_project
+from calibrant.review.pairs import PairReview
 from calibrant.review.refitting import Refitter
 from calibrant.review.review import Review
 from calibrant.serving.http.app import create_app
@@ -31,10 +32,11 @@ def serving(folder, **options):
 
 
 @contextmanager
-def reviewing(name, refit=lambda: None, token=None):
+def reviewing(name, refit=lambda: None, token=None, against=None):
     """The review page of the working folder's project, in a thread. Yields a client."""
     project = load_project()
-    service, review = Service.open(project.root, token), Review(list_experiments(project).find(name))
+    service, find = Service.open(project.root, token), list_experiments(project).find
+    review = PairReview(find(name), find(against)) if against else Review(find(name))
     with _running(create_app(service, review_page(review, Refitter(refit), service))) as client:
         yield client
 

@@ -15,9 +15,11 @@ from calibrant.calibration.neighbors import Neighbors, Reference
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.saved import Array, Saved
 from calibrant.calibration.signals import NormalScore, Signal, Trained
+from calibrant.calibration.slices import slice_by
 from calibrant.calibration.stages import SavedStage, Stage
 from calibrant.config import Decisions
 from calibrant.datasets.layout import FEATURE_PREFIX, SCORE_PREFIX
+from calibrant.metrics.summary import WITHOUT_OPINIONS_SLICE
 from calibrant.tables import ANSWER_KEY, FLAG, NUMBER, TEXT
 
 UNFAMILIAR_SHARE = 0.01
@@ -170,6 +172,17 @@ class Certificate(Saved):
     labels_missing: int | None = None
     reason: str | None = None
     slice: str | None = None
+    target_by: str | None = None  # the column of its slice. Without a slice, it sums up those of that column
+
+    @property
+    def own_slice(self) -> str:
+        """The slice of the traffic that it is for, with second opinions or without. It is blank for all."""
+        return (self.slice or "").removeprefix(WITHOUT_OPINIONS_SLICE).removeprefix(", ")
+
+    def tightened_to(self, stricter: "Certificate | None") -> "Certificate":
+        if not stricter or self.threshold is None or (stricter.threshold or np.inf) <= self.threshold:
+            return self
+        return stricter.model_copy(update={"slice": self.slice, "target_by": self.target_by})
 
 
 class Ablation(Saved):
@@ -287,19 +300,31 @@ class CalibratorVersion(Fitted):
     # Why the certificates do not hold for the traffic as it now is. While this is set, every answer is escalated.
     void_reason: str | None = None
     ablations: list[Ablation]
+    # Where served answers broke the promise, what the labels since then allow. The key is a slice, or blank for all.
+    tightened: dict[str, Certificate] = Field(default_factory=dict)
+    previews: list[Certificate] = Field(default_factory=list)  # for the usual targets, if none is set
     traffic_fingerprint: str | None = None  # of the rows behind `traffic`
 
     @property
     def parts(self) -> dict[str, "CalibratorVersion"]:
         """By the name of each stage that scores the answers' parts, this version as a calibrator of those."""
         stages = self.probability_model.stages
-        return {stage.name: self.model_copy(update=dict(stage.inner)) for stage in stages if stage.inner}
+        return {
+            stage.name: self.model_copy(update={**dict(stage.inner), "tightened": {}})
+            for stage in stages
+            if stage.inner
+        }
 
     @property
     def certificates_in_force(self) -> list[Certificate]:
         if not self.void_reason:
-            return self.certificates
-        kept = {"target_error", "confidence", "n", "slice"}
+            return [
+                each.tightened_to(self.tightened.get("")).tightened_to(self.tightened.get(each.own_slice))
+                if each.target_error == self.decisions.target_error
+                else each
+                for each in self.certificates
+            ]
+        kept = {"target_error", "confidence", "n", "slice", "target_by"}
         return [
             Certificate(**certificate.model_dump(include=kept), reason=self.void_reason)
             for certificate in self.certificates
@@ -315,7 +340,18 @@ class CalibratorVersion(Fitted):
         lacking = model.lacking(rows)
         percentiles = self.percentiles(predicted["probability"].to_numpy(), rows, lacking)
         of_stages = [column for stage in model.stages for column in stage.describe(rows)]
+        predicted = predicted.with_columns(target_slice=self._target_slices(rows))
         return self.withhold(predicted.hstack([percentiles, self.missing_scores(rows), lacking, *of_stages]))
+
+    def _target_slices(self, rows: Rows) -> pl.Series:
+        """Return the slice whose certificate decides each row: its own by `target_by`, or one that is broken."""
+        if self.decisions.target_by:
+            return slice_by(rows, self.decisions.target_by)
+        found = pl.Series(dtype=TEXT).clear(len(rows))
+        for each in self.certificates:
+            if each.target_by:
+                found = found.zip_with(slice_by(rows, each.target_by) != each.own_slice, pl.Series([each.own_slice]))
+        return found
 
     def missing_scores(self, rows: Rows) -> pl.Series:
         """Name, for each row, the calibrator's scores and required features that it lacks."""

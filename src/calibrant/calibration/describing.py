@@ -4,10 +4,12 @@ import numpy as np
 
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.rows import CLAIM_SCORES
+from calibrant.config import Decisions
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.headlines import percent
 from calibrant.metrics.prediction_powered import wilson_interval
 
+HARDLY_ANY = 0.03
 SETTLED_LABELS = 400  # from which the level is known to within five points
 CHEAPEST_SIGNALS = (
     "These cost no further call: a column context, with what the model was given to answer from, or a column "
@@ -19,7 +21,11 @@ CHEAPEST_SIGNALS = (
 def describe_champion(champion: CalibratorVersion) -> list[str | None]:
     if not champion.is_calibrated:
         return [_describe_ranking(champion)]
-    return [_describe_level(champion), *(stage.note for stage in champion.probability_model.stages)]
+    return [
+        _describe_level(champion),
+        _describe_choices(champion),
+        *(stage.note for stage in champion.probability_model.stages),
+    ]
 
 
 def _describe_ranking(champion: CalibratorVersion) -> str:
@@ -42,3 +48,23 @@ def _describe_level(champion: CalibratorVersion) -> str | None:
         f"{percent(level)}, which may be {100 * (level - low):.0f} points too high or "
         f"{100 * (high - level):.0f} too low."
     )
+
+
+def _describe_choices(champion: CalibratorVersion) -> str | None:
+    """Say what a target error would let through, if nothing but the default costs decides."""
+    settings, sentences = champion.decisions, []
+    if settings.target_error or settings.review_share is not None:
+        return None
+    is_default = (settings.wrong_cost, settings.escalation_cost) == (
+        Decisions().wrong_cost,
+        Decisions().escalation_cost,
+    )
+    if is_default and champion.traffic is not None and np.mean(champion.traffic < 0.5) < HARDLY_ANY:
+        sentences.append(
+            "The default costs escalate an answer only if it is more likely wrong than right, and hardly any is. "
+            "To have people see the most doubtful tenth, set decisions.review_share to 0.1."
+        )
+    if champion.previews:
+        shares = (f"{percent(each.coverage)} at {each.target_error:.0%}" for each in champion.previews)
+        sentences.append(f"With decisions.target_error, these labels would let through {', '.join(shares)}.")
+    return " ".join(sentences) or None

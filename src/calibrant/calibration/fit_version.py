@@ -8,7 +8,7 @@ import numpy as np
 
 from calibrant.calibration.ablation import ablate
 from calibrant.calibration.baselines import fit_baselines
-from calibrant.calibration.calibrator import CalibratorVersion, CrossValidatedModel
+from calibrant.calibration.calibrator import CalibratorVersion, Certificate, CrossValidatedModel
 from calibrant.calibration.erasing import SHOWN_CHARS
 from calibrant.calibration.fitting import fit_blend, rank_without_labels
 from calibrant.calibration.folds import Folds, assign_folds, out_of_fold
@@ -16,12 +16,15 @@ from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.percentiles import with_traffic
 from calibrant.calibration.prior import rank_by_prior, shipped_prior
 from calibrant.calibration.published import fit_published
-from calibrant.calibration.rows import MIN_LABELS, Rows, is_ample
+from calibrant.calibration.rows import FEW_LABELS, Rows, is_ample
 from calibrant.calibration.signals import Trained
-from calibrant.calibration.thresholds import certify_targets
+from calibrant.calibration.slices import slice_by
+from calibrant.calibration.thresholds import MAX_SLICES, USUAL_TARGETS, ScoredRows, certify_targets, unlabelled_slice
 from calibrant.config import Calibration, Decisions
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.registry import provided
+
+LABELS_TO_RANK_IN = 60
 
 
 class FitPlan(NamedTuple):
@@ -64,7 +67,7 @@ FitRest = Callable[[Rows, Rows], CrossValidatedModel]
 
 def ranks_in_traffic(training: Rows) -> bool:
     """Whether the labelled rows are too few to show how scores are spread. If not, a fit reads no other row."""
-    return len(training) < MIN_LABELS
+    return len(training) < LABELS_TO_RANK_IN
 
 
 def fit_version(
@@ -107,8 +110,26 @@ def fit_version(
         trained={name: cast(Trained, method.signal) for name, method in trained.items()},
         decisions=plan.decisions,
         people_only=plan.people_only,
-        certificates=list(fit.certificates) or certify_targets(fit, rows.holdout, plan.decisions, plan.holdout_only),
+        certificates=_certificates(fit, rows, plan),
+        previews=_previews(fit, rows.holdout, plan.decisions),
         ablations=list(fit.ablations),
         training_record=fit.record(held_out, SHOWN_CHARS),
     )
     return with_traffic(fitted, rows.traffic), fit
+
+
+def _certificates(fit: CrossValidatedModel, rows: FitRows, plan: FitPlan) -> list[Certificate]:
+    """A slice of the traffic that has no label gets one too, which tells the review queue to ask for some."""
+    certificates = list(fit.certificates) or certify_targets(fit, rows.holdout, plan.decisions, plan.holdout_only)
+    if not (column := plan.decisions.target_by):
+        return certificates
+    unseen = sorted({*slice_by(rows.traffic, column)} - {each.slice for each in certificates})[:MAX_SLICES]
+    blank = certificates[0].model_copy(update={"n": 0, "target_by": column})
+    return [*certificates, *(unlabelled_slice(blank.model_copy(update={"slice": name})) for name in unseen)]
+
+
+def _previews(fit: CrossValidatedModel, holdout: Rows, decisions: Decisions) -> list[Certificate]:
+    if decisions.target_error or len(fit.rows) < FEW_LABELS:
+        return []
+    scored = ScoredRows.of(fit, holdout, holdout_only=False)
+    return [scored.certify(target, decisions.confidence) for target in USUAL_TARGETS]

@@ -16,9 +16,13 @@ from calibrant._internal.column_hashes import uniform
 from calibrant.calibration.calibrator import Certificate, CrossValidatedModel, ProbabilityModel
 from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.rows import Mask, Rows
+from calibrant.calibration.slices import slice_by, watched_columns
 from calibrant.config import Decisions
+from calibrant.errors import CalibrantError
+from calibrant.metrics.audit import SLICE_SALT, drawn_in_order
 
 USUAL_TARGETS = (0.05, 0.1, 0.2)
+MAX_SLICES = 200
 N_THRESHOLDS = 200  # to try, evenly spaced in coverage
 MIN_ACCEPTED_ROWS = 20  # training rows that the strictest threshold accepts, so that its risk can be estimated
 POWER = 0.8  # the missing labels are estimated for this chance that the test then passes
@@ -69,36 +73,123 @@ class Outcomes(NamedTuple):
 def certify_targets(
     fit: CrossValidatedModel, holdout: Rows, decisions: Decisions, holdout_only: bool = False
 ) -> list[Certificate]:
-    """Return a certificate for the user's target error, and then one for each usual target, for comparison.
+    """Return the certificates for the user's target error, all answers' first, and then one for each usual target.
 
     The training rows certify too, each with the probability from the fit that left it out, unless `holdout_only`.
     """
-    if not decisions.target_error:
+    target, confidence = decisions.target_error, decisions.confidence
+    if not target:
         return []
     if not fit.probability_model.is_calibrated:
-        reason = "too few answers have a label"
-        return [Certificate(target_error=decisions.target_error, confidence=decisions.confidence, n=0, reason=reason)]
-    training = fit.rows
-    # If any rows are audited, only those are known to be a random sample of the traffic.
-    audited_only = bool(training.audited.any() or holdout.audited.any())
-    model = fit.probability_model
-    out_of_fold = np.where(model.lacking(training).is_null(), fit.out_of_fold["probability"], ALWAYS_ESCALATED)
-    holdout_probabilities = np.where(
-        model.lacking(holdout).is_null(), model.apply(holdout)["probability"], ALWAYS_ESCALATED
-    )
-    is_usable = may_certify(training, model)
+        return [Certificate(target_error=target, confidence=confidence, n=0, reason="too few answers have a label")]
+    scored = ScoredRows.of(fit, holdout, holdout_only)
+    others = [scored.certify(other, confidence) for other in USUAL_TARGETS if other != target]
+    if decisions.target_by:
+        return [*certify_slices(scored, decisions.target_by, target, confidence), *others]
+    whole = scored.certify(target, confidence)
+    return [whole, *others, *_broken_slices(scored, whole)]
 
-    if holdout_only:
-        planning = Outcomes.from_rows(training, out_of_fold, is_usable)
-        certifying = Outcomes.from_rows(holdout, holdout_probabilities, independent_rows(holdout, audited_only))
-    else:
-        both = training.where(is_usable).followed_by(holdout)
-        probabilities = np.concat([out_of_fold[is_usable], holdout_probabilities])
-        certifying = Outcomes.from_rows(both, probabilities, independent_rows(both, audited_only))
-        planning = certifying.as_predicted()
-    n_labels = int(is_usable.sum() + (holdout.audited.sum() if audited_only else len(holdout)))
-    targets = dict.fromkeys([decisions.target_error, *USUAL_TARGETS])
-    return [certify(planning, certifying, target, decisions.confidence, n_labels) for target in targets]
+
+class ScoredRows(NamedTuple):
+    """Labelled rows, each with a probability from a fit that has not seen it."""
+
+    rows: Rows
+    probabilities: Floats
+    is_training: Mask
+    model: ProbabilityModel
+    holdout_only: bool = False
+
+    @classmethod
+    def of(cls, fit: CrossValidatedModel, holdout: Rows, holdout_only: bool) -> "ScoredRows":
+        model, rows = fit.probability_model, fit.rows.followed_by(holdout)
+        is_complete = np.concat([model.lacking(each).is_null() for each in (fit.rows, holdout)])
+        probabilities = np.concat([fit.out_of_fold["probability"], model.apply(holdout)["probability"]])
+        is_training = np.arange(len(rows)) < len(fit.rows)
+        return cls(rows, np.where(is_complete, probabilities, ALWAYS_ESCALATED), is_training, model, holdout_only)
+
+    def where(self, used: Mask) -> "ScoredRows":
+        return self._replace(
+            rows=self.rows.where(used), probabilities=self.probabilities[used], is_training=self.is_training[used]
+        )
+
+    def random_rows(self, audited_only: bool | None = None) -> tuple[Outcomes, "ScoredRows"]:
+        """Return the rows that plan the tests, and those that are tested."""
+        # If any rows are audited, only those are known to be a random sample of the traffic.
+        audited_only = bool(self.rows.audited.any()) if audited_only is None else audited_only
+        is_usable = ~self.is_training
+        is_usable[self.is_training] = may_certify(self.rows.where(self.is_training), self.model)
+        candidates = self.where(~self.is_training if self.holdout_only else is_usable)
+        tested = candidates.where(independent_rows(candidates.rows, audited_only))
+        if self.holdout_only:
+            return self.where(is_usable & self.is_training).outcomes, tested
+        return tested.outcomes.as_predicted(), tested
+
+    @property
+    def outcomes(self) -> Outcomes:
+        return Outcomes.from_rows(self.rows, self.probabilities, np.ones(len(self.rows), bool))
+
+    def certify(self, target: float, confidence: float, audited_only: bool | None = None) -> Certificate:
+        planning, tested = self.random_rows(audited_only)
+        n_labels = int(self.rows.audited.sum()) or len(self.rows)
+        return certify(planning, tested.outcomes, target, confidence, n_labels)
+
+
+def certify_slices(scored: ScoredRows, column: str, target: float, confidence: float) -> list[Certificate]:
+    """Return a summary, and then a certificate for each slice on its own labels."""
+    slices, frame = slice_by(scored.rows, column), scored.rows.frame
+    if slices.n_unique() > MAX_SLICES:
+        raise CalibrantError(f"target_by: {column} has over {MAX_SLICES} values. Choose a column with fewer.")
+    audited_only = bool(scored.rows.audited.any())
+    if audited_only:
+        frame = frame.with_columns(audited=drawn_in_order(frame["example_id"], SLICE_SALT, slices) | pl.col("audited"))
+    scored = scored._replace(rows=Rows(frame, scored.rows.vectors))
+    certificates = []
+    for name in slices.unique().sort():
+        own = scored.where((slices == name).to_numpy()).certify(target, confidence, audited_only)
+        own = unlabelled_slice(own) if own.threshold is None and own.n < MIN_ACCEPTED_ROWS else own
+        certificates.append(own.model_copy(update={"slice": name, "target_by": column}))
+
+    tested = scored.random_rows(audited_only)[1]
+    thresholds = {each.slice: each.threshold for each in certificates}
+    limits = slice_by(tested.rows, column).replace_strict(thresholds, default=None, return_dtype=pl.Float64).to_numpy()
+    is_answered = tested.outcomes.probabilities >= limits
+    summary = Certificate(target_error=target, confidence=confidence, n=len(tested.rows), target_by=column)
+    if not is_answered.any():
+        missing = min((each.labels_missing for each in certificates if each.labels_missing), default=None)
+        reason = f"no value of {column} has the labels or the scores for it yet"
+        return [summary.model_copy(update={"reason": reason, "labels_missing": missing}), *certificates]
+    found = {
+        "threshold": float(np.nanmin(limits)),
+        "coverage": float(is_answered.mean()),
+        "observed_error": float(1 - tested.rows.correct[is_answered].mean()),
+    }
+    return [summary.model_copy(update=found), *certificates]
+
+
+def unlabelled_slice(like: Certificate) -> Certificate:
+    """Return the certificate of a slice that has too few labels to estimate from. It asks for twice the fewest."""
+    missing = int(2 * np.log1p(-like.confidence) / np.log1p(-like.target_error))
+    kept = like.model_dump(include={"target_error", "confidence", "n", "slice", "target_by"})
+    return Certificate(**kept, labels_missing=missing, reason=f"it takes at least {missing:,} more labels")
+
+
+def _broken_slices(scored: ScoredRows, whole: Certificate) -> list[Certificate]:
+    """Return a certificate with no threshold for each slice whose answered rows are clearly wrong too often."""
+    if whole.threshold is None:
+        return []
+    tested = scored._replace(holdout_only=False).random_rows()[1]
+    answered = tested.where(tested.outcomes.probabilities >= whole.threshold).rows
+    broken = []
+    for column in watched_columns(scored.rows):
+        counts = answered.frame.group_by(slice_by(answered, column)).agg(n=pl.len(), wrong=(~pl.col("correct")).sum())
+        # A slice that is too small to fail does not count among the tests.
+        counts = counts.filter(whole.target_error ** pl.col("n") <= 1 - whole.confidence).sort("slice")
+        for name, n, wrong in counts.rows():
+            if binom.sf(wrong - 1, n, whole.target_error) <= (1 - whole.confidence) / counts.height:
+                reason = f"{wrong:,} of its {n:,} labelled answers that would be let through are wrong"
+                shared = whole.model_dump(include={"target_error", "confidence"})
+                broken.append(Certificate(**shared, slice=name, target_by=column, n=n, reason=reason))
+    return broken
 
 
 def may_certify(training: Rows, model: ProbabilityModel) -> Mask:

@@ -10,7 +10,7 @@ import sys
 from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -147,13 +147,29 @@ def run(
 @app.command()
 def review(
     experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", help="By default the only one.")] = None,
+    against: Annotated[
+        str | None,
+        Option(metavar="EXPERIMENT", help="Show only the answers that differ from this one's, side by side."),
+    ] = None,
     port: Port = 8000,
     host: Host = "127.0.0.1",
 ) -> None:
     """Serve a page on which people label answers, one at a time. The project reads its labels with no setting."""
     from calibrant.cli.review import review
 
-    review(load_project(), experiment, host, port)
+    review(load_project(), experiment, against, host, port)
+
+
+@app.command()
+def compare(
+    first: Annotated[str, Argument(metavar="A", help="An experiment, such as the one in use.")],
+    second: Annotated[str, Argument(metavar="B", help="Another, on the same questions.")],
+    form: Annotated[Literal["text", "json"], Option("--format", case_sensitive=False, help="text or json.")] = "text",
+) -> None:
+    """Say how much more often B is right than A, with an interval, and how many more labels would settle it."""
+    from calibrant.cli.compare import compare
+
+    compare(load_project(), (first, second), as_json=form == "json")
 
 
 @app.command()

@@ -22,6 +22,7 @@ from calibrant.steps.checks.examples import describe_rejections, labels_have_row
 SAMPLE_ROWS, WIDTH = 2, 100
 SYSTEM_HEADERS = {
     "model", "model_name", "model_id", "model_version", "llm", "engine", "deployment", "prompt_version", "version",
+    "system",
 }  # fmt: skip
 TASK = pl.when(pl.col("task") == pl.col("kind")).then("task").otherwise(pl.format("{} ({})", "task", "kind"))
 UNSHOWN = ("task", "kind", "instruction", "group_id", "split", "file", "label_file", "recorded_completion")

@@ -13,6 +13,7 @@ from calibrant.cli.display import print_status
 from calibrant.cli.serve import TOKEN_VARIABLE, listen, read_token, run_server
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError
+from calibrant.review.pairs import PairReview
 from calibrant.review.refitting import Refitter
 from calibrant.review.review import Review
 from calibrant.serving.http.app import create_app
@@ -23,15 +24,17 @@ from calibrant.store.warehouse import Warehouse
 from calibrant.tables import CONFIDENCES, EXAMPLES
 
 
-def review(project: Project, name: str | None, host: str, port: int) -> None:
-    experiment = _choose(project, name)
+def review(project: Project, name: str | None, against: str | None, host: str, port: int) -> None:
+    experiments = [_choose(project, each) for each in (name, *([against] if against else []))]
     service = Service.open(project.root, read_token(host))
     listener, url = listen(host, port)
     with listener:
-        _run_if_never_run(experiment)
-        _refuse_lists_of_a_model(experiment)
-        page = review_page(Review(experiment), Refitter(partial(_refit, experiment)), service)
-        print_status(f"Label the answers of {experiment.name} at {url}/")
+        for experiment in experiments:
+            _run_if_never_run(experiment)
+            _refuse_lists_of_a_model(experiment)
+        work = PairReview(*experiments) if against else Review(experiments[0])
+        page = review_page(work, Refitter(partial(_refit, experiments)), service)
+        print_status(f"Label the answers of {work.title} at {url}/")
         if service.token:
             print_status(f"The page asks for the token in {TOKEN_VARIABLE}.")
         run_server(create_app(service, page), listener)
@@ -61,9 +64,9 @@ def _refuse_lists_of_a_model(experiment: Experiment) -> None:
         )
 
 
-def _refit(experiment: Experiment) -> None:
-    _call(experiment, "run", experiment.name)
-    _call(experiment, "report")
+def _refit(experiments: list[Experiment]) -> None:
+    _call(experiments[0], "run", *(each.name for each in experiments))
+    _call(experiments[0], "report")
 
 
 def _call(experiment: Experiment, *arguments: str) -> None:

@@ -74,6 +74,10 @@ def print_results(name: str, state: str, warehouse: Warehouse, with_unavailable:
     accuracy = overall_accuracy(warehouse.read(tables.ACCURACY, name))
     if accuracy and accuracy["labels"]:
         print_result(describe_accuracy(accuracy), "yellow" if accuracy["reason"] else None)
+    systems = warehouse.read(tables.ACCURACY, name).filter(pl.col("slice").str.starts_with("system="))
+    for system in systems.drop_nulls("estimate").iter_rows(named=True) if systems.height > 1 else ():
+        interval = percent_range(system["low"], system["high"])
+        print_result(f"With {system['slice']}, it is right {percent(system['estimate'])} of the time ({interval}).")
     metrics = warehouse.read(tables.METRICS, name).filter(pl.col("slice").is_null(), pl.col("n") > 0)
     if metrics.height:
         out.print(_figures(metrics))

@@ -38,6 +38,8 @@ class Decisions(Section):
 
     target_error: float | None = Field(None, gt=0, lt=1)
     """The largest share of automatic answers that may be wrong, such as 0.05. If set, it decides instead of costs."""
+    target_by: str | None = Field(None, min_length=1)
+    """`category`, `answer` or a column named in `keep`. The target error then holds within each of its values."""
     review_share: float | None = Field(None, ge=0, lt=1)
     """Escalate about this share of the answers, the least trustworthy first, whatever the costs. It needs no labels."""
     confidence: float = Field(0.95, ge=0.5, lt=1)
@@ -61,6 +63,8 @@ class Decisions(Section):
     def _check_one_rule(self) -> "Decisions":
         if self.target_error and self.review_share is not None:
             raise ValueError("set target_error or review_share, and not both: each decides what is escalated.")
+        if self.target_by and not self.target_error:
+            raise ValueError("target_by says where target_error holds. Set that too.")
         return self
 
 

@@ -1,5 +1,7 @@
 """The sections on hedging: a sample of the rewritten answers, and how sure each hedge sounds to readers."""
 
+from collections.abc import Sequence
+
 import altair as alt
 import numpy as np
 import polars as pl
@@ -44,7 +46,11 @@ def closing_section(results: Results) -> Section | None:
     return Section("How do the hedged answers read?", guide, table=rewrites)
 
 
-def project_section(warehouse: Warehouse) -> Section | None:
+def project_sections(warehouse: Warehouse, _names: Sequence[str]) -> list[Section]:
+    return [section] if (section := _lexicon_section(warehouse)) else []
+
+
+def _lexicon_section(warehouse: Warehouse) -> Section | None:
     """Return a chart of how sure a selection of the lexicon's hedges sound, from the surest down."""
     lexicon = warehouse.read(HEDGE_LEXICON, SHARED)
     if lexicon.is_empty():

@@ -14,13 +14,41 @@ from calibrant.metrics.summary import slices_of
 MIN_LABELS = 10
 UNCLEAR = pl.col("unclear")  # the answer has a gold, and the judge could not tell
 MAX_UNCLEAR_SHARE = 0.1
+SYSTEM_SLICE = "system="
 MIN_EXPECTED_LABELS = 5  # a system that should have this many random labels, and has none, was not drawn from
 REMEDY = "Label some answers with `calibrant review`, which draws them at random"
 
 
-def build_accuracy_table(rows: pl.DataFrame, score_columns: Sequence[str]) -> pl.DataFrame:
-    """`rows` are answers with their example's columns, `unclear`, `probability` and scores. Held labels are null."""
-    return pl.DataFrame(list(accuracy_lines(rows, score_columns)), tables.ACCURACY.schema)
+def build_accuracy_table(
+    rows: pl.DataFrame, score_columns: Sequence[str], earlier: pl.DataFrame | None = None
+) -> pl.DataFrame:
+    """`rows` are answers with their example's columns, `unclear`, `probability` and scores. Held labels are null.
+
+    A system whose rows are gone keeps its line of the `earlier` table.
+    """
+    lines = list(accuracy_lines(rows, score_columns))
+    systems = rows.drop_nulls("system").partition_by("system", as_dict=True)
+    week = pl.col("timestamp").dt.truncate("1w").dt.date()
+    weeks = rows.group_by(week=week).agg(pl.col("system").n_unique())
+    of_one_system = set(weeks.filter(system=1)["week"].drop_nulls())
+    own_weeks: dict[Any, dict[str, Any]] = {}
+    by_system = []
+    for (system,), own in systems.items():
+        # Its labels need only be a random sample of its own rows.
+        whole, *parts = accuracy_lines(own, score_columns) if len(systems) > 1 else lines
+        by_system.append({**whole, "slice": SYSTEM_SLICE + str(system)})
+        own_weeks |= {line["week"]: line for line in parts if line.get("week") in of_one_system}
+    lines = [own_weeks.get(line.get("week"), line) for line in lines]
+    unlabelled = [line["slice"] for line in by_system if line["random_labels"] < MIN_LABELS]
+    if unlabelled and len(unlabelled) < len(by_system) and lines[0].get("estimate") is None:
+        lines[0]["reason"] = f"{min(unlabelled)} has too few random labels. {REMEDY}"
+    table = pl.DataFrame([*lines, *by_system], tables.ACCURACY.schema)
+    past = (tables.ACCURACY.empty() if earlier is None else earlier).filter(
+        pl.col("slice").str.starts_with(SYSTEM_SLICE)
+    )
+    return pl.concat([table, past.drop_nulls("estimate")]).unique(
+        tables.ACCURACY.key, keep="first", maintain_order=True
+    )
 
 
 def accuracy_lines(rows: pl.DataFrame, score_columns: Sequence[str]) -> Iterator[dict[str, Any]]:

@@ -6,6 +6,7 @@ import polars as pl
 from calibrant._internal.column_hashes import uniform
 
 QUEUE_SALT = "queue"  # `review_queue` orders its rows by the same hash
+SLICE_SALT = "slice"  # and by this one within a slice that needs labels for its certificate
 FALSE_ALARM_RATE = 1e-4
 MAX_SKIPPED_SHARE = 0.1  # of the rows from the queue, that a reviewer may have left blank
 IS_LABELLED = pl.col("correct").is_not_null()
@@ -59,6 +60,15 @@ def with_skipped(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(skipped=~IS_LABELLED & pl.col("example_id").is_in(skipped.implode()))
 
 
+def drawn_in_order(ids: pl.Series, salt: str, strata: pl.Series) -> pl.Series:
+    """Return which labelled rows are a random sample of their stratum, since they lead it in the order of this hash."""
+    rows = pl.DataFrame({"place": uniform(ids, salt), "stratum": strata})
+    reaches = {
+        name: _reach_of_queue(own["place"]) for (name,), own in rows.partition_by("stratum", as_dict=True).items()
+    }
+    return rows["place"] <= strata.replace_strict(reaches, default=0, return_dtype=pl.Float64)
+
+
 def _last_drawn(is_drawn: pl.Expr) -> pl.Expr:
     """Return the last `place` that the queue has reached among rows like each one.
 
@@ -76,4 +86,4 @@ def _reach_of_queue(audited_places: pl.Series) -> float:
     places = audited_places.unique().sort().to_numpy()
     excess = np.arange(1, len(places) + 1) / len(places) - places
     p_value = np.exp(-2 * len(places) * excess.max() ** 2)  # of a one-sided Kolmogorov-Smirnov test, at most
-    return float(places[excess.argmax()]) if p_value < FALSE_ALARM_RATE else 0
+    return float(places[excess.argmax()]) if p_value < FALSE_ALARM_RATE else 0.0

@@ -4,13 +4,16 @@ import numpy as np
 import polars as pl
 
 from calibrant.calibration.calibrator import CalibratorVersion
+from calibrant.calibration.deciding import decide
 from calibrant.calibration.rows import HELD, LABELLED, MIN_LABELS, Rows
+from calibrant.calibration.slices import slice_by
 from calibrant.config import Recency
 from calibrant.monitoring.holding import hold_suspect_labels
 from calibrant.monitoring.recency import usable_rows
 from calibrant.tables import ANSWER_KEY, ARRIVALS, NUMBER
 
 PRESENT = pl.col("change") != "removed"
+DECIDED = ("first_decision", "target_error", "slice")
 
 
 def last_night(arrivals: pl.DataFrame) -> int:
@@ -100,16 +103,34 @@ def _add_champion_probabilities(
     arrivals: pl.DataFrame, rows: Rows, champion: CalibratorVersion | None, night: int
 ) -> pl.DataFrame:
     """Record the champion's probability for each answer or label that arrived tonight, before it can learn from it."""
-    arrived_tonight = (pl.col("night") == night) | pl.col("label_night").eq_missing(night)
-    is_fresh = arrivals.select(arrived_tonight).to_series().to_numpy()
+    is_new = (arrivals["night"] == night).to_numpy()
+    is_newly_labelled = arrivals["label_night"].eq_missing(night).to_numpy() & ~is_new
     probabilities = np.full(len(rows), np.nan)
-    if champion:
-        fresh = rows.where(is_fresh)
-        is_complete = champion.probability_model.lacking(fresh).is_null()
-        probabilities[is_fresh] = np.where(is_complete, champion.held_out_probabilities(fresh), np.nan)
+    decided = ARRIVALS.empty().select(DECIDED).clear(len(rows))
+    if champion and is_new.any():
+        new = _decide(champion, rows.where(is_new))
+        probabilities[is_new] = new["probability"].to_numpy()
+        decided = pl.DataFrame([decided[name].scatter(np.flatnonzero(is_new), new[name]) for name in DECIDED])
+    if champion and is_newly_labelled.any():
+        old = rows.where(is_newly_labelled)
+        is_complete = champion.probability_model.lacking(old).is_null()
+        probabilities[is_newly_labelled] = np.where(is_complete, champion.held_out_probabilities(old), np.nan)
     probability = pl.lit(pl.Series(probabilities, dtype=NUMBER, nan_to_null=True))
     probability_if_labelled = pl.when(LABELLED).then(probability)
     return arrivals.with_columns(
+        **{name: pl.when(night=night).then(decided[name]).otherwise(name) for name in DECIDED},
         first_probability=pl.when(night=night).then(probability).otherwise("first_probability"),
         label_probability=pl.when(label_night=night).then(probability_if_labelled).otherwise("label_probability"),
+    )
+
+
+def _decide(champion: CalibratorVersion, rows: Rows) -> pl.DataFrame:
+    """Return the probability and the DECIDED columns of rows that the champion has not seen."""
+    settings = champion.decisions
+    results = champion.predict(rows).hstack(rows.frame.select("status", "reason", "system"))
+    return results.with_columns(decide(champion)).select(
+        "probability",
+        first_decision="decision",
+        target_error=pl.lit(settings.target_error, NUMBER),
+        slice=slice_by(rows, settings.target_by or "category"),
     )

@@ -21,6 +21,8 @@ from calibrant.operations.update import record_failure
 from calibrant.steps.checks.calibration import (
     IS_LAST_NIGHT,
     describe_alarms,
+    describe_breaches,
+    describe_broken_slices,
     describe_held_batches,
     describe_lost_thresholds,
     describe_stale_champion,
@@ -28,7 +30,7 @@ from calibrant.steps.checks.calibration import (
 from calibrant.steps.checks.examples import describe_rejections
 from calibrant.steps.holds import describe_holds
 from calibrant.store.warehouse import Warehouse
-from calibrant.tables import ARRIVALS, CALIBRATORS, DRIFT, REJECTED_ROWS, THRESHOLDS
+from calibrant.tables import ARRIVALS, CALIBRATORS, DRIFT, REJECTED_ROWS, SERVED_ERROR, THRESHOLDS
 
 REPORTED = "alarms_told.json"  # for each experiment, when the last alarm that has been reported was found
 TIMEOUT = 30
@@ -40,6 +42,8 @@ ALARM_SOURCES = (
     (CALIBRATORS, "fitted_at", describe_holds),
     (CALIBRATORS, "stale_at", describe_stale_champion),
     (THRESHOLDS, "lost_at", describe_lost_thresholds),
+    (THRESHOLDS, "lost_at", describe_broken_slices),
+    (SERVED_ERROR, "found_at", describe_breaches),
 )
 
 

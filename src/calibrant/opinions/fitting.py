@@ -94,7 +94,13 @@ def _certify(
     informed = informed._replace(rows=informed.rows.where(has_all), out_of_fold=informed.out_of_fold.filter(has_all))
     with_all = certify_targets(informed, holdout.where(has_opinions(holdout, names)), plan.decisions, plan.holdout_only)
     without = certify_targets(alone, holdout, plan.decisions, plan.holdout_only)
-    return [*with_all, *(each.model_copy(update={"slice": WITHOUT_OPINIONS_SLICE}) for each in without)]
+    return [
+        *with_all,
+        *(
+            each.model_copy(update={"slice": ", ".join(filter(None, [WITHOUT_OPINIONS_SLICE, each.slice]))})
+            for each in without
+        ),
+    ]
 
 
 def _sets_of(names: Sequence[str]) -> list[list[str]]:

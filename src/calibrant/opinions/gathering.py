@@ -85,7 +85,7 @@ def match_questions(examples: pl.DataFrame, others: pl.DataFrame) -> pl.DataFram
 
     Where a question is repeated, an example with the same id is preferred.
     """
-    own, theirs = (frame.select("example_id", question=_question_hashes(frame)) for frame in (examples, others))
+    own, theirs = (frame.select("example_id", question=question_keys(frame)) for frame in (examples, others))
     firsts = theirs.group_by("question").agg(first_id=pl.col("example_id").min())
     namesakes = theirs.with_columns(same_id="example_id")
     matched = own.join(firsts, on="question").join(namesakes, on=["example_id", "question"], how="left")
@@ -113,7 +113,8 @@ def beside_answers(
     return OPINIONS.conform(pl.concat([rows.filter(~is_due), due.with_columns(found)])).sort(OPINIONS.key)
 
 
-def _question_hashes(examples: pl.DataFrame) -> pl.Series:
+def question_keys(examples: pl.DataFrame) -> pl.Series:
+    """Return a hash that is the same for the same question, context and options."""
     texts = [normalised_question(pl.col(name)).fill_null("") for name in ("question", "context")]
     options = pl.col("options").list.join(OPTION_SEPARATOR).fill_null("")
     return digest_texts(examples.select(pl.concat_str(*texts, options, separator=FIELD_SEPARATOR)).to_series())

@@ -36,6 +36,32 @@ def versions_section(results: Results) -> Section | None:
     return Section("How has the calibrator changed?", guide, figures, versions.head(MAX_VERSIONS_LISTED))
 
 
+def served_section(results: Results) -> Section | None:
+    """Return the error among the answers that were let through, night by night, against any target."""
+    nights = results.query("SELECT night, n, estimate, low, high FROM served_error WHERE slice IS NULL AND n > 0")
+    if nights.is_empty():
+        return None
+    x = alt.X("night:Q", title="Night", axis=INTEGER_AXIS, scale=alt.Scale(zero=False, nice=False, padding=8))
+    y = alt.Y("estimate:Q", title="Share that is wrong", axis=charts.FINE_PERCENT_AXIS)
+    base = alt.Chart(nights).encode(x)
+    layers = [
+        base.mark_rule(color=charts.BLUE, strokeWidth=3, opacity=0.3).encode(y="low:Q", y2="high:Q"),
+        base.mark_line(color=charts.BLUE, point=True).encode(
+            y, tooltip=tooltips("night", "n", estimate=".1%", low=".1%", high=".1%")
+        ),
+    ]
+    guide = (
+        "Each dot is the error among all the answers let through up to that night, as they were decided on arrival, "
+        "from their random labels. The bars hold at all nights at once, with 95% confidence."
+    )
+    if results.certificate:
+        target = pl.DataFrame({"target": [results.certificate["target_error"]]})
+        layers.append(alt.Chart(target).mark_rule(color=charts.RED, strokeDash=[4, 4]).encode(y="target:Q"))
+        guide += " The dashed line is the target."
+    chart = alt.LayerChart(layer=layers, height=charts.SMALL_HEIGHT)
+    return Section("How often were the served answers wrong?", guide, [Figure("So far, by night", chart)])
+
+
 def drift_section(results: Results) -> Section | None:
     """Return a heat map of each signal's drift over the latest nights, with a table of any alarms."""
     drift = results.query(

@@ -36,6 +36,7 @@ SECTION_BUILDERS = (
     accuracy.judge_section,
     quality.slices_section,
     quality.mistakes_section,
+    history.served_section,
     history.versions_section,
     history.drift_section,
     *provided("report", "closing_section"),
@@ -73,7 +74,9 @@ def render(warehouse: Warehouse, title: str, states: Mapping[str, str], fingerpr
         release=version("calibrant"),
         chapters=chapters,
         comparison=comparison_section([chapter.summary for chapter in chapters]),
-        project_sections=[section for build in provided("report", "project_section") if (section := build(warehouse))],
+        project_sections=[
+            each for build in provided("report", "project_sections") for each in build(warehouse, [*states])
+        ],
         vega_script=_vega_script(warehouse),
     )
 

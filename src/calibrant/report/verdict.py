@@ -115,7 +115,10 @@ def _automation(results: Results) -> Finding:
             f"through, and {percent(outcomes.risk)} of those are wrong ({percent_range(*outcomes.risk_interval)})."
         )
     if certificate:
-        explanation += f" This version is certified for {describe_target(certificate)}, on traffic like its labels."
+        scope = f"within each {certificate['target_by']}" if certificate["target_by"] else "as a whole"
+        explanation += (
+            f" This version is certified for {describe_target(certificate)}, on traffic like its labels {scope}."
+        )
     elif has_no_signal(results.metrics):
         explanation = f"With no signal, the answers that are let through are no safer than the rest. {explanation}"
         return Finding(label, "No safer than chance", explanation, tone="bad")

@@ -51,6 +51,7 @@ class Progress(BaseModel):
     high: float | None
     reason: str | None  # why there is no estimate, if more than the count of labels stands in its way
     milestone: Milestone | None
+    comparison: str | None = None  # in place of the accuracy, where two experiments are compared
 
 
 class Traffic:

@@ -46,7 +46,7 @@ class Review:
     """One experiment's review. Any number of threads and processes may each use it, or one of their own."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self.experiment = experiment
+        self.experiment, self.title = experiment, experiment.name
         self._warehouse = Warehouse(experiment.project.warehouse_path)
         self._file = ReviewLabels(experiment.project.root, experiment.name)
         self._leases = self._warehouse.memos(experiment.name) / "leases.json"

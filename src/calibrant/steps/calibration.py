@@ -120,6 +120,23 @@ def build_drift(context: StepContext) -> pl.DataFrame:
     return measure_drift(traffic(context), partial(load_vectors, context), arrivals, earlier, false_alarm_rate, watched)
 
 
+@step(
+    tables.SERVED_ERROR,
+    [*TRAFFIC_TABLES, tables.ARRIVALS],
+    settings=lambda experiment: experiment.decisions.model_dump(include={"target_error", "target_by"}),
+    checks=[checks.promise_kept],
+    keeps_history=True,
+)
+def build_served_error(context: StepContext) -> pl.DataFrame:
+    from calibrant.monitoring.arrivals import last_night  # SciPy
+    from calibrant.monitoring.served_error import measure_served_error
+
+    arrivals, earlier = context.read(tables.ARRIVALS), context.stored(tables.SERVED_ERROR)
+    return measure_served_error(
+        traffic(context).frame, arrivals, context.experiment.decisions, earlier, last_night(arrivals)
+    )
+
+
 def _neighbor_settings(experiment: Experiment) -> dict[str, Any]:
     return {"neighbors": experiment.project.settings.calibration.neighbors, **non_defaults(experiment.recency)}
 
@@ -160,7 +177,7 @@ def _calibrator_settings(experiment: Experiment) -> dict[str, Any]:
 
 @step(
     tables.CALIBRATORS,
-    [*ROW_TABLES, tables.ARRIVALS],
+    [*ROW_TABLES, tables.ARRIVALS, tables.SERVED_ERROR],
     settings=_calibrator_settings,
     code_version=3,
     checks=[checks.has_champion, checks.champion_current, checks.none_held, checks.no_label_leak],

@@ -71,7 +71,7 @@ def build_trained_scores(context: StepContext) -> pl.DataFrame:
 @step(
     tables.CONFIDENCES,
     [*ROW_TABLES, tables.CALIBRATORS, tables.ARRIVALS],
-    code_version=3,
+    code_version=4,
     checks=[probabilities_valid],
     by_example=share_champion,
 )
@@ -87,7 +87,12 @@ def build_confidences(context: StepContext) -> pl.DataFrame:
     return compute_confidences(champion, due_rows(context), examples, answers, firsts)
 
 
-@step(tables.THRESHOLDS, [tables.CALIBRATORS], checks=[checks.target_certified], keeps_history=True)
+@step(
+    tables.THRESHOLDS,
+    [tables.CALIBRATORS, tables.SERVED_ERROR],
+    checks=[checks.target_certified, checks.promise_watched],
+    keeps_history=True,
+)
 def build_thresholds(context: StepContext) -> pl.DataFrame:
     calibrators = context.read(tables.CALIBRATORS)
     earlier = context.stored(tables.THRESHOLDS)
@@ -102,7 +107,19 @@ def build_thresholds(context: StepContext) -> pl.DataFrame:
     ]
     if rows and rows[0]["threshold"] is None:
         rows[0]["lost_at"] = _time_of_loss(earlier.filter("in_use", pl.col("slice").is_null()), champion.version)
+    if not champion.decisions.target_by:
+        for row in (row for row in rows if row["target_by"]):  # a slice that breaks the target rings once
+            row["lost_at"] = max(
+                earlier.filter(slice=row["slice"], version=_last_version(earlier, champion.version))[
+                    "lost_at"
+                ].drop_nulls(),
+                default=datetime.now(UTC),
+            )
     return earlier.remove(version=champion.version).vstack(pl.DataFrame(rows, tables.THRESHOLDS.schema))
+
+
+def _last_version(earlier: pl.DataFrame, version: int) -> int:
+    return max(earlier.filter(pl.col("version") <= version)["version"], default=0)
 
 
 def _time_of_loss(earlier: pl.DataFrame, version: int) -> datetime | None:

@@ -246,6 +246,10 @@ def describe_waiting(name: str) -> str:
 
 def _experiments(project: Project, name: str) -> list[Experiment]:
     dataset = project.settings.datasets[name]
+    column = (dataset.decisions or project.settings.decisions).target_by
+    if column and plain(column) not in ("category", "task", "answer", *map(plain, dataset.keep)):
+        problem = f"{name} keeps no column {column!r}. Give category or answer, or add it to the dataset's keep."
+        raise SettingsError(CONFIG, "decisions.target_by", problem)
     layout = read_layout(project.root, dataset)
     find_methods([method for method in dataset.methods or [] if method not in layout.scores])
     if layout.has_answers:

@@ -51,7 +51,7 @@ def build_metrics(context: StepContext) -> pl.DataFrame:
 @step(
     tables.ACCURACY,
     [*TRAFFIC_TABLES, tables.ARRIVALS, tables.CONFIDENCES],
-    code_version=4,
+    code_version=5,
     checks=[checks.labels_are_random],
 )
 def build_accuracy(context: StepContext) -> pl.DataFrame:
@@ -67,4 +67,6 @@ def build_accuracy(context: StepContext) -> pl.DataFrame:
     trusted = complete_audit(with_skipped(frame).with_columns(correct=pl.when(~HELD).then("correct")))
     # Of a deleted log only the labelled rows are left, and those that people chose are not like its traffic.
     trusted = trusted.remove(CHOSEN & pl.col("log_deleted"))
-    return build_accuracy_table(trusted, [SCORE_PREFIX + method for method in rows.methods])
+    return build_accuracy_table(
+        trusted, [SCORE_PREFIX + method for method in rows.methods], context.stored(tables.ACCURACY)
+    )

@@ -33,12 +33,12 @@ from calibrant.steps.fit_settings import (
 )
 from calibrant.steps.holds import NEW_INPUTS, why_labels_are_biased, why_labels_are_lost, why_labels_are_partial
 from calibrant.steps.loading import first_example, labelled_rows, load_rows, selection, traffic
-from calibrant.steps.premises import certifies_on_holdout_only, why_labels_cannot_certify
+from calibrant.steps.premises import certifies_on_holdout_only, tighten, why_labels_cannot_certify, with_slice_samples
 from calibrant.steps.saved_versions import apply_serving_settings, remove_text, rewrite_versions, save_version
 from calibrant.steps.step import StepContext
 from calibrant.steps.traffic_sample import sample_fingerprint, sample_ids
 from calibrant.store.calibrator_registry import STATUS, amend, retire
-from calibrant.tables import CALIBRATORS, EXAMPLES
+from calibrant.tables import CALIBRATORS, EXAMPLES, SERVED_ERROR
 
 Record = dict[str, Any]  # a row of `calibrators`, or some of its columns
 
@@ -51,7 +51,9 @@ class Refit:
         self._context = context
         self._experiment = context.experiment
         self._example = first_example(context)
-        self._rows = Rows(complete_audit(rows.frame), rows.vectors)
+        self._rows = with_slice_samples(
+            Rows(complete_audit(rows.frame), rows.vectors), context.experiment.decisions.target_by
+        )
         self._arrivals = arrivals
         self._night = last_night(arrivals)
         self._selection = selection(context)
@@ -90,18 +92,21 @@ class Refit:
     def _check_premises(self, history: pl.DataFrame) -> pl.DataFrame:
         """Void the champion's certificate if the labels are no sample of today's traffic, or restore it if they are.
 
-        Unlabelled rows can show this on a night with no refit.
+        Tighten it if served answers have broken its target. Both can show on a night with no refit.
         """
         if not self._experiment.decisions.target_error:
             return history
         rows = traffic(self._context)
         rows = Rows(complete_audit(rows.frame), rows.vectors)
         reason = why_labels_cannot_certify(rows, self._experiment.recency, self._holdout_only)
+        served_error = self._context.read(SERVED_ERROR)
 
         def update(champion: CalibratorVersion) -> CalibratorVersion | None:
-            if bool(reason) == bool(champion.void_reason):
+            is_usable = not why_unusable(champion.inputs, self._example, self._experiment)
+            tightened = tighten(champion, self._rows, self._arrivals, served_error) if is_usable else champion.tightened
+            if bool(reason) == bool(champion.void_reason) and tightened == champion.tightened:
                 return None
-            return champion.model_copy(update={"void_reason": reason})
+            return champion.model_copy(update={"void_reason": reason, "tightened": tightened})
 
         return rewrite_versions(self._context.warehouse, self._experiment.name, history, update, STATUS == "champion")
 

@@ -27,18 +27,29 @@ def describe_target(threshold: dict[str, Any]) -> str:
 
 def describe_threshold(threshold: dict[str, Any]) -> str:
     """Describe a row of `thresholds` in a sentence: what is certified, or why nothing is."""
-    if threshold["slice"] == WITHOUT_OPINIONS_SLICE:
-        return f"For answers that lack a second opinion: {describe_threshold({**threshold, 'slice': None})}"
-    if threshold["slice"]:
+    name, column, target = threshold["slice"] or "", threshold["target_by"], describe_target(threshold)
+    if name.startswith(WITHOUT_OPINIONS_SLICE):
+        within = {**threshold, "slice": name.partition(", ")[2] or None}
+        return f"For answers that lack a second opinion: {describe_threshold(within)}"
+    if name and not column:
         return _describe_filter(threshold)
-    target = describe_target(threshold)
+    if name and threshold["reason"]:
+        return f"Every answer with {name} is escalated: {threshold['reason']}."
+    if name:
+        return f"For {name}, answering from {threshold['threshold']:.1%} covers {threshold['coverage']:.0%}."
+    if column and not threshold["reason"]:
+        return (
+            f"Each {column} has a threshold of its own, for {target} within it. "
+            f"Together they cover about {threshold['coverage']:.0%} of questions."
+        )
     if threshold["reason"]:
         return (
             f"No threshold can be certified for {target}: {threshold['reason']}. Every answer is escalated to a person."
         )
     return (
         f"Answering from a probability of {threshold['threshold']:.1%} covers {threshold['coverage']:.0%} of "
-        f"questions, {target}. That promise is for this version, on traffic like its {threshold['n']:,} labelled rows."
+        f"questions, {target}. That promise is for this version, on traffic like its {threshold['n']:,} labelled "
+        "rows. It is for those answers as a whole, and not for each category, unless decisions.target_by says so."
     )
 
 

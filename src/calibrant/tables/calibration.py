@@ -42,6 +42,9 @@ ARRIVALS = Table(
         Column("night", INTEGER, "The night of that change. Each run that finds a change is a night, from 1.", True),
         Column("signature", INTEGER, "A hash of the question, the answer and all that was recorded with them.", True),
         Column("first_probability", NUMBER, "The champion's probability that night, if there was a champion."),
+        Column("first_decision", TEXT, "That champion's decision, before any fit could learn from the answer."),
+        Column("target_error", NUMBER, "The target that the decision was made under, if any."),
+        Column("slice", TEXT, "Its slice by `target_by`, or else its category's."),
         Column("correct", FLAG, "The answer's label."),
         Column("label_night", INTEGER, "The night on which the label was added, changed or removed."),
         Column("corrected", FLAG, "Whether the label replaced an earlier one of the same answer.", True),
@@ -75,6 +78,25 @@ DRIFT = Table(
         Column("alarm", FLAG, "Whether the drift is both large and statistically significant.", True),
         Column("n", INTEGER, "The number of new rows that were tested. Each group counts once.", True),
         Column("detail", TEXT, "The finding in words.", True),
+    ),
+)
+
+SERVED_ERROR = Table(
+    "served_error",
+    "One row per night and slice: the error among all the answers let through so far, as decided on their arrival.",
+    key=("night", "slice"),
+    own_columns=(
+        Column("night", INTEGER, "The night, as in `arrivals`. Only the labels that had come by then count.", True),
+        Column("slice", TEXT, "Null for all answers, else such as `category=law`."),
+        Column("answered", INTEGER, "The answers that were let through so far.", True),
+        Column("n", INTEGER, "Their random labels. Each group counts once, and test rows not at all.", True),
+        Column("estimate", NUMBER, "The share of those labels that say wrong."),
+        Column("low", NUMBER, "The lower end of its 95% interval, which holds at all nights at once.", True),
+        Column("high", NUMBER, "The upper end.", True),
+        Column(
+            "broken_since", INTEGER, "If that night's labels showed the target broken, the night on which it began."
+        ),
+        Column("found_at", TIME, "When that was found."),
     ),
 )
 
@@ -164,6 +186,9 @@ CONFIDENCES = Table(
         ),
         Column("decision_reason", TEXT, "Why it is escalated whatever its probability, or has none."),
         Column(
+            "target_slice", TEXT, "Its slice by `target_by`, or one that it is escalated with for breaking the target."
+        ),
+        Column(
             "first_probability", NUMBER, "The first probability that the answer was given. Later fits leave it alone."
         ),
         Column("probability_partly_right", NUMBER, "Where labels have grades, the chance of being partly right."),
@@ -198,11 +223,15 @@ THRESHOLDS = Table(
         Column("n", INTEGER, "The number of labelled rows that it was certified on. Each group counts once.", True),
         Column("labels_missing", INTEGER, "About how many more labels would certify one, if more would."),
         Column("reason", TEXT, "Why there is no threshold."),
+        Column(
+            "target_by", TEXT, "The column of the slice. With no slice, the row sums up that column's certificates."
+        ),
         Column("lost_at", TIME, "When the champion's threshold was lost, so that every answer came to be escalated."),
         Column(
             "slice",
             TEXT,
-            "Null for whole answers, and `without_opinions` for those that lack one. `claims` for the "
+            "Null for all answers, such as `category=law` for some, and `without_opinions` for those that lack one. "
+            "`claims` for the "
             "[filter](claims.md#the-filter), or such as `field=total`: "
             "`coverage` is then the share of claims kept, and `observed_error` is of the remaining answers.",
         ),

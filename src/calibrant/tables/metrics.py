@@ -35,7 +35,9 @@ ACCURACY = Table(
     "One row per slice and per week, and one for all answers: how often the model is right, labelled or not.",
     key=("slice", "week"),
     own_columns=(
-        Column("slice", TEXT, "Null for all rows, else such as `category=law`."),
+        Column(
+            "slice", TEXT, "Null for all rows, else such as `category=law`, or `system=v2`, which outlasts its rows."
+        ),
         Column("week", pl.Date(), "Null for all rows, else the Monday of the rows' `timestamp`."),
         Column("estimate", NUMBER, "The share that is right, from the random labels and every row's probability."),
         Column(

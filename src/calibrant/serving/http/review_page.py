@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 
 from calibrant.errors import CalibrantError, first_line
 from calibrant.operations.reporting import REPORT
+from calibrant.review.pairs import PairReview
 from calibrant.review.refitting import Refitter
 from calibrant.review.review import OutOfTurnError, Review, Reviewer
 from calibrant.serving.http.app import REFRESH_SECONDS
@@ -66,7 +67,7 @@ class Verdict(Caller):
 Body = TypeVar("Body", bound=Caller)
 
 
-def review_page(review: Review, refitter: Refitter, service: Service) -> APIRouter:
+def review_page(review: Review | PairReview, refitter: Refitter, service: Service) -> APIRouter:
     @asynccontextmanager
     async def watching(_app: FastAPI) -> AsyncIterator[None]:
         task = asyncio.create_task(_watch(review))
@@ -111,7 +112,7 @@ def review_page(review: Review, refitter: Refitter, service: Service) -> APIRout
         if service.token:
             response.set_cookie(REPORT_COOKIE, report_pass, path=None, httponly=True, samesite="strict")
         return {
-            "experiment": review.experiment.name,
+            "experiment": review.title,
             "refit": refitter.last,
             "has_report": report.exists(),
             "progress": await _in_thread(review.progress),
@@ -156,7 +157,7 @@ async def _in_thread(work: Callable[..., Result], *arguments: Any) -> Result:
         raise RequestError(503, f"The project's files cannot be used: {error.strerror or error}.") from error
 
 
-async def _watch(review: Review) -> None:
+async def _watch(review: Review | PairReview) -> None:
     problem = None
     while True:
         await asyncio.sleep(REFRESH_SECONDS)

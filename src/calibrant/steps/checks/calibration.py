@@ -8,6 +8,7 @@ from calibrant.steps.holds import describe_holds
 
 ROWS_CHECKED = 25_000  # of a table that is too large to read each night
 IS_LAST_NIGHT = pl.col("night") == pl.col("night").max()
+WATCHED_NIGHTS, MIN_NIGHTS, MIN_LABELS_A_NIGHT = 7, 3, 3
 GROUNDING_SCORES = ("score_grounding", "score_grounding_nli")
 
 
@@ -132,8 +133,43 @@ def target_certified(thresholds: pl.LazyFrame, calibrators: pl.LazyFrame) -> Fin
 
 
 def describe_lost_thresholds(thresholds: pl.DataFrame) -> list[str]:
-    latest = thresholds.drop_nulls("lost_at").sort("version").tail(1)
+    latest = thresholds.filter(pl.col("slice").is_null()).drop_nulls("lost_at").sort("version").tail(1)
     return [f"The threshold is no longer certified, so every answer is escalated: {why}." for why in latest["reason"]]
+
+
+def describe_broken_slices(thresholds: pl.DataFrame) -> list[str]:
+    broken = thresholds.drop_nulls(["slice", "lost_at"]).filter(pl.col("version") == pl.col("version").max())
+    return [
+        f"{name} breaks the target, so its answers are escalated: {why}. See decisions.target_by."
+        for name, why in broken.select("slice", "reason").rows()
+    ]
+
+
+def promise_kept(served_error: pl.LazyFrame) -> Finding:
+    """The last night's labels did not show the answers that were let through to be wrong too often."""
+    return "\n".join(describe_breaches(served_error.filter(IS_LAST_NIGHT).collect())) or None
+
+
+def describe_breaches(served_error: pl.DataFrame) -> list[str]:
+    return [
+        f"The answers{f' with {name}' if name else ''} that were let through since night {since} are wrong more often "
+        "than the target. The threshold is now as strict as the labels since then require."
+        for name, since in served_error.drop_nulls("broken_since").select("slice", "broken_since").rows()
+    ]
+
+
+def promise_watched(thresholds: pl.LazyFrame, served_error: pl.LazyFrame) -> Finding:
+    """If a target error is set, enough of the answers that are let through get a random label to check it."""
+    nights = served_error.filter(pl.col("slice").is_null()).sort("night").tail(WATCHED_NIGHTS + 1).collect()
+    if nights.height < MIN_NIGHTS or thresholds.filter("in_use").collect().is_empty():
+        return None
+    answered, labels = (nights[name][-1] - nights[name][0] for name in ("answered", "n"))
+    if labels >= min(MIN_LABELS_A_NIGHT * (nights.height - 1), answered / 10):
+        return None
+    return (
+        f"In the last {nights.height - 1} nights, only {labels:,} of the {answered:,} answers that were let through "
+        "got a random label. That is too few to notice a broken promise. Label some with `calibrant review`."
+    )
 
 
 def calls_pay_off(ablations: pl.LazyFrame) -> Finding:

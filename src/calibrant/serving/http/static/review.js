@@ -92,6 +92,7 @@ function show(next) {
     byId("closest").hidden = !card.context || card.parts.length > 0;
     byId("whole-context").hidden = !card.context;
     byId("card").dataset.id = card.id;
+    document.body.classList.toggle("pair", Boolean(card.is_pair));
   }
   if (!hasChanged) return;
   byId(card ? "card" : "finished").focus({ preventScroll: true });
@@ -119,7 +120,7 @@ function partItem(part) {
   const button = element("button", "", Object.assign(element("kbd", "", key), { ariaHidden: "true" }), words);
   Object.assign(button, { type: "button", value: part.claim_index, ariaPressed: "false", title: "Mark as wrong" });
   button.addEventListener("click", () => mark(part.claim_index));
-  return element("li", "", button, ...(card.context ? [quote(part.evidence, part.text)] : []));
+  return element("li", "", button, ...(card.context && !card.is_pair ? [quote(part.evidence, part.text)] : []));
 }
 
 function mark(index) {
@@ -145,7 +146,7 @@ function label(correct) {
     const verdict = { id: card.id, reviewer, correct, wrong_claims: marked(), note: byId("note").value };
     const reply = await call("label", verdict);
     given.push(verdict);
-    byId("saved").textContent = correct === null ? "Skipped." : `Saved as ${correct ? "right" : "wrong"}.`;
+    byId("saved").textContent = correct === null ? "Skipped." : card.is_pair ? "Saved." : `Saved as ${correct ? "right" : "wrong"}.`;
     show(reply.card);
   });
 }
@@ -199,6 +200,11 @@ function showProgress({ experiment, progress, refit, has_report }) {
   const skips = progress.skipped ? `, and ${progress.skipped} skipped` : "";
   byId("counts").textContent = `${counted(progress.labels, "label")} so far${skips}.`;
   byId("summary").textContent = counted(progress.labels, "label") + (estimate === null ? "" : `, ${percent(estimate)} right`);
+
+  if (progress.comparison) {
+    byId("interval").textContent = progress.comparison;
+    byId("estimate").textContent = "";
+  }
 
   byId("refit").disabled = refit.state === "running";
   byId("refit").textContent = progress.new_labels ? `Refit with ${counted(progress.new_labels, "new label")}` : "Refit";

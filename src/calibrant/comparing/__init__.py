@@ -1,0 +1,1 @@
+"""Compare two experiments on the questions that both have answered."""
