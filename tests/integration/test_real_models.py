@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import polars as pl
 import pytest
 
+import calibrant
 from calibrant.claims import methods as claim_methods
 from calibrant.config import Model, Ray, Task
 from calibrant.doubt.methods import doubt_request
@@ -223,3 +224,18 @@ def test_a_trained_adapter_scores_its_own_experiment_and_another(project, served
         assert row["score"] == pytest.approx(
             float(digits @ torch.arange(10.0) + 9 * ten) / float(digits.sum()) / 10, abs=0.01
         )
+
+
+def test_ask_puts_a_question_to_the_local_model_that_it_was_fitted_on(project):
+    pl.DataFrame({"question": [f"{n} + 1?" for n in range(4)], "gold": range(1, 5)}).write_csv("sums.csv")
+    project.configure(
+        models={"tiny": {"model": TINY_MODEL, "max_model_len": 256}},
+        datasets={"sums": {"path": "sums.csv"}},
+        methods=["log_probability"],
+        test_share=0,
+    )
+    project.ok("run")
+    stored = project.sql("FROM answers NATURAL JOIN examples NATURAL JOIN confidences WHERE answer IS NOT NULL")[0]
+    asked = calibrant.load(project.root, "sums__tiny").ask(stored["question"])
+    assert (asked["answer"], asked["decision"]) == (stored["answer"], "escalate")
+    assert (asked["missing_scores"], asked["percentile"] > 0) == (None, True)

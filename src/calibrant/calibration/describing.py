@@ -66,5 +66,5 @@ def _describe_choices(champion: CalibratorVersion) -> str | None:
         )
     if champion.previews:
         shares = (f"{percent(each.coverage)} at {each.target_error:.0%}" for each in champion.previews)
-        sentences.append(f"With decisions.target_error, these labels would let through {', '.join(shares)}.")
+        sentences.append(f"The share of answers that a decisions.target_error would let through: {', '.join(shares)}.")
     return " ".join(sentences) or None

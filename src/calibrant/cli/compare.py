@@ -29,7 +29,7 @@ def compare(project: Project, names: tuple[str, str], as_json: bool) -> None:
         return
     print_result(sentences[0], "bold")
     print_result("\n".join(sentences[1:]))
-    if comparison.categories:
+    if comparison.categories and comparison.whole.difference is not None:
         table = Table("category", "questions", "differ", "labelled", "points", "95% interval", box=box.SIMPLE_HEAD)
         for name, each in comparison.categories.items():
             counts_shown = (f"{count:,}" for count in (each.n, each.differing, each.labels))

@@ -115,7 +115,7 @@ def _estimate(differing: pl.DataFrame, n: int, coefficient: float, doubt: str | 
             reason=None if n else "no question has both answers",
         )
     if doubt or labels < min(MIN_LABELS, m):
-        reason = doubt or f"only {labels} of the {m:,} questions on which they differ have random labels"
+        reason = doubt or f"too few of the {m:,} questions on which they differ have random labels"
         return Difference(None, -most_differing, most_differing, n, m, labels, min(m - labels, 30), reason)
     found = estimate_accuracy(_as_sample(differing), coefficient)
     share, mean = m / n, 2 * found.estimate - 1

@@ -45,7 +45,9 @@ def read_pairs(warehouse: Warehouse, names: Sequence[str]) -> pl.DataFrame:
     known = warehouse.experiments()
     for name in names:
         if name not in known:
-            raise CalibrantError(f"The experiment {name!r} has no results. {suggest(name, known)}")
+            raise CalibrantError(
+                f"The experiment {name!r} has no results. {suggest(name, known)} To build it, run `calibrant run`."
+            )
     if names[0] == names[1]:
         raise CalibrantError("Name two different experiments.")
     first, second = (_read_answers(warehouse, name) for name in names)

@@ -44,4 +44,4 @@ def describe_comparison(comparison: Comparison, names: Sequence[str]) -> list[st
         sentences.append(f"About {found.labels_to_settle:,} more labels would {aim}: run `{command}`.")
     elif found.labels_to_settle is None and found.differing:
         sentences.append("A difference this small takes more questions to settle, and not only more labels.")
-    return [*sentences, LOOKING] if found.labels < found.differing else sentences
+    return [*sentences, LOOKING] if found.difference is not None and found.labels < found.differing else sentences

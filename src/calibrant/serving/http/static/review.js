@@ -100,7 +100,8 @@ function show(next) {
 }
 
 function optionItem([label, text]) {
-  const isChosen = [label, text].some((each) => each.toLowerCase() === card.answer?.trim().toLowerCase());
+  const answers = (card.is_pair ? card.parts.map((part) => part.text) : [card.answer]).map((each) => each?.trim().toLowerCase());
+  const isChosen = [label, text].some((each) => answers.includes(each.toLowerCase()));
   return element("li", isChosen ? "text chosen" : "text", element("b", "", label), text && `  ${text}`);
 }
 
