@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from uuid import uuid4
 
 import dagster as dg
+from dagster._core.instance.ref import InstanceRef
 from sqlalchemy.exc import DatabaseError
 
 from calibrant._internal.files import atomic_write
@@ -20,6 +21,7 @@ from calibrant.config.project import Project, format_yaml, parse_yaml
 from calibrant.engines.model_pool import ModelPool
 from calibrant.errors import CalibrantError
 from calibrant.operations.scaffolding import dagster_file
+from calibrant.pipelines.event_log import EventLog
 from calibrant.pipelines.graph import build_graph
 from calibrant.pipelines.in_process import RunLauncher, execute
 from calibrant.resources.liveness import fail_dead_runs, mark_alive
@@ -144,7 +146,7 @@ def _instance_settings(project: Project) -> bytes:
 
 def _open(home: Path) -> dg.DagsterInstance:
     try:
-        instance = dg.DagsterInstance.from_config(str(home))
+        instance = dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides=_quicker_event_log(home)))
         instance.get_runs_count()
         instance.get_dynamic_partitions("experiments")
         return instance
@@ -157,3 +159,12 @@ def _open(home: Path) -> dg.DagsterInstance:
     except dg.DagsterInvalidConfigError as error:
         cause = error.errors[0].message.split("Stack Trace")[0]
         raise CalibrantError(f"dagster.yaml: {' '.join(cause.split())}") from error
+
+
+def _quicker_event_log(home: Path) -> dict[str, Any]:
+    """Return the setting for our event log, unless dagster.yaml says where to store the history."""
+    settings = parse_yaml((home / "dagster.yaml").read_text(encoding="utf-8"), "dagster.yaml")
+    if not isinstance(settings, dict) or settings.keys() & {"storage", "event_log_storage"}:
+        return {}
+    config = {"base_dir": str(home / "history" / "runs")}
+    return {"event_log_storage": {"module": EventLog.__module__, "class": EventLog.__name__, "config": config}}

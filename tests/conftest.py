@@ -1,3 +1,4 @@
+import gc
 import shutil
 from contextlib import closing
 
@@ -35,6 +36,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "real_project" in item.fixturenames or item.path.name in WITH_REAL_NETWORKS:
             item.add_marker("slow")
+    gc.freeze()  # what has been imported by now lasts, and need not be searched for cycles in every test
 
 
 @pytest.fixture

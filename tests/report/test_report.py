@@ -194,7 +194,7 @@ def test_the_night_writes_it_only_when_there_is_news(daily):
 
 
 @pytest.mark.usefixtures("real_history")
-def test_dagster_shows_the_main_plots(project):
+def test_dagster_shows_the_main_plots_and_draws_them_only_when_they_change(project, monkeypatch):
     embedded(80).write_csv("logs.csv")
     project.configure(datasets={"logs": {"path": "logs.csv"}})
     project.ok("run")
@@ -203,6 +203,13 @@ def test_dagster_shows_the_main_plots(project):
     assert "The model is right" in shown["verdict"].value
     pictures = re.findall(r"base64,(.*?)\)", shown["reliability"].value + shown["risk_coverage"].value)
     assert [b64decode(picture)[1:4] for picture in pictures] == [b"PNG"] * 3
+
+    monkeypatch.setattr("vl_convert.vegalite_to_png", lambda *_, **__: b"new")
+    assert main_plots(Warehouse(Path("warehouse")), "logs")["reliability"] == shown["reliability"].value
+    embedded(120).write_csv("logs.csv")
+    project.ok("run")
+    assert main_plots(Warehouse(Path("warehouse")), "logs")["reliability"] != shown["reliability"].value
+    assert len([*Path("warehouse/memos/logs/plots").rglob("*.png")]) == 3
 
 
 def test_a_share_is_not_rounded_to_all_or_none():

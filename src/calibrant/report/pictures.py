@@ -1,11 +1,15 @@
 """The report's verdict and main plots as Markdown, which Dagster shows as the metadata of the `metrics` asset."""
 
+import shutil
 from base64 import b64encode
 from contextlib import closing
+from pathlib import Path
 from textwrap import fill, indent
 
 import vl_convert
 
+from calibrant._internal.files import atomic_write
+from calibrant._internal.hashing import digest
 from calibrant.report import quality
 from calibrant.report.charts import vega_lite_spec
 from calibrant.report.parts import Figure
@@ -29,7 +33,10 @@ def main_plots(warehouse: Warehouse, experiment: str) -> dict[str, str]:
             markdown["verdict"] = "\n\n".join(map(_as_code_block, [*map(_as_text, findings), *results.caveats]))
         for key, build_section in PLOTTED_SECTIONS.items():
             if section := build_section(results):
-                markdown[key] = " ".join(_as_image(figure) for figure in section.figures)
+                memos = warehouse.memos(experiment) / "plots" / key
+                markdown[key] = " ".join(
+                    _as_image(each, memos / str(place)) for place, each in enumerate(section.figures)
+                )
     return markdown
 
 
@@ -44,8 +51,12 @@ def _as_code_block(text: str) -> str:
     return indent(fill(one_line, break_long_words=False), "    ")
 
 
-def _as_image(figure: Figure) -> str:
-    """Return a figure as a Markdown image, with the PNG embedded in it."""
+def _as_image(figure: Figure, memo: Path) -> str:
+    """Return a figure as a Markdown image, with the PNG embedded in it. It is drawn only if it has changed."""
     spec = vega_lite_spec(figure.chart, IMAGE_WIDTH) | {"title": figure.caption}
-    png = vl_convert.vegalite_to_png(spec, allowed_base_urls=[])
-    return f"![plot](data:image/png;base64,{b64encode(png).decode()})"
+    path = memo / f"{digest(spec)}.png"
+    if not path.exists():
+        shutil.rmtree(memo, ignore_errors=True)
+        with atomic_write(path) as draft:
+            draft.write_bytes(vl_convert.vegalite_to_png(spec, allowed_base_urls=[]))
+    return f"![plot](data:image/png;base64,{b64encode(path.read_bytes()).decode()})"

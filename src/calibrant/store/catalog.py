@@ -47,8 +47,10 @@ def publish_catalog(warehouse: Warehouse) -> None:
     }
     try:
         with atomic_write(catalog) as draft, duckdb.connect(draft, config=config) as database:
+            database.begin()  # or each of several hundred statements is a write to the disk
             database.execute(definitions)
             _add_comments(database)
+            database.commit()
     except duckdb.Error as error:
         _raise_if_damaged(warehouse)
         raise CalibrantError(f"Cannot write {catalog}: {first_line(error)}") from error

@@ -8,6 +8,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -235,16 +236,15 @@ class Warehouse:
 
     def current(self, experiment: str) -> Mapping[str, Write]:
         """Return the last write of each table whose file is still what was written."""
-        lineage = self.read(LINEAGE, SHARED).vstack(self.read(LINEAGE, experiment))
-        latest = lineage.unique("table_name", keep="last", maintain_order=True)
-        writes = {}
-        for row in latest.iter_rows(named=True):
-            if row["table_name"] not in TABLES:
-                continue  # a table of a later release
-            if self.fingerprint(TABLES[row["table_name"]], experiment) == row["fingerprint"]:
-                recipe = Recipe(row["input_fingerprints"], json.loads(row["settings"]))
-                writes[row["table_name"]] = Write(recipe, row["fingerprint"], row["rows"], row["note"])
-        return writes
+        writes: dict[str, Write] = {}
+        for name in (SHARED, experiment):
+            writes |= _last_writes(self.root, name, self.fingerprint(LINEAGE, name))
+        return {
+            name: write
+            for name, write in writes.items()
+            # A table that is not listed is of a later release.
+            if name in TABLES and self.fingerprint(TABLES[name], experiment) == write.fingerprint
+        }
 
     def _store(self, table: Table, experiment: str, frame: pl.DataFrame, part: int = 0) -> None:
         # Sorted, so that the same rows always make the same file.
@@ -260,6 +260,18 @@ class Warehouse:
             raise CalibrantError(
                 f"Cannot write {path}: {str(error).rpartition(': ')[2]}. Finished work is kept."
             ) from error
+
+
+@lru_cache
+def _last_writes(root: Path, experiment: str, _lineage_fingerprint: str | None) -> dict[str, Write]:
+    """Return each table's last write. A run asks several times for each step, and so the answer is remembered."""
+    latest = Warehouse(root).read(LINEAGE, experiment).unique("table_name", keep="last", maintain_order=True)
+    return {
+        row["table_name"]: Write(
+            Recipe(row["input_fingerprints"], json.loads(row["settings"])), row["fingerprint"], row["rows"], row["note"]
+        )
+        for row in latest.iter_rows(named=True)
+    }
 
 
 def _column_names(path: Path) -> set[str]:
