@@ -22,13 +22,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 from calibrant.calibration.calibrator import ProbabilityModel
+from calibrant.calibration.ceilings import with_ceilings
 from calibrant.calibration.fitting import rank_without_labels
 from calibrant.calibration.prior import Prior, rank_by_prior
 from calibrant.calibration.rows import LABELLED, TRAINING, Rows
 from calibrant.calibration.signals import NormalScore
-from calibrant.claims.ceilings import with_ceilings
 from calibrant.claims.fitting import rank_claims
-from calibrant.claims.rows import ANSWER_PREFIX, claim_rows, with_claim_scores
+from calibrant.claims.rows import ANSWER_PREFIX, FLAWS, claim_rows, with_claim_scores
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.store.warehouse import Warehouse
 from calibrant.values.texts import canonical_texts
@@ -119,7 +119,7 @@ def mean_by_task(found: list[tuple[str, float]]) -> float:
 def claim_ranker(traffic: Rows, prior: Prior) -> ProbabilityModel:
     claims = claim_rows(traffic)
     ranker = rank_without_labels(claims, rank_claims(claims, prior))
-    return with_ceilings(ranker, ranker.rows, np.empty(0, int)).probability_model
+    return with_ceilings(ranker, ranker.rows, np.empty(0, int), FLAWS).probability_model
 
 
 def scored_by_claim(rows: Rows, traffic: Rows, prior: Prior) -> Rows:

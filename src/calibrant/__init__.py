@@ -7,14 +7,20 @@ from typing import TYPE_CHECKING, Any
 from calibrant.errors import CalibrantError
 
 if TYPE_CHECKING:
+    from calibrant.answers.custom import CustomJudge
     from calibrant.cascades.cascade import Cascade
     from calibrant.scoring.custom import CustomMethod
     from calibrant.serving.calibrator import Calibrator, load
     from calibrant.serving.estimator import Estimator
     from calibrant.serving.fitting import fit
 
-__all__ = ["CalibrantError", "Calibrator", "Cascade", "CustomMethod", "Estimator", "fit", "load"]
-_MODULES = {"CustomMethod": "scoring.custom", "Estimator": "serving.estimator", "fit": "serving.fitting"}
+__all__ = ["CalibrantError", "Calibrator", "Cascade", "CustomJudge", "CustomMethod", "Estimator", "fit", "load"]
+_MODULES = {
+    "CustomJudge": "answers.custom",
+    "CustomMethod": "scoring.custom",
+    "Estimator": "serving.estimator",
+    "fit": "serving.fitting",
+}
 
 # Downloading a model is all that the Hugging Face libraries may do. They read these as they are imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

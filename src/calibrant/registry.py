@@ -2,12 +2,18 @@
 
 from functools import cache
 from importlib import import_module
+from importlib.metadata import EntryPoint
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
+
+from calibrant.errors import CalibrantError, first_line
 
 # Each is a module of `answers/kinds`. If a dataset names no kind, it has the first that its rows imply.
 KIND_NAMES = (
+    "tool_call",
+    "agent",
+    "sql",
     "record",
     "long_answer",
     "true_false",
@@ -18,7 +24,9 @@ KIND_NAMES = (
     "short_answer",
 )
 # Each is a package. docs/contributing.md lists the modules by which it joins the core.
-FEATURES = ("claims", "opinions", "cascades", "comparing", "doubt", "hedging")
+FEATURES = ("claims", "opinions", "pairwise", "cascades", "comparing", "doubt", "hedging")
+
+Plugin = TypeVar("Plugin")
 
 
 @cache
@@ -31,3 +39,14 @@ def feature_modules(name: str) -> list[ModuleType]:
 def provided(module: str, name: str) -> list[Any]:
     """Return what the features define under a name in one of their modules, in the order of the features."""
     return [getattr(found, name) for found in feature_modules(module) if hasattr(found, name)]
+
+
+def load_plugin(entry: EntryPoint, expected: type[Plugin], noun: str) -> Plugin:
+    """Import what an installed package has registered, and check its type. `noun` is for the message."""
+    try:
+        plugin = entry.load()
+    except Exception as error:  # the user's module may raise anything
+        raise CalibrantError(f"The {noun} {entry.name} cannot be imported: {first_line(error)}") from error
+    if not isinstance(plugin, expected):
+        raise CalibrantError(f"The entry point {entry.name} must name a calibrant.{expected.__name__}.")
+    return plugin

@@ -34,6 +34,11 @@ SAMPLES = {
     "ordinal": Sample("3", "**3**", "1", {"labels": ["1", "2", "3"]}),
     "answer_set": Sample("Oslo", "oslo", "Lima", {}),
     "long_answer": Sample("The fee is $40 a day.", "The fee is 40 dollars a day.", "The fee is $14 a day.", {}),
+    "tool_call": Sample(
+        '{"$tool": "pay", "fee": 40}', '[{"name": "pay", "arguments": {"fee": 40.0}}]', "pay(fee=14)", {}
+    ),
+    "agent": Sample("50 mg", "50 milligrams", "50 g", {}),
+    "sql": Sample("SELECT a FROM t WHERE b > 1", "select x.a from t x where 1 < b", "SELECT a FROM t WHERE b < 1", {}),
     "record": Sample('{"fee": 40, "to": "Oslo"}', '{"to": "Oslo", "fee": "40.0"}', '{"fee": 14, "to": "Oslo"}', {}),
 }
 
@@ -48,10 +53,8 @@ def examples(kind, read):
     """The gold, its other spelling and a wrong answer, each as a recorded answer."""
     sample = SAMPLES[kind]
     options = {"options": sample.options} if sample.options else {}
-    rows = [
-        {"id": number, "question": "What is it?", "gold": sample.gold, "answer": answer, **options}
-        for number, answer in enumerate(sample[:3])
-    ]
+    asked = {"question": "What is it?", "messages": [{"role": "user", "content": "What is it?"}], **options}
+    rows = [{"id": number, "gold": sample.gold, "answer": answer, **asked} for number, answer in enumerate(sample[:3])]
     return read("rows.jsonl", rows, task={"kind": kind, **sample.task})
 
 
@@ -89,8 +92,10 @@ def test_different_answers_have_different_forms(examples):
 )
 def test_a_reply_without_an_answer_has_a_status_and_a_reason(examples, reply, status, expected):
     parsed = read_reply(examples.row(0, named=True), reply, status, "the call failed" if reply is None else None)
-    assert parsed.status == expected
-    assert parsed.reason
+    if (examples["kind"][0], expected) == ("agent", "refused"):  # to decline may be what its task calls for
+        assert parsed.status == "ok"
+    else:
+        assert (parsed.status, bool(parsed.reason)) == (expected, True)
 
 
 def test_reasoning_is_no_part_of_the_answer(examples, kind):

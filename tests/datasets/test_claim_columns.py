@@ -67,7 +67,7 @@ TOOL_CALL = {"choices": [{"message": {"tool_calls": [{"function": {"name": "f", 
     [
         ({"answer": '{"total": 3}', "gold": {"total": 3}}, "record"),
         ({"answer": '```json\n{"total": 3, "vendor": "A"}\n```'}, "record"),
-        ({"completion": TOOL_CALL}, "record"),
+        ({"completion": TOOL_CALL}, "tool_call"),
         ({"gold": {"total": 3}}, "record"),
         ({"answer": '{"answer": "Paris", "confidence": 0.9}'}, "short_answer"),
         ({"answer": "Paris", "gold": {"en": "Paris", "it": "Parigi"}}, "short_answer"),

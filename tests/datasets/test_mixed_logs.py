@@ -31,7 +31,7 @@ def test_a_log_of_messages_needs_no_setting(read):
     assert read("a.jsonl", [{"messages": each} for each in chats]).select(SHOWN).rows() == [
         ("Who?", "System: Be brief.", "Ada"),
         ("Where?", "Assistant: Wait.\n\nTool: Oslo", "Oslo"),
-        ("How?", None, ""),
+        ("How?", None, '[{"name": "map", "arguments": "{}"}]'),
     ]
 
 

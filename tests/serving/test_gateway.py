@@ -12,6 +12,7 @@ import pytest
 
 import calibrant
 from calibrant.datasets.system_prompts import describe_system, known_system, name_systems
+from support.actions import TOOLS, call
 from support.data import doublings, grounded, recorded
 from support.server import Refuse, last_turn
 from support.serving import serving, wait_until
@@ -276,6 +277,37 @@ def test_a_tool_call_and_a_log_that_cannot_be_written_cost_no_answer(gateway, se
         completion = chat.create(model="m", messages=asking(4))
     assert completion.choices[0].message.tool_calls[0].to_dict() == call
     assert completion.calibrant["decision"] == "escalate"
+
+
+def refunder(body, _index):
+    """Calls a tool for an order, and doubles any other number. It makes up a new order for each odd one."""
+    if not (order := re.search(r"order (\d+)", body["messages"][-1]["content"])):
+        return doubler(body, 0)
+    made = call("refund", order=int(order[1]) + int(order[1]) % 2 * random.randrange(1, 1000))
+    return {"text": None, "tokens": [], "message": {"tool_calls": [made]}, "finish_reason": "tool_calls"}
+
+
+def test_an_app_that_calls_tools_on_some_turns_learns_each_arguments_probability(gateway, server, project):
+    def ordering(number):
+        return {"messages": [SYSTEM, {"role": "user", "content": f"Refund order {number}."}], "tools": TOOLS}
+
+    bot = {"gateway": {"model": "m", "on_escalate": "filter", "message": "Let me check."}}
+    with gateway(bot=bot, methods=["log_probability", "self_consistency"], test_share=0) as (client, chat):
+        server.reply = refunder
+        for number in range(100, 112):
+            label = {"id": verdict(client, number, **ordering(number))["id"], "correct": number % 2 == 0}
+            assert client.post("/v1/experiments/bot/feedback", json=label | {"audited": True}).status_code == 200
+        assert all(body["tools"] == TOOLS for body in server.bodies)
+        teach(client, project, 12)
+        sure, unsure = (chat.create(model="m", **ordering(number)) for number in (200, 201))
+        text = chat.create(model="m", messages=asking(40), tools=TOOLS)
+    assert project.column("SELECT count(*) FROM examples GROUP BY kind") == [12, 12]
+    assert sure.choices[0].message.tool_calls[0].to_dict() == call("refund", order=200)
+    assert (unsure.choices[0].message.content, unsure.choices[0].message.tool_calls) == ("Let me check.", None)
+    tool, order = unsure.calibrant["claims"]
+    assert (order["field"], order["decision"]) == ("order", "escalate")
+    assert order["probability"] < min(tool["probability"], sure.calibrant["claims"][1]["probability"])
+    assert (text.choices[0].message.content, text.calibrant["decision"]) == ("80", "answer")
 
 
 @pytest.mark.parametrize("is_during_answer", [True, False])

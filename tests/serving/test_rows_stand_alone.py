@@ -10,6 +10,7 @@ import pytest
 
 import calibrant
 from calibrant.registry import KIND_NAMES
+from support.actions import calls, queries, runs
 from support.data import grounded, invoices, recorded, write
 from support.serving import serving
 
@@ -52,6 +53,9 @@ KINDS = {
     "ordinal": (with_answers(["1", "2", "3"]), {"rubric": {1: "bad", 2: "fair", 3: "good"}}),
     "answer_set": (with_answers(["Oslo; Bergen", "Lima"]), {"kind": "answer_set"}),
     "long_answer": (about_few_shops, {}),
+    "tool_call": (calls, {}),
+    "agent": (runs, {}),
+    "sql": (queries, {}),
     "record": (lambda count, seed: invoices(count, seed).with_row_index("id", 1000 * seed), {}),
 }
 
@@ -59,7 +63,7 @@ KINDS = {
 def untidy(row, random):
     """The same row as another client might send it, with an input made null now and then."""
     row = dict(row)
-    if row["answer"] in ("1", "2", "3", "2.5") and random.random() < 0.7:
+    if row.get("answer") in ("1", "2", "3", "2.5") and random.random() < 0.7:
         row["answer"] = float(row["answer"])
     if "feature_plan" in row:
         row["feature_plan"] = [3, 3.0, "3"][random.integers(3)]
@@ -69,7 +73,7 @@ def untidy(row, random):
     nullable = sorted({"score_stated", "feature_plan", "context", "samples"} & row.keys())
     if random.random() < 0.2:
         row[random.choice(nullable)] = None
-    if random.random() < 0.2:
+    if random.random() < 0.2 and "question" in row:
         row["Question"] = row.pop("question")
     return row
 

@@ -46,6 +46,14 @@ def extract_answers(
     return ANSWERS.conform(extracted)
 
 
+def describe_answers(answers: pl.DataFrame, examples: pl.DataFrame) -> pl.DataFrame:
+    """Return the answers with the columns that their kinds have to add, such as a run's most doubtful step."""
+    for name in (name for name in examples["kind"].unique() if KINDS[name].results):
+        rows = answers.drop_nulls("answer").join(examples.filter(kind=name), on="example_id")
+        answers = answers.update(rows.select(ANSWER_KEY).hstack(KINDS[name].describe(rows)), on=ANSWER_KEY)
+    return answers
+
+
 def read_reply(
     example: Row, text: str | None, status: str = "ok", reason: str | None = None, *, is_recorded: bool = False
 ) -> ParsedReply:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from calibrant.answers.custom import by_custom_judge
 from calibrant.answers.kinds import KINDS
 from calibrant.config import Judge
 from calibrant.engines.nli import NliModel
@@ -36,7 +37,7 @@ class JudgeRunner:
     ask: Ask | None = None
 
     def judge(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Return the verdicts on answers that have gold. The second judge, if any, gets those that the first left open.
+        """Return the verdicts on these answers. The second judge, if any, gets those that the first left open.
 
         The result has the answers' key, `judge`, `correct`, and `unclear`: the reason wherever `correct` is null.
         """
@@ -68,6 +69,8 @@ class JudgeRunner:
             # A sentence says more than the gold does, so a second judge asks for entailment one way only.
             both_ways = self.settings.kind == "nli"
             return rules.verdicts(by_entailment(rows, self.nli_model, self.settings.threshold, both_ways), REWRITTEN)
+        if self.settings.is_custom and name == self.settings.kind:
+            return by_custom_judge(name, rows)
         kind = KINDS[rows["kind"][0]]
         return (kind.verdicts if name == kind.judge else RULE_JUDGES[name])(rows, self.settings)
 
@@ -75,11 +78,13 @@ class JudgeRunner:
 def judge_answers(answers: pl.DataFrame, examples: pl.DataFrame, judge_runner: JudgeRunner) -> pl.DataFrame:
     """Return the answers with `correct` and `judge` filled in. The file's own label always wins."""
     rows = answers.drop("correct", "judge").join(examples, on="example_id", maintain_order="left")
-    to_judge = rows.filter(pl.col("recorded_correct").is_null()).drop_nulls(["answer", "gold"])
+    to_judge = rows.filter(pl.col("recorded_correct").is_null()).drop_nulls("answer")
+    if not judge_runner.settings.is_custom:  # the user's own judge may need no gold
+        to_judge = to_judge.drop_nulls("gold")
     # Declining is neither right nor wrong, unless the question may have no answer, or the gold declines too.
     declined = to_judge.clear() if judge_runner.settings.kind == "unanswerable" else to_judge.filter(status="refused")
     rightly = declined.filter(
-        pl.Series([any(map(is_refusal, gold)) for gold in declined["gold"].to_list()], dtype=FLAG)
+        pl.Series([any(map(is_refusal, gold or ())) for gold in declined["gold"].to_list()], dtype=FLAG)
     )
     verdicts = pl.concat(
         [

@@ -4,6 +4,7 @@ Each kind is a module of `kinds/`, whose `KIND` overrides what differs from a sh
 """
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -19,6 +20,7 @@ from calibrant.judging.wrapping import Span, trim
 from calibrant.values.texts import canonical_texts
 
 NO_LABEL = "the reply names no one label"
+UNCLEAR = 0.5  # the agreement of two answers that may or may not be the same
 Row = Mapping[str, Any]  # an example, with its answer if it has one
 
 
@@ -29,6 +31,23 @@ class ParsedReply(NamedTuple):
     status: str = "ok"
     reason: str | None = None
     span: Span = Span(0, 0)  # where they are in the reply
+
+
+class Check(NamedTuple):
+    """A score that a kind gives its answers with no model. Higher is surer."""
+
+    name: str  # as a method
+    description: str
+    field: str  # the column that it needs
+    unscored: str | None = None  # why a row may have no score
+    is_flaw: bool = False  # whether an answer that scores 0 is seldom right, whatever else speaks for it
+
+
+class Agreement(NamedTuple):
+    """How far two answers are the same, from 0 to 1: as wholes, and by a second measure."""
+
+    agreement: float
+    overlap: float
 
 
 class Kind:
@@ -44,6 +63,12 @@ class Kind:
     is_list = False  # whether each of its items is an answer of its own
     is_prose = False  # whether its claims are sentences
     has_fields = False  # whether they are fields
+    is_action = False  # whether it is carried out whole, and its context is a conversation and no document
+    is_told_by_row = False  # whether `recognises` finds its rows among those of another kind
+    columns: tuple[str, ...] = ()  # of `examples`, those that only some kinds read. Other kinds' rows do not keep them
+    checks: tuple[Check, ...] = ()
+    texts: tuple[str, ...] = ()  # the names of further texts, whose words the calibrator learns from
+    results: tuple[str, ...] = ()  # the columns of `answers` that `describe` fills, and that `predict` returns
 
     @property
     def has_claims(self) -> bool:
@@ -52,6 +77,18 @@ class Kind:
     def implied_task(self, examples: pl.DataFrame) -> Task | None:
         """Return the task, if these rows leave no doubt that they are of this kind."""
         return None
+
+    def fits(self, examples: pl.DataFrame) -> pl.Series:
+        """Return which rows can be of this kind, where it is only implied. The others are short answers."""
+        return pl.repeat(True, examples.height, eager=True)
+
+    def recognises(self, examples: pl.DataFrame) -> pl.Series:
+        """Return which rows are of this kind, whichever the others imply."""
+        return pl.repeat(False, examples.height, eager=True)
+
+    def prepare(self, examples: pl.DataFrame) -> pl.DataFrame:
+        """Return the rows as this kind reads their columns. To do it twice must change nothing."""
+        return examples
 
     def as_label(self, gold: pl.Expr) -> pl.Expr:
         """Return a gold in lower case as one of the labels, if the kind knows other spellings of them."""
@@ -75,6 +112,25 @@ class Kind:
         """Run its `judge`. A kind whose judge is not among `RULE_JUDGES` gives the verdicts here."""
         return RULE_JUDGES[self.judge or ""](rows, settings)
 
+    def agreement(self, row: Row, settings: Judge) -> Agreement | None:
+        """Compare the row's `answer` with its `other`. None leaves that to the judge, with each as the other's gold."""
+        if not self.has_claims:
+            return None
+        supports = self.supports(row, row["other"], settings) or [0]
+        return Agreement(fmean(supports), min(supports))
+
+    def check(self, row: Row) -> dict[str, float]:
+        """Return the scores of its `checks`, by name."""
+        return {}
+
+    def text(self, name: str, row: Row) -> str:
+        """Return one of its `texts`, from the row's own `columns`."""
+        return ""
+
+    def describe(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Return its `results` for answers that are joined with their examples."""
+        return rows.select(self.results)
+
     def claims(self, row: Row) -> list[Claim]:
         """Return an answer's claims, as far as no model is needed."""
         return []
@@ -91,7 +147,7 @@ class Kind:
         """Return, from 0 to 1, how far another answer supports each claim of the row's."""
         return []
 
-    def keep(self, answer: str, kept: Sequence[Row]) -> str:
+    def keep(self, answer: str, kept: Sequence[Row]) -> str | None:
         """Return the answer with only these claims. No text may get through that is not theirs."""
         return answer
 

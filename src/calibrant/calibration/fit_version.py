@@ -9,6 +9,7 @@ import numpy as np
 from calibrant.calibration.ablation import ablate
 from calibrant.calibration.baselines import fit_baselines
 from calibrant.calibration.calibrator import CalibratorVersion, Certificate, CrossValidatedModel
+from calibrant.calibration.ceilings import with_ceilings
 from calibrant.calibration.erasing import SHOWN_CHARS
 from calibrant.calibration.fitting import fit_blend, rank_without_labels
 from calibrant.calibration.folds import Folds, assign_folds, out_of_fold
@@ -23,6 +24,7 @@ from calibrant.calibration.thresholds import MAX_SLICES, USUAL_TARGETS, ScoredRo
 from calibrant.config import Calibration, Decisions
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.registry import provided
+from calibrant.scoring.checks import FLAWS
 
 LABELS_TO_RANK_IN = 60
 
@@ -92,6 +94,8 @@ def fit_version(
             # A stage's scores would stand in for any method that is left out, and hide what it adds.
             added = [name for name in prepared.score_columns if name not in training.score_columns]
             fit = fit._replace(ablations=ablate(design.without(added), training, plan.costly_methods))
+        if not plan.is_published and (flaws := {SCORE_PREFIX + name: 1 for name in FLAWS if name in traffic.methods}):
+            fit = with_ceilings(fit, fit.rows, folds, flaws)
         return fit._replace(probability_model=fit.probability_model.needing(inputs.nullable, training or traffic))
 
     fit_all: FitRest = fit_model

@@ -15,7 +15,7 @@ from calibrant.calibration.calibrator import CrossValidatedModel, ProbabilityMod
 from calibrant.calibration.candidates import PRIOR, choose_candidates, fit_candidate, fit_logistic
 from calibrant.calibration.classifiers import Blend, Classifier, Floats, Linear, sigmoid
 from calibrant.calibration.folds import FittedSignal, Folds, out_of_fold, same_for_all_folds
-from calibrant.calibration.learning import fit_signals, neighborhood_sizes
+from calibrant.calibration.learning import fit_scores_by_label, fit_signals, neighborhood_sizes
 from calibrant.calibration.neighbors import Reference
 from calibrant.calibration.prior import Ranking
 from calibrant.calibration.rows import MIN_LABELS, Mask, Rows
@@ -35,7 +35,8 @@ def fit_blend(
     """
     reference = Reference.of(rows, max(neighborhood_sizes(rows))).indexed()
     ranked = [FittedSignal(score, same_for_all_folds(score.of(rows), folds)) for score in ranking.scores]
-    fitted_signals = [*fit_signals(rows, folds, reference), *trained.values(), *ranked]
+    by_label = fit_scores_by_label(rows, folds, ranking)
+    fitted_signals = [*fit_signals(rows, folds, reference), *by_label, *trained.values(), *ranked]
     design = DesignMatrix.from_signals(fitted_signals, rows, folds, seed, ranking)
     data = design.training_set
     blend, blend_logits, cv_losses = stack(design, choose_candidates(data), scaling_rows(rows))

@@ -42,6 +42,11 @@ class Inputs(Saved):
     adapter: str | None = None  # the name of the training job whose adapter gives one of the scores
 
     @property
+    def kind(self) -> str:
+        """The kind of a row that has no options, and does not tell its own."""
+        return self.dataset.task.named_kind or self.implied_task.kind or "short_answer"
+
+    @property
     def all_fields(self) -> list[str]:
         return list(dict.fromkeys([*self.fields, *self.methods.values()]))
 

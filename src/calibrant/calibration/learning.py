@@ -11,8 +11,9 @@ from sklearn.linear_model import Ridge
 from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.folds import FittedSignal, Folds, cross_fit, same_for_all_folds
 from calibrant.calibration.neighbors import Reference
-from calibrant.calibration.rows import Mask, Rows
-from calibrant.calibration.signals import LinearProbe, Neighborhoods, NumericSignal, ShapeSignal
+from calibrant.calibration.prior import Ranking
+from calibrant.calibration.rows import KINDS_BY_TEXT, Mask, Rows
+from calibrant.calibration.signals import LinearProbe, Neighborhoods, NumericSignal, ScoreByLabel, ShapeSignal
 from calibrant.calibration.terms import HashedTfidf, Tokenization
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.values.columns import detect_thousands_mark, parse_numbers
@@ -21,6 +22,7 @@ NEIGHBORHOOD_SIZES = (5, 20, 100)
 MAX_NEIGHBORHOOD_DIVISOR = 5  # apart from the smallest, a neighbourhood spans at most a fifth of the groups
 RIDGE_ALPHA = 3.0
 MAX_LABELS_FOR_INTERACTIONS = 5  # with more, each label is chosen too rarely to learn which words go with it
+MAX_LABELS_WITH_SLOPES, MIN_ROWS_PER_LABEL, MAX_SCORES_BY_LABEL = 8, 15, 2
 MIN_NUMERIC_SHARE = 0.9  # of a feature's filled cells. Below it, the feature is a category
 
 
@@ -49,6 +51,10 @@ def fit_signals(rows: Rows, folds: Folds, reference: Reference) -> Iterator[Fitt
     if rows.frame.select(pl.col("labels").list.len().max() <= MAX_LABELS_FOR_INTERACTIONS).item():
         probes.append(("the question's words", "question", "words_by_label"))
     of_claims = "lacking_words" in rows.frame
+    if not of_claims:
+        probes += [(name, name, "words") for name, kind in KINDS_BY_TEXT.items() if kind in rows.frame["kind"]]
+    if rows.frame["predicted_label"].drop_nulls().n_unique() > 1:
+        probes.append(("the predicted class", "predicted_label", "whole"))
     if of_claims and rows.text("lacking_words").count():
         probes.append(("the words that the context lacks", "lacking_words", "words"))
     for field in ["category", "task", *categorical_features, *(["field"] if of_claims else [])]:
@@ -58,6 +64,15 @@ def fit_signals(rows: Rows, folds: Folds, reference: Reference) -> Iterator[Fitt
         tfidf, matrix = HashedTfidf.fit_transform(rows, field, tokenization)
         if matrix.shape[1]:
             yield fit_linear_probe(rows, folds, name, (tfidf, matrix))
+
+
+def fit_scores_by_label(rows: Rows, folds: Folds, ranking: Ranking) -> Iterator[FittedSignal]:
+    """Yield the weightiest scores once more for each common class, since a score may mean little for one of them."""
+    counts = rows.frame["predicted_label"].drop_nulls().value_counts().sort("count", "predicted_label", descending=True)
+    labels = counts.filter(pl.col("count") >= MIN_ROWS_PER_LABEL)["predicted_label"].head(MAX_LABELS_WITH_SLOPES)
+    for index in np.argsort(-ranking.weights, stable=True)[:MAX_SCORES_BY_LABEL] if len(labels) > 1 else ():
+        signal = ScoreByLabel(name=ranking.scores[index].name, score=ranking.scores[index], labels=labels.to_list())
+        yield FittedSignal(signal, same_for_all_folds(signal.of(rows), folds))
 
 
 def fit_linear_probe(

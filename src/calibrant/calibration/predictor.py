@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from calibrant.answers.extraction import extract_answers
+from calibrant.answers.kinds import KINDS
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.deciding import decide
 from calibrant.calibration.explaining import REASONS, explain
@@ -50,6 +51,7 @@ class Predictor:
         """Return the schema of the columns of `predict` that are meant for the user."""
         names = [*RESULT_COLUMNS, *(GRADED_COLUMNS if self._fitted.probability_model.grader else ())]
         schema: dict[str, Any] = {name: CONFIDENCES.schema[name] for name in names}
+        schema |= {name: ANSWERS.schema[name] for name in KINDS[self._fitted.inputs.kind].results}
         for stage in self._fitted.probability_model.stages:
             schema |= stage.result_schema(reasons)
         return schema | (REASONS if reasons else {})

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from calibrant._internal.column_hashes import integer_hashes
 from calibrant.answers.extraction import canonical_labels
+from calibrant.answers.kinds import KINDS
 from calibrant.datasets.identity import document_ids
-from calibrant.datasets.layout import FEATURE_PREFIX, OPINION_PREFIX, SCORE_PREFIX
+from calibrant.datasets.layout import FEATURE_PREFIX, KIND_FIELDS, OPINION_PREFIX, SCORE_PREFIX
 from calibrant.errors import CalibrantError
 from calibrant.metrics.audit import CHOSEN
 from calibrant.scoring.path import path_steps
@@ -37,12 +38,14 @@ CLAIM_SCORES = (SCORE_PREFIX + "all_claims_right", SCORE_PREFIX + "weakest_claim
 COLUMNS_NOT_FITTED_ON = (
     "split", "timestamp", "kept", "gold", "judge", "reason", "file", "label_file", "log_deleted",
     "recorded_completion", "recorded_scores", "recorded_opinions", "cost", "document_id", "answer_hash",
+    "second_results", "predicted_label", "doubtful_step", "step_doubt",
 )  # fmt: skip
 # The columns that identify an answer's content. Saved calibrators hold hashes of these, so the list must not change.
 SIGNATURE_COLUMNS = (
     "question", "context", "options", "category", "features", "answer",
     "recorded_reply", "recorded_samples", "recorded_scores", "recorded_completion", "recorded_probabilities",
 )  # fmt: skip
+KINDS_BY_TEXT = {text: name for name, kind in KINDS.items() for text in kind.texts}
 
 Mask = NDArray[np.bool_]
 
@@ -187,6 +190,10 @@ class Rows:
             return self.frame["features"].map.get(name.removeprefix(FEATURE_PREFIX))
         if name == "answer":
             return self._answer_text
+        if name in KINDS_BY_TEXT:
+            own, kind = KINDS_BY_TEXT[name], KINDS[KINDS_BY_TEXT[name]]
+            rows = self.frame.select("kind", *kind.columns).iter_rows(named=True)
+            return pl.Series([kind.text(name, row) if row["kind"] == own else None for row in rows], dtype=TEXT)
         return self.frame["recorded_reply" if name == "reply" else name].cast(TEXT)
 
     def number(self, name: str, thousands_mark: ThousandsMark | None = None) -> NDArray[np.float64]:
@@ -257,8 +264,11 @@ def with_scores(answers: pl.DataFrame, scores: pl.DataFrame | None) -> pl.DataFr
 def signatures_of(answers: pl.DataFrame) -> pl.Series:
     """Return a hash of each answer's content. `answers` must be joined with their examples."""
     json_lines = [pl.Series(dtype=TEXT)]  # so that there is something to concatenate if there are no rows
-    for part in answers.select(SIGNATURE_COLUMNS).iter_slices():
-        json_lines.append(pl.Series(part.write_ndjson().split("\n")[:-1]))
+    for part in answers.iter_slices():
+        lines = pl.Series(part.select(SIGNATURE_COLUMNS).write_ndjson().split("\n")[:-1])
+        # These count only where a row has them, so the hash of any other row is as it always was.
+        further = [pl.lit(name) + pl.col(name) for name in KIND_FIELDS]
+        json_lines.append(part.select(pl.concat_str(lines, *further, ignore_nulls=True)).to_series())
     return integer_hashes(pl.concat(json_lines)).alias("signature")
 
 

@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 
 from calibrant.calibration.classifiers import Floats, Linear
 from calibrant.calibration.prior import Ranking
+from calibrant.calibration.rows import KINDS_BY_TEXT
 from calibrant.calibration.signals import LinearProbe, Neighborhoods, NormalScore, NumericSignal, Signal
 from calibrant.datasets.layout import SCORE_PREFIX
 
@@ -17,6 +18,7 @@ MIN_STD = 0.01  # so that standardising does not blow up a nearly constant colum
 # itself learnt from the labels or only reshapes a score.
 INTERCEPT_SPREAD, SCALE_SPREAD = 1.25, 0.3
 WIDE, MIDDLING, NARROW = 0.2, 0.13, 0.06
+TEXT_WEIGHT = 2
 DEGREES_OF_FREEDOM = 6  # a t distribution's heavy tails let a signal that is plainly strong get its full weight
 
 Loss = Callable[[Floats], tuple[float, Floats]]  # from the rows' logits to their loss, and its gradient in those
@@ -34,7 +36,11 @@ class Start(NamedTuple):
         """`column_signals` has the signal of each column."""
         usual = {score.name: weight for score, weight in zip(ranking.scores, ranking.weights, strict=True)}
         weights = [usual[signal.name] if isinstance(signal, NormalScore) else 0 for signal in column_signals]
-        return cls(np.array(weights, float), np.array([*map(_spread, column_signals)]), ranking.intercept)
+        # A probe predicts the label, so one on a kind's own text starts with a weight, around a prediction of a half.
+        of_texts = TEXT_WEIGHT * np.array([*map(_reads_own_text, column_signals)], float)
+        return cls(
+            weights + of_texts, np.array([*map(_spread, column_signals)]), ranking.intercept - of_texts.sum() / 2
+        )
 
 
 def fit_from(start: Start, features: Floats, loss: Loss) -> Linear:
@@ -60,11 +66,15 @@ def fit_from(start: Start, features: Floats, loss: Loss) -> Linear:
     )
 
 
+def _reads_own_text(signal: Signal) -> bool:
+    return isinstance(signal, LinearProbe) and signal.name in KINDS_BY_TEXT
+
+
 def _spread(signal: Signal) -> float:
     if isinstance(signal, NormalScore):
         return WIDE
     if isinstance(signal, NumericSignal):
         return NARROW if signal.name.startswith(SCORE_PREFIX) else MIDDLING
     if isinstance(signal, LinearProbe):
-        return WIDE if signal.terms and signal.terms.tokenization == "whole" else NARROW
+        return WIDE if _reads_own_text(signal) or (signal.terms and signal.terms.tokenization == "whole") else NARROW
     return NARROW if isinstance(signal, Neighborhoods) else MIDDLING

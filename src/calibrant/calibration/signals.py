@@ -89,6 +89,18 @@ class NormalScore(BaseSignal):
         return np.asarray(ndtri(np.interp(rows.number(self.name), self.quantiles, self.ranks)))[:, None]
 
 
+class ScoreByLabel(BaseSignal):
+    """A normal score with a column for each class, which is 0 unless that class is the predicted one."""
+
+    kind: Literal["score_by_label"] = "score_by_label"
+    score: NormalScore
+    labels: list[str]
+
+    def of(self, rows: Rows, _neighbors: Neighbors | None = None) -> Floats:
+        predicted = rows.frame["predicted_label"].fill_null("").to_numpy()
+        return np.where(predicted[:, None] == np.array(self.labels), self.score.of(rows), 0)
+
+
 class PlainScore(BaseSignal):
     """A score as the published recipe reads it: its value, or the median if it is missing, and a flag for that."""
 
@@ -206,6 +218,7 @@ Trained = Annotated[LinearProbe | HiddenProbe | TemperatureScaledScore, Field(di
 Signal = Annotated[
     NumericSignal
     | NormalScore
+    | ScoreByLabel
     | PlainScore
     | ShapeSignal
     | NeighborList

@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
+import numpy as np
 import polars as pl
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
-from calibrant.calibration.classifiers import Floats
+from calibrant.calibration.classifiers import Floats, logit
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.calibration.saved import Saved
@@ -81,6 +82,16 @@ class Stage(Saved):
         self, results: pl.DataFrame, rows: Rows, batch: Batch, fitted: "CalibratorVersion", reasons: bool
     ) -> pl.DataFrame:
         return results
+
+
+class Ceilings(Stage):
+    name = "ceilings"
+    ceilings: dict[str, float]  # the highest probability of a row with 0 in that column
+
+    def adjust(self, logits: Floats, rows: Rows, ignored: str | None) -> Floats:
+        for name in self.ceilings.keys() - {ignored}:
+            logits = np.where(rows.number(name) == 0, logits.clip(max=logit(np.array(self.ceilings[name]))), logits)
+        return logits
 
 
 def _save_stage(stage: Stage, info: SerializationInfo) -> dict[str, Any]:

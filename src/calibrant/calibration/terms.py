@@ -1,6 +1,7 @@
 """TF-IDF features of a text field. Terms are hashed, so that no vocabulary of the user's words has to be saved."""
 
 import re
+from array import array
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ import mmh3
 import numpy as np
 import polars as pl
 
-from calibrant.calibration.rows import Rows
+from calibrant.calibration.rows import KINDS_BY_TEXT, Rows
 from calibrant.calibration.saved import Array, Saved
 
 WORD_OR_MARK = re.compile(r"\w+|[^\w\s]")
@@ -69,7 +70,8 @@ class HashedTfidf(Saved):
 
 def _count_terms(rows: Rows, field: str, tokenization: Tokenization) -> Any:
     """Return a CSR matrix of term counts, of shape (n_rows, N_BUCKETS)."""
-    texts = [(text or "")[:MAX_TEXT_CHARS] for text in rows.text(field)]
+    most = None if field in KINDS_BY_TEXT else MAX_TEXT_CHARS  # a kind's own text has a limit of its own
+    texts = [(text or "")[:most] for text in rows.text(field)]
     if tokenization != "words_by_label":
         return hash_terms(texts, whole=tokenization == "whole")
     counts = hash_terms(texts, whole=False)
@@ -86,7 +88,7 @@ def hash_terms(texts: list[str], whole: bool) -> Any:
     """
     from scipy.sparse import csr_array
 
-    buckets: list[int] = []
+    buckets = array("i")  # a list would take ten times the memory, which long runs make felt
     row_ends = [0]
     for text in map(str.lower, texts):
         if whole:
@@ -94,7 +96,7 @@ def hash_terms(texts: list[str], whole: bool) -> Any:
         else:
             words = WORD_OR_MARK.findall(text)
             terms = [*words, *map(" ".join, pairwise(words))]
-        buckets += [abs(mmh3.hash(term)) % N_BUCKETS for term in terms]
+        buckets.extend([abs(mmh3.hash(term)) % N_BUCKETS for term in terms])
         row_ends.append(len(buckets))
     layout = (np.ones(len(buckets)), np.array(buckets, np.int32), np.array(row_ends, np.int32))
     counts = csr_array(layout, shape=(len(texts), N_BUCKETS))

@@ -3,19 +3,20 @@
 import numpy as np
 import polars as pl
 
-from calibrant.answers.kinds import HAS_FIELDS, KINDS_WITH_CLAIMS
+from calibrant.answers.kinds import KINDS_WITH_CLAIMS
 from calibrant.calibration.calibrator import CrossValidatedModel, Fitted
+from calibrant.calibration.ceilings import with_ceilings
 from calibrant.calibration.fit_version import FitJob, FitPlan, FitRest
 from calibrant.calibration.fitting import fit_blend, rank_without_labels
 from calibrant.calibration.folds import assign_folds
 from calibrant.calibration.prior import Prior, Ranking, rank_by_prior, shipped_prior
 from calibrant.calibration.rows import Rows, why_not_fittable
-from calibrant.claims.ceilings import with_ceilings
 from calibrant.claims.certifying import certify_claims
 from calibrant.claims.from_answers import fit_on_answer_labels
 from calibrant.claims.rows import (
     ANSWER_CORRECT,
     ANSWER_PREFIX,
+    FLAWS,
     claim_rows,
     labelled_claims,
     marked_share,
@@ -23,7 +24,7 @@ from calibrant.claims.rows import (
     with_flaws,
 )
 from calibrant.claims.stage import FROM_ANSWERS, ClaimStage
-from calibrant.claims.usual_fields import usual_fields
+from calibrant.claims.usual_fields import IS_RECORD, usual_fields
 from calibrant.config import Dataset
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.scoring.grading import JUDGE_METHOD
@@ -46,7 +47,7 @@ def fit_stage(fit_rest: FitRest, job: FitJob, training: Rows, traffic: Rows) -> 
     claims = fit_claims(claim_rows(answers), job.plan, ranking) if len(training) else None
     if not claims:
         claims = rank_without_labels(traffic_claims, ranking)
-        claims = with_ceilings(claims, claims.rows, np.empty(0, int))
+        claims = with_ceilings(claims, claims.rows, np.empty(0, int), FLAWS)
     given_scores = _given_scores(fitted_on, job.inputs.dataset)
     model = claims.probability_model.needing(given_scores, claims.rows or traffic_claims)
     inner = Fitted(probability_model=model, training_record=claims.record(), certificates=[])
@@ -54,13 +55,15 @@ def fit_stage(fit_rest: FitRest, job: FitJob, training: Rows, traffic: Rows) -> 
         with_claim_scores(training, own_claims, inner.held_out_probabilities(own_claims)),
         with_claim_scores(traffic, traffic_claims, inner.held_out_probabilities(traffic_claims)),
     )
-    usual = {} if job.plan.is_published else usual_fields(fitted_on.frame.filter(HAS_FIELDS)["answer"])
+    usual = {} if job.plan.is_published else usual_fields(fitted_on.frame.filter(IS_RECORD)["answer"])
     if job.plan.decisions.target_error and inner.is_calibrated:
         inner = inner.model_copy(update={"certificates": certify_claims(inner, fit.probability_model, job)})
     stage = ClaimStage(fitted=inner, usual_fields=usual, given_scores=given_scores)
     parts = {stage.name: claims} if inner.is_calibrated and FROM_ANSWERS not in model.blend.weights else {}
     fit = fit._replace(probability_model=fit.probability_model.with_stage(stage), parts=parts)
-    return fit if job.plan.is_published else with_ceilings(fit, with_flaws(training, own_claims, usual), job.folds)
+    return (
+        fit if job.plan.is_published else with_ceilings(fit, with_flaws(training, own_claims, usual), job.folds, FLAWS)
+    )
 
 
 def rank_claims(claims: Rows, prior: Prior) -> Ranking:
@@ -82,10 +85,10 @@ def fit_claims(claims: Rows, plan: FitPlan, ranking: Ranking) -> CrossValidatedM
     is_enough = marked_share(claims.frame) >= MIN_MARKED_SHARE or (~frame["correct"]).sum() >= MIN_WRONG_CLAIMS
     if is_enough and not why_not_fittable(labelled):
         folds = assign_folds(labelled, n_folds, seed)
-        return with_ceilings(fit_blend(labelled, folds, {}, seed, ranking)[0], labelled, folds)
+        return with_ceilings(fit_blend(labelled, folds, {}, seed, ranking)[0], labelled, folds, FLAWS)
     known = claims.where(pl.col("correct").is_not_null() | ~ANSWER_CORRECT.fill_null(True))
     as_labelled = Rows(known.frame.with_columns(pl.col("correct").fill_null(False)), known.vectors)
     if why_not_fittable(as_labelled):
         return None
     folds = assign_folds(as_labelled, n_folds, seed)
-    return with_ceilings(fit_on_answer_labels(known, as_labelled, folds, ranking), as_labelled, folds)
+    return with_ceilings(fit_on_answer_labels(known, as_labelled, folds, ranking), as_labelled, folds, FLAWS)

@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from calibrant.answers.kinds import HAS_FIELDS
 from calibrant.calibration.calibrator import LACKING, CalibratorVersion, ProbabilityModel
 from calibrant.calibration.deciding import decide
 from calibrant.calibration.explaining import REASONS, strongest_signals
@@ -10,7 +9,7 @@ from calibrant.calibration.missing import names_by_row
 from calibrant.calibration.rows import Mask, Rows
 from calibrant.claims.rows import FIELD_NAME, claim_rows
 from calibrant.claims.tables import CLAIM_KEY, CLAIM_SIGNALS, CLAIMS
-from calibrant.claims.usual_fields import UsualFields, lacked_fields
+from calibrant.claims.usual_fields import IS_RECORD, UsualFields, lacked_fields
 from calibrant.metrics.summary import ALL_CLAIMS_SLICE, FIELD_SLICE
 
 CERTIFIED_SLICE = (FIELD_SLICE + FIELD_NAME).fill_null(ALL_CLAIMS_SLICE)
@@ -79,7 +78,7 @@ def _with_lacked_fields(claims: pl.DataFrame, rows: Rows, usual: UsualFields) ->
     """Add a row with no text for each usual field that a record lacks, unless its gold has given it one already."""
     if not usual:
         return claims
-    records = rows.frame.filter(HAS_FIELDS).select("example_id", "answer").iter_rows()
+    records = rows.frame.filter(IS_RECORD).select("example_id", "answer").iter_rows()
     lacked = [(example_id, path) for example_id, answer in records for path in lacked_fields(answer, usual)]
     added = (
         pl.DataFrame(lacked, {"example_id": pl.String, "field": pl.String}, orient="row")

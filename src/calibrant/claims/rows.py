@@ -5,19 +5,25 @@ import polars as pl
 
 from calibrant.calibration.classifiers import Floats
 from calibrant.calibration.rows import CLAIM_SCORES, Rows
-from calibrant.claims.usual_fields import UsualFields, lacked_fields
+from calibrant.claims.usual_fields import IS_RECORD, UsualFields, lacked_fields
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.grounding.conflicts import CONFLICTS
 from calibrant.judging.records import LIST_INDEX
 
 # What puts a ceiling on the answer's probability where it is 0.
 NO_CONFLICT, HAS_USUAL_FIELDS = SCORE_PREFIX + "no_conflicting_claim", SCORE_PREFIX + "has_usual_fields"
+MAX_IN_CONFLICT = 0.45  # what conflicts with its evidence is never called more likely right than wrong
+# The columns that are 0 in a flawed claim or answer, and the most that their ceilings may be.
+FLAWS = {SCORE_PREFIX + name: MAX_IN_CONFLICT for name in (*CONFLICTS, "fits_schema")} | {
+    NO_CONFLICT: MAX_IN_CONFLICT,
+    HAS_USUAL_FIELDS: 1,
+}
 ANSWER_PREFIX = "answer_"  # a claim's row has its answer's scores under this prefix
 MAX_QUESTION_CHARS = 300
 # A claim's signals have said all there is to say about these, and a copy for each claim would be large.
 NOT_INHERITED = (
     "context", "gold", "hidden", "recorded_answer", "recorded_reply", "recorded_samples", "recorded_completion",
-    "recorded_grade", "recorded_claims", "recorded_spans", "claim_labels",
+    "recorded_grade", "recorded_claims", "recorded_spans", "claim_labels", "tools",
 )  # fmt: skip
 FIELD_NAME = pl.col("field").str.replace_all(LIST_INDEX.pattern, "[]")
 ANSWER_CORRECT = pl.col("answer_correct")
@@ -72,7 +78,8 @@ def with_flaws(rows: Rows, claims: Rows, usual: UsualFields) -> Rows:
         conflicting = claims.frame.filter(pl.min_horizontal(names) == 0)["parent"].to_numpy()
         columns[NO_CONFLICT] = np.isin(np.arange(len(rows)), conflicting, invert=True).astype(float)
     if usual:
-        columns[HAS_USUAL_FIELDS] = np.array([not lacked_fields(each, usual) for each in rows.frame["answer"]], float)
+        records = rows.frame.select(pl.when(IS_RECORD).then("answer")).to_series()
+        columns[HAS_USUAL_FIELDS] = np.array([not (each and lacked_fields(each, usual)) for each in records], float)
     return Rows(rows.frame.with_columns(**columns), rows.vectors)
 
 

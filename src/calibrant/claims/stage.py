@@ -8,7 +8,6 @@ from pydantic import Field
 
 from calibrant.answers.kinds import KINDS
 from calibrant.calibration.calibrator import CalibratorVersion, Fitted
-from calibrant.calibration.classifiers import Floats, logit
 from calibrant.calibration.explaining import REASONS
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.new_rows import NewRows
@@ -115,16 +114,6 @@ class ClaimStage(Stage):
             kept = [claim for claim in own or [] if claim["decision"] == "answer"]
             filtered.append(KINDS[kind].keep(answer, kept) if kept else None)
         return results.with_columns(filtered=pl.Series(filtered, dtype=TEXT))
-
-
-class Ceilings(Stage):
-    name = "ceilings"
-    ceilings: dict[str, float]  # the highest probability of a row with 0 in that column
-
-    def adjust(self, logits: Floats, rows: Rows, ignored: str | None) -> Floats:
-        for name in self.ceilings.keys() - {ignored}:
-            logits = np.where(rows.number(name) == 0, logits.clip(max=logit(np.array(self.ceilings[name]))), logits)
-        return logits
 
 
 def _needs_splitter(dataset: Dataset, models: Models) -> bool:

@@ -3,8 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from calibrant.answers.kinds import HAS_FIELDS, IS_ACTION
 from calibrant.judging.records import child_path, field_name, find_record, objects_of
 
+IS_RECORD = HAS_FIELDS & ~IS_ACTION  # which arguments a call must have depends on its tool
 MIN_SHARE = 0.8
 MIN_OBJECTS = 10
 UsualFields = Mapping[str, Sequence[str]]  # the keys, by the name of the object that has them. The record's own is ""

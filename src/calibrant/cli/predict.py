@@ -18,7 +18,7 @@ from calibrant.config.cascades import PERSON
 from calibrant.config.datasets import known_encoding
 from calibrant.config.project import Project
 from calibrant.datasets.files import read_sheet, read_table
-from calibrant.datasets.layout import FIELDS, SCORE_PREFIX
+from calibrant.datasets.layout import FIELDS, KIND_FIELDS, SCORE_PREFIX
 from calibrant.datasets.reading import read_dataset, with_row_number_ids
 from calibrant.datasets.sheet import ROW, Sheet
 from calibrant.datasets.sources import DataFile
@@ -160,6 +160,7 @@ def _read_format(file: DataFile, inputs: Inputs, form: str) -> tuple[pl.DataFram
     examples = read_dataset(Path.cwd(), dataset, test_share=0).examples
     fields = ["question", "context", "options", "category"]
     fields += [field for field in ("completion", "samples") if examples[f"recorded_{field}"].count()]
+    fields += [field for field in KIND_FIELDS if examples[field].count()]
     fields += [SCORE_PREFIX + name for name in examples["recorded_scores"].map.keys().explode().drop_nulls().unique()]
     shown = [pl.col("example_id").alias("id"), pl.col("question")]
     if "completion" not in fields and examples["recorded_answer"].count():

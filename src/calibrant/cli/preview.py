@@ -11,10 +11,11 @@ from calibrant.answers.kinds.long_answer import are_mostly_long
 from calibrant.calibration.describing import CHEAPEST_SIGNALS
 from calibrant.cli.display import print_result, shorten
 from calibrant.config import Dataset
-from calibrant.datasets.layout import MESSAGES, Layout
+from calibrant.datasets.layout import KIND_FIELDS, MESSAGES, Layout
 from calibrant.datasets.memory import IS_LABELLED
 from calibrant.datasets.reading import Reading
 from calibrant.datasets.sheet import plain
+from calibrant.scoring.checks import CHECKS
 from calibrant.scoring.registry import BUILT_IN
 from calibrant.scoring.selection import select_methods
 from calibrant.steps.checks.examples import describe_rejections, labels_have_rows, reviewers_agree
@@ -52,6 +53,8 @@ def print_preview(preview: Preview) -> None:
         print_result(f"Ignored:    {', '.join(header.strip() for header in layout.ignored) or 'nothing'}")
     source = "recorded answers" if examples["recorded_answer"].count() else "for a model to answer"
     print_result(f"Task:       {_counts(examples.select(TASK).to_series())}; {source}")
+    if not dataset.task.kind and (checks := _checks(examples)):
+        print_result(f"Checks:     {', '.join(checks)}. The kind was inferred; to choose it, pass --set task=KIND.")
     print_result(f"Labels:     {_balance(examples)}")
     late_labels = reading.late_labels.lazy()
     warnings = [
@@ -73,13 +76,21 @@ def print_preview(preview: Preview) -> None:
 def _suggestions(dataset: Dataset, layout: Layout, examples: pl.DataFrame) -> Iterator[str]:
     """Yield advice on columns that may mean something other than what they were read as."""
     has_labels = dataset.labels or examples.select(IS_LABELLED.any()).item()
-    is_from_chat = MESSAGES in layout.fields or layout.fields.get("answer") == f"{MESSAGES}.answer"
-    if "answer" in layout.fields and not (has_labels or dataset.format or is_from_chat):
+    is_from_chat = layout.fields.get("answer") == f"{layout.fields.get(MESSAGES)}.answer"
+    if "answer" in layout.fields and not (has_labels or dataset.format or is_from_chat or dataset.judge.is_custom):
         header = layout.fields["answer"].strip()
         yield f"{header} is read as a model's answers. If it holds the right answers, pass --column gold={header}."
+    for field in (field for field in KIND_FIELDS if field in layout.fields and field != MESSAGES):
+        if not examples[field].count():
+            yield f"{layout.fields[field].strip()} is not used: it is empty, or the task is of another kind."
     for field, column in (("claims", "recorded_claims"), ("spans", "recorded_spans")):
         if field in layout.fields and not examples[column].count():
             yield f"{layout.fields[field].strip()} is not used: it holds no lists, or the task is of another kind."
+    if examples["messages"].count() and "group" not in layout.fields and not dataset.format:
+        yield (
+            "Runs that open with the same message count as one task. If one task's runs open in other words, give "
+            "each its task as group, or the figures will flatter the calibrator."
+        )
     if "probabilities" in layout.supplied and not examples["recorded_probabilities"].count():
         yield "The probabilities are not used, since the answers are not their labels. If they are, set task.labels."
     if not dataset.task.kind and are_mostly_long(examples.filter(kind="short_answer")["recorded_answer"]):
@@ -95,6 +106,10 @@ def _suggestions(dataset: Dataset, layout: Layout, examples: pl.DataFrame) -> It
             f"If {likely_systems[0]} says which model or prompt wrote each answer, pass --column "
             f"{shlex.quote(f'system={likely_systems[0]}')}. A switch of model is then noticed and allowed for."
         )
+
+
+def _checks(examples: pl.DataFrame) -> list[str]:
+    return [method.name for method in select_methods(examples, list(CHECKS), None).from_columns]
 
 
 def _has_signal(dataset: Dataset, examples: pl.DataFrame) -> bool:

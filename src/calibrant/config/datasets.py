@@ -1,7 +1,7 @@
 """The settings of a dataset: its files, its task and its judge."""
 
 from fnmatch import fnmatch
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 else:
     KindName = Literal[*KIND_NAMES]
 JudgeKind = Literal[
-    "match", "exact", "f1", "option", "number", "ordinal", "set", "fields", "unanswerable", "nli", "llm"
+    "match", "exact", "f1", "option", "number", "ordinal", "set", "fields", "results", "unanswerable", "nli", "llm"
 ]
+BUILT_IN_JUDGES = get_args(JudgeKind)
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 UNANSWERABLE = "unanswerable"  # the gold of a question that has no answer
 
@@ -60,7 +61,12 @@ class Task(Section):
     declining: list[Phrase] = Field([], exclude_if=lambda phrases: not phrases)
     """Your system's own phrases for declining. An answer that has one, in any letter case, is `refused`."""
     max_tokens: PositiveInt | None = None
-    """An answer's most tokens. By default 64; 256 for `answer_set`; 512 for `long_answer` and `record`."""
+    """An answer's most tokens. By default 64; 256 for `answer_set`; 512 for long answers, JSON and SQL."""
+
+    @property
+    def named_kind(self) -> str | None:
+        """The kind that these settings give, by its name or by its labels."""
+        return self.kind or ("ordinal" if self.rubric else "classification" if self.labels else None)
 
     @property
     def declared_labels(self) -> list[str]:
@@ -89,8 +95,8 @@ class Task(Section):
 class Judge(Section):
     """A dataset's `judge`: how an answer is compared with `gold`. `judge: WORD` is short for `{kind: WORD}`."""
 
-    kind: JudgeKind | None = None
-    """Which judge to use. By default it follows from the format or the task."""
+    kind: str | None = None  # checked by `list_experiments`, since a service need not have the user's own
+    """One of [the judges](judges.md), or [your own](judges.md#your-own). By default the format or the task tells."""
     second: Literal["nli", "llm"] | None = Field(None, exclude_if=lambda second: second is None)
     """A second judge, which decides only the answers that the first finds unclear."""
     threshold: float = Field(0.5, ge=0, lt=1)
@@ -103,6 +109,18 @@ class Judge(Section):
     """For `llm`, the judging model: a name from `models`, or a model written out here that is used only to judge."""
     rubric: str | None = Field(None, exclude_if=lambda rubric: rubric is None)
     """For `llm`, what makes an answer right. The judge then grades every answer by it, as the score `judge`."""
+    database: str | None = Field(None, min_length=1, exclude_if=lambda database: database is None)
+    """For `results`, a SQLite or DuckDB file, relative to the project. `{category}` in it stands for each row's."""
+    query_seconds: float = Field(10, gt=0, le=3600, exclude_if=lambda seconds: seconds == 10)
+    """For `results`, how long one query may run."""
+
+    @property
+    def is_custom(self) -> bool:
+        return self.kind not in (None, *BUILT_IN_JUDGES)
+
+    def running_nothing(self) -> Self:
+        """Return the settings without a judge that runs queries or the user's code, since only labelling may."""
+        return self.model_copy(update={"kind": None}) if self.is_custom or self.database else self
 
     @property
     def for_open_questions(self) -> Literal["match", "f1"]:
@@ -116,9 +134,11 @@ class Judge(Section):
     @model_validator(mode="before")
     @classmethod
     def _expand_shorthand(cls, data: Any) -> Any:
-        """Read `judge: exact` as `judge: {kind: exact}`, and a model without a kind as the `llm` judge."""
+        """Read `judge: exact` as `judge: {kind: exact}`, and let a model or a database imply its judge."""
         if isinstance(data, str):
             return {"kind": data}
+        if isinstance(data, dict) and data.get("database") and not data.get("kind"):
+            return {**data, "kind": "results"}
         if isinstance(data, dict) and data.get("model") and not (data.get("kind") or data.get("second")):
             return {**data, "kind": "llm"}
         return data
@@ -132,6 +152,8 @@ class Judge(Section):
                 "the llm judge needs a model, as in {kind: llm, model: NAME} or {second: llm, model: NAME}, "
                 "and no other takes one."
             )
+        if (self.kind == "results") != bool(self.database):
+            raise ValueError("the results judge needs a database, as in {database: shop.db}, and no other takes one.")
         if self.rubric and self.kind != "llm":
             raise ValueError("a rubric goes with kind: llm. For an ordinal scale, set task.rubric.")
         if self.second and self.second == self.kind:

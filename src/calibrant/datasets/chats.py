@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from calibrant.answers.kinds import reads
 from calibrant.config import Dataset
 from calibrant.datasets.cells import CELL, Cells
 from calibrant.datasets.layout import MESSAGES, find_header, find_layout
@@ -13,6 +14,7 @@ from calibrant.datasets.messages import (
     USER_ROLES,
     Turn,
     calls_tool,
+    in_openai_format,
     question_and_context,
     role_of,
     text_of,
@@ -24,6 +26,7 @@ from calibrant.engines.completions import compact, read_recorded
 from calibrant.errors import set_columns
 from calibrant.tables import TEXT, TEXTS
 
+NO_CHAT = (AttributeError, KeyError, RecursionError, TypeError, ValueError)
 STARTS_AS_JSON = r"^[\[{]"
 STARTS_AS_LIST_OF_OBJECTS = r"^\[\s*\{"
 # Stems of "confidence", "probability" and "sure" in European languages, then in Chinese, Japanese and Korean.
@@ -36,23 +39,37 @@ MENTIONS_CONFIDENCE = (
 def with_chat_fields(sheet: Sheet, dataset: Dataset) -> Sheet:
     """Return the sheet with the question, context and answer that it lacks, from its column `messages` if it has one.
 
-    Their headers are `messages.question` and so on. Beside both a question and an answer, a chat is not read.
+    Their headers are `messages.question` and so on. Beside both a question and an answer, a chat gives none.
     """
     configured = {plain(field): header for field, header in dataset.columns.items()}
     name = configured.get(MESSAGES, MESSAGES)
     if not (name and sheet.rows.height and (header := find_header(sheet.headers, name, sheet.name))):
         return sheet
     layout = find_layout(sheet.headers, dataset, sheet.name)
-    if MESSAGES not in layout.fields and header not in layout.ignored:  # the settings read it in another way
+    if MESSAGES not in layout.fields:  # the settings read it in another way
         return sheet
     has = {*layout.fields, *configured} | ({"answer"} if layout.has_answers else set())
     if {"question", "answer"} <= has:
         return sheet
-    chats = [_chat_fields(cell) for cell in Cells(sheet.rows, header).text()]
+    are_runs = reads(dataset.task.kind, MESSAGES)
+    chats = [_chat_fields(cell, are_runs, "correct" in has) for cell in Cells(sheet.rows, header).text()]
     if "question" in has and not any("answer" in chat for chat in chats):
         return sheet
     found = ({f"{header}.{field}": text for field, text in chat.items() if field not in has} for chat in chats)
     return sheet.beside(records_to_frame(zip(sheet.rows[ROW], found, strict=True), sheet.name))
+
+
+def read_messages(cells: Cells) -> pl.Series:
+    """Return each chat as JSON in OpenAI's format, and null for a cell that is no chat."""
+
+    def converted(cell: str | None) -> str | None:
+        try:
+            messages = in_openai_format(decoded(cell))
+            return json.dumps(messages, ensure_ascii=False).encode(errors="replace").decode() if messages else None
+        except NO_CHAT:
+            return None
+
+    return pl.Series(map(converted, cells.text()), dtype=TEXT)
 
 
 def read_context(cells: Cells) -> pl.Series:
@@ -110,14 +127,20 @@ def read_completions(cells: Cells) -> pl.DataFrame:
     return frame.with_columns(recorded_reply=pl.when(mentions_confidence).then("recorded_answer"))
 
 
-def _chat_fields(cell: str | None) -> dict[str, str | None]:
-    """Return a chat's question and context, and its answer if the model spoke last. A cell that is no chat has none."""
+def _chat_fields(cell: str | None, is_run: bool, has_label: bool) -> dict[str, str | None]:
+    """Return a chat's question and context, and its answer if the model spoke last. A cell that is no chat has none.
+
+    An agent's run is over whoever spoke last. Its answer is then blank, and its kind fills that in.
+    """
     try:
         *earlier, last = messages = decoded(cell)
         if role_of(last) not in MODEL_ROLES:
-            return question_and_context(messages)
-        return {**question_and_context(earlier), "answer": None if calls_tool(last) else text_of(last)}
-    except (AttributeError, KeyError, TypeError, ValueError):
+            is_over = is_run or (has_label and any(map(calls_tool, messages)))
+            return question_and_context(messages) | ({"answer": None} if is_over else {})
+        calls = in_openai_format([last])[-1].get("tool_calls")
+        answer = json.dumps([call["function"] for call in calls], ensure_ascii=False) if calls else text_of(last)
+        return {**question_and_context(earlier), "answer": answer}
+    except NO_CHAT:
         return {}
 
 

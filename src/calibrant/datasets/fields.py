@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 import polars as pl
 
-from calibrant.answers.kinds import KINDS, KINDS_WITH_CLAIMS
+from calibrant.answers.kinds import KINDS, KINDS_WITH_CLAIMS, reads
 from calibrant.answers.kinds.record import CELLS_TO_TELL_KIND
 from calibrant.config import Dataset, Score, Task
 from calibrant.datasets import probabilities
 from calibrant.datasets.cells import CELL, Cells, empty_lists_to_null
-from calibrant.datasets.chats import read_completions, read_context, read_question
+from calibrant.datasets.chats import read_completions, read_context, read_messages, read_question
 from calibrant.datasets.claim_columns import holds_lists, read_claims, read_spans
-from calibrant.datasets.layout import FEATURE_PREFIX, LABEL_FIELDS, OPINION_PREFIX, SCORE_PREFIX, Layout
+from calibrant.datasets.layout import FEATURE_PREFIX, LABEL_FIELDS, MESSAGES, OPINION_PREFIX, SCORE_PREFIX, Layout
 from calibrant.datasets.sheet import FILE, ROW, Sheet, refuse_rows
 from calibrant.datasets.times import read_times
 from calibrant.errors import CalibrantError
+from calibrant.judging.calls import read_calls
 from calibrant.judging.records import is_gold_record, is_record
 from calibrant.tables import EXAMPLES
 from calibrant.tables.answers import GIVEN_SCORES
@@ -29,7 +30,11 @@ TEXT_FIELDS = {
     "category": "category",
     "reply": "recorded_reply",
     "system": "system",
+    "tools": "tools",
+    "result": "result",
+    "answer_swapped": "answer_swapped",
 }
+RESULT_SUFFIX = "_result"  # of the column with what running a second opinion gave
 RESERVED_METHOD_NAMES = ("calibrated", "published")
 GUESSED_SEPARATORS = ("\n", "|")
 # The text's first bar stands between two words, as in "NYC | New York" but not in the formula "|x|".
@@ -85,6 +90,10 @@ def read_fields(sheet: Sheet, layout: Layout, dataset: Dataset, are_apart: bool 
         columns["recorded_samples"] = _read_lists(cells["samples"], dataset.list_separator, are_apart)
     if "cost" in cells:
         columns["cost"] = cells["cost"].money()
+    if MESSAGES in cells:
+        columns[MESSAGES] = read_messages(cells[MESSAGES])
+    if results := _take_opinions_results(cells):
+        columns["second_results"] = _to_map(results)
     if opinions := _read_opinions(cells):
         columns["recorded_opinions"] = pl.select(pl.concat_list(opinions)).to_series()
     if layout.scores:
@@ -103,10 +112,14 @@ def read_labels(
     cells = {field: Cells(sheet.rows, header) for field, header in layout.fields.items() if field in LABEL_FIELDS}
     columns = {}
     if "gold" in cells:
-        if not has_options and _holds_records(cells["gold"], sheet, layout, dataset.task):
-            columns["gold"] = _read_gold_records(cells["gold"])
+        calls = _gold_calls(cells["gold"], "tools" in layout.fields or reads(dataset.task.kind, "tools"))
+        header = layout.fields["gold"]
+        others = Cells(sheet.rows.with_columns(pl.when(calls.is_null()).then(sheet.rows[header]).alias(header)), header)
+        if not has_options and _holds_records(others, sheet, layout, dataset.task):
+            gold = _read_gold_records(others)
         else:
-            columns["gold"] = _read_gold(cells["gold"], dataset, has_options)
+            gold = _read_gold(others, dataset, has_options)
+        columns["gold"] = pl.select(pl.when(calls.is_null()).then(gold).otherwise(pl.concat_list(calls))).to_series()
     if dataset.task.kind in (None, *KINDS_WITH_CLAIMS):
         columns |= _read_claim_fields(cells, sheet, layout, dataset.task, are_apart)
     if "correct" in cells:
@@ -123,6 +136,14 @@ def read_labels(
     if "audited" in cells:
         columns["audited"] = cells["audited"].boolean()
     return columns
+
+
+def _gold_calls(gold: Cells, has_tools: bool) -> pl.Series:
+    """Return the golds that are tool calls, and null for the rest. Beside tools, `[]` stands for no call."""
+    text = gold.text()
+    may_be_calls = text.filter(text.str.contains(r"^\[?\s*\{" + (r"|^\[\s*\]$|\)\]?$" if has_tools else "")))
+    calls = [cell for cell in may_be_calls.unique() if read_calls(cell) is not None]
+    return text.set(~text.is_in(calls).fill_null(False), None)
 
 
 def _holds_records(gold: Cells, sheet: Sheet, layout: Layout, task: Task) -> bool:
@@ -175,6 +196,12 @@ def _read_features(cells: dict[str, Cells]) -> dict[str, pl.Series]:
         for field, column in cells.items()
         if field.startswith(FEATURE_PREFIX)
     }
+
+
+def _take_opinions_results(cells: dict[str, Cells]) -> dict[str, pl.Series]:
+    """Take each `opinion_<name>_result` that has its opinion out of `cells`, and return it by that name."""
+    opinions = [field for field in cells if field.startswith(OPINION_PREFIX) and field + RESULT_SUFFIX in cells]
+    return {field.removeprefix(OPINION_PREFIX): cells.pop(field + RESULT_SUFFIX).text() for field in opinions}
 
 
 def _read_opinions(cells: dict[str, Cells]) -> list[pl.Expr]:

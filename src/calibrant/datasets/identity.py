@@ -9,7 +9,7 @@ import polars as pl
 from rapidfuzz.fuzz import ratio
 
 from calibrant._internal.column_hashes import digest_texts, uniform
-from calibrant.answers.kinds import HAS_CLAIMS
+from calibrant.answers.kinds import HAS_CLAIMS, IS_ACTION
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError
 
 ID = pl.col("example_id")
@@ -24,7 +24,7 @@ MIN_EDIT_SIMILARITY = 90  # of 100
 MIN_QUOTED_CHARS = 50
 MAX_COMPARED_CHARS = 200  # from the end, because long questions often start with the same template
 MAX_QUESTIONS_PER_DOCUMENT = 20
-HAS_DOCUMENT = HAS_CLAIMS & pl.col("context").is_not_null()
+HAS_DOCUMENT = HAS_CLAIMS & ~IS_ACTION & pl.col("context").is_not_null()
 DOCUMENT = pl.col("document_id")
 QUESTION_AND_CONTEXT = pl.concat_str(
     pl.col("question").str.strip_chars_end("?.! "), "context", separator=FIELD_SEPARATOR, ignore_nulls=True
@@ -88,6 +88,17 @@ def assign_groups(rows: pl.DataFrame) -> pl.DataFrame:
     if not rows["group_id"].has_nulls():
         return rows
     return rows.with_columns(pl.col("group_id").fill_null(_group_hashes(rows, QUESTION_AND_CONTEXT)))
+
+
+def regroup(rows: pl.DataFrame, as_read: pl.DataFrame) -> pl.DataFrame:
+    """Group the rows again if their kind has changed what they ask, unless the user gave them groups.
+
+    So the runs of one task share a group, however each went on. `as_read` has the same rows as they were.
+    """
+    if rows.select("question", "context").equals(as_read.select("question", "context")):
+        return assign_groups(rows)
+    is_ours = pl.col("group_id") == _group_hashes(as_read, QUESTION_AND_CONTEXT)
+    return assign_groups(rows.with_columns(pl.when(~is_ours).then("group_id")))
 
 
 def group_by_context(rows: pl.DataFrame, stored: pl.LazyFrame) -> pl.DataFrame:

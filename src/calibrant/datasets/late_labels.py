@@ -18,7 +18,8 @@ from calibrant.datasets.rejections import Rejections
 from calibrant.datasets.sheet import FILE, ROW, Sheet, plain, refuse_rows
 from calibrant.datasets.sources import DataFile
 from calibrant.errors import CalibrantError, set_columns
-from calibrant.tables import EXAMPLES, INTEGER, LATE_LABELS, TEXT
+from calibrant.grounding.runs import Run
+from calibrant.tables import EXAMPLES, INTEGER, LATE_LABELS, TEXT, TEXTS
 
 OTHER_ID_HEADERS = ("example_id", "custom_id")  # what our own tables and OpenAI's batches call the id
 LOG_HEADERS = ("file", "log")  # with `ids: per_file`, the column that says which log an id is from
@@ -69,7 +70,7 @@ def match_labels(labels: pl.DataFrame, rows: pl.DataFrame, dataset: Dataset, con
     wanted = labels["id"].implode()
     rows = rows.filter(pl.col("example_id").is_in(wanted) | pl.col(LOCAL_ID).is_in(wanted))
     rows = rows.select(
-        "example_id", LOCAL_ID, row_file=FILE, row_question="question", row_hash=question_hashes(rows["question"])
+        "example_id", LOCAL_ID, row_file=FILE, asked=_questions_of(rows), row_hash=question_hashes(rows["question"])
     )
     matches = labels.join(rows, left_on="id", right_on="example_id", coalesce=False)
     knows_question = pl.col("question_hash").is_not_null() | pl.col("question").is_not_null()
@@ -78,20 +79,32 @@ def match_labels(labels: pl.DataFrame, rows: pl.DataFrame, dataset: Dataset, con
         unmatched = labels.join(matches, on=[FILE, ROW], how="anti")
         matches = pl.concat([matches, _match_local_ids(unmatched, rows).select(matches.columns)])
 
-    is_other_question = pl.col("question_hash") != pl.col("row_hash")
-    quoted = matches.select("question", "row_question").iter_rows()
+    asked = matches["asked"].explode().drop_nulls().unique()
+    hashes = pl.col("asked").list.eval(pl.element().replace_strict(asked, question_hashes(asked), return_dtype=TEXT))
+    is_other_question = pl.col("question_hash").is_not_null() & ~hashes.list.contains(pl.col("question_hash"))
+    quoted = matches.select("question", "asked").iter_rows()
     is_misquoted = pl.Series(
-        [bool(own) and not is_same_question(own, asked) for own, asked in quoted], dtype=pl.Boolean
+        [bool(own) and not any(is_same_question(own, each) for each in asked) for own, asked in quoted],
+        dtype=pl.Boolean,
     )
     refuse_rows(matches, is_misquoted, "the id {} belongs to another question than the one on this row.", pl.col("id"))
     matches = matches.with_columns(
         # A label whose id has passed to another question stays where it is, without a row.
-        example_id=pl.when(~is_other_question.fill_null(False)).then("example_id"),
+        example_id=pl.when(~is_other_question).then("example_id"),
         question_hash=pl.coalesce("question_hash", "row_hash"),
     )
     found = matches.select(FILE, ROW, "example_id", bound_hash="question_hash")
     labels = labels.join(found, on=[FILE, ROW], how="left", maintain_order="left")
     return labels.with_columns(question_hash=pl.coalesce("bound_hash", "question_hash")).drop("bound_hash")
+
+
+def _questions_of(rows: pl.DataFrame) -> pl.Series:
+    """Return what a label may know each row's question as. An agent's run has its first or its last, by its kind."""
+    questions = []
+    for question, messages in rows.select("question", "messages").iter_rows():
+        asked = Run(messages).said_by("user") if messages else []
+        questions.append([question, *asked[:1], *asked[-1:]])
+    return pl.Series(questions, dtype=TEXTS)
 
 
 def to_late_labels(labels: pl.DataFrame) -> pl.DataFrame:

@@ -27,10 +27,11 @@ QUESTION_FIELDS = (
 )
 ANSWER_FIELDS = ("answer", "completion", "correct", "grade", "reply", "samples", "probabilities")
 CLAIM_FIELDS = ("claims", "spans")
-FIELDS = (*QUESTION_FIELDS, *ANSWER_FIELDS, *CLAIM_FIELDS)
 MESSAGES = "messages"  # a chat, from which `chats.py` makes columns for the CHAT_FIELDS that the rows lack
+KIND_FIELDS = (MESSAGES, "tools", "result", "answer_swapped")  # only some kinds of answer read these
+FIELDS = (*QUESTION_FIELDS, *ANSWER_FIELDS, *CLAIM_FIELDS)
 CHAT_FIELDS = ("question", "context", "answer")
-NAMED_ONLY_FIELDS = ("system", MESSAGES)  # fields only if `columns` names them: `system` is often a system prompt
+NAMED_ONLY_FIELDS = ("system",)  # fields only if `columns` names them: `system` is often a system prompt
 CORRECTNESS_FIELDS = ("correct", "gold", "grade", *CLAIM_FIELDS)  # any one of these can tell whether an answer is right
 LABEL_FIELDS = (*CORRECTNESS_FIELDS, "weight", "audited", "reviewer")  # these may come in a separate file of labels
 SCORE_PREFIX = "score_"
@@ -156,7 +157,7 @@ def how_to_name(field: str) -> str:
 
 
 def _is_field(name: str) -> bool:
-    return name in FIELDS or name.startswith((SCORE_PREFIX, FEATURE_PREFIX, OPINION_PREFIX))
+    return name in (*FIELDS, *KIND_FIELDS) or name.startswith((SCORE_PREFIX, FEATURE_PREFIX, OPINION_PREFIX))
 
 
 def _match_fields(headers: Sequence[str], configured: dict[str, str | None], file: str) -> dict[str, str]:
@@ -167,14 +168,18 @@ def _match_fields(headers: Sequence[str], configured: dict[str, str | None], fil
     fields: dict[str, str] = {}
     for field, configured_header in configured.items():
         if not _is_field(field) and field not in NAMED_ONLY_FIELDS:
-            hint = suggest(field, [*FIELDS, *NAMED_ONLY_FIELDS, "score_<name>", "feature_<name>", "opinion_<name>"])
+            hint = suggest(
+                field, [*FIELDS, *KIND_FIELDS, *NAMED_ONLY_FIELDS, "score_<name>", "feature_<name>", "opinion_<name>"]
+            )
             raise CalibrantError(f"{field!r} is not a field. {hint}")
         if configured_header and (header := find_header(headers, configured_header, file)):
             fields[field] = header
+    # A column that the settings take apart is no run or result as well.
+    taken_apart = {plain(path_root(header)) for header in configured.values() if header}.intersection(KIND_FIELDS)
     for header in headers:
         field = plain(header)
         is_turned_off = field in configured and not configured[field]
-        is_taken = field in fields or header in fields.values()
+        is_taken = field in fields or header in fields.values() or field in taken_apart
         if _is_field(field) and not is_turned_off and not is_taken:
             fields[field] = find_header(headers, field, file) or header  # the search refuses a repeated header
     chat = configured.get(MESSAGES, MESSAGES)

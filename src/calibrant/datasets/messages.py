@@ -4,11 +4,15 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from calibrant.judging.calls import ARGUMENTS_KEYS
+from calibrant.judging.results import is_error
+
 Message = dict[str, Any]
 Turn = tuple[str, str]  # role and content
 
 USER_ROLES = ("user", "human")
 MODEL_ROLES = ("assistant", "ai", "model")
+TOOL_ROLES = ("tool", "function")
 # The types of a message's parts.
 TEXT_PARTS = ("text", "input_text", "output_text")
 TOOL_CALL_PARTS = ("tool_call", "tool_use", "function_call")
@@ -44,9 +48,51 @@ def text_of(message: Message) -> str:
 
 
 def calls_tool(message: Message) -> bool:
+    return bool(_calls(message))
+
+
+def in_openai_format(messages: Sequence[Message]) -> list[Message]:
+    """Return a chat with only its text, its tool calls and their results. Each result is a message of its own."""
+    converted = []
+    for message in messages:
+        role, parts = role_of(message), _parts(message)
+        results = [part for part in parts if part.get("type") in TOOL_RESULT_PARTS]
+        converted += [_tool_message(text_of({"content": [part]}), {**message, **part}) for part in results]
+        text = text_of({"content": [part for part in parts if part.get("type") not in TOOL_RESULT_PARTS]})
+        if role in TOOL_ROLES and not results:
+            converted.append(_tool_message(text, message))
+        elif text or not results:
+            role = "user" if role in USER_ROLES else "assistant" if role in MODEL_ROLES else role
+            calls = [_as_openai_call(call) for call in _calls(message)]
+            converted.append({"role": role, "content": text} | ({"tool_calls": calls} if calls else {}))
+    return converted
+
+
+def _calls(message: Message) -> list[dict[str, Any]]:
     holders = (message, message.get("additional_kwargs") or {})
-    has_call = any(holder.get(key) for holder in holders for key in ("tool_calls", "function_call"))
-    return has_call or any(part.get("type") in TOOL_CALL_PARTS for part in _parts(message))
+    listed: Any = next(filter(None, (each.get("tool_calls") or each.get("function_call") for each in holders)), [])
+    parts = [part for part in _parts(message) if part.get("type") in TOOL_CALL_PARTS]
+    return listed if isinstance(listed, list) and listed else [listed] if listed else parts
+
+
+def _as_openai_call(call: dict[str, Any]) -> dict[str, Any]:
+    own = call["function"] if isinstance(call.get("function"), dict) else call
+    arguments: Any = next((own[key] for key in ARGUMENTS_KEYS if own.get(key)), {})
+    function = {"name": str(own.get("name") or call.get("function") or ""), "arguments": as_text(arguments)}
+    return {"id": _call_id(call), "type": "function", "function": function}
+
+
+def _tool_message(text: str, result: dict[str, Any]) -> Message:
+    """OpenAI's format has no mark for an error, so the text says it."""
+    error = result.get("error")
+    if error or result.get("is_error") or result.get("status") == "error":
+        text = text or str(error.get("message", "") if isinstance(error, dict) else error or "")
+        text = text if is_error(text) else f"Error: {text}"
+    return {"role": "tool", "content": text, "tool_call_id": _call_id(result)}
+
+
+def _call_id(holder: dict[str, Any]) -> str | None:
+    return next((str(holder[key]) for key in ("tool_call_id", "tool_use_id", "call_id", "id") if holder.get(key)), None)
 
 
 def as_text(value: Any) -> str:

@@ -13,7 +13,7 @@ from calibrant.config import Dataset, Task
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.forgotten import without_forgotten
 from calibrant.datasets.formats import find_reader, recognise_format
-from calibrant.datasets.identity import assign_groups, assign_ids, assign_splits, group_by_context, limit_rows
+from calibrant.datasets.identity import assign_groups, assign_ids, assign_splits, group_by_context, limit_rows, regroup
 from calibrant.datasets.late_labels import match_labels, read_label_files, to_late_labels
 from calibrant.datasets.layout import (
     LABEL_FIELDS,
@@ -38,6 +38,7 @@ from calibrant.datasets.times import refuse_far_future
 from calibrant.datasets.voting import apply_labels
 from calibrant.errors import CalibrantError, StorageError
 from calibrant.grounding.passages import without_empty
+from calibrant.grounding.runs import TOOL_RESULT
 from calibrant.tables import EXAMPLES
 
 UNKNOWN_SYSTEM = "(not recorded)"
@@ -166,6 +167,10 @@ def _combine(
     rows = without_forgotten(rows, memory.forgotten)
     if rows.is_empty():
         raise CalibrantError(f"Every row of {dataset.path} has been forgotten.")
+    if rows["recorded_answer"].count():
+        # Beside recorded answers, an unlabelled run in which the model did not speak last is over too.
+        is_run = pl.col("messages").str.contains(TOOL_RESULT, literal=True)
+        rows = rows.with_columns(pl.col("recorded_answer").fill_null(pl.when(is_run).then(pl.lit(""))))
     _check_rows_agree(rows)
     refuse_far_future(rows)
     refuse_reused_ids(rows, memory.ids)
@@ -311,7 +316,7 @@ def all_files(root: Path, dataset: Dataset, experiment: str | None = None) -> li
 def _assign_tasks_and_groups(rows: pl.DataFrame, task: Task, implied: Task | None = None) -> pl.DataFrame:
     """Fill in each row's task and labels, put its recorded probabilities under those labels, and give it a group."""
     rows = rows.with_columns(without_empty(rows["context"]))  # only now, since a row's id may be a hash of it
-    return assign_groups(align_probabilities(assign_tasks(rows, task, implied)))
+    return regroup(align_probabilities(assign_tasks(rows, task, implied)), rows)
 
 
 def _check_rows_agree(rows: pl.DataFrame) -> None:

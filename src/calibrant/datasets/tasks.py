@@ -16,6 +16,7 @@ OPTIONS = pl.col("options")
 DECORATED_LETTER = r"^\(?([a-z])[).]$"  # captures b in "(b)", "b)" and "b."
 INTEGER_AS_DECIMAL = r"^(-?\d+)[.,]0$"  # captures 3 in "3.0" and "3,0"
 MIN_GOLDS_TO_TELL_KIND = 10
+KINDS_COLUMNS = {column for kind in KINDS.values() for column in kind.columns}
 
 
 def assign_tasks(rows: pl.DataFrame, task: Task, implied: Task | None = None) -> pl.DataFrame:
@@ -23,11 +24,15 @@ def assign_tasks(rows: pl.DataFrame, task: Task, implied: Task | None = None) ->
 
     If the settings name no kind, a row without options has the `implied` task, which by default the rows tell.
     """
-    if kind := task.kind or ("ordinal" if task.rubric else "classification" if task.labels else None):
+    if kind := task.named_kind:
         rows = rows.with_columns(kind=KIND.fill_null(kind))
     else:
         rows = rows.with_columns(kind=KIND.fill_null(pl.when(OPTIONS.is_not_null()).then(pl.lit("multiple_choice"))))
-        rows = _with_implied_task(rows, implied or _implied_task(rows))
+        told = _told_kinds(rows)
+        implied = implied or _implied_task(rows, told)
+        if not KINDS[implied.kind or ""].is_action:  # a run that ends in a call is still a run
+            rows = rows.with_columns(kind=KIND.fill_null(told))
+        rows = _with_implied_task(rows, implied)
     instruction = pl.lit(task.instruction, TEXT) if task.instruction is not None else pl.col("instruction")
     labels = pl.lit(task.declared_labels, TEXTS) if task.declared_labels else LABELS
     for name in rows["kind"].unique():
@@ -42,7 +47,22 @@ def assign_tasks(rows: pl.DataFrame, task: Task, implied: Task | None = None) ->
     rows = rows.with_columns(
         task=pl.col("task").fill_null(KIND), instruction=instruction, options=options, labels=labels
     )
-    return _gold_as_labels(rows)
+    return _gold_as_labels(_prepared(rows))
+
+
+def _told_kinds(rows: pl.DataFrame) -> pl.Series:
+    """Return the kind of each row that tells its own, as a tool call among texts does, and null for the others."""
+    told = [pl.when(kind.recognises(rows)).then(pl.lit(name)) for name, kind in KINDS.items() if kind.is_told_by_row]
+    return rows.select(pl.coalesce(told)).to_series()
+
+
+def _prepared(rows: pl.DataFrame) -> pl.DataFrame:
+    """Return each row as its kind reads it. A column that it does not read is dropped, and so changes no hash."""
+    parts = []
+    for (name,), own in rows.with_row_index("place").partition_by("kind", as_dict=True).items():
+        unread = (pl.lit(None, own.schema[column]).alias(column) for column in KINDS_COLUMNS - {*KINDS[name].columns})
+        parts.append(KINDS[name].prepare(own.with_columns(unread)))
+    return (pl.concat(parts).sort("place") if len(parts) > 1 else parts[0]).drop("place") if parts else rows
 
 
 def _with_implied_task(rows: pl.DataFrame, implied: Task) -> pl.DataFrame:
@@ -52,7 +72,10 @@ def _with_implied_task(rows: pl.DataFrame, implied: Task) -> pl.DataFrame:
         # Columns such as `prob_toxic` name nothing that these answers can be. A bare list is a mistake, and is refused.
         is_by_position = pl.col(PROBABILITIES).map.keys().list.first() == "A"
         kept = pl.when(~is_open | is_by_position | (KINDS[implied.kind or ""].labels is not None)).then(PROBABILITIES)
-        return rows.with_columns(kept, kind=KIND.fill_null(implied.kind))
+        kind = (
+            pl.when(KINDS[implied.kind or ""].fits(rows)).then(pl.lit(implied.kind)).otherwise(pl.lit("short_answer"))
+        )
+        return rows.with_columns(kept, kind=KIND.fill_null(kind))
     fits = names_a_label(rows["recorded_answer"], implied.labels) & is_a_label(rows["gold"], implied.labels)
     is_class = is_open & (fits | rows[PROBABILITIES].is_not_null())
     return rows.with_columns(
@@ -62,11 +85,12 @@ def _with_implied_task(rows: pl.DataFrame, implied: Task) -> pl.DataFrame:
     )
 
 
-def _implied_task(rows: pl.DataFrame) -> Task:
+def _implied_task(rows: pl.DataFrame, told: pl.Series) -> Task:
     # One corrected answer of "yes" must not make every question one of yes or no.
     if rows["recorded_answer"].count() and rows["gold"].count() < min(MIN_GOLDS_TO_TELL_KIND, rows.height / 2):
         rows = rows.with_columns(gold=pl.lit(None, TEXTS))
-    implied = (kind.implied_task(rows) for kind in KINDS.values())
+    others = rows.filter(told.is_null()) if told.count() else rows
+    implied = (kind.implied_task(rows if kind.is_action else others) for kind in KINDS.values())
     return next(filter(None, implied), Task(kind="short_answer"))
 
 

@@ -21,8 +21,8 @@ def ground_fields(fields: Sequence[Claim], question: str, source: Source) -> Non
     asked = Words(question)
     relevant = _best_passages(source, asked, RELEVANT_PASSAGES)
     best_closeness = _closeness(source, asked, relevant[0]) if relevant else 0
-    stated = [each for each in fields if each.value not in (None, [], "") and not isinstance(each.value, bool)]
-    found = {each.path: _find(source, each.value) for each in stated}
+    stated = [each for each in fields if is_stated(each.value)]
+    found = {each.path: find_value(source, each.value) for each in stated}
     values_in_passage = Counter(index for _, places in found.values() for index in set(places))
     share_found = sum(bool(places) for _, places in found.values()) / len(found) if found else 0
     for each in fields:
@@ -68,7 +68,12 @@ def describe_fields(fields: Sequence[Claim]) -> None:
             each.signals["is_distinct"] = float(values[each.text] == 1)
 
 
-def _find(source: Source, value: Any) -> tuple[float, list[int]]:
+def is_stated(value: Any) -> bool:
+    """Whether a value is one that a source could have."""
+    return value not in (None, [], "") and not isinstance(value, bool)
+
+
+def find_value(source: Source, value: Any) -> tuple[float, list[int]]:
     """Return the share of a value's words that the source has, and the passages that have them all."""
     text = f"{value:f}" if isinstance(value, Decimal) and abs(value.adjusted()) < 30 else str(value)
     words = Words(MIDNIGHT.sub("", text))

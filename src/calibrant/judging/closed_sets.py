@@ -11,6 +11,7 @@ MAX_LABELS = 50
 MAX_LABEL_CHARS = 100
 MIN_QUESTIONS = 20
 MIN_QUESTIONS_PER_LABEL = 3
+MAX_VERDICTS, MIN_VERDICT_SHARE = 4, 0.01  # a rarer text is a judge's slip
 MIN_BARE_SHARE = 0.5  # of the answers, that are a label and nothing else
 
 
@@ -43,6 +44,19 @@ def closed_set(rows: pl.DataFrame) -> list[str] | None:
         return None
     is_bare = answers.to_frame().select(as_key(pl.first()).is_in(distinct["key"].implode())).to_series()
     return labels if is_bare.sum() >= MIN_BARE_SHARE * len(answers) else None
+
+
+def pairwise_labels(rows: pl.DataFrame) -> list[str] | None:
+    """Return the verdicts of a judge that was asked in both orders: the two sides, and perhaps a tie."""
+    if not (rows["answer_swapped"].count() and rows["recorded_answer"].count()):
+        return None
+    cells = pl.concat([rows["gold"].explode(), rows["recorded_answer"], rows["answer_swapped"]]).drop_nulls()
+    finals = {cell: read_final_answer(cell).text or "" for cell in cells.unique(maintain_order=True).head(MAX_LABELS)}
+    verdicts = cells.replace(finals).replace("", None).drop_nulls()
+    keys = verdicts.to_frame().select(as_key(pl.first()).alias("key"))["key"].value_counts()
+    common = keys.filter(pl.col("count") >= max(MIN_VERDICT_SHARE * len(verdicts), 2))
+    labels = _distinct(verdicts).join(common, on="key").sort("key")["label"].to_list()
+    return labels if 2 <= len(labels) <= MAX_VERDICTS and common["count"].sum() >= 0.9 * len(verdicts) else None
 
 
 def names_a_label(answers: pl.Series, labels: list[str]) -> pl.Series:

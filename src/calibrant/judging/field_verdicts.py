@@ -13,6 +13,7 @@ import numpy as np
 
 from calibrant.config import Judge
 from calibrant.engines.reply_shapes import TOOL
+from calibrant.judging.calls import ARGUMENTS_KEYS
 from calibrant.judging.records import MIDNIGHT, child_path, fields_of, find_record, has_items, to_json
 from calibrant.values.code import compare_code, is_code
 from calibrant.values.reading import Asked
@@ -28,7 +29,6 @@ NULL_WORDS = {"", "null", "none", "n/a", "nan"}
 BOOLEAN_WORDS = {"true": True, "yes": True, "false": False, "no": False}
 ACCOUNTANTS_MINUS = re.compile(r"^(?:\(([$€£]?\d[\d,.]*)\)|(\d[\d,.]*)-)$")  # (250.00) or 250.00-
 PHONE_FIELD = re.compile(r"(?i)(?:phone|fax|mobile|\btel)(?:[_ ]?(?:number|no))?(?:\[\d*\])?$")
-ARGUMENTS_KEYS = ("arguments", "parameters", "args", "input")
 
 
 class FieldVerdict(NamedTuple):

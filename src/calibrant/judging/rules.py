@@ -6,6 +6,7 @@ Each takes answers that are joined with their examples. It returns `correct`, an
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -16,6 +17,9 @@ from calibrant.values.code import REWRITTEN, compare_code, is_code
 from calibrant.values.reading import Asked
 from calibrant.values.texts import canonical, canonical_texts, compare_texts, differ, letter_set
 from calibrant.values.value import Tolerance
+
+if TYPE_CHECKING:
+    from calibrant.judging.field_verdicts import FieldVerdict
 
 NO_LABEL = "the answer names no one label"
 # Ways to say that the question has no answer, as they read in their canonical form.
@@ -44,14 +48,27 @@ def verdicts(correct: pl.Series | Sequence[bool | None], unclear: str | None = N
 
 
 def by_fields(rows: pl.DataFrame, settings: Judge) -> pl.DataFrame:
+    from calibrant.judging.field_verdicts import judge_record
+
+    return by_all_fields(
+        judge_record(answer, gold, settings) for answer, gold in rows.select("answer", "gold").iter_rows()
+    )
+
+
+def by_results(rows: pl.DataFrame, settings: Judge) -> pl.DataFrame:
+    from calibrant.judging.databases import judge_queries
+
+    return judge_queries(rows, settings)
+
+
+def by_all_fields(records: "Iterable[Sequence[FieldVerdict] | None]") -> pl.DataFrame:
     """Judge a record right if every field is, and none is missing or extra."""
-    from calibrant.judging.field_verdicts import AMBIGUOUS, judge_record
+    from calibrant.judging.field_verdicts import AMBIGUOUS
 
     results: list[tuple[bool | None, str | None]] = []
-    for answer, gold in rows.select("answer", "gold").iter_rows():
-        fields = judge_record(answer, gold, settings)
+    for fields in records:
         if fields is None:
-            results.append((None, "the answer or the gold is not a JSON object"))
+            results.append((None, "the answer or the gold is not a JSON object or a call"))
         elif any(field.correct is False for field in fields):
             results.append((False, None))
         else:
@@ -166,5 +183,6 @@ RULE_JUDGES: dict[str, Callable[[pl.DataFrame, Judge], pl.DataFrame]] = {
     "number": number,
     "set": answer_set,
     "fields": by_fields,
+    "results": by_results,
     "unanswerable": unanswerable,
 }

@@ -15,6 +15,7 @@ from calibrant.tables import ANSWER_KEY
 CALIBRATOR_COLUMNS = {"calibrated": "probability", "published": "published_probability"}
 MAX_SLICES_PER_COLUMN = 50  # a column with more values is sliced by its commonest ones
 ALL_CLAIMS_SLICE, FIELD_SLICE = "claims", "field="  # the slices whose rows are claims, and not answers
+CLASS_SLICE = "answer="  # the answers that name one class
 WITHOUT_OPINIONS_SLICE = "without_opinions"  # all rows, as they would be with no second opinion
 
 
@@ -61,6 +62,8 @@ def measure_methods(measured: Measured, scores: pl.DataFrame, further: FurtherMe
         is_probability = method_scores["is_probability"][0]
         labelled = method_scores.drop_nulls(["score", "correct"]).join(examples, on="example_id")
         parts = [(slice_name, labelled.filter(in_slice)) for slice_name, in_slice in slices]
+        if method == "calibrated":
+            parts += _by_class(labelled, measured.read(tables.ANSWERS))
         if method == "calibrated" and confidences["probability_alone"].count():
             alone = confidences.select(*ANSWER_KEY, score="probability_alone")
             parts.append((WITHOUT_OPINIONS_SLICE, labelled.update(alone, on=ANSWER_KEY)))
@@ -72,6 +75,15 @@ def measure_methods(measured: Measured, scores: pl.DataFrame, further: FurtherMe
             key = {"version": version, "method": method, "split": split, "slice": slice_name, "n": subset.height}
             rows += metric_rows(key, results | (further(subset) if further and subset.height else {}))
     return pl.DataFrame(rows, schema=tables.METRICS.schema)
+
+
+def _by_class(rows: pl.DataFrame, answers: pl.DataFrame) -> list[tuple[str | None, pl.DataFrame]]:
+    """Return the slices of the classes that are most often predicted. The accuracy of each is its precision."""
+    classes = answers.select(*ANSWER_KEY, "predicted_label").drop_nulls()
+    rows = rows.join(classes, on=ANSWER_KEY, maintain_order="left")
+    counts = rows["predicted_label"].value_counts().sort("count", "predicted_label", descending=True)
+    commonest = counts["predicted_label"].head(MAX_SLICES_PER_COLUMN)
+    return [(CLASS_SLICE + label, rows.filter(predicted_label=label)) for label in commonest]
 
 
 def measure_subset(rows: pl.DataFrame, is_probability: bool, seed: int) -> dict[str, MetricResult]:

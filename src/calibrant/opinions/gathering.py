@@ -30,9 +30,9 @@ COST_COLUMNS = ("calls", "tokens", "cost")
 def recorded_opinions(examples: pl.DataFrame) -> pl.DataFrame:
     """Return the opinions of the columns `opinion_<name>`. Each is read as an answer would be."""
     rows = examples.drop_nulls("recorded_opinions")
-    rows = rows.select("example_id", "question", "kind", "labels", "options", "recorded_opinions")
+    rows = rows.select("example_id", "question", "kind", "labels", "options", "recorded_opinions", "second_results")
     rows = rows.explode("recorded_opinions").unnest("recorded_opinions").drop_nulls("answer")
-    rows = rows.with_columns(pl.col("scores").list.to_map())
+    rows = rows.with_columns(pl.col("scores").list.to_map(), result=pl.col("second_results").map.get(pl.col("opinion")))
     parsed = [read_reply(row, row["answer"], is_recorded=True) for row in rows.iter_rows(named=True)]
     answers = ["\n".join(reply.answers) if reply.status == "ok" else None for reply in parsed]
     reasons = [reply.reason for reply in parsed]
@@ -63,7 +63,7 @@ def ask_opinions(
     examples: pl.DataFrame, name: str, model: LanguageModel, methods: Sequence[str], own: Batch
 ) -> pl.DataFrame:
     """Put the examples' questions to an opinion's model, and return its answers with the scores of these methods."""
-    questions = EXAMPLES.conform(examples.select(pl.exclude("^recorded_.*$", "cost")))
+    questions = EXAMPLES.conform(examples.select(pl.exclude("^recorded_.*$", "cost", "result")))
     spec = Spec(own.spec.dataset, own.spec.sampling, select_methods(questions, methods, model.settings))
     read = follow(questions, spec, replace(own.models, by_role={ANSWERER: model})).read
     costs = costs_of(questions.lazy(), read(GENERATIONS).lazy(), model.settings)
@@ -101,16 +101,18 @@ def beside_answers(
 ) -> pl.DataFrame:
     """Return the rows of `opinions`. `answers` must be joined with their examples.
 
-    `earlier` has rows of that table whose agreement still holds if their `answer` is the same.
+    `earlier` has rows of that table whose agreement still holds if their `answer` and `result` are the same.
     """
     own = answers.drop_nulls("answer").select(*ANSWER_KEY, *QUESTION_COLUMNS, own_answer="answer")
-    rows = opinions.join(own, on="example_id")
-    known = (OPINIONS.empty() if earlier is None else earlier).select(*OPINIONS.key, "answer", "agreement", "overlap")
-    rows = rows.join(known, on=[*OPINIONS.key, "answer"], how="left")
+    rows = opinions.rename({"result": "other_result"}).join(own, on="example_id")
+    known = OPINIONS.empty() if earlier is None else earlier
+    known = known.select(*OPINIONS.key, "answer", "agreement", "overlap", other_result="result")
+    rows = rows.join(known, on=[*OPINIONS.key, "answer", "other_result"], how="left", nulls_equal=True)
     is_due = pl.col("answer").is_not_null() & pl.col("agreement").is_null()
     due = rows.filter(is_due)
     found = measure_agreement(due.with_columns(other="answer", answer="own_answer"), judge, nli_model)
-    return OPINIONS.conform(pl.concat([rows.filter(~is_due), due.with_columns(found)])).sort(OPINIONS.key)
+    rows = pl.concat([rows.filter(~is_due), due.with_columns(found)])
+    return OPINIONS.conform(rows.with_columns(result="other_result")).sort(OPINIONS.key)
 
 
 def question_keys(examples: pl.DataFrame) -> pl.Series:

@@ -76,6 +76,7 @@ def _called_models(experiment: Experiment) -> list[CalledModel]:
     [table for table in ROW_TABLES if table is not OPINIONS],
     last_night=[tables.ARRIVALS, tables.CALIBRATORS],
     settings=_settings,
+    code_version=2,
     checks=[opinions_found],
     calls=_called_models,
     links=_links,
@@ -125,6 +126,7 @@ def _borrow(context: StepContext, name: str, source: str, examples: pl.DataFrame
         costs_of(their_examples, generations, context.experiment.opinion_model(name)),
         name,
     )
+    opinions = opinions.update(their_examples.select("example_id", "result").drop_nulls().collect(), on="example_id")
     matches = match_questions(examples, their_examples.select(ASKED_COLUMNS).collect())
     if matches.is_empty():
         context.note = f"{source} has none of these questions, so it gives no second opinion."

@@ -24,6 +24,7 @@ OPINIONS = Table(
         Column(
             "answer", TEXT, "The other model's answer. Null if it gave none, and the opinion then counts as absent."
         ),
+        Column("result", TEXT, "For a query, what running the other model's gave."),
         Column("reason", TEXT, "Why it gave none."),
         Column("agreement", NUMBER, "From 0 to 1, by the judge. For claims or fields, their mean support."),
         Column("overlap", NUMBER, "The word F1 of the two answers. For claims or fields, the weakest one's support."),

@@ -14,7 +14,7 @@ from calibrant import tables
 from calibrant._internal.files import atomic_write
 from calibrant.metrics.headlines import NO_VALUE, percent
 from calibrant.registry import provided
-from calibrant.report import accuracy, doubts, history, quality
+from calibrant.report import accuracy, classes, doubts, history, quality, runs
 from calibrant.report.charts import vega_lite_spec
 from calibrant.report.comparison import ExperimentSummary, comparison_section, summarise_experiment
 from calibrant.report.parts import Section
@@ -28,7 +28,9 @@ from calibrant.tables.listing import TABLES
 SECTION_BUILDERS = (
     accuracy.accuracy_section,
     doubts.doubtful_section,
+    runs.runs_section,
     *provided("report", "leading_section"),
+    classes.classes_section,
     quality.reliability_section,
     quality.risk_coverage_section,
     quality.histograms_section,

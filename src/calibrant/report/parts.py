@@ -25,6 +25,7 @@ class Section:
     table: pl.DataFrame | None = None
     mistakes: list[dict[str, Any]] = field(default_factory=list)
     marked_answers: list[dict[str, Any]] = field(default_factory=list)
+    runs: list[dict[str, Any]] = field(default_factory=list)
     small_figures: bool = False  # for many figures, so that more of them fit side by side
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from calibrant.answers.kind import Row
 from calibrant.answers.kinds import KINDS
+from calibrant.grounding.conversation import Turn, read_turns
 from calibrant.grounding.field_signals import ground_fields
 from calibrant.grounding.sentences import split_sentences, without_line_mark
 from calibrant.grounding.sources import Source
@@ -16,6 +17,7 @@ from calibrant.grounding.words import Words
 
 EXAMPLE_COLUMNS = (
     "example_id", "question", "context", "instruction", "options", "labels", "gold", "kind", "recorded_answer",
+    "messages", "tools", "result",
 )  # fmt: skip
 CLAIM_COLUMNS = ("field", "text", "start", "end", "evidence")
 MAX_SENTENCES_LOOKED_UP = 20  # of an answer that has no claims
@@ -41,6 +43,9 @@ class Card(BaseModel):
     parts: list[Part]
     passages: list[str]  # of the context, for an answer that has no parts
     context: str | None
+    turns: list[Turn]  # of an agent's run
+    tools: str | None  # those that a call was offered
+    result: str | None  # of a query
 
 
 def make_card(row: Row, claims: Sequence[Row]) -> Card:
@@ -67,6 +72,9 @@ def make_card(row: Row, claims: Sequence[Row]) -> Card:
         parts=parts,
         passages=_passages(row, answer) if row["context"] and not parts else [],
         context=row["context"] and _readable(row["context"]),
+        turns=read_turns(row["messages"]) if row["messages"] else [],
+        tools=row["tools"] and _readable(row["tools"]),
+        result=row["result"],
     )
 
 

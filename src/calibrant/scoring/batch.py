@@ -49,6 +49,7 @@ class Spec(NamedTuple):
     selection: Selection
     whole_lists: bool = False  # whether a recorded list of answers stays one answer
     grades: bool = False  # whether the judge scores each answer without a gold
+    labels: bool = False  # whether answers are being labelled, for which a judge may run queries or the user's code
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,10 @@ class Batch:
 
     @property
     def judge(self) -> JudgeRunner:
-        return JudgeRunner(self.spec.dataset.judge, self.models.nli, self.models.ask(JUDGE))
+        settings = self.spec.dataset.judge
+        return JudgeRunner(
+            settings if self.spec.labels else settings.running_nothing(), self.models.nli, self.models.ask(JUDGE)
+        )
 
 
 def named_models(dataset: Dataset) -> dict[str, Model | str | None]:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from calibrant.answers.kinds import HAS_CLAIMS
+from calibrant.answers.kinds import HAS_CLAIMS, IS_ACTION
 from calibrant.scoring.answering import SAMPLE
 from calibrant.scoring.method import Method, MethodInputs
 from calibrant.scoring.samples import MIN_SAMPLES, RECORDED_SAMPLES, TOO_FEW_SAMPLES, read_samples
@@ -53,7 +53,7 @@ METHODS = [
         calls=(SAMPLE,),
         read=_self_consistency,
         source=RECORDED_SAMPLES,
-        applies_to=~HAS_CLAIMS,
+        applies_to=~HAS_CLAIMS | IS_ACTION,
         needs="short answers",
     ),
     Method(

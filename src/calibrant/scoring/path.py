@@ -11,7 +11,7 @@ from typing import NamedTuple
 import polars as pl
 
 from calibrant.answers.claim_labels import label_answers, without_outdated_labels
-from calibrant.answers.extraction import extract_answers
+from calibrant.answers.extraction import describe_answers, extract_answers
 from calibrant.answers.judges import judge_answers
 from calibrant.registry import provided
 from calibrant.scoring.batch import ANSWERER, JUDGE, Batch, Models, Spec
@@ -45,7 +45,8 @@ def generations(batch: Batch) -> pl.DataFrame:
 def answers(batch: Batch) -> pl.DataFrame:
     examples, spec = batch.read(EXAMPLES), batch.spec
     extracted = extract_answers(examples, batch.read(GENERATIONS), spec.whole_lists, spec.dataset.task.declining)
-    if not any(examples[column].count() for column in LABEL_COLUMNS):
+    extracted = describe_answers(extracted, examples)
+    if not (batch.judge.settings.is_custom or any(examples[column].count() for column in LABEL_COLUMNS)):
         return extracted
     examples = without_outdated_labels(examples, extracted)
     return label_answers(judge_answers(extracted, examples, batch.judge), examples)

@@ -62,7 +62,8 @@ def question_text(row: Row, task: Task, instruction: str | None) -> str:
     The context comes first, so that questions about one context share a prefix that the engine can cache.
     """
     if not task.prompt:
-        return _join_paragraphs(row["context"], instruction, render("question", row))
+        tools = row.get("tools") and f"Tools: {row['tools']}"
+        return _join_paragraphs(tools, row["context"], instruction, render("question", row))
     try:
         return _render_source(task.prompt, row, {})
     except (TemplateError, TypeError) as error:

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
-from calibrant.errors import CalibrantError, first_line, suggest
-from calibrant.registry import feature_modules
+from calibrant.errors import CalibrantError, suggest
+from calibrant.registry import feature_modules, load_plugin
 from calibrant.scoring import (
+    checks,
     consistency,
     p_true,
     reasoning,
@@ -31,6 +32,7 @@ METHOD_MODULES = (
     consistency,
     semantic,
     trained,
+    checks,
     *feature_modules("methods"),
 )
 BUILT_IN = {method.name: method for module in METHOD_MODULES for method in module.METHODS}
@@ -79,12 +81,7 @@ def _plugins() -> dict[str, EntryPoint]:
 @cache
 def _load_plugin(entry: EntryPoint) -> Method:
     """Import a plug-in, check it, and return it as a method."""
-    try:
-        custom = entry.load()
-    except Exception as error:  # the user's module may raise anything
-        raise CalibrantError(f"The method {entry.name} cannot be imported: {first_line(error)}") from error
-    if not isinstance(custom, CustomMethod):
-        raise CalibrantError(f"The entry point {entry.name} must name a calibrant.CustomMethod.")
+    custom = load_plugin(entry, CustomMethod, "method")
     if entry.name in RESERVED_NAMES or not SNAKE_CASE.fullmatch(entry.name):
         raise CalibrantError(
             f"{entry.name!r} cannot name a method: it is reserved, or is not lower-case words joined by underscores. "

@@ -119,4 +119,6 @@ def _as_config(settings: dict[str, Any], frame: Any, root: Path) -> dict[str, An
     dataset = {key: value for key, value in settings.items() if key not in of_project}
     if dataset.get("labels") is not None:
         dataset["labels"] = _label_paths(dataset["labels"], root)
+    if isinstance(judge := dataset.get("judge"), Mapping) and _is_path(judge.get("database")):
+        dataset["judge"] = {**judge, "database": str(Path(judge["database"]).expanduser().resolve())}
     return {**of_project, "datasets": {DATASET: {"path": _path_of(frame, root, FILE), **dataset}}}

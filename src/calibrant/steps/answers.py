@@ -19,7 +19,7 @@ from calibrant.steps.recipes import generation_settings, judge_settings, method_
 from calibrant.steps.step import TOGETHER, CalledModel, StepContext, nothing_shared, step
 from calibrant.tables.joining import join_by_example
 
-ANSWERS_CODE_VERSION = 4
+ANSWERS_CODE_VERSION = 5
 READ_BY_METHODS = {table.name: table for method in BUILT_IN.values() for table in method.reads}.values()
 
 

@@ -11,6 +11,7 @@ from calibrant.config import Task
 from calibrant.engines.encoder import Encoder
 from calibrant.scoring.answering import ANSWER
 from calibrant.scoring.batch import named_models
+from calibrant.scoring.checks import CHECKS
 from calibrant.scoring.method import HAS_SOURCE
 from calibrant.scoring.prompts import template_text
 from calibrant.scoring.registry import BUILT_IN, known_methods
@@ -75,7 +76,12 @@ def _implied_task(training: Rows) -> Task:
     """Return the task that the dataset as a whole gave to its rows without options."""
     if (classes := training.frame.filter(kind="classification", task="classification")).height:
         return Task(kind="classification", labels=classes["labels"][0].to_list())
-    return Task(kind=next((kind for kind in KINDS_TOLD_BY_GOLD if kind in training.frame["kind"]), "short_answer"))
+    kinds = [kind for kind in KINDS_TOLD_BY_GOLD if kind in training.frame["kind"]]
+    # Rows that tell their own kind say nothing of the others, unless some of that kind could not have told it.
+    for name in (name for name in kinds[:] if KINDS[name].is_told_by_row and len(kinds) > 1):
+        if KINDS[name].recognises(training.frame.filter(kind=name)).all():
+            kinds.remove(name)
+    return Task(kind=next(iter(kinds), "short_answer"))
 
 
 def _required_fields(training: Rows, own_embeddings: bool, recipe: str) -> list[str]:
@@ -91,6 +97,7 @@ def _required_fields(training: Rows, own_embeddings: bool, recipe: str) -> list[
         "embedding": own_embeddings,
         "completion": has_completions,
         "answer": not has_completions,
+        "messages": is_blend and frame["messages"].count() > 0,
         "claims": frame["recorded_claims"].explode().struct.field("scores").count() > 0,
         "reply": is_blend and not has_completions and frame["recorded_reply"].count() > 0,
     }
@@ -101,7 +108,10 @@ def _score_sources(selection: Selection, training: Rows) -> dict[str, str]:
     """Return, for each score that the calibrator reads, the field of a new row that it comes from."""
     sources = {method.name: method.source.field for method in selection.from_columns if method.source}
     if training.frame["recorded_completion"].count():
-        sources = {name: field if field == HAS_SOURCE.field else "completion" for name, field in sources.items()}
+        sources = {
+            name: field if field == HAS_SOURCE.field or (name in CHECKS and field != "answer") else "completion"
+            for name, field in sources.items()
+        }
     methods = training.methods
     if training.frame["hidden"].count() and is_ample(training.where(LABELLED)):
         methods.append("probe")
@@ -115,7 +125,7 @@ def _task_for_new_rows(task: Task, training: Rows) -> Task:
     """
     frame = training.frame
     shared = {name: frame[name][0] for name in ("kind", "instruction") if frame[name].n_unique() == 1}
-    if shared.get("kind") not in KINDS_TOLD_BY_GOLD:
+    if shared.get("kind") not in KINDS_TOLD_BY_GOLD or KINDS[shared["kind"]].is_told_by_row:
         shared.pop("kind", None)
     return task.model_copy(update=shared)
 

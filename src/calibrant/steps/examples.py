@@ -23,7 +23,7 @@ READ_BY_LATER_STEPS = {
     "judge", "claims", "models", "methods", "second_opinions", "decisions", "recency", "adapter", "platt_from",
     "gateway",
 }  # fmt: skip
-CODE_VERSION = 10
+CODE_VERSION = 11
 
 
 class SideTables(NamedTuple):

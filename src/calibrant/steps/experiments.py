@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import filterfalse
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from calibrant.answers.custom import find_judge
 from calibrant.answers.kinds.long_answer import HAS_NO_SOURCES
 from calibrant.config import Dataset, Decisions, Judge, Model, Recency
 from calibrant.config.cascades import Cascade
@@ -21,6 +23,7 @@ from calibrant.errors import CalibrantError, SettingsError, suggest
 from calibrant.scoring import reasoning
 from calibrant.scoring.answering import makes_extra_calls
 from calibrant.scoring.batch import ANSWERER, JUDGE, named_models
+from calibrant.scoring.checks import CHECKS
 from calibrant.scoring.registry import BUILT_IN, find_methods, known_methods
 from calibrant.scoring.selection import Selection, select_methods
 from calibrant.store.warehouse import Warehouse
@@ -61,8 +64,10 @@ class Experiment:
 
     @property
     def judge(self) -> Judge:
-        """The dataset's judge, with its format's kind by default, and its model written out."""
-        return with_judge_of_format(self.dataset).judge.model_copy(update={"model": self.roles.get(JUDGE)})
+        """The dataset's judge, with its format's kind by default, and its model and database written out."""
+        judge = with_judge_of_format(self.dataset).judge
+        database = judge.database and str(self.project.root / Path(judge.database).expanduser())
+        return judge.model_copy(update={"model": self.roles.get(JUDGE), "database": database})
 
     @property
     def roles(self) -> dict[str, Model]:
@@ -149,7 +154,7 @@ class Experiment:
         names, model = self.method_names, self.live_model
         if model and self.dataset.methods is None:
             sampled = ["sample_support", "sample_support_nli"] if "self_consistency" in names else []
-            names = [*names, "grounding", "grounding_nli", "claim_tokens", *sampled]
+            names = [*names, "grounding", "grounding_nli", "claim_tokens", *sampled, *CHECKS]
             if model.thinking_tokens and model.engine != "openai":  # a server may hide the reasoning
                 names += reasoning.NAMES
         return names
@@ -252,6 +257,8 @@ def _experiments(project: Project, name: str) -> list[Experiment]:
         raise SettingsError(CONFIG, "decisions.target_by", problem)
     layout = read_layout(project.root, dataset)
     find_methods([method for method in dataset.methods or [] if method not in layout.scores])
+    if dataset.judge.is_custom:
+        find_judge(dataset.judge.kind)
     if layout.has_answers:
         if len(dataset.models or []) > 1:
             raise CalibrantError(f"{name} has recorded answers, so its models may name only the one that gave them.")

@@ -16,7 +16,6 @@ from calibrant.answers.claim_labels import PARTLY_LABELLED
 from calibrant.answers.judges import IS_UNCLEAR
 from calibrant.answers.kinds import IS_LIST
 from calibrant.calibration.rows import IS_CROSS_FITTED, LABELLED, Rows, as_matrix, with_scores
-from calibrant.datasets.formats import with_judge_of_format
 from calibrant.metrics.audit import with_judged_rows
 from calibrant.scoring.batch import Batch, Models, Spec, by_role
 from calibrant.scoring.path import path_steps
@@ -81,8 +80,11 @@ def due_rows(context: StepContext) -> Rows:
 def batch_of(context: StepContext) -> Batch:
     """Return the examples that the step is to build, as a batch for a step of the path."""
     experiment, pool, examples = context.experiment, context.model_pool, context.scan_all(tables.EXAMPLES)
-    dataset, grades = with_judge_of_format(experiment.dataset), experiment.grades_without_gold(examples)
-    spec = Spec(dataset, context.settings.sampling, selection(context), lists_are_whole(context), grades)
+    dataset = experiment.dataset.model_copy(update={"judge": experiment.judge})
+    grades = experiment.grades_without_gold(examples)
+    # A rehearsal's answers are stand-ins. A second judge's calls, though, depend on what the first leaves open.
+    labels = not context.is_rehearsal or experiment.judge.second == "llm"
+    spec = Spec(dataset, context.settings.sampling, selection(context), lists_are_whole(context), grades, labels)
     models = Models(pool.encoder(context.settings.encoder), pool.nli_model(), by_role(pool, experiment.roles))
     return Batch(spec, models, cache(context.read))
 

@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
+from calibrant._internal.hashing import digest_file
+from calibrant.answers.custom import find_judge
 from calibrant.config import Model, Section
 from calibrant.datasets.sources import DataFile
 from calibrant.judging import by_model
+from calibrant.judging.databases import database_files
 from calibrant.scoring.answering import ANSWER
 from calibrant.scoring.prompts import template_text
 from calibrant.scoring.registry import known_methods
@@ -48,6 +51,11 @@ def judge_settings(experiment: Experiment) -> dict[str, Any]:
     described = judge.model_dump(exclude={"model"}, exclude_defaults=True)
     if isinstance(judge.model, Model):
         described |= {"model": judge.model.identity(), "prompt": by_model.PROMPT}
+    if judge.kind and judge.is_custom:
+        described["version"] = find_judge(judge.kind).version
+    if judge.database:
+        hashes = [digest_file(path) for path in database_files(judge.database)]
+        described["database"] = [experiment.dataset.judge.database, hashes]
     if judge.kind == "nli":
         described["model"] = experiment.project.settings.nli
     if judge.second == "nli":

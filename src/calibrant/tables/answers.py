@@ -73,6 +73,11 @@ EXAMPLES = Table(
         Column("recorded_spans", SPANS, "The file's `spans`: the wrong parts of `recorded_answer`."),
         Column("recorded_opinions", GIVEN_OPINIONS, "The file's `opinion_<name>` columns, each with its scores."),
         Column("cost", NUMBER, "The file's `cost`: what the recorded answer cost."),
+        Column("messages", TEXT, "An agent's run, as JSON in OpenAI's chat format."),
+        Column("tools", TEXT, "For a tool call, the tools that were offered, as JSON."),
+        Column("result", TEXT, "For a query, what running it gave."),
+        Column("second_results", pl.Map(TEXT, TEXT), "The same for each second opinion, by its name."),
+        Column("answer_swapped", TEXT, "A pairwise judge's verdict with the two responses in the other order."),
     ),
     in_parts=True,
 )
@@ -166,6 +171,11 @@ ANSWERS = Table(
         ),
         Column("reason", TEXT, "Why there is no answer or no verdict."),
         Column("signature", INTEGER, "A hash of the question, the answer and its scores, but not of its label."),
+        Column("predicted_label", TEXT, "For a classification, the one of the labels that the answer names."),
+        Column(
+            "doubtful_step", INTEGER, "For an agent's run, the place in `messages` of its most doubtful step, from 0."
+        ),
+        Column("step_doubt", TEXT, "Why that step is doubtful."),
     ),
     in_parts=True,
 )

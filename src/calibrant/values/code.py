@@ -14,6 +14,7 @@ STATEMENT = (
 )
 # "Select the file from the menu" is prose, and its capital shows it.
 SQL = re.compile(rf"(?s)\b(?![A-Z][a-z]+\s+(?:the|an?|your)\s)(?i:{STATEMENT})")
+STARTS_STATEMENT = re.compile(r"(?i)[:\n] *(?=(?:select|with|insert|update|delete)\s)")
 OPERATOR = r">>|<<|[<>=!]=|<>|[<>=≤≥≠]"
 RELATION = re.compile(rf"(?<![\w.])(?P<left>[\w.]+) ?(?P<operator>{OPERATOR}) ?(?P<right>-?\w+(?:\.\w+)*)")
 MIRRORED = {">": "<", ">=": "<=", ">>": "<<", "=": "=", "==": "==", "!=": "!="}
@@ -46,8 +47,8 @@ def is_code(text: str) -> bool:
 
 def compare_code(given: str, wanted: str) -> bool | None:
     """Return whether a text gives the wanted code. A rewrite is unclear, since only running both could tell."""
-    theirs = code_form(_unfenced(wanted))
-    verdicts = {_compare_forms(code_form(each), theirs) for each in _code_within(given, _unfenced(wanted))}
+    theirs = code_form(unfenced(wanted))
+    verdicts = {_compare_forms(code_form(each), theirs) for each in _code_within(given, unfenced(wanted))}
     return verdicts.pop() if len(verdicts) == 1 else None
 
 
@@ -68,9 +69,22 @@ def code_form(code: str) -> tuple[str, ...]:
     return tuple(TOKEN.findall(code))
 
 
-def _unfenced(text: str) -> str:
+def unfenced(text: str) -> str:
+    """Return a text that is one block of code without its fence."""
     fenced = FENCED.fullmatch(text.strip())
     return (fenced[1] or fenced[2] or "").strip() if fenced else text.strip()
+
+
+def query_in(text: str) -> str:
+    """Return the query in a reply: its last block of SQL, or else from the first statement on, or else all of it."""
+    blocks = [(block or inline).strip() for block, inline in FENCED.findall(text[:MAX_CHARS])]
+    if SQL.match(text := text.strip()) or len(text) > MAX_CHARS:
+        return text
+    if queries := [block for block in blocks if SQL.search(block)]:
+        return str(queries[-1])
+    start = STARTS_STATEMENT.search(text)
+    is_announced = start and SQL.match(text, start.end()) and not text.startswith(("(", "--", "/*"))
+    return text[start.end() :].partition("\n\n")[0].strip() if start and is_announced else unfenced(text)
 
 
 def _code_within(text: str, wanted: str) -> list[str]:

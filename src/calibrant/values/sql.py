@@ -1,13 +1,85 @@
-"""Rewrites a query in one form, in which only what can change its result is left."""
+"""Parses a query, and rewrites it in one form, in which only what can change its result is left."""
 
+import logging
+import re
 from collections import Counter
+from contextlib import suppress
+from functools import lru_cache
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
+from calibrant.values.code import MAX_CHARS
+
 DIALECT = "sqlite"  # it takes every kind of quote
+OTHER_DIALECTS = ("postgres", "mysql", "tsql", "bigquery", "snowflake", "duckdb")
+STATEMENTS = (exp.Query, exp.DML, exp.DDL, exp.Drop, exp.Alter, exp.Show, exp.Describe, exp.Pragma)
+TABLE_DEFINITION = re.compile(r"(?i)\bcreate\s+(?:\w+\s+){0,3}?(?:table|view)\s+(?:if\s+not\s+exists\s+)?([^\s(]+)")
 MIRRORED: dict[type, type] = {exp.GT: exp.LT, exp.LT: exp.GT, exp.GTE: exp.LTE, exp.LTE: exp.GTE}
+
+
+logging.getLogger("sqlglot").addHandler(logging.NullHandler())  # or it prints each query that it cannot read
+
+
+def parse_query(query: str) -> exp.Expr | None:
+    """Return a query's tree, by the first dialect in which it is valid. None if it is in none, or is too long."""
+    for dialect in (DIALECT, *OTHER_DIALECTS) if len(query) <= MAX_CHARS else ():
+        with suppress(RecursionError, sqlglot.errors.SqlglotError):
+            statements = [each for each in sqlglot.parse(query, read=dialect) if each and each.key != "semicolon"]
+            is_whole = all(select.expressions for each in statements for select in each.find_all(exp.Select))
+            if statements and is_whole and all(isinstance(each, STATEMENTS) for each in statements):
+                return statements[-1]
+    return None
+
+
+def sort_directions(query: str) -> list[bool]:
+    """Return, for each key by which a query sorts its result, whether it descends."""
+    order = tree.args.get("order") if (tree := parse_query(query)) else None
+    return [bool(key.args.get("desc")) for key in order.expressions] if order else []
+
+
+def literals_of(tree: exp.Expr) -> list[str]:
+    """Return the texts and numbers that a query compares something with, less a pattern's wildcards."""
+    texts = [each.name for each in tree.find_all(exp.Literal) if isinstance(each.parent, exp.Predicate)]
+    return [text.strip("%") for text in (*texts, *(each.name for each in tree.find_all(exp.Column) if _is_text(each)))]
+
+
+def names_found(tree: exp.Expr, schema: str) -> list[bool]:
+    """Return, for each table and column that a query names, whether a description of the database has it.
+
+    If that has CREATE TABLE statements, a column must be in its own table's. Otherwise any mention will do.
+    """
+    everything, by_table = _schema_words(schema)
+    own = {each.alias.lower() for each in tree.find_all(exp.Alias, exp.CTE, exp.Subquery)}
+    own |= {column.name.lower() for each in tree.find_all(exp.TableAlias) for column in each.columns}
+    tables = [each for each in tree.find_all(exp.Table) if each.name and each.name.lower() not in own]
+    found = [name in by_table if by_table else _words(name) <= everything for name in (t.name.lower() for t in tables)]
+    for column in tree.find_all(exp.Column):
+        if column.is_star or column.name.lower() in own or _is_text(column):
+            continue
+        owners = [each for each in tables if each.alias_or_name.lower() == column.table.lower()] or tables
+        words = (by_table.get(each.name.lower(), everything) for each in owners)
+        found.append(any(_words(column.name) <= each for each in words))
+    return found
+
+
+@lru_cache(maxsize=32)
+def _schema_words(schema: str) -> tuple[set[str], dict[str, set[str]]]:
+    """Return all the words of a schema, and those of each table's definition. It need not be valid SQL."""
+    _, *parts = TABLE_DEFINITION.split(schema)
+    names = (name.rpartition(".")[2].strip("\"'`[]").lower() for name in parts[::2])
+    return _words(schema), dict(zip(names, map(_words, parts[1::2]), strict=True))
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
+
+
+def _is_text(column: exp.Column) -> bool:
+    """SQLite and MySQL read name = "Ada" as a text."""
+    is_compared = isinstance(column.parent, exp.Predicate) and column.arg_key != "this"
+    return bool(is_compared and column.this.args.get("quoted") and not column.table)
 
 
 def canonical_sql(query: str) -> str | None:
@@ -23,9 +95,7 @@ def canonical_sql(query: str) -> str | None:
 
 def _canonical(tree: exp.Expr) -> exp.Expr:
     for column in list(tree.find_all(exp.Column)):
-        # SQLite and MySQL read name = "Ada" as a text.
-        is_compared = isinstance(column.parent, exp.Predicate) and column.arg_key != "this"
-        if is_compared and column.this.args.get("quoted") and not column.table:
+        if _is_text(column):
             column.replace(exp.Literal.string(column.name))
     for identifier in tree.find_all(exp.Identifier):
         identifier.set("this", identifier.name.lower())

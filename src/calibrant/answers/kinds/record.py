@@ -1,12 +1,12 @@
-"""A JSON object or a tool call. Its claims are its fields.
+"""A JSON object. Its claims are its fields.
 
 `field_verdicts` is imported late, since a service judges nothing and need not load it.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -16,7 +16,11 @@ from calibrant.grounding.claim import Claim, Grounds, NliQuestion
 from calibrant.grounding.field_signals import describe_fields, ground_fields
 from calibrant.judging.final_answer import read_final_answer
 from calibrant.judging.records import child_path, field_name, find_record, has_items, is_record, read_fields, to_json
+from calibrant.judging.rules import by_all_fields
 from calibrant.judging.wrapping import Span
+
+if TYPE_CHECKING:
+    from calibrant.judging.field_verdicts import FieldVerdict
 
 NO_RECORD = "the reply is not one valid JSON object"
 CELLS_TO_TELL_KIND = 200
@@ -40,6 +44,16 @@ class Record(Kind):
             return ParsedReply([span.of(reply)], span=span)
         return whole._replace(status="unreadable", reason=NO_RECORD) if whole.status == "ok" else whole
 
+    def field_verdicts(self, row: Row, golds: list[str], settings: Judge) -> "list[FieldVerdict] | None":
+        """Return the verdict on each field. None if the answer or the golds are not of this kind."""
+        from calibrant.judging.field_verdicts import judge_record
+
+        return judge_record(row["answer"], golds, settings)
+
+    def verdicts(self, rows: pl.DataFrame, settings: Judge) -> pl.DataFrame:
+        needed = rows.select("answer", "gold", *self.columns).iter_rows(named=True)
+        return by_all_fields(self.field_verdicts(row, row["gold"], settings) for row in needed)
+
     def claims(self, row: Row) -> list[Claim]:
         return [Claim(each.text, each.span, each.path, each.value) for each in read_fields(row["answer"])]
 
@@ -48,15 +62,15 @@ class Record(Kind):
         if grounds.source and "grounding" in grounds.methods:
             ground_fields(claims, row["question"] if row["context"] else "", grounds.source)
         if grounds.samples:
-            _compare_with_samples(claims, grounds.samples, grounds.dataset.judge)
+            compare_with_samples(claims, grounds.samples, grounds.dataset.judge)
         return []
 
     def label_by_gold(self, claims: Sequence[Claim], row: Row, settings: Judge) -> list[Claim]:
-        from calibrant.judging.field_verdicts import MISSING, judge_record
+        from calibrant.judging.field_verdicts import MISSING
 
         by_path = {claim.path: claim for claim in claims}
         missing = []
-        for verdict in judge_record(row["answer"], row["gold"], settings) or []:
+        for verdict in self.field_verdicts(row, row["gold"], settings) or []:
             if verdict.reason == MISSING:
                 missing.append(Claim(None, path=verdict.path, correct=False, reason=MISSING))
             else:
@@ -64,12 +78,10 @@ class Record(Kind):
         return missing
 
     def supports(self, row: Row, other: str, settings: Judge) -> list[float]:
-        from calibrant.judging.field_verdicts import judge_record
-
-        verdicts = judge_record(row["answer"], [other], settings) or []
+        verdicts = self.field_verdicts(row, [other], settings) or []
         return [0.5 if verdict.correct is None else float(verdict.correct) for verdict in verdicts]
 
-    def keep(self, answer: str, kept: Sequence[Row]) -> str:
+    def keep(self, answer: str, kept: Sequence[Row]) -> str | None:
         record = find_record(answer)
         assert record  # or it would have no fields
         return to_json(_with_fields(record.content, "", {claim["field"] for claim in kept}))
@@ -87,18 +99,23 @@ def _are_records(examples: pl.DataFrame) -> bool:
     return sum(map(is_record, finals)) >= MIN_RECORD_SHARE * len(finals)
 
 
-def _compare_with_samples(fields: Sequence[Claim], samples: Sequence[str], settings: Judge) -> None:
-    """Set the share of the samples that give each field the same value. In a list, any item may have it."""
+def compare_with_samples(
+    fields: Sequence[Claim], samples: Sequence[str], settings: Judge, rename: Callable[[str], str] = str
+) -> None:
+    """Set the share of the samples that give each field the same value. In a list, any item may have it.
+
+    Fields count as the same if `rename` gives their paths one name.
+    """
     from calibrant.judging.field_verdicts import same_value
 
     by_sample = []
     for sample in samples:
         values = defaultdict(list)
         for each in read_fields(sample):
-            values[each.name].append(each.value)
+            values[field_name(rename(each.path))].append(each.value)
         by_sample.append(values)
     for own in fields:
-        name = field_name(own.path or "")
+        name = field_name(rename(own.path or ""))
         own.signals["samples_words_found"] = fmean(
             bool(values) and any(same_value(own.value, other, name, settings) for other in values.get(name, [None]))
             for values in by_sample

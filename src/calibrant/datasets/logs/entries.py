@@ -1,5 +1,6 @@
 """What the readers of logs share: turning entries into examples, and saying what became of the others."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.files import refuse_long_cells
 from calibrant.datasets.layout import Layout, find_layout
 from calibrant.datasets.logs.scores import Score, Scorers
+from calibrant.datasets.messages import Message, in_openai_format
 from calibrant.datasets.reader import Reader
 from calibrant.datasets.records import checked_record, records_to_frame
 from calibrant.datasets.rejections import STRICT, Rejections
@@ -24,6 +26,7 @@ from calibrant.datasets.sheet import MAX_QUOTED_CHARS, BadRowsError, Sheet
 from calibrant.datasets.sources import DataFile
 from calibrant.engines.completions import FINISH_ERROR, FINISH_FILTERED, FINISH_TRUNCATED
 from calibrant.errors import CalibrantError, first_line
+from calibrant.grounding.runs import MAX_RUN_CHARS
 
 Json = dict[str, Any]
 CUT_OFF, TOOL_CALL = "the reply was cut off or filtered", "the model called a tool, and had not answered yet"
@@ -110,6 +113,15 @@ def reading_entry(source: DataFile, row: int, rejections: Rejections) -> Iterato
         yield
     except UNEXPECTED_SHAPE as error:
         rejections.reject_row(source.name, row, _problem(error))
+
+
+def as_run(messages: Sequence[Message]) -> str | None:
+    """Return the field `messages`, or None if they are past its limit or of no known shape. The answer still counts."""
+    try:
+        run = json.dumps(in_openai_format(messages), ensure_ascii=False).encode(errors="replace").decode()
+    except UNEXPECTED_SHAPE:
+        return None
+    return run if messages and len(run) <= MAX_RUN_CHARS else None
 
 
 def why_unfinished(finish_reason: str | None) -> str | None:

@@ -16,6 +16,7 @@ from calibrant.datasets.logs.entries import (
     Entry,
     Json,
     Log,
+    as_run,
     reading_entry,
     why_unfinished,
 )
@@ -92,7 +93,9 @@ def _entry(sample: Json, log: str) -> Entry:
     reason = why_unfinished(choice.get("stop_reason")) or (TOOL_CALL if tools else None)
     # An agent hands in its answer by calling a tool.
     is_handed_in = reason == TOOL_CALL and answer.strip() and ("submit" in tools or answer.strip() != said.strip())
-    if reason and not is_handed_in:
+    # A run that was scored at its limit is over too. To leave it out would hide the runs that fail most.
+    is_at_limit = reason == TOOL_CALL and sample.get("limit") and sample.get("scores")
+    if reason and not (is_handed_in or is_at_limit):
         return reason
 
     targets = [sample["target"]] if isinstance(sample["target"], str) else sample["target"]
@@ -109,6 +112,7 @@ def _entry(sample: Json, log: str) -> Entry:
         "options": choices if has_options else None,
         "gold": targets,
         "answer": answer,
+        "messages": as_run([message | _restored(message, sample) for message in sample.get("messages") or []]),
         "model": output.get("model"),
         "completion": {"choices": [{"message": {"content": answer}, "logprobs": logprobs}]},
     }

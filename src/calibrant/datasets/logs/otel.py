@@ -25,6 +25,7 @@ from calibrant.datasets.logs.entries import (
     Evaluation,
     Json,
     Log,
+    as_run,
     reading_entry,
     why_unfinished,
 )
@@ -163,6 +164,7 @@ def _entry(call: Call) -> tuple[str, Entry] | None:
         "id": call.id,
         **chat,
         "answer": answer,
+        "messages": as_run([instructions] * bool(text_of(instructions)) + asked + (replies if is_agent else [reply])),
         "samples": [text_of(other) for other in others if not _why_no_answer(other, None)] or None,
         "timestamp": datetime.fromtimestamp(call.nanoseconds / 1e9, UTC).isoformat() if call.nanoseconds else None,
         "model": model,
@@ -190,7 +192,11 @@ def _without_repeats(read: list[tuple[Call, str, Entry]]) -> Entries:
             yield call.row, entry
         elif (exchange := (call.trace or call.id, entry.fields["question"], text)) in firsts:
             row, first = firsts[exchange]
-            firsts[exchange] = row, first._replace(known_as={*first.known_as, *entry.known_as})
+            run = max(first.fields["messages"] or "", entry.fields["messages"] or "", key=len) or None
+            firsts[exchange] = (
+                row,
+                Answer(first.fields | {"messages": run}, known_as={*first.known_as, *entry.known_as}),
+            )
             yield call.row, "it repeats another span of its trace"
         else:
             firsts[exchange] = call.row, entry
@@ -208,8 +214,15 @@ def _messages(attributes: Json, key: str, *prefixes: str) -> list[Message]:
             {"type": each.get("message_content.type", "text"), "text": each.get("message_content.text")}
             for each in otlp.numbered(flat, "contents")
         ]
-        has_call = any(name.startswith(("tool_calls.", "function_call")) for name in flat)
-        messages.append({"role": "user", **flat, "parts": parts, "tool_calls": has_call})
+        listed = [
+            *otlp.numbered(flat, "tool_calls"),
+            {name: flat[name] for name in flat if name.startswith("function_call")},
+        ]
+        # Each key ends in what it holds, as tool_call.function.name and function_call_arguments_json do.
+        calls = [{re.split(r"[._]", name.removesuffix("_json"))[-1]: call[name] for name in call} for call in listed]
+        messages.append(
+            {"role": "user", **flat, "parts": parts, "function_call": None, "tool_calls": [*filter(None, calls)]}
+        )
     # A model that reasons may have a message of its own for that, before its reply.
     return [message for message in messages if text_of(message) or calls_tool(message)] or messages
 

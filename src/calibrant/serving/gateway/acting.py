@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from calibrant.engines.reply_shapes import Json
 from calibrant.errors import CalibrantError
-from calibrant.serving.gateway.chat import OWN_KEY, Chat
+from calibrant.serving.gateway.chat import OWN_KEY, Chat, is_call
 from calibrant.serving.gateway.gateway import Gateway, Verdict
 
 
@@ -28,6 +28,8 @@ async def settle(gateway: Gateway, chat: Chat, completion: Json) -> Settled:
         "hedge": verdict.get("hedged"),
         "filter": verdict.get("filtered") or settings.message,
     }
+    if is_call(completion):  # it is run whole or not at all, and cannot be reworded
+        texts |= {"hedge": None, "filter": settings.message}
     if not (text := texts[settings.on_escalate]):
         return Settled(verdict)
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "logprobs": None, "finish_reason": "stop"}

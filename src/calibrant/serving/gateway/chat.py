@@ -7,7 +7,7 @@ from typing import Any
 
 from calibrant.config import Model
 from calibrant.datasets.layout import LABEL_FIELDS
-from calibrant.datasets.messages import question_and_context, role_of, text_of
+from calibrant.datasets.messages import calls_tool, question_and_context, role_of, text_of
 from calibrant.datasets.system_prompts import describe_system
 from calibrant.engines.completions import compact
 from calibrant.engines.reply_shapes import Json
@@ -63,13 +63,21 @@ class Chat:
         prompt = "\n".join(text_of(message) for message in messages if role_of(message) in SYSTEM_ROLES)
         # Further choices were not drawn as samples are, and more alternatives would change a token's entropy.
         first = _with_alternatives(completion["choices"][:1], self._model.top_logprobs)
+        # A reply in text is no worse for the tools that it did without, so only a call has them.
+        tools = self.body.get("tools") or self.body.get("functions") or []
         return {
+            **({"tools": json.dumps(tools, ensure_ascii=False)} if is_call(completion) else {}),
             "system": describe_system(self.model_name, prompt),
             "context": asked["context"],
             **{name: value for name, value in self.columns.items() if name not in LABEL_FIELDS},
             "question": (asked["question"] or "").strip() or NO_TEXT,
             "completion": json.loads(compact({**completion, "choices": first})),
         }
+
+
+def is_call(completion: Json) -> bool:
+    """Whether the first choice calls a tool."""
+    return calls_tool(completion["choices"][0].get("message") or {})
 
 
 def _with_alternatives(choices: list[Json], most: int) -> list[Json]:

@@ -97,7 +97,7 @@ class Gateway:
 
     def _row(self, chat: Chat, completion: Json, inputs: Inputs) -> Row:
         reply = read_completion(completion)[0]
-        if reply.status in ("failed", "tool_call"):
+        if reply.status == "failed":
             raise CalibrantError(reply.reason)
         row = chat.row(completion)
         if inputs.dataset.gateway.model:
@@ -132,7 +132,7 @@ class Gateway:
     async def _score(self, champion: Calibrator, row: Row, calls: Calls) -> pl.DataFrame:
         fitted, hedged = champion._fitted, self.settings.on_escalate == "hedge"
         systems = [*fitted.probability_model.systems, *fitted.probability_model.system_scalings]
-        row = row | {"system": row["system"] and known_system(str(row["system"]), systems)}
+        row = {"tools": None} | row | {"system": row["system"] and known_system(str(row["system"]), systems)}
         if "category" in fitted.inputs.required:
             row.setdefault("category", UNKNOWN_CATEGORY)
         models = {

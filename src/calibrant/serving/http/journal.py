@@ -11,7 +11,7 @@ from uuid import uuid4
 import polars as pl
 
 from calibrant._internal.hashing import digest
-from calibrant.answers.kinds import KINDS_WITH_CLAIMS
+from calibrant.answers.kinds import KINDS_WITH_CLAIMS, reads
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.new_rows import alike
 from calibrant.config.project import Project
@@ -21,7 +21,7 @@ from calibrant.datasets.files import refuse_long_cells
 from calibrant.datasets.forgotten import read_forgotten
 from calibrant.datasets.frames import as_sheet
 from calibrant.datasets.identity import FILE_SEPARATOR
-from calibrant.datasets.layout import CLAIM_FIELDS, CORRECTNESS_FIELDS, LABEL_FIELDS, find_layout
+from calibrant.datasets.layout import CLAIM_FIELDS, CORRECTNESS_FIELDS, LABEL_FIELDS, MESSAGES, find_layout
 from calibrant.datasets.reading import FIELDS_UNUSED_BY_PREDICTION, read_new_rows
 from calibrant.datasets.rejections import STRICT
 from calibrant.datasets.served import LABELS, ServedFolder
@@ -35,7 +35,7 @@ Rows = list[dict[str, Any]]
 
 UNNAMED_REVIEWER = "feedback"  # with a name, a later label of a row corrects an earlier one of the same day
 CONTENT = ("question", "recorded_answer")  # rows with one id are the same row if they agree in these
-KNOWN_COLUMNS = ("example_id", *CONTENT, "kind", "options", "labels")
+KNOWN_COLUMNS = ("example_id", *CONTENT, "kind", "options", "labels", MESSAGES)
 UNKNOWN_ID = "This id is unknown. The label is kept, and counts only once a row with that id is logged."
 
 
@@ -66,7 +66,8 @@ class Journal:
 
         A row that is logged already, under the same id, is not logged again. `system` fills in for a missing one.
         """
-        entries = [self._prepare(sheet, inputs, system) for sheet in alike(as_sheet(rows), self._dataset)]
+        as_fitted = self._dataset.model_copy(update={"task": inputs.dataset.task})  # which tells a run from a chat
+        entries = [self._prepare(sheet, inputs, system) for sheet in alike(as_sheet(rows), as_fitted)]
         ids = pl.concat(entry.ids.with_columns(log=pl.lit(self._prefix(entry.file))) for entry in entries).sort(ROW)
         with self._folder.lock():
             new_rows = self._without_known(ids, inputs)[ROW].implode()
@@ -106,6 +107,7 @@ class Journal:
         unused = FIELDS_UNUSED_BY_PREDICTION - {"cost"}
         unused |= set() if inputs.own_embeddings else {"embedding"}
         unused |= set() if inputs.dataset.task.kind in KINDS_WITH_CLAIMS else {"claims"}
+        unused |= set() if reads(inputs.kind, MESSAGES) else {MESSAGES}
         fields = [header for field, header in layout.fields.items() if field not in unused]
         headers = [*fields, *layout.option_headers, *layout.probability_headers.values(), *layout.kept.values()]
         used = Sheet(sheet.name, sheet.rows.select(FILE, ROW, *dict.fromkeys(headers)))
@@ -169,9 +171,10 @@ class Journal:
 
     def _check_labels(self, sheet: Sheet, known: pl.DataFrame, inputs: Inputs) -> None:
         """Raise for a label that does not suit the task, or its row. `known` has a line for each."""
-        kind = inputs.dataset.task.kind or inputs.implied_task.kind
-        for field in set(CLAIM_FIELDS).intersection(sheet.headers) if kind not in KINDS_WITH_CLAIMS else ():
-            refuse_rows(sheet.rows, sheet.rows[field].is_not_null(), f"{field} is for long answers. Give correct.")
+        has_claims = known["kind"].is_in(KINDS_WITH_CLAIMS).fill_null(False) | (inputs.kind in KINDS_WITH_CLAIMS)
+        for field in set(CLAIM_FIELDS).intersection(sheet.headers):
+            is_misplaced = sheet.rows[field].is_not_null() & ~has_claims
+            refuse_rows(sheet.rows, is_misplaced, f"{field} is for long answers. Give correct.")
         if self._dataset.ids == "per_file":
             is_vague = pl.col("example_id").is_null() & ~pl.col("id").str.contains(FILE_SEPARATOR, literal=True)
             refuse_rows(known, is_vague, "the id {} is unknown. With ids: per_file, give it as FILE:ID.", pl.col("id"))

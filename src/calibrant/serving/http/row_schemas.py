@@ -103,6 +103,8 @@ def _example(field: str, fitted: CalibratorVersion) -> Any:
         "completion": {"choices": [choice] * 3},
         "probabilities": {label: 1 / len(labels) for label in labels},
         "embedding": [1.0] * len(inputs.sample_embedding[1]),
+        "messages": [{"role": "user", "content": QUESTION}, {"role": "assistant", "content": answer}],
+        "tools": [{"type": "function", "function": {"name": "search", "parameters": {"type": "object"}}}],
         "claims": [{"text": answer, **claim_scores}],
     }
     return examples.get(field, answer)

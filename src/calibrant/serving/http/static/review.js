@@ -3,6 +3,7 @@
 const POLL_MILLISECONDS = { refitting: 1000, otherwise: 15000 };
 const MAX_UNDOS = 200;
 const NUMBERED_PARTS = 9;
+const FOLDED_CHARS = 200;
 const TELLING_WORD = /(\p{L}{4,}|\p{N}+)/gu;
 
 const byId = (id) => document.getElementById(id);
@@ -82,8 +83,12 @@ function show(next) {
   byId("parts").replaceChildren(...(card?.parts ?? []).map(partItem));
   enableVerdicts();
   if (card) {
-    for (const name of ["instruction", "question", "answer", "context"]) byId(name).textContent = card[name];
+    for (const name of ["instruction", "question", "answer", "context", "tools", "result"]) byId(name).textContent = card[name];
     byId("options").replaceChildren(...Object.entries(card.options).map(optionItem));
+    byId("turns").replaceChildren(...card.turns.map(turnItem));
+    byId("run").hidden = !card.turns.length;
+    byId("returned").hidden = !card.result;
+    byId("offered").hidden = !card.tools;
     byId("gold").textContent = card.gold.join("\n");
     const passages = card.passages.length ? card.passages : [null];
     byId("passages").replaceChildren(...passages.map((passage) => quote(passage, card.answer)));
@@ -103,6 +108,16 @@ function optionItem([label, text]) {
   const answers = (card.is_pair ? card.parts.map((part) => part.text) : [card.answer]).map((each) => each?.trim().toLowerCase());
   const isChosen = [label, text].some((each) => answers.includes(each.toLowerCase()));
   return element("li", isChosen ? "text chosen" : "text", element("b", "", label), text && `  ${text}`);
+}
+
+// A system prompt or a long result would bury the run, so only its start shows until it is opened.
+function turnItem({ role, text, calls, has_failed }) {
+  const words = Object.assign(element("p", has_failed ? "text failed" : "text", text), { dir: "auto" });
+  const isFolded = !["user", "assistant"].includes(role) && text.length > FOLDED_CHARS;
+  const said = isFolded ? element("details", "", element("summary", "", `${text.slice(0, FOLDED_CHARS)}…`), words) : words;
+  const argument = ([name, value]) => element("p", "text argument", element("span", "field", `${name}: `), value);
+  const made = calls.flatMap((each) => [element("b", "", each.tool), ...each.arguments.map(argument)]);
+  return element("li", role === "user" ? "asked" : "", element("span", "guide", role), element("div", "", said, ...made));
 }
 
 // The words that a passage shares with the answer stand out, so that the eye finds the place.

@@ -1,0 +1,1 @@
+"""Pairwise judges: their position bias, and a win rate that people's labels correct."""
