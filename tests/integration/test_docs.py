@@ -174,6 +174,12 @@ def test_the_cascades_loop_asks_until_it_is_sure():
     assert [names["result"][key] for key in ("decision", "answer", "answered_by")] == ["answer", "1000", "large"]
 
 
+def test_the_rows_shown_for_each_kind_are_of_that_kind(read):
+    shown = blocks("json", [CHECKOUT / "docs/actions.md"])
+    kinds = [read("rows.jsonl", rows * 10)["kind"].unique().to_list() for rows in shown]
+    assert kinds == [["tool_call"], ["agent"], ["sql"], ["short_answer"], ["classification"]]  # classes take more rows
+
+
 def test_the_code_for_contributors_runs():
     """In a process of its own, since what it declares stays registered."""
     for code in blocks(PYTHON, [CONTRIBUTING]):
