@@ -29,6 +29,7 @@ EXAMPLE_COLUMNS = (
     "category",
     "audited",
     "recorded_answer",
+    "messages",
 )
 SIDE_COLUMNS = (
     "example_id", "answer", "said", "status", "correct", "is_random", "unclear", "probability",
@@ -117,12 +118,13 @@ def _read_answers(warehouse: Warehouse, name: str, only_labels_of: pl.Series | N
     )
     return rows.with_columns(
         key=question_keys(rows),
-        said=canonical_labels(rows, "answer").fill_null(rows["answer"]),
+        # Two runs may end in the same words, and have done different things.
+        said=pl.coalesce("messages", canonical_labels(rows, "answer"), "answer"),
         is_random=pl.col("correct").is_not_null() & ~CHOSEN,
         question_hash=question_hashes(rows["question"]),
         answer_hash=pl.when(pl.col("recorded_answer").is_null()).then(digest_texts(rows["answer"].fill_null(""))),
         source=pl.lit(name),
-    ).drop("context", "recorded_answer")
+    ).drop("context", "recorded_answer", "messages")
 
 
 def _with_carried_labels(pairs: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
