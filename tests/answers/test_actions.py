@@ -150,7 +150,7 @@ def test_the_runs_of_a_task_share_its_question_and_its_group(read):
 
 
 def test_unlabelled_runs_that_end_with_the_user_join_labelled_ones(read, tmp_path):
-    write(tmp_path / "2.jsonl", runs(2, seed=1).drop("correct").to_dicts())
+    write(tmp_path / "2.jsonl", runs(2, seed=1).drop("correct", "score_stated").to_dicts())
     write(tmp_path / "1.jsonl", runs(2).to_dicts())
     assert read("*.jsonl")["kind"].to_list() == ["agent"] * 4
 

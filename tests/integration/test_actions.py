@@ -1,4 +1,4 @@
-"""One project with tool calls, an agent's runs, queries and a pairwise judge, and one with a judge of the user's own."""
+"""One project with every kind of action, and one with a judge of the user's own."""
 
 import sqlite3
 from contextlib import closing

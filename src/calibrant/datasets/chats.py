@@ -8,7 +8,7 @@ import polars as pl
 from calibrant.answers.kinds import reads
 from calibrant.config import Dataset
 from calibrant.datasets.cells import CELL, Cells
-from calibrant.datasets.layout import MESSAGES, find_header, find_layout
+from calibrant.datasets.layout import ANSWER_FIELDS, MESSAGES, SCORE_PREFIX, find_header, find_layout
 from calibrant.datasets.messages import (
     MODEL_ROLES,
     USER_ROLES,
@@ -52,7 +52,8 @@ def with_chat_fields(sheet: Sheet, dataset: Dataset) -> Sheet:
     if {"question", "answer"} <= has:
         return sheet
     are_runs = reads(dataset.task.kind, MESSAGES)
-    chats = [_chat_fields(cell, are_runs, "correct" in has) for cell in Cells(sheet.rows, header).text()]
+    is_judged = any(field in ANSWER_FIELDS or field.startswith(SCORE_PREFIX) for field in layout.fields)
+    chats = [_chat_fields(cell, are_runs, is_judged) for cell in Cells(sheet.rows, header).text()]
     if "question" in has and not any("answer" in chat for chat in chats):
         return sheet
     found = ({f"{header}.{field}": text for field, text in chat.items() if field not in has} for chat in chats)
@@ -127,15 +128,16 @@ def read_completions(cells: Cells) -> pl.DataFrame:
     return frame.with_columns(recorded_reply=pl.when(mentions_confidence).then("recorded_answer"))
 
 
-def _chat_fields(cell: str | None, is_run: bool, has_label: bool) -> dict[str, str | None]:
+def _chat_fields(cell: str | None, is_run: bool, is_judged: bool) -> dict[str, str | None]:
     """Return a chat's question and context, and its answer if the model spoke last. A cell that is no chat has none.
 
-    An agent's run is over whoever spoke last. Its answer is then blank, and its kind fills that in.
+    An agent's run is over whoever spoke last. Its answer is then blank, and its kind fills that in. A chat with tool
+    calls is one if it `is_judged`: if its row has a label or a score.
     """
     try:
         *earlier, last = messages = decoded(cell)
         if role_of(last) not in MODEL_ROLES:
-            is_over = is_run or (has_label and any(map(calls_tool, messages)))
+            is_over = is_run or (is_judged and any(map(calls_tool, messages)))
             return question_and_context(messages) | ({"answer": None} if is_over else {})
         calls = in_openai_format([last])[-1].get("tool_calls")
         answer = json.dumps([call["function"] for call in calls], ensure_ascii=False) if calls else text_of(last)

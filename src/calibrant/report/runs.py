@@ -40,14 +40,16 @@ def _shown_turns(turns: list[Turn], doubtful: int | None) -> list[dict[str, Any]
     for step, turn in enumerate(turns):
         is_near = doubtful is not None and abs(step - doubtful) <= TURNS_AROUND_DOUBT
         if is_near or min(step, len(turns) - 1 - step) < TURNS_AT_EACH_END:
-            calls = [
-                (_short(call.tool), [(_short(name), _short(value)) for name, value in call.arguments[:MAX_ARGUMENTS]])
-                for call in turn.calls[:MAX_CALLS]
-            ]
+            calls = [(_short(call.tool), _first_arguments(call.arguments)) for call in turn.calls[:MAX_CALLS]]
             own = {"role": _short(turn.role), "text": _short(turn.text), "calls": calls, "has_failed": turn.has_failed}
             shown.append(own | {"step": step, "skipped": step - last - 1})
             last = step
     return shown
+
+
+def _first_arguments(arguments: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    rest = [("not shown", f"{len(arguments) - MAX_ARGUMENTS} more")] if len(arguments) > MAX_ARGUMENTS else []
+    return [(_short(name), _short(value)) for name, value in arguments[:MAX_ARGUMENTS]] + rest
 
 
 def _short(text: str) -> str:
