@@ -42,7 +42,7 @@ def test_the_difference_is_paired_and_a_label_carries_over_to_the_same_answer(pr
     project.ok("report", "small", "large")
     report = (project.root / "warehouse/report.html").read_text()
     assert "Is small better than large?" in report or "Is large better than small?" in report
-    assert "These answers got worse" in report
+    assert "answers got worse" in report
 
 
 def test_the_page_shows_the_differing_answers_blind_and_their_labels_settle_it(project):

@@ -51,13 +51,15 @@ def _section(pairs: pl.DataFrame, names: tuple[str, str]) -> Section:
     figures = (
         [Figure("By category", charts.interval_chart(pl.DataFrame(lines), title, from_zero=True))] if lines else []
     )
-    worse = pairs.filter(DIFFERS, "correct_a", ~pl.col("correct_b")).head(MAX_SHOWN)
+    worse = pairs.filter(DIFFERS, "correct_a", ~pl.col("correct_b"))
     shown = {"Question": "question", f"Right, by {names[0]}": "answer_a", f"Wrong, by {names[1]}": "answer_b"}
-    table = worse.select(
+    table = worse.head(MAX_SHOWN).select(
         **{header: pl.col(column).str.head(MAX_TEXT_CHARS) for header, column in shown.items()},
         **{"Label carried over from": pl.coalesce("source_a", "source_b")},
     )
-    guide = " ".join([*describe_comparison(comparison, names), *(["These answers got worse."] if worse.height else [])])
+    guide = " ".join(describe_comparison(comparison, names))
+    if worse.height:
+        guide += f" {worse.height:,} of the labelled answers got worse, such as these."
     shown_columns = [column.name for column in table if column.count()]
     return Section(
         f"Is {names[1]} better than {names[0]}?", guide, figures, table.select(shown_columns) if worse.height else None
