@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from calibrant.engines.protocol import Request
+from calibrant.steps.graph import all_steps
 from calibrant.steps.step import STEPS, AdaptedModel, step
 from calibrant.tables import CALIBRATORS, EXAMPLES, METRICS, TEXT, Table
 from calibrant.tables.listing import TABLES
@@ -27,6 +28,7 @@ def estimated_calls(project):
 @pytest.fixture
 def topics_step():
     """A new table with a paid call: its declaration and its step, and nothing else."""
+    all_steps()  # the features declare theirs only once, so that must not be undone
     with patch.dict(TABLES), patch.dict(STEPS):
         topics = Table("topics", "One row per example.", ("example_id",), (EXAMPLE_ID, Column("topic", TEXT, "")))
         TABLES["topics"] = topics
