@@ -312,8 +312,8 @@ def test_add_writes_the_entry_of_a_hosted_model(project, name, host, key):
     assert (entry["model"], entry["base_url"].split("/")[2], entry.get("api_key_env")) == (name, host, key)
 
 
-def test_add_prints_an_entry_for_a_model_that_it_cannot_place(project):
+def test_add_asks_for_the_address_of_a_model_that_it_cannot_place(project):
     doublings(4).write_csv("sums.csv")
     refusal = project.call("add", "sums.csv", "--name", "d", "--model", "mistral-large", code=1)
-    assert "engine: openai" in refusal.err
+    assert "--base-url" in refusal.err
     assert "mistral-large" in refusal.err

@@ -20,12 +20,13 @@ from calibrant.config.project import load_project, parse_yaml, read_config, vali
 from calibrant.config.services import Service
 from calibrant.datasets.formats import READERS
 from calibrant.scoring.registry import find_methods
-from support.data import CHECKOUT, TINY_MODEL, recorded, write
+from support.data import CHECKOUT, TINY_MODEL, paired, recorded, write
 from support.serving import serving
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "examples/README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 TRAINING = CHECKOUT / "docs/training.md"
 TUTORIAL = CHECKOUT / "docs/tutorial.md"
+COMPARING = CHECKOUT / "docs/comparing.md"
 GATEWAY = CHECKOUT / "docs/gateway.md"
 CASCADES = CHECKOUT / "docs/several_models.md"
 CONTRIBUTING = CHECKOUT / "docs/contributing.md"
@@ -127,7 +128,7 @@ def test_the_commands_queries_and_code_shown_run(project, server, monkeypatch):
     ratings = dict.fromkeys(["helpfulness", "correctness", "coherence", "complexity", "verbosity"], 3)
     write("validation.jsonl.gz", gzip.compress(json.dumps({"prompt": "Hi", "response": "Hello", **ratings}).encode()))
 
-    shown = commands(page for page in PAGES if page not in (TRAINING, TUTORIAL))
+    shown = commands(page for page in PAGES if page not in (TRAINING, TUTORIAL, COMPARING))
     for command in (each for each in shown if "assistant" not in each):  # the gateway's have a test of their own
         project.ok(*command)
         monkeypatch.chdir(project.root)
@@ -140,6 +141,16 @@ def test_the_commands_queries_and_code_shown_run(project, server, monkeypatch):
     Path("my-project").symlink_to(project.root)
     for code in blocks(PYTHON, [page for page in PAGES if page not in (CASCADES, CONTRIBUTING, GATEWAY)]):
         exec(code, {"frame": frame, "question": "Which city?", "completion": completion("Paris", 0.9)})
+
+
+@pytest.mark.usefixtures("servers_stop_at_once")
+def test_the_commands_for_a_comparison_run(project):
+    for name, frame in zip(("old", "new"), paired(30).values(), strict=True):
+        frame.write_csv(f"{name}.csv")
+        project.ok("add", f"{name}.csv", "--name", name)
+    project.ok("run")
+    compared, _reviewed = (project.ok(*command) for command in commands([COMPARING]))
+    assert "points of accuracy" in compared
 
 
 def test_the_gateways_loop_runs_as_the_readme_has_it(project, server, monkeypatch):

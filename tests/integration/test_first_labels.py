@@ -42,7 +42,7 @@ def test_logs_are_ranked_with_no_labels_and_calibrated_with_ten(project):
     assert "With 12 labels, the level of the probabilities is still uncertain" in said
 
 
-@pytest.mark.parametrize("count", [0, 40])
+@pytest.mark.parametrize("count", [0, 100])
 def test_percentiles_follow_the_traffic_as_it_grows(project, count):
     write("logs/0.csv", with_labels(LOGS.head(100), count).write_csv())
     project.configure(datasets={"logs": {"path": "logs/*.csv"}}, decisions={"review_share": 0.2})

@@ -14,6 +14,7 @@ from calibrant.engines.manager import EngineManager
 from calibrant.engines.protocol import Request
 from calibrant.errors import CalibrantError
 from calibrant.scoring import reasoning
+from calibrant.scoring.checks import CHECKS
 from calibrant.scoring.registry import BUILT_IN
 from support.data import TINY_MODEL, write
 
@@ -99,7 +100,7 @@ def test_the_graph_runs_every_method(real_project, model):
     real_project.ok("run")
     assert sorted(real_project.column("SELECT status FROM answers")) == ["ok", "ok", "too_long"]
     scored = "SELECT method FROM scores WHERE score IS NOT NULL"
-    assert set(real_project.column(scored)) == set(methods) - {*claim_methods.NAMES, *reasoning.NAMES}
+    assert set(real_project.column(scored)) == set(methods) - {*claim_methods.NAMES, *reasoning.NAMES, *CHECKS}
     assert real_project.column("SELECT DISTINCT len(vector) FROM embeddings") == [384]
     assert real_project.column("SELECT len(hidden) FROM generations WHERE purpose = 'probe'") == [576, 576]
 
@@ -195,7 +196,7 @@ def test_a_trained_adapter_scores_its_own_experiment_and_another(project, served
         project.value("SELECT count(*) FROM lineage_upstream WHERE table_name = 'metrics' AND upstream = 'ppo_runs'")
         == 1
     )
-    assert "rewarding_doubt" not in project.value("SELECT methods FROM calibrators")
+    assert "rewarding_doubt" not in project.value("SELECT methods FROM calibrators WHERE experiment = 'sums'")
     assert project.value("SELECT count(*) FROM headline WHERE method = 'rewarding_doubt' AND n > 0") == 2
     project.ok("run", "lists")
     assert (

@@ -47,7 +47,7 @@ def test_only_what_is_stale_is_written(fitted):
     fitted.configure(datasets={"logs": {"path": "logs.csv"}}, seed=1)
     assert "calibrators: seed changed" in fitted.ok("status")
     after_a_fit = {"calibrators", "trained_scores", "confidences", "thresholds", "ablations", "accuracy", "metrics"}
-    assert fitted.written_by("run") == after_a_fit | {"claims", "cascade_versions", "cascades"}
+    assert fitted.written_by("run") == after_a_fit | {"claims", "cascade_versions", "cascades", "pairwise"}
     (fitted.root / "warehouse/tables/scores/logs.parquet").unlink()
     assert fitted.written_by("run") == {"scores"}
     recorded().reverse().write_csv("logs.csv")

@@ -115,12 +115,13 @@ def test_from_an_empty_project_to_probabilities_with_no_restart(project, server)
         client.post(ROUTE, json={"messages": asking(40, {"role": "system", "content": "Double it."})})
 
     project.call("run", code=(0, 3))
-    assert project.value(f"SELECT probability FROM confidences WHERE example_id = '{unsure['id']}'") == pytest.approx(
-        unsure["probability"]
-    )
+    # The same version scores the logged row. With so few labels, the new traffic then brings a refit.
+    on_arrival = project.value(f"SELECT first_probability FROM arrivals WHERE example_id = '{unsure['id']}'")
+    assert on_arrival == pytest.approx(unsure["probability"])
     assert project.value("SELECT count(DISTINCT system) FROM examples") == 3
+    stored = project.value(f"SELECT probability FROM confidences WHERE example_id = '{sure['id']}'")
     asked = calibrant.load(project.root, "bot").ask(asking(40))
-    assert (asked["answer"], asked["probability"]) == ("80", pytest.approx(sure["probability"]))
+    assert (asked["answer"], asked["probability"]) == ("80", pytest.approx(stored))
     project.ok("rename", "bot", "helper")
     assert "helper: " in project.ok("run")
 

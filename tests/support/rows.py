@@ -15,7 +15,12 @@ def make_rows(correct, scores, vectors=None, groups=None, **columns):
     given = {"example_id": ids, "group_id": ids if groups is None else groups.astype(str), "split": "train"}
     given = pl.DataFrame({**given, "question": "Q?", "kind": "short_answer", "task": "t", **columns})
     frame = EXAMPLES.conform(given).with_columns(
-        answer_index=0, answer=pl.lit("a"), status=pl.lit("ok"), correct=correct, score_s=scores
+        answer_index=0,
+        predicted_label=pl.lit(None, pl.String),
+        answer=pl.lit("a"),
+        status=pl.lit("ok"),
+        correct=correct,
+        score_s=scores,
     )
     frame = frame.hstack(given.select(name for name in columns if name not in frame))
     vectors = np.random.default_rng(1).normal(size=(len(ids), 8)) if vectors is None else vectors

@@ -30,7 +30,8 @@ def diagnose_labels(probabilities: Floats, correct: Mask) -> str | None:
     evidence = _loss_if_sound(probabilities, correct) - fault_losses[fault]
     if evidence < STRONG_EVIDENCE * (2 if len(correct) < FEW_LABELS else 1):
         return None
-    return f"look {fault} to the champion (AUROC {values(probabilities, correct)['auroc']:.2f})"
+    auroc = values(probabilities, correct).get("auroc")  # there is none with very few of one class
+    return f"look {fault} to the champion" + ("" if auroc is None else f" (AUROC {auroc:.2f})")
 
 
 def is_one_sided(probabilities: Floats, correct: Mask) -> bool:

@@ -40,6 +40,8 @@ class PairReview:
         self._names = [each.name for each in experiments]
         self.title = " and ".join(self._names)
         self._warehouse = Warehouse(self.experiment.project.warehouse_path)
+        if self._warehouse.scan(tables.EXAMPLES, self._names[0]).select(pl.col("messages").count()).collect().item():
+            raise CalibrantError("Agents' runs cannot be shown side by side. Review each experiment by itself.")
         self._files = [ReviewLabels(self.experiment.project.root, name) for name in self._names]
         self._leases = self._warehouse.memos(self._names[0]) / f"leases-{self._names[1]}.json"
         self._written_at: list[int] = []
@@ -137,8 +139,8 @@ class PairReview:
         if not (card := self._queue.card(pair["example_id_a"])):
             return None
         parts = [Part(text=pair[f"answer_{side}"] or "", claim_index=place) for place, side in enumerate(_order(pair))]
-        shared = card.model_dump(include={"instruction", "question", "options", "gold", "context"})
-        return PairCard(**shared, id=pair["pair_id"], answer=None, parts=parts, passages=[])
+        shared = card.model_dump(include={"instruction", "question", "options", "gold", "context", "tools"})
+        return PairCard(**shared, id=pair["pair_id"], answer=None, parts=parts, passages=[], turns=[], result=None)
 
 
 def _order(pair: Row) -> tuple[str, ...]:
