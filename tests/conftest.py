@@ -74,6 +74,7 @@ def project(real_project, monkeypatch, request):
             if "nightly_report" not in request.fixturenames:
                 monkeypatch.setattr("calibrant.operations.nightly.refresh_report", lambda _: None)
     monkeypatch.setattr("calibrant.calibration.published.FOREST_SIZE", 10)
+    monkeypatch.setattr("os.fsync", lambda _: None)  # only a power cut could tell
     monkeypatch.setattr("calibrant.engines.encoder._load", lambda name: WordEncoder())
     monkeypatch.setattr("calibrant.engines.nli._load", lambda name: WordNli())
     return real_project
