@@ -78,7 +78,8 @@ def test_the_calibrator_reads_a_cross_fitted_adapter_until_it_is_replaced(projec
         found = project.sql(f"SELECT example_id, score FROM scores WHERE method = '{SCORE}' ORDER BY ALL")
         return [row["score"] for row in found if row["example_id"] in ids]
 
-    before, changed = (scores_of(first), scores_of(second)), sorted(first)[:1]  # more would be held
+    monkeypatch.setattr("calibrant.monitoring.holding.diagnose_labels", lambda *_: None)  # or they would be held
+    before, changed = (scores_of(first), scores_of(second)), sorted(first)[:3]
     rows = [row | {"correct": 1 - row["correct"]} if row["id"] in changed else row for row in rows]
     configure(project, network, rows, folds=2)
     project.ok("train", "quiz")

@@ -108,3 +108,9 @@ def test_the_paired_interval_counts_groups_and_not_rows():
     mean, low, high = mean_with_interval(changes.repeat(5), np.arange(400).repeat(5), np.ones(2000), 0)
     assert mean == pytest.approx(changes.mean())
     assert high - low == pytest.approx(2 * 1.96 * changes.std() / 20, rel=0.15)
+
+
+def test_a_batch_too_small_for_an_auroc_is_still_diagnosed():
+    assert diagnose_labels(np.array([0.99, 0.99, 0.01]), np.array([False, False, True])) == (
+        "look inverted to the champion"
+    )
