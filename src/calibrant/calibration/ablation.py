@@ -12,10 +12,10 @@ from calibrant.calibration.folds import sample
 from calibrant.calibration.rows import Mask, Rows, is_ample
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.formulas import values
+from calibrant.metrics.prediction_powered import Z_95
 
 FULL_MODEL = "(nothing)"  # what the row for comparison leaves out
 MAX_ROWS = 4000
-Z_95 = 1.96  # standard errors on each side of a 95% confidence interval
 
 
 def ablate(design: DesignMatrix, rows: Rows, costly: Mapping[str, Sequence[str]]) -> list[Ablation]:

@@ -9,13 +9,12 @@ import polars as pl
 from calibrant._internal.column_hashes import uniform
 from calibrant.metrics.accuracy import MAX_UNCLEAR_SHARE
 from calibrant.metrics.audit import drawn_in_order
-from calibrant.metrics.prediction_powered import Sample, best_coefficient, estimate_accuracy, wilson_interval
+from calibrant.metrics.prediction_powered import Z_95, Sample, best_coefficient, estimate_accuracy, wilson_interval
 from calibrant.metrics.sampling import why_not_random
-from calibrant.metrics.summary import MAX_SLICES_PER_COLUMN
+from calibrant.metrics.summary import commonest_slices
 
 SALT = "compare"
 MIN_LABELS = 5  # of differing pairs, unless those are all
-Z_95 = 1.96
 DIFFERS = pl.col("said_a").ne_missing(pl.col("said_b"))
 IS_LABELLED = pl.col("correct_a").is_not_null() & pl.col("correct_b").is_not_null()
 # As in `accuracy`, a refusal or a failed call is no answer, unless it has a label.
@@ -58,12 +57,9 @@ def compare(pairs: pl.DataFrame) -> Comparison:
         best_coefficient(_as_sample(differing)) if differing["in_sample"].any() else 0,
         _why_unfair(differing),
     )
-    names = (
-        answered["category"].drop_nulls().value_counts().sort("count", "category", descending=[True, False])["category"]
-    )
     categories = {
         name: _estimate(differing.filter(category=name), answered.filter(category=name).height, coefficient, doubt)
-        for name in (names.head(MAX_SLICES_PER_COLUMN) if len(names) > 1 else [])
+        for name in commonest_slices(answered["category"])
     }
     carried_over = answered["source_a"].count() + answered["source_b"].count()
     whole = _estimate(differing, answered.height, coefficient, doubt)

@@ -11,7 +11,7 @@ from calibrant.answers.extraction import canonical_labels
 from calibrant.answers.judges import IS_UNCLEAR
 from calibrant.calibration.rows import HELD
 from calibrant.datasets.identity import question_hashes
-from calibrant.datasets.review_labels import ReviewLabel, ReviewLabels
+from calibrant.datasets.review_labels import ReviewLabel, ReviewLabels, majority
 from calibrant.errors import CalibrantError, suggest
 from calibrant.metrics.audit import CHOSEN
 from calibrant.opinions.gathering import question_keys
@@ -80,9 +80,9 @@ def with_review_labels(pairs: pl.DataFrame, labels: Sequence[Sequence[ReviewLabe
     schema = {"example_id": TEXT, "question_hash": TEXT, "answer_hash": TEXT, "reviewer": TEXT, "verdict": FLAG}
     for side, own in zip(SIDES, labels, strict=True):
         lines = [(each.id, each.question_hash, each.answer_hash, each.reviewer, each.correct) for each in own]
-        key, share = list(schema)[:3], pl.col("verdict").mean()
+        key = list(schema)[:3]
         votes = pl.DataFrame(lines, schema, orient="row").unique([*key, "reviewer"], keep="last")
-        verdicts = votes.group_by(key).agg(verdict=pl.when(share != 0.5).then(share > 0.5))
+        verdicts = votes.group_by(key).agg(verdict=majority("verdict"))
         pairs = pairs.join(
             verdicts,
             left_on=[f"{name}_{side}" for name in key],

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from pathlib import Path
 
+import polars as pl
 from filelock import BaseFileLock
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -138,3 +139,9 @@ def _parse(line: bytes) -> ReviewLabel | None:
         return ReviewLabel.model_validate_json(line.removeprefix(codecs.BOM_UTF8))
     except ValidationError:
         return None
+
+
+def majority(votes: str) -> pl.Expr:
+    """Return the verdict of most of a group's reviewers, or null if they are tied."""
+    share = pl.col(votes).mean()
+    return pl.when(share != 0.5).then(share > 0.5)

@@ -30,6 +30,9 @@ class Sample:
         return int(np.count_nonzero(self.weights))
 
 
+Z_95 = 1.96  # standard errors on each side of a 95% confidence interval
+
+
 class AccuracyEstimate(NamedTuple):
     estimate: float
     low: float
@@ -68,7 +71,7 @@ def estimate_accuracy(sample: Sample, coefficient: float) -> AccuracyEstimate:
     return AccuracyEstimate(estimate, low, high, worth, _labels_to_halve(sample, worth))
 
 
-def wilson_interval(share: float, size: float, critical_value: float = 1.96) -> tuple[float, float]:
+def wilson_interval(share: float, size: float, critical_value: float = Z_95) -> tuple[float, float]:
     """Return Wilson's interval for a share of `size` independent rows, which stays sound near 0 and 1."""
     pull = critical_value**2 / size
     middle = (share + pull / 2) / (1 + pull)

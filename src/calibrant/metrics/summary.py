@@ -77,6 +77,12 @@ def measure_methods(measured: Measured, scores: pl.DataFrame, further: FurtherMe
     return pl.DataFrame(rows, schema=tables.METRICS.schema)
 
 
+def commonest_slices(values: pl.Series) -> list[str]:
+    """Return the values that get a slice each, the commonest first. A lone value would only repeat the whole."""
+    counts = values.drop_nulls().alias("value").value_counts().sort("count", "value", descending=[True, False])
+    return counts["value"].head(MAX_SLICES_PER_COLUMN).to_list() if counts.height > 1 else []
+
+
 def _by_class(rows: pl.DataFrame, answers: pl.DataFrame) -> list[tuple[str | None, pl.DataFrame]]:
     """Return the slices of the classes that are most often predicted. The accuracy of each is its precision."""
     classes = answers.select(*ANSWER_KEY, "predicted_label").drop_nulls()

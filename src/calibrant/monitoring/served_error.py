@@ -11,7 +11,7 @@ from calibrant.calibration.rows import HELD, LABELLED
 from calibrant.config import Decisions
 from calibrant.metrics.audit import CHOSEN, complete_audit
 from calibrant.metrics.sequences import confidence_sequence, find_breach
-from calibrant.metrics.summary import MAX_SLICES_PER_COLUMN
+from calibrant.metrics.summary import commonest_slices
 from calibrant.tables import ANSWER_KEY, SERVED_ERROR
 
 WATCH_SALT, WATCHED_A_NIGHT = "watch", 10  # `review_queue` asks for the same rows
@@ -25,8 +25,7 @@ def measure_served_error(
     if answered.is_empty():
         return SERVED_ERROR.empty()
     labels = random_labels(traffic, answered)
-    commonest = answered["slice"].drop_nulls().value_counts().sort("count", "slice", descending=[True, False])["slice"]
-    names = commonest.head(MAX_SLICES_PER_COLUMN).to_list() if len(commonest) > 1 else []
+    names = commonest_slices(answered["slice"])
     # Only a promise can be broken, and each that is watched has its share of the false alarms.
     promised = [None, *(names if decisions.target_by else [])] if decisions.target_error else []
     parts = []

@@ -13,7 +13,7 @@ from calibrant.answers.claim_labels import PARTLY_LABELLED
 from calibrant.answers.judges import IS_UNCLEAR
 from calibrant.calibration.rows import HELD
 from calibrant.calibration.systems import current_systems
-from calibrant.datasets.review_labels import ReviewLabel
+from calibrant.datasets.review_labels import ReviewLabel, majority
 from calibrant.datasets.sources import name_of
 from calibrant.metrics.accuracy import MIN_LABELS, REMEDY, accuracy_lines
 from calibrant.metrics.audit import (
@@ -141,11 +141,10 @@ def _verdicts(labels: Sequence[ReviewLabel]) -> pl.DataFrame:
     """Return each example's `verdict` by the majority of its reviewers, and whether it was `drawn` at random."""
     schema = {"example_id": TEXT, "reviewer": TEXT, "correct": FLAG, "audited": FLAG}
     rows = pl.DataFrame([(each.id, each.reviewer, each.correct, each.audited) for each in labels], schema, orient="row")
-    share = pl.col("correct").mean()
     return (
         rows.unique(["example_id", "reviewer"], keep="last")
         .group_by("example_id")
-        .agg(verdict=pl.when(share != 0.5).then(share > 0.5), drawn=pl.col("audited").any())
+        .agg(verdict=majority("correct"), drawn=pl.col("audited").any())
     )
 
 
