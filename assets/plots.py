@@ -2,6 +2,7 @@
 
 import dagster as dg
 
+from calibrant.report.pictures import main_plots
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import METRICS, Table
 
@@ -10,8 +11,6 @@ def plots_for(table: Table, warehouse: Warehouse, experiment: str) -> dict[str, 
     """Return the table's plots as Markdown metadata."""
     if table is not METRICS:
         return {}
-    from calibrant.report.pictures import main_plots  # the charting library takes a while to import
-
     try:
         plots = main_plots(warehouse, experiment)
     except ValueError as error:  # the renderer's only kind of error; a plot is not worth failing the run for

@@ -25,11 +25,12 @@ from calibrant.calibration.calibrator import ProbabilityModel
 from calibrant.calibration.ceilings import with_ceilings
 from calibrant.calibration.fitting import rank_without_labels
 from calibrant.calibration.prior import Prior, rank_by_prior
-from calibrant.calibration.rows import LABELLED, TRAINING, Rows
+from calibrant.calibration.rows import TRAINING, Rows
 from calibrant.calibration.signals import NormalScore
 from calibrant.claims.fitting import rank_claims
 from calibrant.claims.rows import ANSWER_PREFIX, FLAWS, claim_rows, with_claim_scores
 from calibrant.datasets.layout import SCORE_PREFIX
+from calibrant.metrics.audit import LABELLED
 from calibrant.store.warehouse import Warehouse
 from calibrant.values.texts import canonical_texts
 from measuring import run_project

@@ -9,13 +9,13 @@ import polars as pl
 
 from calibrant import tables
 from calibrant.calibration.calibrator import CrossValidatedModel
-from calibrant.calibration.fit_version import ranks_in_traffic
+from calibrant.calibration.fit_plan import ranks_in_traffic
 from calibrant.calibration.fitting import fit_blend
 from calibrant.calibration.folds import assign_folds
 from calibrant.calibration.prior import Prior, rank_by_prior, shipped_prior
-from calibrant.calibration.rows import LABELLED, TRAINING, Rows
+from calibrant.calibration.rows import TRAINING, Rows
 from calibrant.config import Calibration
-from calibrant.metrics.audit import complete_audit
+from calibrant.metrics.audit import LABELLED, complete_audit
 from calibrant.sql import views
 from calibrant.store.warehouse import Warehouse
 

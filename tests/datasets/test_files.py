@@ -1,9 +1,11 @@
 """Files as people save them give the clean file's examples, or a message with the file and the row."""
 
 import gzip
+import io
 import json
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest import mock
 
 import polars as pl
 import pytest
@@ -14,6 +16,9 @@ from polars.testing import assert_frame_equal
 from calibrant import CalibrantError
 from calibrant.config import Dataset
 from calibrant.datasets.reading import read_dataset
+from calibrant.datasets.rejections import Rejections
+from calibrant.datasets.sources import DataFile
+from calibrant.datasets.spreadsheets import read_delimited
 
 CLEAN = """id,question,answer,correct,score_stated,timestamp
 007,Where is Zürich?,None,true,0.85,2026-04-23
@@ -125,7 +130,7 @@ def test_daily_files_join_and_a_later_one_corrects(read):
         ("a.csv", CLEAN.replace("When?", ""), "a.csv, row 4: the question is empty"),
         ("a.csv", CLEAN.encode("cp1252"), "a.csv, row 2: the file is not UTF-8"),
         ("a.csv", CLEAN.encode("utf-16"), "a.csv, row 1: the file is not UTF-8"),
-        ("a.csv", CLEAN.replace("When?", "x" * 1_000_001), "a.csv, row 4: a cell is longer than the limit"),
+        ("a.csv", CLEAN.replace("When?", "x" * 1_000_001), "a.csv, row 4: question is longer than the limit"),
         ("a.csv", "", "a.csv is empty"),
         ("a.csv", HEADER, "a.csv has a header but no rows"),
         ("a.csv", "question,options,gold\nQ,x|y,C", "a.csv, row 2: .*'C'"),
@@ -196,3 +201,21 @@ def test_any_text_survives_a_delimited_file(tmp_path_factory, questions, separat
     assert read_dataset(root, Dataset(path="a.csv"), 0.3).examples["question"].to_list() == [
         q.strip() for q in questions
     ]
+
+
+CELLS = st.sampled_from(
+    ["a", "", " b", '"c,d"', '"e\nf"', '"g""h"', 'i"j', '"k', '"l" m', "\ufeffn", "x^", "#N/A", "é;"]
+)
+
+
+@given(st.lists(st.lists(CELLS, max_size=4).map(",".join) | st.just("id,question,answer"), max_size=8), st.booleans())
+def test_regular_rows_are_read_as_the_csv_module_reads_them(lines, ends_in_newline):
+    content = ("\n".join(["id,question,answer", *lines]) + "\n" * ends_in_newline).encode()
+
+    def read(limit):  # only a file that is read whole goes to Polars
+        rejections = Rejections(max_share=1)
+        frame = read_delimited(io.BytesIO(content), DataFile(Path("a.csv"), "a.csv"), {"id"}, limit, rejections)
+        return frame.rows(), rejections.to_frame().rows()
+
+    with mock.patch("calibrant.datasets.regular_rows.LINES_PER_BLOCK", 2):
+        assert read(None) == read(100)

@@ -96,8 +96,8 @@ def test_the_window_finds_a_limit_and_survives_a_quota():
         for _ in range(sent - 40):
             window.narrow(sent)
         for _ in range(min(sent, 40)):
-            window.widen()
-    assert sizes[:4] == [8, 16, 32, 64]
+            window.widen(0.01)
+    assert sizes[:3] == [8, 32, 128]
     assert set(sizes[5:]) <= {39, 40, 41}
     for _ in range(sent := window.size):
         window.narrow(sent)
@@ -254,3 +254,11 @@ def test_a_budget_is_used_but_never_passed_and_the_next_run_goes_on(server, ask,
 def test_a_budget_for_cost_needs_prices(ask):
     with pytest.raises(CalibrantError, match="has no prices"):
         ask([request()], {"cost": 1})
+
+
+def test_the_window_stops_short_of_time_outs_at_a_server_that_queues():
+    window = pacing.ConcurrencyWindow(None)
+    for _ in range(10):  # the server takes one call at a time, each in a hundredth of the time-out
+        for _ in range(sent := window.size):
+            window.widen(sent / 100)
+    assert 25 <= window.size <= 50

@@ -185,7 +185,9 @@ def test_services_and_duckdb_read_what_is_published(publishing, s3, bucket):
     saved = [s3.read_text(path) for path in s3.glob(f"{url}/calibrators/logs/*/*.json")]
     assert saved
     assert not any(f'question 0x{int(erased)}"' in text for text in saved)
-    assert erased not in pl.read_parquet(s3.cat(f"{url}/tables/examples/logs.parquet"))["example_id"]
+    copies = [pl.read_parquet(s3.cat(path)) for path in s3.glob(f"{url}/*/examples/logs*")]
+    assert len(copies) == 2  # the table, and its one snapshot
+    assert not any(erased in copy["example_id"] for copy in copies)
     project.ok("rename", "logs", "chat")
     assert calibrant.load(url, "chat").version == 1
     with pytest.raises(CalibrantError, match="has no calibrator for 'logs'"):
@@ -199,7 +201,7 @@ def test_services_and_duckdb_read_what_is_published(publishing, s3, bucket):
 
 def test_wherever_publishing_stops_a_champion_loads_and_the_next_night_finishes(publishing, bucket, monkeypatch):
     url, put, versions = f"{bucket}/out", Publication._write, []
-    for allowed in count(0, 6):
+    for allowed in count(0, 12):
         writes = count()
 
         def failing(self, *arguments, allowed=allowed, writes=writes):
@@ -216,7 +218,40 @@ def test_wherever_publishing_stops_a_champion_loads_and_the_next_night_finishes(
         assert "Connection reset" in outcome.err
     assert allowed > 0
     assert versions == sorted(versions)
-    assert versions[-3:] == [1, 2, 2]  # `calibrators` is the last table, and then comes the record
+    assert versions[-1] == 2
+
+
+def test_a_reader_of_the_views_sees_one_night_or_the_other(project, monkeypatch):
+    def reader():
+        client = duckdb.connect(config={"autoinstall_known_extensions": False})
+        return client.execute(Path("out/views.sql").read_text())
+
+    def night(client):
+        counts = ", ".join(f"(SELECT count(*) FROM {name})" for name in ("examples", "answers", "confidences"))
+        return client.sql(f"SELECT {counts}, (SELECT max(version) FROM calibrators)").fetchall()[0]
+
+    def watched(self, path, content, writer):
+        put(self, path, content, writer)
+        if path.startswith("tables/") or not path.endswith(".parquet"):
+            seen.append(night(early))
+        if path in ("views.sql", "tables/answers/logs.parquet"):
+            seen.append(night(reader()))
+
+    write("days/0.csv", embedded(100).write_csv())
+    project.configure(datasets={"logs": {"path": "days/*.csv"}}, publish="out")
+    project.ok("run")
+    embedded(50, seed=1).write_csv("days/1.csv")
+    early, seen, put = reader(), [], Publication._write
+    with monkeypatch.context() as patch:
+        patch.setattr(Publication, "_write", watched)
+        project.ok("run")
+    first, second = (100, 100, 100, 1), (150, 150, 150, 2)
+    assert set(seen) == {first, second}
+    assert (night(early), night(reader())) == (first, second)
+
+    embedded(1, seed=2).write_csv("days/2.csv")
+    project.ok("run")
+    assert len(list(Path("out/snapshots/examples").iterdir())) == 2  # tonight's and last night's
 
 
 def test_a_folder_is_published_to_by_a_run_in_dagster(project, instance):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from calibrant.calibration.classifiers import sigmoid
-from calibrant.calibration.rows import why_not_fittable
+from calibrant.calibration.rows import Rows, why_not_fittable
 from calibrant.config import Recency
 from calibrant.metrics.intervals import mean_with_interval
 from calibrant.monitoring import shifts
@@ -73,7 +73,10 @@ def test_a_lasting_change_rings_once_and_names_its_signals():
     random, nights = np.random.default_rng(0), np.repeat([1, 2, 3, 4, 5], 200)
     vectors = random.normal(size=(1000, 8)) + (nights >= 3)[:, None] * np.eye(8)[0] * 1.5
     rows = make_rows(random.random(1000) < 0.5, random.random(1000) + 0.3 * (nights >= 5), vectors)
-    arrivals = rows.frame.with_columns(night=nights, label_night=nights, corrected=False, label_probability=0.5)
+    rows = Rows(rows.frame.with_columns(drift_place=random.random(1000)), rows.vectors)
+    arrivals = rows.frame.with_columns(
+        change=pl.lit("new"), night=nights, label_night=nights, corrected=False, label_probability=0.5
+    )
     drift = DRIFT.empty()
     for night in range(1, 6):
         drift = measure_drift(

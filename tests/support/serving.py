@@ -37,7 +37,7 @@ def reviewing(name, refit=lambda: None, token=None, against=None):
     project = load_project()
     service, find = Service.open(project.root, token), list_experiments(project).find
     review = PairReview(find(name), find(against)) if against else Review(find(name))
-    with _running(create_app(service, review_page(review, Refitter(refit), service))) as client:
+    with _running(create_app(service, review_page(review, Refitter(refit, lambda: None), service))) as client:
         yield client
 
 

@@ -1,8 +1,7 @@
 """Fit one version of the calibrator on training rows, and certify its thresholds."""
 
-from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
@@ -11,8 +10,9 @@ from calibrant.calibration.baselines import fit_baselines
 from calibrant.calibration.calibrator import CalibratorVersion, Certificate, CrossValidatedModel
 from calibrant.calibration.ceilings import with_ceilings
 from calibrant.calibration.erasing import SHOWN_CHARS
+from calibrant.calibration.fit_plan import FitJob, FitPlan, FitRest, FitRows, ranks_in_traffic
 from calibrant.calibration.fitting import fit_blend, rank_without_labels
-from calibrant.calibration.folds import Folds, assign_folds, out_of_fold
+from calibrant.calibration.folds import assign_folds, out_of_fold
 from calibrant.calibration.inputs import Inputs
 from calibrant.calibration.percentiles import with_traffic
 from calibrant.calibration.prior import rank_by_prior, shipped_prior
@@ -21,55 +21,10 @@ from calibrant.calibration.rows import FEW_LABELS, Rows, is_ample
 from calibrant.calibration.signals import Trained
 from calibrant.calibration.slices import slice_by
 from calibrant.calibration.thresholds import MAX_SLICES, USUAL_TARGETS, ScoredRows, certify_targets, unlabelled_slice
-from calibrant.config import Calibration, Decisions
+from calibrant.config import Decisions
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.registry import provided
 from calibrant.scoring.checks import FLAWS
-
-LABELS_TO_RANK_IN = 60
-
-
-class FitPlan(NamedTuple):
-    """The settings of one fit."""
-
-    calibration: Calibration
-    decisions: Decisions
-    seed: int
-    trained_methods: Sequence[str]
-    costly_methods: Mapping[str, Sequence[str]]  # by the call or recorded score that gives them
-    people_only: bool
-    holdout_only: bool  # whether thresholds are certified without the training rows
-
-    @property
-    def is_published(self) -> bool:
-        return self.calibration.recipe != "blend"
-
-
-class FitRows(NamedTuple):
-    """The rows of one fit."""
-
-    training: Rows  # none, if they are too few for probabilities
-    holdout: Rows
-    traffic: Rows  # a sample of the answers, labelled or not. Its labels are not read
-    partly_labelled: Rows | None = None  # training answers that have no label, though some of their claims do
-
-
-class FitJob(NamedTuple):
-    """All that one fit is given."""
-
-    inputs: Inputs
-    rows: FitRows
-    plan: FitPlan
-    folds: Folds  # of the training rows
-
-
-# Fits the blend, and any stages so far, on the training rows and the rows to rank scores in, as they are given.
-FitRest = Callable[[Rows, Rows], CrossValidatedModel]
-
-
-def ranks_in_traffic(training: Rows) -> bool:
-    """Whether the labelled rows are too few to show how scores are spread. If not, a fit reads no other row."""
-    return len(training) < LABELS_TO_RANK_IN
 
 
 def fit_version(

@@ -26,7 +26,7 @@ from calibrant.scoring.path import follow
 from calibrant.scoring.registry import CROSS_FITTED_METHODS, known_methods
 from calibrant.scoring.selection import Selection, select_methods
 from calibrant.tables import ANSWER_KEY, ANSWERS, CONFIDENCES, EMBEDDINGS, EXAMPLES, GENERATIONS, SCORES, TEXT
-from calibrant.tables.joining import join_by_example
+from calibrant.tables.frames import join_by_example
 
 RESULT_COLUMNS = ("probability", "decision", "unfamiliar", "missing_scores", "decision_reason", "percentile")
 GRADED_COLUMNS = ("probability_partly_right", "probability_wrong")

@@ -15,11 +15,11 @@ from calibrant.answers.kinds import KINDS
 from calibrant.datasets.identity import document_ids
 from calibrant.datasets.layout import FEATURE_PREFIX, KIND_FIELDS, OPINION_PREFIX, SCORE_PREFIX
 from calibrant.errors import CalibrantError
-from calibrant.metrics.audit import CHOSEN
+from calibrant.metrics.audit import CHOSEN, LABELLED
 from calibrant.scoring.path import path_steps
 from calibrant.scoring.registry import CROSS_FITTED_METHODS
 from calibrant.tables import ANSWER_KEY, ANSWERS, EMBEDDINGS, EXAMPLES, GENERATIONS, SCORES, TEXT, VECTOR, Table
-from calibrant.tables.joining import join_by_example
+from calibrant.tables.frames import join_by_example
 from calibrant.tables.listing import SCORE_TABLES
 from calibrant.values.columns import ThousandsMark, parse_numbers
 
@@ -28,8 +28,6 @@ MIN_LABELS, MIN_GROUPS = 30, 10  # that a fit with no prior needs
 FEW_LABELS = 100  # with fewer, each new one is worth a refit, and a fair comparison of two fits cannot be had
 MIN_EFFECTIVE_ROWS = 5
 MAX_GROUP_MULTIPLE = 3  # of the median group's size
-LABELLED = pl.col("correct").is_not_null()
-HELD = pl.col("held_since").is_not_null()  # in `arrivals`: the label is suspect, and is kept out of fits
 TRAINING = LABELLED & (pl.col("split") == "train")
 HOLDOUT = LABELLED & (pl.col("split") == "holdout")
 IS_CROSS_FITTED = pl.col("method").is_in(CROSS_FITTED_METHODS)

@@ -84,12 +84,12 @@ def _fit_scaling(logits: Floats, rows: Rows) -> tuple[float, float]:
     return float(slope), float(intercept)
 
 
-def has_unlearnt_system(rows: Rows, champion: CalibratorVersion) -> bool:
-    """Whether a current system has too few labels in the champion for it to tell how new ones should look."""
-    if rows.frame["system"].n_unique() < 2:
+def has_unlearnt_system(labelled: Rows, answers: pl.DataFrame, champion: CalibratorVersion) -> bool:
+    """Whether a current system of the `answers` has too few labels in the champion for it to judge new ones."""
+    if answers["system"].n_unique() < 2:
         return False
-    learnt = rows.frame["system"].filter(champion.training_record.has_labels(rows))
-    return any((learnt == system).sum() < MIN_LABELS for system in current_systems(rows.frame))
+    learnt = labelled.frame["system"].filter(champion.training_record.has_labels(labelled))
+    return any((learnt == system).sum() < MIN_LABELS for system in current_systems(answers))
 
 
 def describe_systems(rows: Rows, training: Rows) -> str | None:

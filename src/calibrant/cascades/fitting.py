@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
 
 from calibrant.calibration.classifiers import Floats, sigmoid
 from calibrant.cascades.policy import Answers, Policy, Stop, gain_features
@@ -150,6 +149,8 @@ class Fitter:
         answered = ~np.isnan(answers.probabilities[:, candidate])
         if len(answers.stages) == 1 or len(np.unique(correct[answered])) < 2:
             return [1.0, *[0.0] * features.shape[1]]  # its own calibrator's probability
+        from sklearn.linear_model import LogisticRegression  # slow to import, and most projects have no cascade
+
         model = LogisticRegression(max_iter=1000).fit(
             features[answered], correct[answered], self.questions.weights[answered]
         )

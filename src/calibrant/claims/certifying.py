@@ -9,7 +9,7 @@ import polars as pl
 from scipy.stats import norm
 
 from calibrant.calibration.calibrator import Certificate, Fitted, ProbabilityModel
-from calibrant.calibration.fit_version import FitJob
+from calibrant.calibration.fit_plan import FitJob
 from calibrant.calibration.rows import Rows
 from calibrant.calibration.thresholds import (
     ALWAYS_ESCALATED,

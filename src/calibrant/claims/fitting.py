@@ -6,7 +6,7 @@ import polars as pl
 from calibrant.answers.kinds import KINDS_WITH_CLAIMS
 from calibrant.calibration.calibrator import CrossValidatedModel, Fitted
 from calibrant.calibration.ceilings import with_ceilings
-from calibrant.calibration.fit_version import FitJob, FitPlan, FitRest
+from calibrant.calibration.fit_plan import FitJob, FitPlan, FitRest
 from calibrant.calibration.fitting import fit_blend, rank_without_labels
 from calibrant.calibration.folds import assign_folds
 from calibrant.calibration.prior import Prior, Ranking, rank_by_prior, shipped_prior

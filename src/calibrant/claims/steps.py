@@ -18,7 +18,7 @@ from calibrant.steps.champion import share_champion
 from calibrant.steps.checks.answers import probabilities_valid
 from calibrant.steps.checks.findings import Finding, list_reasons
 from calibrant.steps.experiments import Experiment
-from calibrant.steps.loading import ROW_TABLES, batch_of, due_rows, selection
+from calibrant.steps.loading import ROW_TABLES, any_example, batch_of, due_rows, selection
 from calibrant.steps.recipes import judge_settings, non_defaults
 from calibrant.steps.step import NO_ROWS, CalledModel, StepContext, step
 
@@ -56,7 +56,7 @@ def _signal_models(experiment: Experiment) -> list[CalledModel]:
 
 def _has_claims(context: StepContext) -> bool:
     """Whether the examples are of a kind whose answers are split into claims."""
-    return bool(context.scan_all(tables.EXAMPLES).select(HAS_CLAIMS.any()).collect().item())
+    return any_example(context, "claims", HAS_CLAIMS)
 
 
 def _claim_methods(context: StepContext) -> Any:

@@ -20,7 +20,7 @@ from calibrant.cli.flags import read_settings, with_budget
 from calibrant.config.project import load_project, project_root
 from calibrant.errors import CalibrantError
 
-ALLOCATIONS_PER_COLLECTION = 20_000
+COLLECTION_THRESHOLDS = (20_000, 50)  # new objects for a collection of the young, and those for one of the older
 # How long OpenMP's and OpenBLAS's idle threads spin. By default it is so long that they starve other work of cores.
 BRIEF_SPINNING = {"GOMP_SPINCOUNT": "10000", "OPENBLAS_THREAD_TIMEOUT": "16"}
 
@@ -333,7 +333,7 @@ def daemon() -> None:
 
 def main() -> None:
     # PyTorch and Dagster make millions of lasting objects as they load. Scanning those costs seconds, then and at exit.
-    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+    gc.set_threshold(*COLLECTION_THRESHOLDS)
     atexit.register(gc.freeze)
     for name, value in BRIEF_SPINNING.items():  # before NumPy and PyTorch load
         os.environ.setdefault(name, value)

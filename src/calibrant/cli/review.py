@@ -1,15 +1,13 @@
 """`calibrant review`: a page on which people label an experiment's answers."""
 
-import os
-import re
-import subprocess
-import sys
+from contextlib import closing
 from functools import partial
 
 import polars as pl
 
 from calibrant.answers.kinds import IS_LIST
 from calibrant.cli.display import print_status
+from calibrant.cli.refit_process import RefitProcess
 from calibrant.cli.serve import TOKEN_VARIABLE, listen, read_token, run_server
 from calibrant.config.project import Project
 from calibrant.errors import CalibrantError
@@ -26,14 +24,21 @@ from calibrant.tables import CONFIDENCES, EXAMPLES
 
 def review(project: Project, name: str | None, against: str | None, host: str, port: int) -> None:
     experiments = [_choose(project, each) for each in (name, *([against] if against else []))]
+    names = [each.name for each in experiments]
     service = Service.open(project.root, read_token(host))
     listener, url = listen(host, port)
-    with listener:
+    with listener, closing(RefitProcess(project.root)) as process:
+        if new := [experiment.name for experiment in experiments if _needs_first_run(experiment)]:
+            process.finish(new)
         for experiment in experiments:
-            _run_if_never_run(experiment)
             _refuse_lists_of_a_model(experiment)
         work = PairReview(*experiments) if against else Review(experiments[0])
-        page = review_page(work, Refitter(partial(_refit, experiments)), service)
+
+        def refit() -> None:
+            process.refit(names)
+            work.refresh()
+
+        page = review_page(work, Refitter(refit, partial(process.finish, names)), service)
         print_status(f"Label the answers of {work.title} at {url}/")
         if service.token:
             print_status(f"The page asks for the token in {TOKEN_VARIABLE}.")
@@ -47,13 +52,13 @@ def _choose(project: Project, name: str | None) -> Experiment:
     return chosen.find(next(iter(chosen.experiments or chosen.problems or chosen.waiting)))
 
 
-def _run_if_never_run(experiment: Experiment) -> None:
+def _needs_first_run(experiment: Experiment) -> bool:
     if Warehouse(experiment.project.warehouse_path).parts(CONFIDENCES, experiment.name):
-        return
+        return False
     if experiment.roles:  # a page should not start to spend money unasked
         raise CalibrantError(f"{experiment.name} calls a model. Run `calibrant run {experiment.name}` first.")
     print_status(f"{experiment.name} has not been run yet, so that comes first.")
-    _call(experiment, "run", experiment.name)
+    return True
 
 
 def _refuse_lists_of_a_model(experiment: Experiment) -> None:
@@ -62,24 +67,3 @@ def _refuse_lists_of_a_model(experiment: Experiment) -> None:
         raise CalibrantError(
             f"The lists of {experiment.name} are judged item by item, which one verdict cannot do. Give them a gold."
         )
-
-
-def _refit(experiments: list[Experiment]) -> None:
-    _call(experiments[0], "run", *(each.name for each in experiments))
-    _call(experiments[0], "report")
-
-
-def _call(experiment: Experiment, *arguments: str) -> None:
-    """Run a command in a process of its own, where a fit cannot hold up the page. Raise its error, if it fails."""
-    result = subprocess.run(
-        [sys.executable, "-P", "-m", "calibrant", *arguments],
-        env=os.environ | {"CALIBRANT_PROJECT": str(experiment.project.root)},
-        stderr=subprocess.PIPE,
-        text=True,
-        errors="replace",
-        check=False,
-    )
-    if result.returncode:
-        error = re.search(r"^Error: (.*)", result.stderr, re.MULTILINE | re.DOTALL)
-        last_line = result.stderr.strip().rpartition("\n")[2]
-        raise CalibrantError(error[1].strip() if error else f"`calibrant {arguments[0]}` stopped. {last_line}")

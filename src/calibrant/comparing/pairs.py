@@ -9,11 +9,10 @@ from calibrant import tables
 from calibrant._internal.column_hashes import digest_texts
 from calibrant.answers.extraction import canonical_labels
 from calibrant.answers.judges import IS_UNCLEAR
-from calibrant.calibration.rows import HELD
 from calibrant.datasets.identity import question_hashes
 from calibrant.datasets.review_labels import ReviewLabel, ReviewLabels, majority
 from calibrant.errors import CalibrantError, suggest
-from calibrant.metrics.audit import CHOSEN
+from calibrant.metrics.audit import CHOSEN, HELD
 from calibrant.opinions.gathering import question_keys
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import ANSWER_KEY, FLAG, TEXT

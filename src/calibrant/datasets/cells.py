@@ -68,8 +68,8 @@ class Cells:
             values = values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         elif values.dtype == pl.Boolean:
             values = values.cast(pl.String).str.to_titlecase()
-        text = _trimmed(pl.first())
-        return values.cast(pl.String).to_frame().select(pl.when(text != "").then(text)).to_series()
+        text = values.cast(pl.String).to_frame().select(_trimmed(pl.first())).to_series()
+        return text.set(text == "", None)
 
     def lowercase_rows(self) -> pl.DataFrame:
         """Return `rows` with each cell as lower-case text, and null for a word such as "N/A" that means missing."""
@@ -119,10 +119,11 @@ class Cells:
 
         `remedy` is the advice for a column that is out of range. A few such cells get none, as they are only mistakes.
         """
-        if self.raw.dtype == pl.Float64 and declared == Score() and "%" not in self.header:
-            values = self.raw.to_numpy()
-            if not ((values < 0) | (values > 1)).any():
-                return pl.Series(values, nan_to_null=True)  # these are probabilities already, so skip the parsing
+        if self.raw.dtype in (pl.Float64, pl.String) and declared == Score() and "%" not in self.header:
+            filled = self.raw.replace("", None) if self.raw.dtype == pl.String else self.raw.fill_nan(None)
+            values = filled.cast(pl.Float64, strict=False)
+            if values.is_between(0, 1).sum() == filled.count():
+                return values  # these are probabilities already, so skip the parsing
 
         parts = CELL.str.replace("−", "-").str.extract_groups(SCORE_PATTERN)  # the first is Unicode's minus sign
         rows = self.lowercase_rows().with_columns(parts.struct.unnest())
@@ -223,7 +224,7 @@ def empty_lists_to_null(lists: pl.Series | pl.Expr) -> pl.Series:
 
 def _trimmed(text: pl.Expr) -> pl.Expr:
     """Return text with Unix line endings, and no white space at either end."""
-    return text.str.replace_all("\r\n?", "\n").str.strip_chars()
+    return text.str.replace_all("\r\n", "\n", literal=True).str.replace_all("\r", "\n", literal=True).str.strip_chars()
 
 
 def parse_list(cell: str) -> list[str] | None:

@@ -8,7 +8,7 @@ import re
 import polars as pl
 from rapidfuzz.fuzz import ratio
 
-from calibrant._internal.column_hashes import digest_texts, uniform
+from calibrant._internal.column_hashes import digest_texts, has_repeats, uniform
 from calibrant.answers.kinds import HAS_CLAIMS, IS_ACTION
 from calibrant.datasets.sheet import FILE, ROW, BadRowsError
 
@@ -20,6 +20,8 @@ FILE_SEPARATOR = ":"  # with `ids: per_file`, an id is its file's name, this, an
 # Two further columns of the rows while they are read: the id as the file has it or else the content's hash, and which.
 LOCAL_ID = "__local_id"
 HAS_OWN_ID = "__has_own_id"
+# Two more, which a parsed file keeps to save a night the hashing: the number that draws the split, and its group.
+DRAW, DRAWN_FOR = "__draw", "__drawn_for"
 MIN_EDIT_SIMILARITY = 90  # of 100
 MIN_QUOTED_CHARS = 50
 MAX_COMPARED_CHARS = 200  # from the end, because long questions often start with the same template
@@ -54,8 +56,13 @@ def local_id(example_id: pl.Expr, file: pl.Expr) -> pl.Expr:
 
 def normalised_question(question: pl.Expr) -> pl.Expr:
     """Ignore case, spacing, a final mark, and the apostrophe that keeps a spreadsheet from reading a formula."""
-    text = question.str.strip_chars_start("'").str.strip_chars_end("?.! ")
-    return text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
+    return _normalised(question.str.strip_chars_start("'").str.strip_chars_end("?.! "))
+
+
+def _normalised(text: pl.Expr) -> pl.Expr:
+    """Ignore case, spacing and Unicode's variants. Most text has none to mend, and is passed over quickly."""
+    composed = pl.when(text.str.len_bytes() > text.str.len_chars()).then(text).str.normalize("NFKC").fill_null(text)
+    return composed.str.to_lowercase().str.replace_all(r"\s{2,}|[^\S ]", " ")
 
 
 def question_hashes(questions: pl.Series) -> pl.Series:
@@ -73,9 +80,9 @@ def is_same_question(first: str, second: str) -> bool:
 
 def _refuse_repeated_ids(rows: pl.DataFrame) -> None:
     """Raise for the repeats of an id within one file. If they ask other questions, the first row is in doubt too."""
-    repeated = rows.filter(ID.is_duplicated()).with_columns(first_row=pl.col(ROW).first().over(ID))
-    if repeated.is_empty():
+    if not has_repeats(rows["example_id"]):
         return
+    repeated = rows.filter(ID.is_duplicated()).with_columns(first_row=pl.col(ROW).first().over(ID))
     is_repeat = pl.col(ROW) != pl.col("first_row")
     bad_rows = repeated.filter(is_repeat | (pl.col("question").n_unique().over(ID) > 1)).sort(~is_repeat, ROW)
     other_row = pl.when(is_repeat).then("first_row").otherwise(pl.col(ROW).max().over(ID))
@@ -133,15 +140,23 @@ def document_ids(rows: pl.DataFrame) -> pl.Series:
 
 
 def _group_hashes(rows: pl.DataFrame, text: pl.Expr) -> pl.Series:
-    normalised = text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
-    return digest_texts(rows.select(normalised).to_series().fill_null(""))
+    return digest_texts(rows.select(text).select(_normalised(pl.first())).to_series().fill_null(""))
+
+
+def with_draws(rows: pl.DataFrame) -> pl.DataFrame:
+    """Add DRAW and DRAWN_FOR, or bring them up to date with the rows' groups."""
+    if DRAW not in rows:
+        return rows.with_columns(uniform(rows["group_id"], "split").alias(DRAW), rows["group_id"].alias(DRAWN_FOR))
+    places = rows["group_id"].ne_missing(rows[DRAWN_FOR]).arg_true()
+    draws = rows[DRAW].scatter(places, uniform(rows["group_id"].gather(places), "split"))
+    return rows.with_columns(draws, pl.col("group_id").alias(DRAWN_FOR))
 
 
 def assign_splits(rows: pl.DataFrame, test_share: float) -> pl.DataFrame:
     """Give each row without a split that of another row in its group, or else one drawn from the group's hash."""
     if not rows["split"].has_nulls():
         return rows
-    is_test = uniform(rows["group_id"], "split") < test_share
+    is_test = with_draws(rows)[DRAW] < test_share
     drawn_split = pl.when(is_test).then(pl.lit("test")).otherwise(pl.lit("train"))
     if not rows["split"].count():
         return rows.with_columns(split=drawn_split)

@@ -68,7 +68,8 @@ def match_labels(labels: pl.DataFrame, rows: pl.DataFrame, dataset: Dataset, con
         is_about_answer = pl.col("recorded_correct", "claim_labels", "recorded_spans").is_not_null()
         refuse_rows(labels, pl.any_horizontal(is_about_answer) & pl.col("answer_hash").is_null(), problem)
     wanted = labels["id"].implode()
-    rows = rows.filter(pl.col("example_id").is_in(wanted) | pl.col(LOCAL_ID).is_in(wanted))
+    id_columns = ["example_id", LOCAL_ID] if dataset.ids == "per_file" else ["example_id"]
+    rows = rows.filter(pl.any_horizontal(pl.col(id_columns).is_in(wanted)))
     rows = rows.select(
         "example_id", LOCAL_ID, row_file=FILE, asked=_questions_of(rows), row_hash=question_hashes(rows["question"])
     )

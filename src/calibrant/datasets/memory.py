@@ -9,7 +9,7 @@ import polars as pl
 
 from calibrant.config import Dataset
 from calibrant.datasets.forgotten import FORGOTTEN_SCHEMA
-from calibrant.datasets.identity import HAS_OWN_ID, LOCAL_ID, local_id
+from calibrant.datasets.identity import HAS_OWN_ID, LOCAL_ID, local_id, with_draws
 from calibrant.datasets.parsed import ParsedFiles
 from calibrant.datasets.sheet import FILE, ROW
 from calibrant.datasets.sources import is_deleted
@@ -69,7 +69,7 @@ class Memory:
             split=pl.when(fresh["split"].count() > 0).then(split),
             log_deleted=pl.when(pl.col("file").is_in(deleted)).then(True),
         )
-        return self._without_moved(kept.select(fresh.columns).cast(fresh.schema), fresh)
+        return self._without_moved(with_draws(kept).select(fresh.columns).cast(fresh.schema), fresh)
 
     def _without_moved(self, kept: pl.DataFrame, fresh: pl.DataFrame) -> pl.DataFrame:
         """A log whose labelled rows are all in a new file was only renamed or zipped, and they must not count twice."""

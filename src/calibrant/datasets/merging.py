@@ -24,8 +24,6 @@ def separate_repeats(rows: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
 
     A row keeps the id that it has in `earlier`, the last run's examples, whichever files have come or gone since.
     """
-    if rows[HAS_OWN_ID].all():
-        return rows
     files = rows[FILE].unique()
     suffix = pl.col(FILE).replace_strict(files, digest_texts(files).str.head(FILE_HASH_CHARS))
     suffixed_id = pl.concat_str(ID, suffix, separator="@")
@@ -61,8 +59,6 @@ def refuse_reused_ids(rows: pl.DataFrame, earlier: pl.DataFrame) -> None:
 
 def keep_latest_versions(rows: pl.DataFrame) -> pl.DataFrame:
     """Keep the last row of each id. Where it has no label, it keeps that of an earlier row with the same content."""
-    if rows["example_id"].is_unique().all():
-        return rows
     same_question = [ID, normalised_question(pl.col("question"))]
     same_answer = [*same_question, "recorded_answer"]
     has_verdict = pl.col("recorded_correct").is_not_null()

@@ -11,6 +11,9 @@ from calibrant._internal.hashing import digest
 from calibrant.datasets.fields import FileRows
 from calibrant.datasets.layout import Layout
 from calibrant.datasets.sources import DataFile
+from calibrant.store.extracts import UNREADABLE
+
+FORMAT = 3
 
 
 @dataclass
@@ -22,11 +25,12 @@ class ParsedFiles:
     _in_use: set[Path] = field(default_factory=set)
 
     def get(self, source: DataFile) -> FileRows | None:
+        """Return the file's rows, without the columns that it leaves empty."""
         try:
             content = self._path(source).read_bytes()
             layout = Layout(**json.loads(pl.read_parquet_metadata(content)["layout"]))
             return FileRows(pl.read_parquet(content), layout=layout)
-        except (KeyError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        except (KeyError, *UNREADABLE):
             return None
 
     def put(self, source: DataFile, parsed: FileRows) -> None:
@@ -39,6 +43,6 @@ class ParsedFiles:
             path.unlink()
 
     def _path(self, source: DataFile) -> Path:
-        path = self.folder / f"{digest([self.settings, source.name, source.fingerprint()])}.parquet"
+        path = self.folder / f"{digest([FORMAT, self.settings, source.name, source.fingerprint()])}.parquet"
         self._in_use.add(path)
         return path

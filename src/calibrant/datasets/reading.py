@@ -9,11 +9,21 @@ from pathlib import Path
 
 import polars as pl
 
+from calibrant._internal.column_hashes import has_repeats
 from calibrant.config import Dataset, Task
 from calibrant.datasets.fields import FileRows, read_fields
 from calibrant.datasets.forgotten import without_forgotten
 from calibrant.datasets.formats import find_reader, recognise_format
-from calibrant.datasets.identity import assign_groups, assign_ids, assign_splits, group_by_context, limit_rows, regroup
+from calibrant.datasets.identity import (
+    HAS_OWN_ID,
+    assign_groups,
+    assign_ids,
+    assign_splits,
+    group_by_context,
+    limit_rows,
+    regroup,
+    with_draws,
+)
 from calibrant.datasets.late_labels import match_labels, read_label_files, to_late_labels
 from calibrant.datasets.layout import (
     LABEL_FIELDS,
@@ -40,6 +50,7 @@ from calibrant.errors import CalibrantError, StorageError
 from calibrant.grounding.passages import without_empty
 from calibrant.grounding.runs import TOOL_RESULT
 from calibrant.tables import EXAMPLES
+from calibrant.tables.frames import filled, padded
 
 UNKNOWN_SYSTEM = "(not recorded)"
 FIELDS_UNUSED_BY_PREDICTION = {"id", "split", "timestamp", "cost", *LABEL_FIELDS} - {"claims"}
@@ -81,7 +92,7 @@ def read_dataset(
     # Some rows turn out to be bad only beside the others. Each pass sets at least one more aside.
     contested_ids: set[str] = set()
     while True:
-        rows = rows.filter(~pl.col(FILE).is_in(list(rejections.files)))
+        rows = rows.remove(pl.col(FILE).is_in(list(rejections.files))) if rejections.files else rows
         if rows.is_empty():
             cause = "Every row of {} has been forgotten." if memory.forgotten.height else "{} has no records."
             raise CalibrantError(rejections.first_problem() or cause.format(dataset.path))
@@ -117,12 +128,14 @@ def _read_data_files(
         if layouts:
             raise CalibrantError(f"{dataset.path} has a header but no rows.")
     no_rows = EXAMPLES.empty().with_columns(pl.lit("").alias(FILE), pl.lit(0, pl.Int64).alias(ROW))
-    frames = [assign_ids(no_rows, per_file=False), *(file.rows for file in files if file.rows.height)]
-    return pl.concat(frames).with_columns(file=FILE, label_file=FILE), [file.note for file in files if file.note]
+    no_rows = with_draws(assign_ids(no_rows, per_file=False))
+    frames = [file.rows for file in files if file.rows.height]
+    rows = padded(pl.concat(frames, how="diagonal"), no_rows.schema) if frames else no_rows
+    return rows.with_columns(file=FILE, label_file=FILE), [file.note for file in files if file.note]
 
 
 def _parse(sources: Sequence[DataFile], dataset: Dataset, rejections: Rejections, memory: Memory) -> Iterator[FileRows]:
-    """Yield each file's rows, with all that does not depend on the other files: ids and groups."""
+    """Yield each file's rows, without empty columns, and with what depends on no other file: ids and groups."""
     with_ids = partial(assign_ids, per_file=dataset.ids == "per_file")
     for file in find_reader(dataset.format).read(sources, dataset, rejections):
         if file.rows.is_empty():
@@ -130,7 +143,7 @@ def _parse(sources: Sequence[DataFile], dataset: Dataset, rejections: Rejections
             continue
         with rejections.reading(file.rows[FILE][0]):
             rows = rejections.convert(file.rows[FILE][0], file.rows, with_ids)
-            yield file._replace(rows=assign_groups(without_forgotten(rows, memory.forgotten)))
+            yield file._replace(rows=filled(with_draws(assign_groups(without_forgotten(rows, memory.forgotten)))))
 
 
 def _parse_new_files(
@@ -163,20 +176,21 @@ def _combine(
     notes = []
     # A row that has outlived its log holds on to its id. Any other that is kept gives way to today's version of it.
     outlived, others = kept.filter("log_deleted"), kept.remove("log_deleted")
-    rows = pl.concat([others, separate_repeats(pl.concat([outlived, rows]), memory.ids)])
+    rows = pl.concat([outlived, rows])
+    rows = pl.concat([others, rows if rows[HAS_OWN_ID].all() else separate_repeats(rows, memory.ids)])
     rows = without_forgotten(rows, memory.forgotten)
     if rows.is_empty():
         raise CalibrantError(f"Every row of {dataset.path} has been forgotten.")
-    if rows["recorded_answer"].count():
+    if rows["recorded_answer"].count() and rows["messages"].count():
         # Beside recorded answers, an unlabelled run in which the model did not speak last is over too.
         is_run = pl.col("messages").str.contains(TOOL_RESULT, literal=True)
         rows = rows.with_columns(pl.col("recorded_answer").fill_null(pl.when(is_run).then(pl.lit(""))))
     _check_rows_agree(rows)
     refuse_far_future(rows)
-    refuse_reused_ids(rows, memory.ids)
-    if replaced_count := rows.height - rows["example_id"].n_unique():
-        notes.append(f"{replaced_count:,} rows come again in a later file, whose version is used.")
-    rows = keep_latest_versions(rows)
+    if has_repeats(rows["example_id"]):
+        refuse_reused_ids(rows, memory.ids)
+        count, rows = rows.height, keep_latest_versions(rows)
+        notes.append(f"{count - rows.height:,} rows come again in a later file, whose version is used.")
     if count := rows["log_deleted"].count():
         notes.append(f"{count:,} labelled rows are kept from deleted logs. To drop a log's rows, name it in exclude.")
     if count := rows.filter(pl.col(ROW) < 0, pl.col("log_deleted").is_null()).height:

@@ -12,6 +12,7 @@ import polars as pl
 import polars.selectors as cs
 
 from calibrant.datasets.lines import read_lines
+from calibrant.datasets.regular_rows import take_regular_rows
 from calibrant.datasets.rejections import STRICT, Rejections
 from calibrant.datasets.sheet import MAX_CELL_CHARS, ROW, plain
 from calibrant.datasets.sources import DataFile
@@ -39,23 +40,29 @@ class _HeaderScore(NamedTuple):
 class _Header(NamedTuple):
     score: _HeaderScore
     rows_above: int
+    cells: Row
 
 
 def read_delimited(
     file: IO[bytes], source: DataFile, expected: Collection[str], limit: int | None, rejections: Rejections
 ) -> pl.DataFrame:
-    """Read a CSV or TSV file, with whichever separator gives the best header.
-
-    The csv module does the parsing because it can say which row is broken, whereas Polars silently pads short rows.
-    """
+    """Read a CSV or TSV file, with whichever separator gives the best header."""
     lines = read_lines(file, source, rejections=rejections)
     first_lines = list(islice(lines, HEADER_SEARCH_ROWS))
     headers = {separator: _find_header(_lenient_rows(first_lines, separator), expected) for separator in SEPARATORS}
     separator = max(headers, key=lambda separator: headers[separator].score)
-    rows = delimited_rows(chain(first_lines, lines), source.name, separator, rejections)
-    rows_from_header = islice(rows, headers[separator].rows_above, None)
-    frame = _to_frame(rows_from_header, source.name, limit, rejections)
-    return frame.with_columns(cs.string().replace(FORMULA_ERRORS, ""))  # as they are in a workbook
+    header, lines = headers[separator], chain(first_lines, lines)
+    names = _column_names(header.cells) if limit is None and not header.rows_above else []
+    regular, lines = take_regular_rows(lines, separator, names)
+    rows = delimited_rows(lines, source.name, separator, rejections, rows_before=regular.height)
+    if regular.is_empty():
+        frame = _to_frame(islice(rows, header.rows_above, None), source.name, limit, rejections)
+    else:
+        is_header = pl.all_horizontal(pl.nth(index) == cell for index, cell in enumerate(header.cells))
+        regular = regular.with_columns(pl.int_range(1, pl.len() + 1).alias(ROW)).remove(is_header)
+        frame = regular.vstack(_to_frame(chain([(1, header.cells)], rows), source.name, limit, rejections))
+    has_errors = [cells.name for cells in frame.select(cs.string()) if cells.str.starts_with("#").any()]
+    return frame.with_columns(cs.by_name(has_errors).replace(FORMULA_ERRORS, ""))  # as they are in a workbook
 
 
 def read_xlsx(
@@ -75,7 +82,9 @@ def read_xlsx(
     return _to_frame(rows_from_header, name, limit, rejections)
 
 
-def delimited_rows(lines: Iterable[str], name: str, separator: str, rejections: Rejections = STRICT) -> NumberedRows:
+def delimited_rows(
+    lines: Iterable[str], name: str, separator: str, rejections: Rejections = STRICT, rows_before: int = 0
+) -> NumberedRows:
     """Yield each row with its number. As in a spreadsheet, a row with a cell of several lines counts once.
 
     A quote that is never closed swallows the lines after it. Only its own line is rejected, and those are read again.
@@ -90,7 +99,7 @@ def delimited_rows(lines: Iterable[str], name: str, separator: str, rejections: 
             lines_of_row.append(line)
             yield line
 
-    number = 0
+    number = rows_before
     while True:
         try:
             for cells in _csv_reader(feed(), separator, strict=True):
@@ -143,10 +152,10 @@ def _lenient_rows(lines: list[str], separator: str) -> list[Row]:
 def _find_header(rows: Sequence[Row], expected: Collection[str]) -> _Header:
     """Return the first row with the most expected names or, if no row has any, the first with the most names."""
     if not rows:
-        return _Header(_HeaderScore(0, 0), rows_above=0)
+        return _Header(_HeaderScore(0, 0), rows_above=0, cells=[])
     scores = [_header_score(row, expected) for row in rows]
-    best_score = max(scores)
-    return _Header(best_score, rows_above=scores.index(best_score))
+    best = scores.index(max(scores))
+    return _Header(scores[best], rows_above=best, cells=rows[best])
 
 
 def _header_score(row: Row, expected: Collection[str]) -> _HeaderScore:

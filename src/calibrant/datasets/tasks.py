@@ -58,11 +58,15 @@ def _told_kinds(rows: pl.DataFrame) -> pl.Series:
 
 def _prepared(rows: pl.DataFrame) -> pl.DataFrame:
     """Return each row as its kind reads it. A column that it does not read is dropped, and so changes no hash."""
-    parts = []
-    for (name,), own in rows.with_row_index("place").partition_by("kind", as_dict=True).items():
-        unread = (pl.lit(None, own.schema[column]).alias(column) for column in KINDS_COLUMNS - {*KINDS[name].columns})
-        parts.append(KINDS[name].prepare(own.with_columns(unread)))
-    return (pl.concat(parts).sort("place") if len(parts) > 1 else parts[0]).drop("place") if parts else rows
+    names = rows["kind"].unique()
+    if len(names) > 1:
+        parts = rows.with_row_index("place").partition_by("kind")
+        return pl.concat(map(_prepared, parts)).sort("place").drop("place")
+    if rows.is_empty():
+        return rows
+    kind = KINDS[names[0]]
+    unread = (rows[column].clear(rows.height) for column in KINDS_COLUMNS - {*kind.columns} if rows[column].count())
+    return kind.prepare(rows.with_columns(unread))
 
 
 def _with_implied_task(rows: pl.DataFrame, implied: Task) -> pl.DataFrame:

@@ -13,7 +13,8 @@ from calibrant.tables import TIME
 # Two numbers and then the year, as in 03/04/2026 or 3.4.26. Only in this form is the order of day and month in doubt.
 YEAR_LAST_DATE = r"^(\d{1,2})[/.-] ?(\d{1,2})[/.-] ?(\d{4}|\d{2})\b,?"
 TWO_DIGIT_YEAR_DATE = r"^(\d{2}-\d{1,2}-\d)"  # the start of 26-4-3, once the year has been moved to the front
-ISO_FORMATS = ["%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d"]
+ISO_TEXT = pl.col("iso_text")
+ISO_FORMATS = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M", "%Y-%m-%d"]
 UNIX_TIME = r"^(\d{10}(?:\.\d+)?|\d{13})$"  # 10 digits of seconds, perhaps with decimals, or 13 of milliseconds
 SERIAL_DATE = r"^([2-7]\d{4}(?:[.,]\d+)?)$"  # a spreadsheet's count of days, for the years from 1954 to 2119
 SERIAL_OF_1970 = 25569
@@ -28,15 +29,20 @@ def read_times(cells: Cells, order: str | None) -> pl.Series:
 
     # Polars parses the common forms quickly, once they are rewritten as ISO dates.
     iso_text = CELL.str.replace(YEAR_LAST_DATE, "$3-$2-$1" if is_day_first else "$3-$1-$2")
-    iso_text = iso_text.str.replace(TWO_DIGIT_YEAR_DATE, "20$1")
-    iso_text = iso_text.str.replace(r"(\d)T(\d)", "$1 $2")
-    iso_times = [iso_text.str.to_datetime(form, time_zone="UTC", strict=False).cast(TIME) for form in ISO_FORMATS]
-    rows = rows.with_columns(iso_text=iso_text, time=pl.coalesce(*iso_times, _from_unix_time(CELL), _from_serial(CELL)))
+    rows = rows.with_columns(iso_text=iso_text.str.replace(TWO_DIGIT_YEAR_DATE, "20$1"), time=pl.lit(None, TIME))
+    has_t = ISO_TEXT.str.contains(r"^[\d-]+T\d")
+    rows = rows.with_columns(
+        iso_text=pl.when(has_t).then(ISO_TEXT.str.replace("T", " ", literal=True)).otherwise(ISO_TEXT)
+    )
+    iso_times = [ISO_TEXT.str.to_datetime(form, time_zone="UTC", strict=False).cast(TIME) for form in ISO_FORMATS]
+    for time in (*iso_times, _from_unix_time(CELL), _from_serial(CELL)):
+        if rows["time"].count() < rows["cell"].count():
+            rows = rows.with_columns(pl.col("time").fill_null(time))
 
     # dateutil parses the rest, such as "3 Apr 2026 2:05 PM", one distinct text at a time.
     other_texts = rows.filter(pl.col("time").is_null())["iso_text"].drop_nulls().unique()
     other_times = pl.Series([_parse_with_dateutil(text) for text in other_texts], dtype=TIME)
-    other_time = pl.col("iso_text").replace_strict(other_texts, other_times, default=None)
+    other_time = ISO_TEXT.replace_strict(other_texts, other_times, default=None)
     rows = rows.with_columns(time=pl.coalesce("time", other_time))
 
     problem = f"{cells.header} is {{}}, which is not a date. Write it as 2026-04-03 or 2026-04-03 14:05."

@@ -17,6 +17,16 @@ def apply_labels(rows: pl.DataFrame, labels: pl.DataFrame, trust: Sequence[str])
 
     `labels` are in the order of their files, and have the `example_id` of their row, or null.
     """
+    places = rows["example_id"].is_in(labels["example_id"].drop_nulls().implode()).arg_true()
+    before = rows[places]
+    after, labels = _apply_labels(before, labels, trust)
+    # Most rows have no late label, and most columns do not change, so neither is copied.
+    sources = pl.int_range(rows.height, eager=True).scatter(places, range(rows.height, rows.height + len(places)))
+    changed = (column for column in after if not column.equals(before[column.name]))
+    return rows.with_columns(pl.concat([rows[column.name], column]).gather(sources) for column in changed), labels
+
+
+def _apply_labels(rows: pl.DataFrame, labels: pl.DataFrame, trust: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
     labels = labels.with_columns(order=pl.col(FILE).rle_id().cast(pl.Int64))
     # Where a model's answer has changed, only the labels of the one that was labelled last have a vote.
     answer = pl.col("answer_hash")

@@ -11,13 +11,14 @@ from calibrant._internal.files import atomic_write
 from calibrant._internal.hashing import digest
 from calibrant.answers.kind import Row
 from calibrant.answers.kinds import IS_LIST
-from calibrant.calibration.rows import HELD, MIN_LABELS, TRAINING
+from calibrant.calibration.rows import MIN_LABELS, TRAINING
 from calibrant.config import Model, Task
 from calibrant.doubt.cross_fitting import deal_folds
 from calibrant.doubt.job import FOLD_JOBS, FOLDS, PLAN, ROWS, Plan
 from calibrant.doubt.methods import NUMBERS, doubt_request
 from calibrant.engines.local import ChatTokenizer
 from calibrant.errors import CalibrantError, first_line
+from calibrant.metrics.audit import HELD
 from calibrant.steps.experiments import Experiment
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import ANSWER_KEY

@@ -52,16 +52,19 @@ class OpenAIEngine:
         self._patience = 1  # multiplies every time-out
         self._consecutive_lost_calls = 0
         self._pending: deque[list[Request]] = deque()  # the samples of each prompt that is not yet sent
+        self._n_prompts = 0
         self._retry_heap: list[Call] = []
 
     def generate(self, requests: Sequence[Request]) -> Generator[Batch]:
         """Yield each request with its reply, as the calls finish."""
         self._pending = deque(group_by_prompt(requests))
+        self._n_prompts = len(self._pending)
         self._retry_heap = []
         self._consecutive_lost_calls = 0
         in_flight: dict[Future[Outcome], Call] = {}
         finished: SimpleQueue[Future[Outcome]] = SimpleQueue()
         fatal_error: CalibrantError | None = None
+        batch: Batch = []
         with ThreadPoolExecutor(self._window.max_size) as threads:
             # After a fatal error nothing more is sent. The calls in flight are paid for, so their replies are yielded.
             while in_flight or (not fatal_error and (self._pending or self._retry_heap)):
@@ -75,14 +78,18 @@ class OpenAIEngine:
                     in_flight[future] = call
                     future.add_done_callback(finished.put)
                     delay = self._seconds_until_next_call(len(in_flight))
-                batch: Batch = []
+                # Replies are stored while the next calls run, so that no slot stands empty meanwhile.
+                if batch:
+                    yield batch
+                    batch = []
+                    continue
                 for future in _drain(finished, delay):
                     try:
                         batch += self._handle_outcome(in_flight.pop(future), future.result())
                     except CalibrantError as error:
                         fatal_error = fatal_error or error
-                if batch:
-                    yield batch
+        if batch:
+            yield batch
         if fatal_error:
             raise fatal_error
 
@@ -141,10 +148,8 @@ class OpenAIEngine:
             # Only a call that succeeds without a parameter shows that the parameter was to blame.
             self._unsupported_parameters |= call.omitted_parameters
             self._consecutive_lost_calls = 0
-            # Some servers queue calls instead of throttling them, so the window only grows while latency is low.
-            latency = monotonic() - call.sent_at
-            if self._pending and latency < self._timeout(call) / 4:
-                self._window.widen()
+            if self._pending or call.window_when_sent <= self._n_prompts:  # or else the window was never filled
+                self._window.widen((monotonic() - call.sent_at) / self._timeout(call))
         # If the server ignored `n`, each remaining sample gets a call of its own.
         unanswered = call.samples[len(outcome.replies) :]
         self._pending.extendleft([sample] for sample in unanswered)

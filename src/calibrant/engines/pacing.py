@@ -20,7 +20,7 @@ MAX_RETRY_AFTER = 600
 class ConcurrencyWindow:
     """The number of calls that may be in flight, adapted like TCP's congestion window.
 
-    It doubles with each round of calls until the server first throttles one, and then stays near that size.
+    It grows up to fourfold with each round of calls until the server first throttles one, and then stays near there.
     """
 
     def __init__(self, max_size: int | None) -> None:
@@ -32,9 +32,15 @@ class ConcurrencyWindow:
     def size(self) -> int:
         return int(self._size)
 
-    def widen(self) -> None:
-        """Grow after a successful call: by one until the server has throttled, and after that by about one a round."""
-        growth = max(MIN_GROWTH_PER_SUCCESS, 1 / self._size) if self._was_throttled else 1
+    def widen(self, share_of_timeout: float) -> None:
+        """Grow after a call that succeeded in this share of its time-out. Once the server has throttled, by little.
+
+        Some servers queue calls instead of throttling them, so the window grows only as far as the latency allows.
+        """
+        if share_of_timeout >= 1 / 4:
+            return
+        unthrottled = 3 if share_of_timeout < 1 / 16 else 1
+        growth = max(MIN_GROWTH_PER_SUCCESS, 1 / self._size) if self._was_throttled else unthrottled
         self._size = min(self._size + growth, self.max_size)
 
     def narrow(self, size_when_sent: int) -> None:

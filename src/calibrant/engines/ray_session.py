@@ -13,9 +13,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from huggingface_hub import get_token
-from huggingface_hub.constants import HF_HOME
-
 from calibrant.errors import CalibrantError, first_line
 
 # Environment variables that switch off telemetry and keep network traffic on this machine.
@@ -80,12 +77,16 @@ def live_nodes(ray: Any) -> list[dict[str, float]]:
 
 def hub_credentials() -> dict[str, str]:
     """Return the variables with which a worker can download a gated model. Send them with a call, which no log has."""
+    from huggingface_hub import get_token  # slow to import
+
     token = get_token()
     return {"HF_TOKEN": token} if token else {}
 
 
 def _users_folders() -> dict[str, str]:
     """Return the variables that keep downloads, packages and compiled kernels where they are when `HOME` changes."""
+    from huggingface_hub.constants import HF_HOME
+
     home = Path.home()
     folders = {
         "HF_HOME": HF_HOME,

@@ -5,7 +5,6 @@ from typing import Any
 import polars as pl
 
 from calibrant import tables
-from calibrant.calibration.rows import HELD
 from calibrant.claims.tables import CLAIMS
 from calibrant.datasets.sources import find_files
 from calibrant.hedging import checks
@@ -13,6 +12,7 @@ from calibrant.hedging.hedger import Hedger
 from calibrant.hedging.prompts import TEMPLATES
 from calibrant.hedging.scaling import borrowed_scalings, platt_scaled, signal_betas
 from calibrant.hedging.tables import BETAS, HEDGE_LEXICON, HEDGE_RATINGS, REWRITES
+from calibrant.metrics.audit import HELD
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.loading import batch_of
 from calibrant.steps.recipes import file_hashes, non_defaults

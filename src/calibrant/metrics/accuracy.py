@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from calibrant import tables
-from calibrant.metrics.audit import CHOSEN, IS_LABELLED, MAX_SKIPPED_SHARE
+from calibrant.metrics.audit import CHOSEN, LABELLED, MAX_SKIPPED_SHARE
 from calibrant.metrics.prediction_powered import Sample, best_coefficient, estimate_accuracy
 from calibrant.metrics.sampling import why_not_random
 from calibrant.metrics.summary import slices_of
@@ -29,7 +29,9 @@ def build_accuracy_table(
     lines = list(accuracy_lines(rows, score_columns))
     systems = rows.drop_nulls("system").partition_by("system", as_dict=True)
     week = pl.col("timestamp").dt.truncate("1w").dt.date()
-    weeks = rows.group_by(week=week).agg(pl.col("system").n_unique())
+    weeks = (
+        rows.select("timestamp", "system").drop_nulls("timestamp").group_by(week=week).agg(pl.col("system").n_unique())
+    )
     of_one_system = set(weeks.filter(system=1)["week"].drop_nulls())
     own_weeks: dict[Any, dict[str, Any]] = {}
     by_system = []
@@ -58,7 +60,7 @@ def accuracy_lines(rows: pl.DataFrame, score_columns: Sequence[str]) -> Iterator
     basis, in_sample = random_sample(rows)
     # Audited rows are a sample of all rows alike, whatever weights the others have.
     weight = pl.col("weight") if basis in ("weighted", "all") else pl.lit(None, pl.Float64)
-    rows = rows.with_columns(in_sample=in_sample, weight=weight)
+    rows = rows.with_columns(pl.col("group_id").hash().rank("dense"), in_sample=in_sample, weight=weight)
     if basis == "audited" and rows["system"].n_unique() > 1:
         rows = _weigh_systems(rows)
     compared = [*score_columns, "probability"]
@@ -93,20 +95,20 @@ def _weigh_systems(rows: pl.DataFrame) -> pl.DataFrame:
 
 def random_sample(rows: pl.DataFrame) -> tuple[str, pl.Expr]:
     """Return how the labels that stand for the traffic were drawn, and the condition that selects them."""
-    labelled = rows.filter(IS_LABELLED)
+    labelled = rows.filter(LABELLED)
     is_census = labelled.height == rows.height and not labelled.filter(CHOSEN).height
     if labelled["audited"].any() and not is_census:
-        return "audited", IS_LABELLED & pl.col("audited").fill_null(False)
+        return "audited", LABELLED & pl.col("audited").fill_null(False)
     if labelled["weight"].count():
-        return "weighted", IS_LABELLED & (~CHOSEN | pl.col("weight").is_not_null())
-    return "all" if is_census else "assumed", IS_LABELLED & ~CHOSEN
+        return "weighted", LABELLED & (~CHOSEN | pl.col("weight").is_not_null())
+    return "all" if is_census else "assumed", LABELLED & ~CHOSEN
 
 
 def why_too_unclear(rows: pl.DataFrame) -> str | None:
     """Say so if so many answers are unclear that the judged ones are no fair sample. An audit can make up for it."""
     is_audited = pl.col("audited").fill_null(False)
-    has_audit = rows.filter(is_audited, IS_LABELLED).height >= MIN_LABELS
-    drawn = rows.filter(IS_LABELLED | UNCLEAR, is_audited if has_audit else True)
+    has_audit = rows.filter(is_audited, LABELLED).height >= MIN_LABELS
+    drawn = rows.filter(LABELLED | UNCLEAR, is_audited if has_audit else True)
     if (count := drawn["unclear"].sum()) <= MAX_UNCLEAR_SHARE * drawn.height:
         return None
     return f"the judge could not tell for {count:,} of {drawn.height:,} answers, and the others are no fair sample"
@@ -115,7 +117,7 @@ def why_too_unclear(rows: pl.DataFrame) -> str | None:
 def _estimate(rows: pl.DataFrame, coefficient: float, doubt: str | None) -> dict[str, Any]:
     counts = {"rows": rows.height, "labels": rows["correct"].count(), "random_labels": rows["in_sample"].sum()}
     if unclear := why_too_unclear(rows):
-        right, judged = int(rows["correct"].sum()), rows.filter(IS_LABELLED | UNCLEAR).height
+        right, judged = int(rows["correct"].sum()), rows.filter(LABELLED | UNCLEAR).height
         bounds = {"low": right / judged, "high": (right + int(rows["unclear"].sum())) / judged}
         return counts | bounds | {"reason": f"{unclear}. {REMEDY}"}
     if counts["random_labels"] < MIN_LABELS:
@@ -136,5 +138,5 @@ def _as_sample(rows: pl.DataFrame) -> Sample:
         probabilities.to_numpy(),
         rows["correct"].cast(pl.Float64).fill_null(0).to_numpy(),
         (rows["weight"].fill_null(1) * rows["in_sample"]).to_numpy(),
-        rows["group_id"].rank("dense").to_numpy() - 1,
+        rows["group_id"].to_numpy(),
     )

@@ -9,8 +9,16 @@ QUEUE_SALT = "queue"  # `review_queue` orders its rows by the same hash
 SLICE_SALT = "slice"  # and by this one within a slice that needs labels for its certificate
 FALSE_ALARM_RATE = 1e-4
 MAX_SKIPPED_SHARE = 0.1  # of the rows from the queue, that a reviewer may have left blank
-IS_LABELLED = pl.col("correct").is_not_null()
+LABELLED = pl.col("correct").is_not_null()
+HELD = pl.col("held_since").is_not_null()  # in `arrivals`: the label is suspect, and is kept out of fits
 CHOSEN = pl.col("audited").eq_missing(False)  # labelled out of doubt or as feedback, and not at random
+
+
+def trusted_traffic(rows: pl.DataFrame) -> pl.DataFrame:
+    """Return the answers as a figure about all traffic may count them: with `skipped`, and with no held label."""
+    rows = complete_audit(with_skipped(rows).with_columns(correct=pl.when(~HELD).then("correct")))
+    # Of a deleted log only the labelled rows are left, and those that people chose are not like its traffic.
+    return rows.remove(CHOSEN & pl.col("log_deleted"))
 
 
 def complete_audit(rows: pl.DataFrame) -> pl.DataFrame:
@@ -38,14 +46,14 @@ def with_judged_rows(rows: pl.DataFrame) -> pl.DataFrame:
     `rows` must be all the answers, with their `judge` and whether they are `unclear`.
     """
     by_person = pl.col("judge") == "user"
-    drawn = rows.filter("audited", IS_LABELLED)
+    drawn = rows.filter("audited", LABELLED)
     if drawn.is_empty() or not drawn.select(by_person.all()).item() or rows.select(by_person.all()).item():
         return rows
     placed = rows.with_columns(place=uniform(rows["example_id"], QUEUE_SALT))
-    is_reached = placed.select(pl.col("place") <= _last_drawn(pl.col("audited") & IS_LABELLED)).to_series()
+    is_reached = placed.select(pl.col("place") <= _last_drawn(pl.col("audited") & LABELLED)).to_series()
     if rows.filter(is_reached, "unclear").height > MAX_SKIPPED_SHARE * drawn.height:  # it was drawn in another way
         return rows
-    is_passed_over = is_reached & (IS_LABELLED | pl.col("unclear"))
+    is_passed_over = is_reached & (LABELLED | pl.col("unclear"))
     return rows.with_columns(audited=pl.when(is_passed_over).then(True).otherwise("audited"))
 
 
@@ -55,9 +63,9 @@ def with_skipped(rows: pl.DataFrame) -> pl.DataFrame:
     places = uniform(drawn["example_id"], QUEUE_SALT)
     is_labelled = drawn["correct"].is_not_null()
     reach = _reach_of_queue(places.filter(is_labelled)) if is_labelled.any() else 0
-    is_reached = pl.col("place") < pl.min_horizontal(reach, _last_drawn(IS_LABELLED))
-    skipped = drawn.with_columns(place=places).filter(is_reached & ~IS_LABELLED)["example_id"]
-    return rows.with_columns(skipped=~IS_LABELLED & pl.col("example_id").is_in(skipped.implode()))
+    is_reached = pl.col("place") < pl.min_horizontal(reach, _last_drawn(LABELLED))
+    skipped = drawn.with_columns(place=places).filter(is_reached & ~LABELLED)["example_id"]
+    return rows.with_columns(skipped=~LABELLED & pl.col("example_id").is_in(skipped.implode()))
 
 
 def drawn_in_order(ids: pl.Series, salt: str, strata: pl.Series) -> pl.Series:

@@ -108,12 +108,12 @@ def slices_of(examples: pl.DataFrame) -> Iterator[tuple[str | None, pl.Expr]]:
     yield None, pl.lit(True)
     if examples["audited"].any():
         yield "audited=true", pl.col("audited")
-    kept_names = examples["kept"].map.keys().explode().drop_nulls().unique().sort()
+    kept_names = examples["kept"].drop_nulls().map.keys().explode().drop_nulls().unique().sort()
     columns = {name: pl.col("kept").map.get(name) for name in kept_names}
     columns |= {"task": pl.col("task"), "category": pl.col("category")}
     for name, column in columns.items():
         values = examples.select(value=column)["value"]
-        if values.n_unique() > 1:
+        if values.count() and not values.eq_missing(values[0]).all():
             commonest_first = values.drop_nulls().value_counts().sort("count", "value", descending=True)
             for value in commonest_first["value"].head(MAX_SLICES_PER_COLUMN):
                 yield f"{name}={value}", column == value

@@ -5,9 +5,10 @@ import polars as pl
 
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.deciding import decide
-from calibrant.calibration.rows import HELD, LABELLED, MIN_LABELS, Rows
+from calibrant.calibration.rows import MIN_LABELS, Rows
 from calibrant.calibration.slices import slice_by
 from calibrant.config import Recency
+from calibrant.metrics.audit import HELD, LABELLED
 from calibrant.monitoring.holding import hold_suspect_labels
 from calibrant.monitoring.recency import usable_rows
 from calibrant.tables import ANSWER_KEY, ARRIVALS, NUMBER
@@ -28,12 +29,12 @@ def set_apart_settled(answers: pl.LazyFrame, earlier: pl.DataFrame, also: pl.Ser
     An answer is settled if it is as it was, and has no label now and had none then. `also` are looked at in any case.
     """
     content = [*ANSWER_KEY, "signature"]
-    current = answers.drop_nulls("answer").select(*content).collect()
-    lines = earlier.select(*content, was_unlabelled=PRESENT & ~LABELLED).with_row_index().filter("was_unlabelled")
-    current = current.join(lines, on=content, how="left")
-    ids = pl.concat([also, current.filter(pl.col("index").is_null())["example_id"]]).unique()
-    settled = current.filter(~pl.col("example_id").is_in(ids.implode()))["index"]
-    return ids, pl.repeat(False, earlier.height, eager=True).scatter(settled, True)
+    current = answers.drop_nulls("answer").select(content).collect()
+    now, then = current.hash_rows(), earlier.select(content).hash_rows()
+    was_unlabelled = earlier.select(PRESENT & ~LABELLED).to_series()
+    is_due = ~now.is_in(then.filter(was_unlabelled).implode())
+    ids = pl.concat([also, current["example_id"].filter(is_due)]).unique()
+    return ids, was_unlabelled & then.is_in(now.implode()) & ~earlier["example_id"].is_in(ids.implode())
 
 
 def record_arrivals(

@@ -12,19 +12,22 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from calibrant._internal.column_hashes import uniform
-from calibrant.calibration.rows import LABELLED, Mask, Rows
+from calibrant.calibration.rows import Mask, Rows
 from calibrant.datasets.layout import SCORE_PREFIX
+from calibrant.metrics.audit import LABELLED
 from calibrant.monitoring import shifts
-from calibrant.monitoring.arrivals import last_night
+from calibrant.monitoring.arrivals import PRESENT, last_night
 from calibrant.monitoring.shifts import Shift
 from calibrant.tables import ANSWER_KEY, DRIFT
+from calibrant.tables.frames import join_by_answer
 
 # On each side of a comparison.
 MIN_ROWS = 30
 MAX_ROWS = 5000
 LABELS = "labels"
 CALIBRATION = "calibration"
+SCORES = pl.col(f"^{SCORE_PREFIX}.*$")
+READ = ("night", "correct", "label_night", "corrected", "label_probability", "measured")  # of `arrivals`
 
 Indices = NDArray[Any]  # of rows
 LoadVectors = Callable[[pl.Series], NDArray[np.float32]]  # by the examples' ids
@@ -55,10 +58,11 @@ def measure_drift(
     night = last_night(arrivals)
     if night < 2 or night in earlier["night"]:
         return earlier
-    frame = rows.frame.select(*ANSWER_KEY, "group_id", "system", pl.col(f"^{SCORE_PREFIX}.*$"))
-    frame = frame.join(arrivals, on=ANSWER_KEY, how="left", maintain_order="left").with_row_index("index")
+    frame = rows.frame.select(*ANSWER_KEY, "system", "drift_place", SCORES, group=pl.col("group_id").hash())
+    frame = join_by_answer(frame, arrivals.filter(PRESENT).select(*ANSWER_KEY, *READ)).with_row_index("index")
     monitors = [*_monitors(rows, vectors_of, frame), *_missing_input_monitors(rows, watched)]
-    shuffled = frame.sort(uniform(frame["group_id"], "drift"), "index")  # so that its first rows are a random sample
+    # So that its first rows are a random sample.
+    shuffled = frame.drop(*ANSWER_KEY, "system").sort("drift_place", maintain_order=True)
     significance_level = false_alarm_rate / len(monitors)  # Bonferroni's correction
     results = [_run_monitor(monitor, shuffled, earlier, significance_level) for monitor in monitors]
     results.append(_report_held_labels(arrivals, night))
@@ -146,13 +150,14 @@ def _baseline_rows(monitor: Monitor, frame: pl.DataFrame, earlier: pl.DataFrame,
 
 def _arrived_between(monitor: Monitor, frame: pl.DataFrame, first_night: int, final_night: float) -> Indices:
     """Return the rows whose value arrived on these nights, with one from each group so that they are independent."""
-    arrived = frame.filter(monitor.night.is_between(first_night, final_night))
-    return arrived.filter(pl.col("group_id").is_first_distinct()).head(MAX_ROWS)["index"].to_numpy()
+    arrived = frame.lazy().filter(monitor.night.is_between(first_night, final_night)).select("group", "index").collect()
+    return arrived.filter(pl.col("group").is_first_distinct()).head(MAX_ROWS)["index"].to_numpy()
 
 
 def _report_new_systems(frame: pl.DataFrame, night: int) -> list[dict[str, Any]]:
     """Return a line of `drift` if some of tonight's rows are from a system that no earlier row is from."""
-    earlier_systems = frame.filter(pl.col("night") < night)["system"]
+    frame = frame.select("night", "system")
+    earlier_systems = frame.filter(pl.col("night") < night)["system"].unique()
     new = frame.filter(pl.col("night") == night, ~pl.col("system").is_in(earlier_systems.drop_nulls().implode()))
     if new.is_empty() or not earlier_systems.count():
         return []

@@ -4,9 +4,9 @@ import polars as pl
 
 from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.classifiers import Floats
-from calibrant.calibration.rows import HELD, LABELLED, TRAINING, Mask, Rows
+from calibrant.calibration.rows import TRAINING, Mask, Rows
 from calibrant.datasets.layout import SCORE_PREFIX
-from calibrant.metrics.audit import CHOSEN
+from calibrant.metrics.audit import CHOSEN, HELD, LABELLED
 from calibrant.monitoring.recency import has_key_in
 from calibrant.monitoring.screening import STRONG_EVIDENCE, diagnose_labels, direction, is_one_sided, looks_sound
 from calibrant.scoring.registry import BUILT_IN

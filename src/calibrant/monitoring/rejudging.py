@@ -6,8 +6,9 @@ The answers themselves are the same as before, so such a change is not treated a
 import polars as pl
 
 from calibrant.calibration.calibrator import CalibratorVersion
-from calibrant.calibration.rows import HELD, LABELLED, Rows
+from calibrant.calibration.rows import Rows
 from calibrant.config import Recency
+from calibrant.metrics.audit import HELD, LABELLED
 from calibrant.monitoring.recency import usable_rows
 from calibrant.tables import ANSWER_KEY
 

@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 
 from calibrant._internal.column_hashes import uniform
-from calibrant.calibration.rows import HELD, LABELLED
 from calibrant.config import Decisions
-from calibrant.metrics.audit import CHOSEN, complete_audit
+from calibrant.metrics.audit import CHOSEN, HELD, LABELLED, complete_audit
 from calibrant.metrics.sequences import confidence_sequence, find_breach
 from calibrant.metrics.summary import commonest_slices
 from calibrant.tables import ANSWER_KEY, SERVED_ERROR

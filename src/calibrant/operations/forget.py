@@ -84,7 +84,7 @@ def forget(project: Project, dataset_name: str, ids: Sequence[str]) -> Erasure:
     if (warehouse.root / REPORT).exists():
         (warehouse.root / REPORT).unlink()
         refresh_report(project)
-    publish(project, [*(experiment.name for experiment in experiments), *readers])
+    publish(project, [*(experiment.name for experiment in experiments), *readers], erasing=True)
     return erasure
 
 

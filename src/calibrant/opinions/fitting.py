@@ -20,7 +20,7 @@ from calibrant.calibration.candidates import (
     fit_logistic,
 )
 from calibrant.calibration.classifiers import Blend, Floats, Linear, log_losses, logit, sigmoid
-from calibrant.calibration.fit_version import FitJob, FitRest
+from calibrant.calibration.fit_plan import FitJob, FitRest
 from calibrant.calibration.fitting import scaling_rows
 from calibrant.calibration.folds import Folds, same_for_all_folds
 from calibrant.calibration.prior import shipped_prior

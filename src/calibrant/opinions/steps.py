@@ -25,7 +25,7 @@ from calibrant.scoring.prompts import template_text
 from calibrant.steps.checks.findings import MAX_NULL_SHARE, Finding, commonest_reason
 from calibrant.steps.experiments import Experiment
 from calibrant.steps.fit_settings import why_unusable
-from calibrant.steps.loading import ROW_TABLES, batch_of, first_example, load_rows, of_examples
+from calibrant.steps.loading import ROW_TABLES, any_example, batch_of, first_example, load_rows, of_examples
 from calibrant.steps.recipes import judge_settings, non_defaults
 from calibrant.steps.step import CalledModel, StepContext, step
 
@@ -86,7 +86,10 @@ def build_opinions(context: StepContext) -> pl.DataFrame:
     examples = context.scan(tables.EXAMPLES)
     answers = context.scan(tables.ANSWERS)
     experiment = context.experiment
-    parts = [recorded_opinions(examples.drop_nulls("recorded_opinions").collect())]
+    has_recorded = any_example(context, "opinions", pl.col("recorded_opinions").is_not_null())
+    parts = [
+        recorded_opinions((examples if has_recorded else examples.clear()).drop_nulls("recorded_opinions").collect())
+    ]
     for name, source in experiment.opinion_sources.items():
         if isinstance(source, Model):
             parts.append(_ask(context, name, source, of_examples(examples, _worth_asking(context, name, answers))))

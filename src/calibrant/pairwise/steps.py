@@ -3,11 +3,10 @@
 import polars as pl
 
 from calibrant import tables
-from calibrant.calibration.rows import HELD
-from calibrant.metrics.audit import CHOSEN, complete_audit, with_skipped
+from calibrant.metrics.audit import trusted_traffic
 from calibrant.pairwise.measuring import measure_pairwise
 from calibrant.pairwise.tables import PAIRWISE
-from calibrant.steps.loading import TRAFFIC_TABLES, traffic
+from calibrant.steps.loading import TRAFFIC_TABLES, any_example, traffic
 from calibrant.steps.step import StepContext, step
 from calibrant.tables import ANSWER_KEY
 
@@ -18,9 +17,9 @@ from calibrant.tables import ANSWER_KEY
     settings=lambda experiment: {"seed": experiment.project.settings.seed},
 )
 def build_pairwise(context: StepContext) -> pl.DataFrame:
-    examples = context.scan(tables.EXAMPLES).select("example_id", "labels", "options", "gold", "answer_swapped")
-    if not examples.select(pl.col("answer_swapped").count()).collect().item():
+    if not any_example(context, "swapped", pl.col("answer_swapped").is_not_null()):
         return PAIRWISE.empty()
+    examples = context.scan(tables.EXAMPLES).select("example_id", "labels", "options", "gold", "answer_swapped")
     rows = (
         traffic(context)
         .frame.lazy()
@@ -30,5 +29,4 @@ def build_pairwise(context: StepContext) -> pl.DataFrame:
         .sort(ANSWER_KEY)
         .collect()
     )
-    trusted = complete_audit(with_skipped(rows).with_columns(correct=pl.when(~HELD).then("correct")))
-    return measure_pairwise(trusted.remove(CHOSEN & pl.col("log_deleted")), context.settings.seed)
+    return measure_pairwise(trusted_traffic(rows), context.settings.seed)

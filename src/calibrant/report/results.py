@@ -44,31 +44,36 @@ SELECT method, low, low + {HISTOGRAM_BINS} * width AS high, low + bin * width AS
 FROM counts ORDER BY method != '{CALIBRATED}', method, start, outcome
 """
 OUTCOMES_QUERY = """
-WITH decided AS (
+WITH labelled AS (
     SELECT
         examples.split, answers.correct, audited, coalesce(measured, true) AS is_measured,
         coalesce(weight, 1) AS weight,
         -- A refusal or a failed call has no probability, and a person has to handle it.
         coalesce(decision = 'answer', false) AS answered
     FROM answers JOIN examples USING (example_id) LEFT JOIN confidences USING (example_id, answer_index)
-    LEFT JOIN arrivals USING (example_id, answer_index)
+    LEFT JOIN (FROM arrivals WHERE measured IS NOT NULL) USING (example_id, answer_index)
+    WHERE answers.correct IS NOT NULL
 ),
 -- If any labels were drawn at random, the risk is measured on those alone.
 measured AS (
-    FROM decided WHERE split = ? AND correct IS NOT NULL AND is_measured
+    FROM labelled WHERE split = ? AND is_measured
     QUALIFY audited OR NOT bool_or(coalesce(audited, false)) OVER ()
-)
+),
+counts AS (SELECT count(*) AS total, count(correct) = count(*) AS are_labelled FROM answers),
+let_through AS (SELECT count(*) AS n, min(probability) AS lowest FROM confidences WHERE decision = 'answer')
 SELECT
-    (SELECT count(*) FROM decided) AS answers,
+    (SELECT total FROM counts) AS answers,
     count(*) AS labelled,
     coalesce(bool_and(coalesce(audited, false)), false) AS are_audited,
     -- The share needs no labels, so it is of all rows. Weights matter only if the labelled rows are all that there is.
-    (SELECT if(count(correct) = count(*), weighted_avg(answered::INTEGER, weight), avg(answered::INTEGER)) FROM decided)
-        AS automatic_share,
+    (
+        SELECT if(are_labelled, (SELECT weighted_avg(answered::INTEGER, weight) FROM labelled), n / total)
+        FROM counts, let_through
+    ) AS automatic_share,
     weighted_avg(answered::INTEGER, weight) AS coverage,
     weighted_avg(if(answered, (NOT correct)::INTEGER, NULL), weight) AS risk,
     count(*) FILTER (answered) AS checked,
-    (SELECT min(probability) FROM confidences WHERE decision = 'answer') AS threshold
+    (SELECT lowest FROM let_through) AS threshold
 FROM measured
 """
 
@@ -113,6 +118,10 @@ class Results:
             if each
         ]
         self._database = connect(warehouse, name)
+        # Most queries start from this view, which is small, but slow to make among many unlabelled rows.
+        self._database.execute(
+            "CREATE TABLE judged_once AS FROM judged; DROP VIEW judged; ALTER TABLE judged_once RENAME TO judged"
+        )
 
     def close(self) -> None:
         self._database.close()

@@ -9,23 +9,18 @@ import polars as pl
 from pydantic import BaseModel
 
 from calibrant import tables
-from calibrant.answers.claim_labels import PARTLY_LABELLED
-from calibrant.answers.judges import IS_UNCLEAR
-from calibrant.calibration.rows import HELD
 from calibrant.calibration.systems import current_systems
 from calibrant.datasets.review_labels import ReviewLabel, majority
 from calibrant.datasets.sources import name_of
 from calibrant.metrics.accuracy import MIN_LABELS, REMEDY, accuracy_lines
 from calibrant.metrics.audit import (
-    CHOSEN,
-    IS_LABELLED,
+    LABELLED,
     MAX_SKIPPED_SHARE,
-    complete_audit,
+    trusted_traffic,
     with_judged_rows,
-    with_skipped,
 )
 from calibrant.steps.experiments import Experiment
-from calibrant.steps.loading import is_among
+from calibrant.steps.loading import UNSETTLED, is_among
 from calibrant.steps.status import describe_target
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import ANSWER_KEY, FLAG, TEXT
@@ -63,10 +58,9 @@ class Traffic:
         def scan(table: tables.Table) -> pl.LazyFrame:
             return warehouse.scan(table, experiment.name)
 
-        unclear = IS_UNCLEAR & pl.col("reason").ne_missing(PARTLY_LABELLED)
         answers = scan(tables.ANSWERS).drop_nulls("answer")
         rows = (
-            answers.select(*ANSWER_KEY, "correct", "judge", "status", unclear=unclear)
+            answers.select(*ANSWER_KEY, "correct", "judge", "status", unclear=UNSETTLED)
             .join(scan(tables.EXAMPLES).select(EXAMPLE_COLUMNS), on="example_id")
             .join(scan(tables.CONFIDENCES).select(*ANSWER_KEY, "probability"), on=ANSWER_KEY, how="left")
             .join(scan(tables.ARRIVALS).select(*ANSWER_KEY, "held_since"), on=ANSWER_KEY, how="left")
@@ -97,9 +91,7 @@ class Traffic:
             audited=pl.when("audited").then(True).otherwise(pl.coalesce("drawn", "audited")),
         )
         new = rows.filter(pl.col("verdict").ne_missing(pl.col("read_correct")), answer_index=0)
-        rows = with_skipped(with_judged_rows(rows.filter((pl.col("status") == "ok") | IS_LABELLED)))
-        rows = complete_audit(rows.with_columns(correct=pl.when(~HELD).then("correct")))
-        rows = rows.remove(CHOSEN & pl.col("log_deleted"))
+        rows = trusted_traffic(with_judged_rows(rows.filter((pl.col("status") == "ok") | LABELLED)))
         accuracy: dict[str, Any] = next(accuracy_lines(rows, []), {"random_labels": 0})
         has_enough = accuracy["random_labels"] >= MIN_LABELS
         reason = accuracy.get("reason") if has_enough else None

@@ -17,7 +17,7 @@ from calibrant.registry import provided
 from calibrant.scoring.method import MethodInputs
 from calibrant.scoring.selection import Selection
 from calibrant.tables import ANSWERS, EXAMPLES, Table
-from calibrant.tables.joining import join_by_example
+from calibrant.tables.frames import join_by_example
 
 # The roles of language models. A feature may name others.
 ANSWERER, JUDGE = "answerer", "judge"

@@ -1,6 +1,6 @@
 """Decides where each method's score comes from: a score column, the file's other columns, the model, or training."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -10,6 +10,9 @@ from calibrant.scoring import reasoning
 from calibrant.scoring.method import Method
 from calibrant.scoring.registry import known_methods
 from calibrant.scoring.trained import HIDDEN_STATE
+
+# Returns the values of some expressions on each part of a large table of examples.
+Summarise = Callable[[Sequence[pl.Expr]], pl.DataFrame]
 
 
 @dataclass
@@ -40,31 +43,31 @@ class Selection:
         )
 
 
-def select_methods(examples: pl.DataFrame | pl.LazyFrame, names: Sequence[str], model: Model | None) -> Selection:
+def select_methods(examples: pl.DataFrame | Summarise, names: Sequence[str], model: Model | None) -> Selection:
     """Return the named methods, grouped by the cheapest way to get their scores for these examples.
 
     A recorded score is never computed again, and the model is asked only for what no column gives.
     """
     methods = known_methods(names)
-    # One query, so that a large table is read once.
-    facts = examples.select(
+    facts = [
         *(method.applies_to.any().alias(f"{method.name} applies") for method in methods),
         *(method.source.is_present.any().alias(f"{method.name} has source") for method in methods if method.source),
         *(
-            each.is_optional_for.all().alias(f"{each.name} is optional")
+            (~each.is_optional_for.all()).alias(f"{each.name} is needed")
             for each in methods
             if each.is_optional_for is not None
         ),
-        recorded=pl.col("recorded_scores").map.keys().explode().drop_nulls().unique().sort().implode(),
-    )
-    found = (facts.collect() if isinstance(facts, pl.LazyFrame) else facts).row(0, named=True)
-    selection = Selection(found["recorded"])
+        pl.col("recorded_scores").map.keys().explode().drop_nulls().unique().implode().alias("recorded"),
+    ]
+    by_part = examples.select(facts) if isinstance(examples, pl.DataFrame) else examples(facts)
+    found = {name: any(values) for name, values in by_part.drop("recorded").to_dict(as_series=False).items()}
+    selection = Selection(sorted({name for names in by_part["recorded"].to_list() for name in names}))
     for method in methods:
         if method.name in selection.recorded or method.trained_separately:
             continue
         has_source = found.get(f"{method.name} has source", False)
         applies = found[f"{method.name} applies"]
-        if found.get(f"{method.name} is optional"):
+        if not found.get(f"{method.name} is needed", True):
             continue
         if method.name in reasoning.NAMES and not (has_source or model):
             continue

@@ -17,7 +17,7 @@ from calibrant.steps.experiments import Experiment
 from calibrant.steps.loading import batch_of, lists_are_whole, selection
 from calibrant.steps.recipes import generation_settings, judge_settings, method_versions, non_defaults
 from calibrant.steps.step import TOGETHER, CalledModel, StepContext, nothing_shared, step
-from calibrant.tables.joining import join_by_example
+from calibrant.tables.frames import join_by_example
 
 ANSWERS_CODE_VERSION = 5
 READ_BY_METHODS = {table.name: table for method in BUILT_IN.values() for table in method.reads}.values()

@@ -6,12 +6,13 @@ from typing import Any
 import polars as pl
 
 from calibrant import tables
+from calibrant.calibration.calibrator import CalibratorVersion
 from calibrant.calibration.champion import find_champion
 from calibrant.calibration.inputs import SAMPLE_TEXT
 from calibrant.calibration.neighbors import Reference, describe_neighbors
-from calibrant.calibration.rows import HELD, Rows
+from calibrant.calibration.rows import Rows
 from calibrant.calibration.systems import has_unlearnt_system
-from calibrant.metrics.audit import complete_audit
+from calibrant.metrics.audit import HELD, LABELLED, complete_audit
 from calibrant.monitoring.recency import timestamps_note, usable_rows
 from calibrant.monitoring.rejudging import MAX_REJUDGED_SHARE, rejudge, rejudged_share
 from calibrant.scoring import path
@@ -23,7 +24,9 @@ from calibrant.steps.loading import (
     ROW_TABLES,
     TRAFFIC_TABLES,
     batch_of,
+    by_part,
     first_example,
+    is_among,
     labelled_ids,
     labelled_rows,
     load_rows,
@@ -72,27 +75,42 @@ def build_arrivals(context: StepContext) -> pl.DataFrame:
     stored = context.stored(tables.ARRIVALS)
     night = last_night(stored) + 1
     # Most rows are unlabelled, and as they were. Those keep their lines, and need not be loaded.
-    ids, settled = set_apart_settled(answers, stored, also=labelled_ids(context))
-    rows, earlier = load_rows(context, ids), stored.filter(~settled)
-    rows = Rows(complete_audit(rows.frame), rows.vectors)
-    if "judging" in context.changed:
-        earlier = rejudge(rows, earlier, night)
+    labelled = labelled_ids(context)
+    ids, settled = set_apart_settled(answers, stored, also=labelled)
+    # Labels are judged together. The other rows are many on a first night, and so are taken a part at a time.
+    was_labelled = stored.filter(LABELLED)["example_id"]
+    has_label = ids.is_in(pl.concat([labelled, was_labelled]).implode())
+    others = ids.filter(~has_label)
+    unsettled = stored.filter(~settled)
 
-    calibrators = context.stored(tables.CALIBRATORS)
-    champion = find_champion(context.warehouse, calibrators, missing_ok=True)
-    if champion and (not champion.is_calibrated or why_unusable(champion.inputs, first_example(context), experiment)):
-        champion = None
-    is_stale = False
-    if champion:
-        rejudged = rejudged_share(champion, calibrators, rows, earlier, experiment.recency)
-        is_stale = rejudged > MAX_REJUDGED_SHARE or why_stale(champion.inputs, experiment) is not None
-        is_stale |= has_unlearnt_system(rows, champion)
+    def load(ids: pl.Series, earlier: pl.DataFrame, purpose: str | None = None) -> tuple[Rows, pl.DataFrame]:
+        rows = load_rows(context, ids, purpose)
+        rows = Rows(complete_audit(rows.frame), rows.vectors)
+        return rows, rejudge(rows, earlier, night) if "judging" in context.changed else earlier
 
-    arrivals = record_arrivals(rows, earlier, champion, is_stale, experiment.recency, night).vstack(
-        stored.filter(settled)
-    )
+    rows, earlier = load(ids.filter(has_label), unsettled.remove(is_among(others)), "labelled")
+    champion, is_stale = _judging_champion(context, rows, earlier, ids)
+    record = partial(record_arrivals, champion=champion, is_stale=is_stale, recency=experiment.recency, night=night)
+    lines = [record(rows, earlier), stored.filter(settled)]
+    lines += (record(*load(batch, unsettled.filter(is_among(batch)))) for batch in by_part(context, others).values())
+    arrivals = pl.concat(lines)
     context.note = summary(arrivals)
     return arrivals
+
+
+def _judging_champion(
+    context: StepContext, labelled: Rows, earlier: pl.DataFrame, arrived: pl.Series
+) -> tuple[CalibratorVersion | None, bool]:
+    """Return the champion, if it can score tonight's rows, and whether it is too stale to judge their labels."""
+    experiment, calibrators = context.experiment, context.stored(tables.CALIBRATORS)
+    champion = find_champion(context.warehouse, calibrators, missing_ok=True)
+    if not (champion and champion.is_calibrated) or why_unusable(champion.inputs, first_example(context), experiment):
+        return None, False
+    return champion, (
+        rejudged_share(champion, calibrators, labelled, earlier, experiment.recency) > MAX_REJUDGED_SHARE
+        or why_stale(champion.inputs, experiment) is not None
+        or has_unlearnt_system(labelled, traffic(context).frame.filter(is_among(arrived)), champion)
+    )
 
 
 @step(
@@ -117,7 +135,9 @@ def build_drift(context: StepContext) -> pl.DataFrame:
     watched = champion.inputs.scores_and_features if champion else []
     false_alarm_rate = context.settings.nightly.false_alarm_rate
     earlier = context.stored(tables.DRIFT)
-    return measure_drift(traffic(context), partial(load_vectors, context), arrivals, earlier, false_alarm_rate, watched)
+    return measure_drift(
+        traffic(context), partial(load_vectors, context, "drift"), arrivals, earlier, false_alarm_rate, watched
+    )
 
 
 @step(
@@ -184,7 +204,7 @@ def _calibrator_settings(experiment: Experiment) -> dict[str, Any]:
     keeps_history=True,
 )
 def build_calibrators(context: StepContext) -> pl.DataFrame:
-    from calibrant.steps.promotion import Refit  # scikit-learn takes seconds to import
+    from calibrant.steps.promotion import Refit  # SciPy
 
     arrivals = context.read(tables.ARRIVALS)
     calibrators, context.note = Refit(context, arrivals).run()

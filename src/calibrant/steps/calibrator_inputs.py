@@ -6,9 +6,10 @@ import numpy as np
 
 from calibrant.answers.kinds import KINDS
 from calibrant.calibration.inputs import SAMPLE_TEXT, Inputs
-from calibrant.calibration.rows import LABELLED, Rows, is_ample
+from calibrant.calibration.rows import Rows, is_ample
 from calibrant.config import Task
 from calibrant.engines.encoder import Encoder
+from calibrant.metrics.audit import LABELLED
 from calibrant.scoring.answering import ANSWER
 from calibrant.scoring.batch import named_models
 from calibrant.scoring.checks import CHECKS

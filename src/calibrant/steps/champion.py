@@ -14,8 +14,8 @@ from calibrant.scoring.scores import to_score_rows
 from calibrant.steps.checks import calibration as checks
 from calibrant.steps.checks.answers import probabilities_valid
 from calibrant.steps.fit_settings import why_unusable
-from calibrant.steps.loading import ROW_TABLES, due_rows, first_example, of_examples
-from calibrant.steps.step import StepContext, step
+from calibrant.steps.loading import ROW_TABLES, due_rows, first_example, of_examples, read_examples
+from calibrant.steps.step import NO_ROWS, StepContext, step
 from calibrant.tables.listing import SCORE_TABLES
 
 SAVINGS = [(each.table, each.savings) for each in path_steps().values() if each.savings]
@@ -42,9 +42,9 @@ def share_champion(context: StepContext) -> str | None:
     )
 
 
-def _find_champion_with_trained_methods(context: StepContext) -> str | None:
+def _find_champion_with_trained_methods(context: StepContext) -> object:
     folder = share_champion(context)
-    return folder if folder and context.shared.trained else None
+    return folder if folder and context.shared.trained else NO_ROWS
 
 
 @step(
@@ -83,7 +83,7 @@ def build_confidences(context: StepContext) -> pl.DataFrame:
     answers = context.read(tables.ANSWERS)
     arrivals = context.scan(tables.ARRIVALS)
     ids = examples["example_id"]
-    firsts = first_probabilities(of_examples(arrivals, ids), of_examples(context.scan(tables.CONFIDENCES), ids))
+    firsts = first_probabilities(of_examples(arrivals, ids), read_examples(context, tables.CONFIDENCES, ids))
     return compute_confidences(champion, due_rows(context), examples, answers, firsts)
 
 

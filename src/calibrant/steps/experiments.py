@@ -25,7 +25,7 @@ from calibrant.scoring.answering import makes_extra_calls
 from calibrant.scoring.batch import ANSWERER, JUDGE, named_models
 from calibrant.scoring.checks import CHECKS
 from calibrant.scoring.registry import BUILT_IN, find_methods, known_methods
-from calibrant.scoring.selection import Selection, select_methods
+from calibrant.scoring.selection import Selection, Summarise, select_methods
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables.listing import SCORE_TABLES
 
@@ -159,7 +159,7 @@ class Experiment:
                 names += reasoning.NAMES
         return names
 
-    def select_methods(self, examples: pl.LazyFrame) -> Selection:
+    def select_methods(self, examples: pl.LazyFrame, summarise: Summarise) -> Selection:
         names = self.methods_with_free_ones
         if (
             self.dataset.gateway.model
@@ -168,9 +168,9 @@ class Experiment:
         ):
             names = [name for name in names if not name.startswith("grounding")]
         if not self.has_optional_calls:
-            return select_methods(examples, names, self.model)
+            return select_methods(summarise, names, self.model)
         dear = {method.name for method in known_methods(names) if makes_extra_calls(method)}
-        selection = select_methods(examples, [name for name in names if name not in dear], self.model)
+        selection = select_methods(summarise, [name for name in names if name not in dear], self.model)
         return replace(selection, recorded=[name for name in selection.recorded if name not in dear])
 
 

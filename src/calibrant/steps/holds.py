@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from calibrant.calibration.calibrator import CalibratorVersion
-from calibrant.calibration.rows import HELD, LABELLED, MIN_LABELS, Mask, Rows
+from calibrant.calibration.rows import MIN_LABELS, Mask, Rows
 from calibrant.config import Dataset
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.accuracy import why_too_unclear
-from calibrant.metrics.audit import CHOSEN, complete_audit
+from calibrant.metrics.audit import CHOSEN, HELD, LABELLED, complete_audit
 from calibrant.metrics.sampling import why_not_random
 from calibrant.monitoring.recency import has_key_in
 from calibrant.tables import ANSWER_KEY

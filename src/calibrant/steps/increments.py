@@ -16,7 +16,8 @@ from calibrant._internal.files import atomic_write
 from calibrant._internal.hashing import digest, digest_file
 from calibrant.steps.loading import is_among
 from calibrant.steps.step import NO_ROWS, TOGETHER, Step, StepContext
-from calibrant.store.warehouse import UNREADABLE, Recipe
+from calibrant.store.extracts import UNREADABLE
+from calibrant.store.warehouse import Recipe
 from calibrant.tables import EXAMPLES
 
 MEMO_SCHEMA = {"example_id": pl.String, "hash": pl.UInt64}
@@ -93,7 +94,7 @@ class Increment:
             self._memo(part).write(hashes[part], self._basis(part))
 
     def _read_inputs(self, part: int) -> dict[str, pl.DataFrame]:
-        return {table.name: self._warehouse.read_part(table, self._experiment, part) for table in self._inputs}
+        return {table.name: self._context.stored_part(table, part) for table in self._inputs}
 
     def _rows_to_keep(self, part: int, hashes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Return the examples of the part that need no work, and their stored rows."""
@@ -103,7 +104,7 @@ class Increment:
         is_whole = self._from_scratch or self._step.language_models(self._context.experiment)
         if is_whole or any(before.get(key) != now[key] for key in ("shared", "output")):
             return hashes.clear(), self._step.table.empty()
-        stored = self._warehouse.read_part(self._step.table, self._experiment, part)
+        stored = self._context.stored_part(self._step.table, part)
         unchanged = hashes.join(memo.hashes(), on=["example_id", "hash"], how="semi")
         return unchanged, stored.filter(is_among(unchanged["example_id"]))
 

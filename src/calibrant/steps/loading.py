@@ -12,15 +12,18 @@ import polars as pl
 from numpy.typing import NDArray
 
 from calibrant import tables
+from calibrant._internal.column_hashes import uniform
 from calibrant.answers.claim_labels import PARTLY_LABELLED
 from calibrant.answers.judges import IS_UNCLEAR
 from calibrant.answers.kinds import IS_LIST
-from calibrant.calibration.rows import IS_CROSS_FITTED, LABELLED, Rows, as_matrix, with_scores
-from calibrant.metrics.audit import with_judged_rows
+from calibrant.calibration.rows import IS_CROSS_FITTED, Rows, as_matrix, with_scores
+from calibrant.metrics.audit import LABELLED, with_judged_rows
 from calibrant.scoring.batch import Batch, Models, Spec, by_role
 from calibrant.scoring.path import path_steps
 from calibrant.scoring.selection import Selection
 from calibrant.steps.step import StepContext
+from calibrant.store.extracts import PART
+from calibrant.tables.frames import sort_rows
 from calibrant.tables.listing import SCORE_TABLES
 
 # What the rows of a calibrator are made of.
@@ -30,6 +33,9 @@ TRAFFIC_COLUMNS = (
     "example_id", "group_id", "split", "task", "category", "kept", "features", "system", "timestamp", "file",
     "weight", "audited", "log_deleted",
 )  # fmt: skip
+UNSETTLED = IS_UNCLEAR & pl.col("reason").ne_missing(PARTLY_LABELLED)  # the judge could not tell, nor has a person
+MAX_EXTRACTED_PER_PART = 5000
+TRAFFIC_VERSION = 1  # raise it when `_traffic_of` changes
 
 Loaded = TypeVar("Loaded")
 
@@ -40,6 +46,49 @@ def is_among(ids: pl.Series) -> pl.Expr:
 
 def of_examples(table: pl.LazyFrame, ids: pl.Series) -> pl.DataFrame:
     return table.filter(is_among(ids)).collect()
+
+
+def read_examples(
+    context: StepContext, table: tables.Table, ids: pl.Series, purpose: str | None = None
+) -> pl.DataFrame:
+    """Return a table's rows of some examples, from only the parts that have them.
+
+    Give a `purpose` if much the same examples are wanted every night. Their rows are then kept as an extract.
+    """
+    warehouse, name = context.warehouse, context.experiment.name
+    if context.is_rehearsal or table.name in context.unstored or not table.in_parts:
+        return of_examples(context.scan(table), ids)
+    parts = list(warehouse.parts(table, name))
+    wanted = by_part(context, ids) if any(parts) else {0: ids}
+
+    def read(part: int) -> pl.DataFrame:
+        if part not in wanted:
+            return table.empty()
+        is_last = part == max(parts, default=0)
+        return of_examples(
+            context.stored_part(table, part).lazy() if is_last else warehouse.scan(table, name, [part]), wanted[part]
+        )
+
+    # An extract of a large share would be a second copy, and save nothing.
+    if not purpose or len(ids) > MAX_EXTRACTED_PER_PART * len(parts):
+        if purpose:
+            warehouse.extract_path(f"{purpose}-{table.name}", name).unlink(missing_ok=True)
+        return pl.concat([table.empty(), *map(read, parts)])
+    columns = table.schema.names()
+    return warehouse.extract(
+        f"{purpose}-{table.name}", name, [table], read, lambda part: [columns, list(wanted.get(part, []))]
+    ).drop(PART)
+
+
+def by_part(context: StepContext, ids: pl.Series) -> dict[int, pl.Series]:
+    """Return the ids of these examples by the part that they are stored in."""
+    places = context.warehouse.places(ids, context.experiment.name)
+    return {part: rows["example_id"] for (part,), rows in places.partition_by(PART, as_dict=True).items()}
+
+
+def any_example(context: StepContext, name: str, condition: pl.Expr) -> bool:
+    """Return whether the condition, which has this name, holds for any of the experiment's examples."""
+    return context.summarise(name, tables.EXAMPLES, lambda rows: rows.select(condition.any())).to_series().any()
 
 
 def first_example(context: StepContext) -> pl.DataFrame:
@@ -65,9 +114,11 @@ def labelled_ids(context: StepContext) -> pl.Series:
     return found if len(found) else context.scan(tables.ANSWERS).drop_nulls("answer").head(1).collect()["example_id"]
 
 
-def load_rows(context: StepContext, ids: pl.Series, without: tables.Table | None = None) -> Rows:
+def load_rows(
+    context: StepContext, ids: pl.Series, purpose: str | None = None, without: tables.Table | None = None
+) -> Rows:
     def read(table: tables.Table) -> pl.DataFrame:
-        return table.empty() if table is without else of_examples(context.scan(table), ids)
+        return table.empty() if table is without else read_examples(context, table, ids, purpose)
 
     return Rows.read(read, with_adapter=bool(context.experiment.cross_fitted_job))
 
@@ -91,13 +142,12 @@ def batch_of(context: StepContext) -> Batch:
 
 def lists_are_whole(context: StepContext) -> bool:
     """If people label lists of answers as a whole, those without a label must be scored as a whole too."""
-    is_labelled_list = IS_LIST & pl.col("recorded_correct").is_not_null()
-    return bool(context.scan_all(tables.EXAMPLES).select(is_labelled_list.any()).collect().item())
+    return any_example(context, "labelled_list", IS_LIST & pl.col("recorded_correct").is_not_null())
 
 
-def load_vectors(context: StepContext, ids: pl.Series) -> NDArray[np.float32]:
+def load_vectors(context: StepContext, purpose: str, ids: pl.Series) -> NDArray[np.float32]:
     """Return the unit vectors of these examples, in their order."""
-    embeddings = of_examples(context.scan(tables.EMBEDDINGS), ids)
+    embeddings = read_examples(context, tables.EMBEDDINGS, ids, purpose)
     vectors = as_matrix(ids.to_frame().join(embeddings, on="example_id", maintain_order="left")["vector"])
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
@@ -108,34 +158,54 @@ def traffic(context: StepContext) -> Rows:
 
 
 def _select_methods(context: StepContext) -> Selection:
-    return context.experiment.select_methods(context.scan_all(tables.EXAMPLES))
+    def summarise(facts: Sequence[pl.Expr]) -> pl.DataFrame:
+        return context.summarise("methods", tables.EXAMPLES, lambda examples: examples.select(facts))
+
+    return context.experiment.select_methods(context.scan_all(tables.EXAMPLES), summarise)
 
 
 def _load_labelled(context: StepContext) -> Rows:
-    rows = load_rows(context, labelled_ids(context))
+    rows = load_rows(context, labelled_ids(context), "labelled")
     if not rows.frame["audited"].any():
         return rows
-    audited = traffic(context).frame.select(*tables.ANSWER_KEY, "audited")
+    audited = traffic(context).frame.select(*tables.ANSWER_KEY, "audited").drop_nulls()
     return Rows(rows.frame.update(audited, on=tables.ANSWER_KEY), rows.vectors)
 
 
 def _load_traffic(context: StepContext) -> Rows:
-    has_answer = pl.col("answer").is_not_null()
-    is_unclear = IS_UNCLEAR & pl.col("reason").ne_missing(PARTLY_LABELLED)
-    columns = (*tables.ANSWER_KEY, "correct", "judge", "status", has_answer, is_unclear.alias("unclear"))
-    answers = context.scan(tables.ANSWERS).select(columns).collect()
-    adapted = [
-        context.scan(table).filter(IS_CROSS_FITTED) for table in SCORE_TABLES if context.experiment.cross_fitted_job
-    ]
-    scores = (
-        pl.concat([context.scan(tables.SCORES), *adapted])
-        .select(*tables.ANSWER_KEY, "method", "answer_score")
-        .collect()
+    warehouse, name = context.warehouse, context.experiment.name
+    if context.is_rehearsal or context.experiment.cross_fitted_job:  # an adapter's scores are not stored in parts
+        frame = _traffic_of(context.scan, with_adapter=bool(context.experiment.cross_fitted_job))
+    else:
+        frame = warehouse.extract(
+            "traffic",
+            name,
+            [tables.EXAMPLES, tables.ANSWERS, tables.SCORES],
+            lambda part: _traffic_of(lambda table: warehouse.scan(table, name, [part]), with_adapter=False),
+            lambda _: TRAFFIC_VERSION,
+        ).drop(PART)
+    return Rows(with_judged_rows(sort_rows(frame, tables.ANSWER_KEY)), np.empty((frame.height, 0), np.float32))
+
+
+def _traffic_of(scan: Callable[[tables.Table], pl.LazyFrame], with_adapter: bool) -> pl.DataFrame:
+    columns = (
+        *tables.ANSWER_KEY,
+        "correct",
+        "judge",
+        "status",
+        pl.col("answer").is_not_null(),
+        UNSETTLED.alias("unclear"),
     )
-    examples = context.scan(tables.EXAMPLES).select(TRAFFIC_COLUMNS).collect()
+    answers = scan(tables.ANSWERS).select(columns).collect()
+    adapted = [scan(table).filter(IS_CROSS_FITTED) for table in SCORE_TABLES if with_adapter]
+    scores = pl.concat([scan(tables.SCORES), *adapted]).select(*tables.ANSWER_KEY, "method", "answer_score").collect()
+    examples = scan(tables.EXAMPLES).select(TRAFFIC_COLUMNS).collect()
     frame = with_scores(answers, scores).filter("answer").drop("answer")
-    frame = with_judged_rows(frame.join(examples, on="example_id", maintain_order="left"))
-    return Rows(frame, np.empty((frame.height, 0), np.float32))
+    frame = frame.join(examples, on="example_id", maintain_order="left")
+    # A row's places in the random orders that a night draws from. They are slow to compute for all rows.
+    return frame.with_columns(
+        drift_place=uniform(frame["group_id"], "drift"), sample_place=uniform(frame["example_id"], "traffic")
+    )
 
 
 def _kept(context: StepContext, sources: Sequence[tables.Table], load: Callable[[StepContext], Loaded]) -> Loaded:

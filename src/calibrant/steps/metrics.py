@@ -5,17 +5,17 @@ from functools import cache
 import polars as pl
 
 from calibrant import tables
-from calibrant.calibration.rows import HELD, LABELLED
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.accuracy import build_accuracy_table
-from calibrant.metrics.audit import CHOSEN, complete_audit, with_skipped
+from calibrant.metrics.audit import LABELLED, trusted_traffic
 from calibrant.metrics.headlines import has_only_bounds
 from calibrant.metrics.summary import Measured, measure_scores
 from calibrant.registry import provided
 from calibrant.steps.checks import metrics as checks
-from calibrant.steps.loading import ROW_TABLES, TRAFFIC_TABLES, labelled_ids, of_examples, traffic
+from calibrant.steps.loading import ROW_TABLES, TRAFFIC_TABLES, labelled_ids, read_examples, traffic
 from calibrant.steps.step import StepContext, step
 from calibrant.tables import ANSWER_KEY
+from calibrant.tables.frames import join_by_answer
 from calibrant.tables.listing import SCORE_TABLES
 
 MEASURED_TABLES = [
@@ -41,7 +41,7 @@ def build_metrics(context: StepContext) -> pl.DataFrame:
     unmeasured = context.scan(tables.ARRIVALS).filter(measured=False).select("example_id").collect().to_series()
     ids = ids.filter(~ids.is_in(unmeasured.implode()))
     measured = Measured(
-        cache(lambda table: of_examples(context.scan(table), ids).sort(table.key)), context.settings.seed
+        cache(lambda table: read_examples(context, table, ids, "measured").sort(table.key)), context.settings.seed
     )
     scores = pl.concat(measured.read(table) for table in (tables.SCORES, tables.TRAINED_SCORES, *SCORE_TABLES))
     parts = [measure_scores(measured, scores), *(measure(measured) for measure in provided("metrics", "measure"))]
@@ -55,18 +55,10 @@ def build_metrics(context: StepContext) -> pl.DataFrame:
     checks=[checks.labels_are_random],
 )
 def build_accuracy(context: StepContext) -> pl.DataFrame:
-    arrivals = context.scan(tables.ARRIVALS)
-    confidences = context.scan(tables.CONFIDENCES)
     rows = traffic(context)
-    frame = rows.frame.filter((pl.col("status") == "ok") | LABELLED)
-    for table in (
-        confidences.select(*ANSWER_KEY, "probability"),
-        arrivals.filter(HELD).select(*ANSWER_KEY, "held_since"),
-    ):
-        frame = frame.join(table.collect(), on=ANSWER_KEY, how="left", maintain_order="left")
-    trusted = complete_audit(with_skipped(frame).with_columns(correct=pl.when(~HELD).then("correct")))
-    # Of a deleted log only the labelled rows are left, and those that people chose are not like its traffic.
-    trusted = trusted.remove(CHOSEN & pl.col("log_deleted"))
-    return build_accuracy_table(
-        trusted, [SCORE_PREFIX + method for method in rows.methods], context.stored(tables.ACCURACY)
-    )
+    confidences = context.scan(tables.CONFIDENCES).select(*ANSWER_KEY, "probability").sort(ANSWER_KEY)
+    frame = join_by_answer(rows.frame, confidences.collect())
+    arrivals = context.scan(tables.ARRIVALS).filter(pl.col("change") != "removed").select(*ANSWER_KEY, "held_since")
+    frame = join_by_answer(frame, arrivals.collect()).filter((pl.col("status") == "ok") | LABELLED)
+    scores = [SCORE_PREFIX + method for method in rows.methods]
+    return build_accuracy_table(trusted_traffic(frame), scores, context.stored(tables.ACCURACY))

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from calibrant.calibration.calibrator import CalibratorVersion, Certificate
-from calibrant.calibration.rows import HELD, LABELLED, Rows
+from calibrant.calibration.rows import Rows
 from calibrant.calibration.slices import slice_by
 from calibrant.calibration.systems import current_systems
 from calibrant.calibration.thresholds import ALWAYS_ESCALATED, ScoredRows
@@ -12,7 +12,7 @@ from calibrant.config import Recency
 from calibrant.datasets.identity import assign_holdout
 from calibrant.datasets.layout import SCORE_PREFIX
 from calibrant.metrics.accuracy import REMEDY
-from calibrant.metrics.audit import CHOSEN, SLICE_SALT, drawn_in_order
+from calibrant.metrics.audit import CHOSEN, HELD, LABELLED, SLICE_SALT, drawn_in_order
 from calibrant.metrics.sampling import why_not_random
 from calibrant.monitoring.recency import has_key_in, within_window
 from calibrant.steps.experiments import Experiment

@@ -12,13 +12,12 @@ from calibrant.calibration.calibrator import CalibratorVersion, CrossValidatedMo
 from calibrant.calibration.champion import find_champion
 from calibrant.calibration.describing import describe_champion
 from calibrant.calibration.erasing import without_text
-from calibrant.calibration.fit_version import FitPlan, FitRows, fit_version, ranks_in_traffic
+from calibrant.calibration.fit_plan import FitPlan, FitRows, ranks_in_traffic
 from calibrant.calibration.inputs import Inputs
-from calibrant.calibration.level import without_surplus
 from calibrant.calibration.percentiles import with_traffic
-from calibrant.calibration.rows import FEW_LABELS, HELD, LABELLED, TRAINING, Mask, Rows, why_not_fittable
+from calibrant.calibration.rows import FEW_LABELS, TRAINING, Mask, Rows, why_not_fittable
 from calibrant.calibration.systems import describe_systems, favour_current_systems
-from calibrant.metrics.audit import complete_audit
+from calibrant.metrics.audit import HELD, LABELLED, complete_audit
 from calibrant.metrics.formulas import values
 from calibrant.monitoring.arrivals import last_night
 from calibrant.monitoring.gate import compare
@@ -170,6 +169,8 @@ class Refit:
 
     def _fit(self, inputs: Inputs, rows: FitRows) -> tuple[CalibratorVersion, CrossValidatedModel, list[str]]:
         """Return the next version, its cross-validation, and the new inputs that a person must accept."""
+        from calibrant.calibration.fit_version import fit_version  # scikit-learn, which most nights do without
+
         challenger, fit = fit_version(max(self._history["version"], default=0) + 1, inputs, rows, self._plan())
         challenger = challenger.model_copy(update={"traffic_fingerprint": self._sample_fingerprint})
         breaking_inputs: list[str] = []
@@ -310,6 +311,8 @@ class Refit:
     @cached_property
     def _fitted_rows(self) -> Rows:
         """The training rows, less those chosen labels that would move the level."""
+        from calibrant.calibration.level import without_surplus  # scikit-learn
+
         settings = self._context.settings
         champion = self._champion.held_out_probabilities if self._champion and not self._why_stale else None
         return without_surplus(self._training, champion, settings.calibration.folds, settings.seed)

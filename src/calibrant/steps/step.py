@@ -4,17 +4,20 @@ Dagster's assets and jobs, freshness, dry runs, pruning and `status` are all der
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from calibrant._internal.hashing import digest_file
 from calibrant.config import Model, Settings
 from calibrant.engines.model_pool import ModelPool
+from calibrant.steps.checks.findings import SUMMARIES
 from calibrant.steps.experiments import Experiment
-from calibrant.store.warehouse import Warehouse
+from calibrant.store.warehouse import Query, Warehouse
 from calibrant.tables import LINEAGE, Table
 from calibrant.tables.listing import TABLES
 
@@ -55,9 +58,9 @@ class DeclaredTables(Warehouse):
         if table is not LINEAGE and (table.name, experiment) not in self._declared:
             raise LookupError(f"The step {self._step} reads {table.name} of {experiment}, and does not declare it.")
 
-    def scan(self, table: Table, experiment: str) -> pl.LazyFrame:
+    def scan(self, table: Table, experiment: str, only: Collection[int] | None = None) -> pl.LazyFrame:
         self.check(table, experiment)
-        return super().scan(table, experiment)
+        return super().scan(table, experiment, only)
 
     def read_part(self, table: Table, experiment: str, part: int) -> pl.DataFrame:
         self.check(table, experiment)
@@ -98,9 +101,26 @@ class StepContext:
         """Scan the rows of every example, even if the step is being built for only some."""
         return self.scan(table) if self.is_rehearsal else self.warehouse.scan(table, self.experiment.name)
 
+    def summarise(self, name: str, table: Table, query: Query) -> pl.DataFrame:
+        """Return the query's results on each part of a table. Only the parts that have changed are read."""
+        if self.is_rehearsal:
+            return query(self.scan(table)).collect()
+        return self.warehouse.query_parts(name, table, self.experiment.name, query)
+
     def stored(self, table: Table) -> pl.DataFrame:
         """Read a table as it is stored now. A step that keeps a history reads its own table with this."""
-        return self.warehouse.read(table, self.experiment.name)
+        return self.warehouse.read(table, self.experiment.name) if table.in_parts else self.stored_part(table, 0)
+
+    def stored_part(self, table: Table, part: int) -> pl.DataFrame:
+        """Read one part. The last that was read of each table is kept, since most steps of a night want the same."""
+        name, kept = self.experiment.name, self.experiment.run_cache
+        self.warehouse.check(table, name)
+        path = self.warehouse.path(table, name, part)
+        state = path.exists() and digest_file(path)
+        if table.name not in kept or kept[table.name][0] != state:
+            kept[table.name] = state, self.warehouse.read_part(table, name, part)
+        frame: pl.DataFrame = kept[table.name][1]
+        return frame.clone()
 
 
 @dataclass(frozen=True)
@@ -139,8 +159,17 @@ class Step:
     def run_check(self, check: Check, warehouse: Warehouse, experiment: str) -> str | None:
         """Return the problem that the check finds in the stored table, or None if it passes."""
         _own, *others = inspect.signature(check).parameters
-        tables = [self.table, *(TABLES[name] for name in others)]
-        return check(*(warehouse.scan(table, experiment) for table in tables))
+        tables = (self.table.name, *others)
+        state = tuple(warehouse.fingerprint(TABLES[name], experiment) for name in tables)
+        return _run_check(check, warehouse.root, experiment, tables, state)
+
+
+@lru_cache(maxsize=1024)  # a run asks, and then so does its summary
+def _run_check(check: Check, root: Path, experiment: str, tables: tuple[str, ...], _state: object) -> str | None:
+    warehouse, (own, *others) = Warehouse(root), (TABLES[name] for name in tables)
+    if query := SUMMARIES.get(check):
+        return check(warehouse.query_parts(f"{own.name}-{check.__name__}", own, experiment, query).lazy())
+    return check(*(warehouse.scan(table, experiment) for table in (own, *others)))
 
 
 STEPS: dict[str, Step] = {}  # read it through `steps.graph`, which imports every module that declares a step

@@ -6,7 +6,6 @@ night would have to give every row its percentile again.
 
 import polars as pl
 
-from calibrant._internal.column_hashes import uniform
 from calibrant._internal.hashing import digest
 from calibrant.calibration.systems import SYSTEM, current_systems
 from calibrant.datasets.sources import natural_order
@@ -21,11 +20,13 @@ GROWTH = 1.5
 def sample_ids(context: StepContext) -> pl.Series:
     """Draw from the recent examples of the current systems. Test rows only report, unless there are no others."""
     rows = within_window(traffic(context), context.experiment.recency)
+    rows = rows.select("example_id", "system", "split", "timestamp", "file", "sample_place")
     for is_preferred in (SYSTEM.is_in(current_systems(rows)), pl.col("split") != "test"):
         preferred = rows.filter(is_preferred)
         rows = preferred if preferred.height else rows
-    ids = rows.filter(pl.col("file").is_in(_settled_files(rows["file"])))["example_id"].unique()
-    return ids.gather(uniform(ids, "traffic").arg_sort().head(MAX_EXAMPLES)).sort()
+    rows = rows.filter(pl.col("file").is_in(_settled_files(rows["file"])))
+    examples = rows.filter(pl.col("example_id").ne_missing(pl.col("example_id").shift()))  # they are sorted by it
+    return examples.bottom_k(MAX_EXAMPLES, by=["sample_place", "example_id"])["example_id"].sort()
 
 
 def sample_fingerprint(ids: pl.Series, arrivals: pl.DataFrame) -> str:

@@ -7,7 +7,9 @@ user's SQL client cannot block a run.
 import glob
 import re
 from collections import ChainMap, Counter
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import duckdb
@@ -94,9 +96,14 @@ def _without_last_semicolon(sql: str) -> str:
     return text[:last].decode() if text[last : last + 1] == b";" else sql
 
 
-def published_views(warehouse: Warehouse, url: str) -> str:
-    """Return the SQL that creates the catalog's views over the copy of the warehouse at a URL."""
-    return _view_definitions(warehouse, url=url) + ";\n"
+def published_views(url: str, files: Sequence[str]) -> str:
+    """Return the SQL that creates the catalog's views over some files at a URL. Each lies in its table's folder."""
+
+    def files_of(table: Table) -> list[str]:
+        own = (file for file in files if PurePosixPath(file).parent.name == table.name)
+        return [f"tables/{table.name}/{PLACEHOLDER}.parquet", *own]
+
+    return _views_over(files_of, _sql_string(glob.escape(f"{url}/"))) + ";\n"
 
 
 def _is_database(path: Path) -> bool:
@@ -134,7 +141,7 @@ def _number_repeats(names: list[str]) -> list[str]:
     return numbered
 
 
-def _parquet_globs(warehouse: Warehouse, table: Table, experiment: str | None) -> list[str]:
+def _parquet_globs(warehouse: Warehouse, experiment: str | None, table: Table) -> list[str]:
     """Return globs for a table's files, of one experiment or of all, relative to the warehouse.
 
     They include the placeholder, a file without rows, so that the view has its columns before anything is written.
@@ -163,25 +170,25 @@ def _folder_following_file(home: str) -> tuple[str, str]:
     return folder, f"CASE WHEN {folder} != {home} AND {catalogs} > 1 THEN error('{problem}') ELSE true END"
 
 
-def _view_definitions(
-    warehouse: Warehouse, experiment: str | None = None, follow_file: bool = False, url: str | None = None
-) -> str:
+def _view_definitions(warehouse: Warehouse, experiment: str | None = None, follow_file: bool = False) -> str:
+    folder, globs_of = _sql_string(glob.escape(f"{warehouse.root}/")), partial(_parquet_globs, warehouse, experiment)
+    return _views_over(globs_of, *_folder_following_file(folder)) if follow_file else _views_over(globs_of, folder)
+
+
+def _views_over(globs_of: Callable[[Table], list[str]], folder: str, guard: str = "true") -> str:
     """Return the SQL that creates a view over each table's files, and then the views of `calibrant.sql`."""
-    folder, guard = _sql_string(glob.escape(f"{url or warehouse.root}/")), "true"
-    if follow_file:
-        folder, guard = _folder_following_file(folder)
     statements = []
     for table in TABLES.values():
         # Trained scores are stored apart, as they come after the calibrator that reads the others. `scores` shows all.
         stored_tables = (SCORES, TRAINED_SCORES, *SCORE_TABLES) if table is SCORES else (table,)
-        globs = [pattern for stored in stored_tables for pattern in _parquet_globs(warehouse, stored, experiment)]
+        globs = [pattern for stored in stored_tables for pattern in globs_of(stored)]
         files = ", ".join(f"{folder} || {_sql_string(pattern)}" for pattern in globs)
         columns = ", ".join(f'"{column.name}"' for column in table.columns)
         statements.append(
-            f"CREATE VIEW {table.name} AS SELECT {columns} FROM read_parquet([{files}], "
+            f"CREATE OR REPLACE VIEW {table.name} AS SELECT {columns} FROM read_parquet([{files}], "
             f"union_by_name = true, hive_partitioning = false) WHERE {guard}"
         )
-    statements += [f"CREATE VIEW {view.name} AS\n{view.query}" for view in views()]
+    statements += [f"CREATE OR REPLACE VIEW {view.name} AS\n{view.query}" for view in views()]
     return ";\n".join(statements)
 
 

@@ -2,10 +2,13 @@
 
 A file appears under its name only when it is whole. A champion's folder goes first, and the table `calibrators`, which
 names it, goes last. So a reader finds the old champion or the new one, wherever the copying stops.
+
+Each table's file also goes to `snapshots`, under a name that has its hash. `views.sql` names those of one night, and is
+replaced when all have arrived. So its reader sees one night or the other.
 """
 
 import json
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -16,7 +19,9 @@ from calibrant.tables import CALIBRATORS
 from calibrant.tables.listing import TABLES
 
 VIEWS = "views.sql"
-Hashes = dict[str, str | None]  # by a file's path within the warehouse. None while it is being replaced
+SNAPSHOTS = "snapshots"
+RETIRED = "retired"  # in place of the hash of last night's snapshot, which a reader may still be using
+Hashes = dict[str, str | None]  # by a file's path within the warehouse. None while it is being replaced or deleted
 
 
 class Publication:
@@ -29,27 +34,32 @@ class Publication:
     def is_current(self, warehouse: Warehouse, experiment: str) -> bool:
         with reaching(self.url):
             published = self._published(experiment)
-            return published == _files_of(warehouse, experiment, published)
+            is_copied = _in_use(published) == _hashes(_files_of(warehouse, experiment, published))
+            return is_copied and self.read(VIEWS) == self._views()
 
-    def update(self, warehouse: Warehouse, experiment: str) -> int:
+    def update(self, warehouse: Warehouse, experiment: str, erasing: bool = False) -> int:
         """Copy the files that have changed, delete those that are gone, and return how many were copied.
 
-        The caller holds the experiment's lock.
+        When `erasing`, last night's snapshots go too. The caller holds the experiment's lock.
         """
-        from calibrant.store.catalog import published_views  # a service only downloads, and needs no DuckDB
-
         with reaching(self.url):
-            with nullcontext() if experiment == SHARED else warehouse.lock(SHARED):
-                self._mirror(warehouse, SHARED)
-                views = published_views(warehouse, self.url).encode()
-                if self.read(VIEWS) != views:
-                    self._write(VIEWS, views, SHARED)
-            return self._mirror(warehouse, experiment)
+            with _shared_lock(warehouse, experiment):
+                self._copy(warehouse, SHARED)
+            count = self._copy(warehouse, experiment)
+            with _shared_lock(warehouse, experiment):
+                self._switch_views()
+                self._tidy(SHARED, erasing)
+            self._tidy(experiment, erasing)
+            return count
 
-    def withdraw(self, experiment: str) -> None:
+    def withdraw(self, warehouse: Warehouse, experiment: str) -> None:
         """Delete all that was copied for an experiment."""
         with reaching(self.url):
-            self._delete([_record(experiment), *self._published(experiment)])
+            if published := self._published(experiment):
+                self._record(experiment, dict.fromkeys(published))
+                with _shared_lock(warehouse, experiment):
+                    self._switch_views()
+            self._delete([_record_path(experiment), *published])
 
     def read(self, path: str) -> bytes | None:
         """Return a file's content, or None if there is no such file."""
@@ -59,7 +69,7 @@ class Publication:
 
     def experiments(self) -> list[str]:
         with reaching(self.url):
-            return [PurePosixPath(path).stem for path in self._file_system.glob(f"{self._root}/{_record('*')}")]
+            return [PurePosixPath(path).stem for path in self._file_system.glob(f"{self._root}/{_record_path('*')}")]
 
     def download(self, paths: list[str], folder: Path) -> None:
         """Copy those of the files that exist to the same paths under a local folder."""
@@ -69,19 +79,46 @@ class Publication:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 target.write_bytes(content)
 
-    def _mirror(self, warehouse: Warehouse, experiment: str) -> int:
+    def _copy(self, warehouse: Warehouse, experiment: str) -> int:
+        """Copy the changed files. In the record, last night's snapshots are then RETIRED, and what is gone is None."""
         published = self._published(experiment)
-        wanted = _files_of(warehouse, experiment, published)
-        if published == wanted:
+        files = _files_of(warehouse, experiment, published)
+        wanted = _hashes(files)
+        if _in_use(published) == wanted:
             return 0
         changed = [path for path in wanted if published.get(path) != wanted[path]]
         # Recorded first, so that whatever a killed run leaves behind is replaced or deleted by the next.
-        self._write(_record(experiment), json.dumps(published | dict.fromkeys(changed)).encode(), experiment)
+        self._record(experiment, published | dict.fromkeys(changed))
         for path in changed:
-            self._write(path, (warehouse.root / path).read_bytes(), experiment)
-        self._delete([path for path in published if path not in wanted])
-        self._write(_record(experiment), json.dumps(wanted).encode(), experiment)
-        return len(changed)
+            self._write(path, files[path].read_bytes(), experiment)
+        retired = dict.fromkeys(_snapshots(published), RETIRED)
+        self._record(experiment, dict.fromkeys(published) | retired | wanted)
+        return sum(not path.startswith(SNAPSHOTS) for path in changed)
+
+    def _switch_views(self) -> None:
+        """Point `views.sql` at the snapshots that the records now name."""
+        if self.read(VIEWS) != (views := self._views()):
+            self._write(VIEWS, views, SHARED)
+
+    def _views(self) -> bytes:
+        from calibrant.store.catalog import published_views  # a service only downloads, and needs no DuckDB
+
+        files = []
+        for name in sorted(self.experiments()):
+            published = self._published(name)
+            # An earlier release's copy has no snapshots until it is next published.
+            tables = [path for path in published if published[path] and path.startswith("tables/") and name != SHARED]
+            files += _snapshots(published) or tables
+        return published_views(self.url, sorted(files)).encode()
+
+    def _tidy(self, experiment: str, erasing: bool) -> None:
+        published = self._published(experiment)
+        if gone := [path for path, state in published.items() if state is None or (erasing and state == RETIRED)]:
+            self._delete(gone)
+            self._record(experiment, {path: published[path] for path in published if path not in gone})
+
+    def _record(self, experiment: str, hashes: Hashes) -> None:
+        self._write(_record_path(experiment), json.dumps(hashes).encode(), experiment)
 
     def _delete(self, paths: list[str]) -> None:
         """Delete the files from last to first, so that a file goes before those that it names."""
@@ -92,7 +129,7 @@ class Publication:
     def _published(self, experiment: str) -> Hashes:
         """Return the files that were copied for an experiment. No other file is ever deleted."""
         with suppress(TypeError, ValueError):  # if the record is missing or damaged, everything is copied again
-            recorded: dict[str, Any] = json.loads(self.read(_record(experiment)) or b"{}")
+            recorded: dict[str, Any] = json.loads(self.read(_record_path(experiment)) or b"{}")
             return {path: recorded[path] for path in recorded if ".." not in PurePosixPath(path).parts}
         return {}
 
@@ -113,12 +150,29 @@ def _is_object_store(file_system: Any) -> bool:
     return not protocols.isdisjoint({"s3", "gcs", "abfs", "memory"})
 
 
-def _record(experiment: str) -> str:
+def _shared_lock(warehouse: Warehouse, experiment: str) -> AbstractContextManager[object]:
+    """Return the lock on what all experiments share, unless the caller holds just that one."""
+    return nullcontext() if experiment == SHARED else warehouse.lock(SHARED)
+
+
+def _record_path(experiment: str) -> str:
     return f"published/{experiment}.json"
 
 
-def _files_of(warehouse: Warehouse, experiment: str, published: Hashes) -> Hashes:
-    """Return the files that the copy should have for an experiment, in the order in which to copy them."""
+def _in_use(published: Hashes) -> Hashes:
+    return {path: state for path, state in published.items() if state != RETIRED}
+
+
+def _snapshots(published: Hashes) -> list[str]:
+    return [path for path, state in _in_use(published).items() if state and path.startswith(SNAPSHOTS)]
+
+
+def _hashes(files: dict[str, Path]) -> Hashes:
+    return {path: digest_file(source) for path, source in files.items()}
+
+
+def _files_of(warehouse: Warehouse, experiment: str, published: Hashes) -> dict[str, Path]:
+    """Return the source of each file that the copy should have for an experiment, in the order of copying."""
     paths: list[Path] = []
     if experiment == SHARED:
         paths += [warehouse.root / FORMAT_FILE, *(warehouse.path(table, PLACEHOLDER) for table in TABLES.values())]
@@ -126,7 +180,10 @@ def _files_of(warehouse: Warehouse, experiment: str, published: Hashes) -> Hashe
         paths += sorted((warehouse.root / path).glob("*"))
     # An earlier champion stays for as long as the warehouse has it, since a service may be loading it.
     paths += [warehouse.root / path for path in published if path.startswith("calibrators/")]
+    snapshots = {}
     for table in sorted(TABLES.values(), key=lambda table: table is CALIBRATORS):
         if experiment == SHARED or not table.shared:
-            paths += warehouse.parts(table, experiment).values()
-    return {path.relative_to(warehouse.root).as_posix(): digest_file(path) for path in paths if path.is_file()}
+            for path in warehouse.parts(table, experiment).values():
+                paths.append(path)
+                snapshots[f"{SNAPSHOTS}/{table.name}/{path.stem}.{digest_file(path)[:16]}.parquet"] = path
+    return snapshots | {path.relative_to(warehouse.root).as_posix(): path for path in paths if path.is_file()}

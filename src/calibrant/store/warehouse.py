@@ -5,7 +5,7 @@ first joined, in all those tables, so that a night rewrites only a few files.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -15,10 +15,13 @@ from typing import Any
 import polars as pl
 from filelock import BaseFileLock, FileLock
 
+from calibrant._internal.column_hashes import hash_rows
 from calibrant._internal.files import atomic_write
-from calibrant._internal.hashing import digest, digest_file
+from calibrant._internal.hashing import digest, digest_file, recall_file_hashes, remember_file_hashes
 from calibrant.errors import CalibrantError
+from calibrant.store.extracts import PART, UNREADABLE, Bases, extract_by_part
 from calibrant.tables import EXAMPLES, LINEAGE, Table
+from calibrant.tables.frames import sort_rows
 from calibrant.tables.listing import TABLES
 
 FORMAT_FILE = "format.json"
@@ -28,11 +31,11 @@ PART_MARK = "@"  # in a file's name, between the experiment and the number of th
 # A table's folder always holds this file of no rows, since DuckDB refuses a view over no files.
 # No experiment's name starts with an underscore.
 PLACEHOLDER = "_schema"
+FILE_HASHES = "file_hashes.json"
 SHARED = "_project"  # stands for the experiment of a shared table
 
 
-# What Polars raises for a file that is not Parquet, or not all of it.
-UNREADABLE = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+Query = Callable[[pl.LazyFrame], pl.LazyFrame]
 
 
 class DamagedFileError(CalibrantError):
@@ -126,10 +129,53 @@ class Warehouse:
         files = self.path(LINEAGE, PLACEHOLDER).parent.glob("*.parquet")
         return sorted(file.stem for file in files if file.stem not in (PLACEHOLDER, SHARED))
 
-    def scan(self, table: Table, experiment: str) -> pl.LazyFrame:
-        """Scan the experiment's rows, part by part, without the `experiment` column. Empty if never written."""
-        paths = list(self.parts(table, experiment).values())
+    def scan(self, table: Table, experiment: str, only: Collection[int] | None = None) -> pl.LazyFrame:
+        """Scan the experiment's rows, or `only` some parts, without the `experiment` column. Empty if never written."""
+        paths = [path for part, path in self.parts(table, experiment).items() if only is None or part in only]
         return _scan(table, paths) if paths else table.empty().lazy()
+
+    def extract(
+        self,
+        name: str,
+        experiment: str,
+        sources: Sequence[Table],
+        extract: Callable[[int], pl.DataFrame],
+        depends_on: Callable[[int], object],
+    ) -> pl.DataFrame:
+        """Return what `extract` makes of each part of the `sources`, with the column PART. See `extracts`.
+
+        `depends_on` returns, as JSON values, whatever else the extract of a part follows from.
+        """
+
+        def bases() -> Bases:
+            files = [self.parts(table, experiment) for table in sources]
+            return {
+                part: digest(
+                    [depends_on(part), pl.__version__, [part in own and digest_file(own[part]) for own in files]]
+                )
+                for part in sorted({0}.union(*files))
+            }
+
+        return extract_by_part(self.extract_path(name, experiment), bases, extract)
+
+    def extract_path(self, name: str, experiment: str) -> Path:
+        return self.memos(experiment) / "extracts" / f"{name}.parquet"
+
+    def query_parts(self, name: str, table: Table, experiment: str, query: Query) -> pl.DataFrame:
+        """Return the query's results on each part of a table, one after another."""
+        plan = query(table.empty().lazy()).serialize().hex() if len(self.parts(table, experiment)) > 1 else None
+        return self.extract(
+            name,
+            experiment,
+            [table],
+            lambda part: query(self.scan(table, experiment, [part])).collect(),
+            lambda _: plan,
+        ).drop(PART)
+
+    def places(self, ids: pl.Series, experiment: str) -> pl.DataFrame:
+        """Return the `example_id` and PART of those of these examples that are stored."""
+        places = _places(self.root, experiment, self.fingerprint(EXAMPLES, experiment))
+        return places.filter(pl.col("example_id").is_in(ids.implode()))
 
     def read(self, table: Table, experiment: str) -> pl.DataFrame:
         """Read the experiment's rows. Unlike `scan`, which opens a file twice, this is safe while a run writes."""
@@ -179,6 +225,8 @@ class Warehouse:
             "note": note,
         }
         self._store(LINEAGE, experiment, lineage.vstack(pl.DataFrame([row], schema=LINEAGE.schema)))
+        if table.in_parts and len(self.parts(table, experiment)) > 1:
+            remember_file_hashes(self.memos(experiment) / FILE_HASHES)
 
     def store_part(self, table: Table, experiment: str, part: int, frame: pl.DataFrame) -> None:
         """Replace one part. Only the first is kept when it is empty. The caller must `record` the table afterwards."""
@@ -189,27 +237,38 @@ class Warehouse:
 
     def _store_in_parts(self, table: Table, experiment: str, frame: pl.DataFrame) -> None:
         """Store the parts that have changed. Each row goes where its example is, and new examples fill the last."""
-        stored = self.parts(table, experiment)
-        numbers = self._part_of_each(frame["example_id"], experiment, adds_examples=table is EXAMPLES)
-        rows_by_part = numbers.to_frame().with_row_index().partition_by("part", as_dict=True)
-        for part in sorted({0, *stored, *numbers.unique()}):
-            rows = frame[rows_by_part[part,]["index"]] if (part,) in rows_by_part else frame.clear()
-            rows = table.conform(rows).sort(table.key)
-            if len(stored) < 2 or part not in stored or not self.read_part(table, experiment, part).equals(rows):
-                self.store_part(table, experiment, part, rows)
+        frame, stored = table.conform(frame), self.parts(table, experiment)
+        before = pl.DataFrame(schema={"hash": pl.UInt64, PART: pl.Int32})
+        if len(stored) > 1:
+            before = self.extract(
+                f"{table.name}-hashes",
+                experiment,
+                [table],
+                lambda part: hash_rows(self.read_part(table, experiment, part)).to_frame(),
+                lambda _: table.schema.names(),
+            )
+        hashes = hash_rows(frame)
+        # An example that is as it was stays where it is, which spares looking up most ids.
+        known = before.filter(pl.col("hash").is_first_distinct()) if table is EXAMPLES else before.clear()
+        parts = hashes.to_frame().join(known, on="hash", how="left", maintain_order="left")[PART]
+        numbers = self._part_of_each(frame["example_id"].filter(parts.is_null()), parts, experiment, table is EXAMPLES)
+        parts = parts.scatter(parts.is_null().arg_true(), numbers)
+        old, new = (dict(rows.group_by(PART).sum().rows()) for rows in (before, pl.DataFrame([hashes, parts])))
+        for part in sorted({0, *stored, *new}):
+            if part not in old or old[part] != new.get(part):
+                self.store_part(table, experiment, part, frame.filter(parts == part))
 
-    def _part_of_each(self, ids: pl.Series, experiment: str, adds_examples: bool) -> pl.Series:
-        places = [pl.DataFrame(schema={"example_id": pl.String, "part": pl.Int64})]
-        for part, path in self.parts(EXAMPLES, experiment).items():
-            places.append(_scan(EXAMPLES, path).select("example_id", part=pl.lit(part, pl.Int64)).collect())
-        known = pl.concat(places).unique("example_id")
-        numbers = ids.to_frame().join(known, on="example_id", how="left", maintain_order="left")["part"]
+    def _part_of_each(self, ids: pl.Series, others: pl.Series, experiment: str, adds_examples: bool) -> pl.Series:
+        """Return the parts for the rows of these examples. `others` has the part of each row that stays as it is."""
+        known = self.places(ids, experiment).unique("example_id")
+        numbers = ids.to_frame().join(known, on="example_id", how="left", maintain_order="left")[PART]
         if not adds_examples:
             return numbers.fill_null(0)
-        last = max(numbers.drop_nulls().unique(), default=0)
+        taken = pl.concat([numbers, others]).drop_nulls()
+        last = max(taken.unique(), default=0)
         # A first part from before there were parts may be of any size.
-        filled = min((numbers == last).sum(), PART_SIZE)
-        return numbers.fill_null(last + (filled + numbers.is_null().cum_sum().cast(pl.Int64) - 1) // PART_SIZE)
+        filled = min((taken == last).sum(), PART_SIZE)
+        return numbers.fill_null(last + (filled + numbers.is_null().cum_sum().cast(pl.Int32) - 1) // PART_SIZE)
 
     def amend(self, table: Table, experiment: str, frame: pl.DataFrame, command: str, note: str | None) -> None:
         """Record a person's change. A table that was fresh stays so. The caller holds the experiment's lock."""
@@ -236,6 +295,7 @@ class Warehouse:
 
     def current(self, experiment: str) -> Mapping[str, Write]:
         """Return the last write of each table whose file is still what was written."""
+        recall_file_hashes(self.memos(experiment) / FILE_HASHES)
         writes: dict[str, Write] = {}
         for name in (SHARED, experiment):
             writes |= _last_writes(self.root, name, self.fingerprint(LINEAGE, name))
@@ -248,7 +308,7 @@ class Warehouse:
 
     def _store(self, table: Table, experiment: str, frame: pl.DataFrame, part: int = 0) -> None:
         # Sorted, so that the same rows always make the same file.
-        frame = table.conform(frame).sort(table.key)
+        frame = sort_rows(table.conform(frame), table.key)
         if violations := table.violations(frame):
             raise ValueError(f"{table.name} of {experiment} breaks its declaration: {'; '.join(violations)}")
         path = self.path(table, experiment, part)
@@ -272,6 +332,15 @@ def _last_writes(root: Path, experiment: str, _lineage_fingerprint: str | None) 
         )
         for row in latest.iter_rows(named=True)
     }
+
+
+@lru_cache(maxsize=1)
+def _places(root: Path, experiment: str, _examples_fingerprint: str | None) -> pl.DataFrame:
+    parts = Warehouse(root).parts(EXAMPLES, experiment)
+    scans = (
+        _scan(EXAMPLES, path).select("example_id", pl.lit(part, pl.Int32).alias(PART)) for part, path in parts.items()
+    )
+    return pl.concat([pl.LazyFrame(schema={"example_id": pl.String, PART: pl.Int32}), *scans]).collect()
 
 
 def _column_names(path: Path) -> set[str]:

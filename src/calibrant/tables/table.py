@@ -66,7 +66,8 @@ class Table:
         """List the ways in which the frame breaks the declaration: nulls in required columns, and repeated keys."""
         required = [column.name for column in self.own_columns if column.required]
         violations = [f"{name} has nulls" for name in required if frame[name].has_nulls()]
-        if repeats := frame.height - frame.n_unique(self.key):
+        keys = frame.select(self.key)
+        if keys.hash_rows().n_unique() < keys.height and (repeats := keys.height - keys.n_unique()):
             violations.append(f"{repeats} repeated keys")
         return violations
 

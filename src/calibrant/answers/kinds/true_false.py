@@ -7,6 +7,7 @@ from calibrant.config import Task
 from calibrant.tables import TEXTS
 
 SPELLINGS = {"yes": "true", "1": "true", "no": "false", "0": "false"}
+MAX_SPELLINGS = 10  # of the two words, in any case, and a blank
 
 
 class TrueFalse(Kind):
@@ -17,8 +18,9 @@ class TrueFalse(Kind):
         answers = examples["gold"].explode().drop_nulls()
         if answers.is_empty():
             answers = examples["recorded_answer"].drop_nulls()
-        # Four distinct values are enough to tell, since at most three are allowed: the two words and a blank.
-        words = set(answers.str.to_lowercase().unique().head(4)) - {""}
+        if answers.head(100).n_unique() > MAX_SPELLINGS:  # most datasets are told at a glance
+            return None
+        words = set(answers.unique().str.to_lowercase()) - {""}
         return Task(kind="true_false") if words and (words <= {"true", "false"} or words <= {"yes", "no"}) else None
 
     def as_label(self, gold: pl.Expr) -> pl.Expr:

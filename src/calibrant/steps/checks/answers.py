@@ -4,13 +4,13 @@ import polars as pl
 
 from calibrant.answers.judges import IS_UNCLEAR
 from calibrant.engines.protocol import FAILURES
-from calibrant.steps.checks.findings import MAX_NULL_SHARE, Finding, commonest_reason, list_reasons
+from calibrant.steps.checks.findings import MAX_NULL_SHARE, Finding, commonest_reason, list_reasons, of_summaries
 
 
-def calls_succeeded(generations: pl.LazyFrame) -> Finding:
+@of_summaries(lambda calls: calls.drop_nulls("prompt").filter(pl.col("status").is_in(FAILURES)).select("reason"))
+def calls_succeeded(failures: pl.LazyFrame) -> Finding:
     """No model call failed."""
-    made = generations.drop_nulls("prompt")
-    failed = made.filter(pl.col("status").is_in(FAILURES)).select("reason").collect()
+    failed = failures.collect()
     if failed.is_empty():
         return None
     reason = commonest_reason(failed)
@@ -47,13 +47,15 @@ def probabilities_valid(rows: pl.LazyFrame) -> Finding:
     return f"{count:,} rows have a {column} outside 0 to 1." if count else None
 
 
-def scores_present(scores: pl.LazyFrame) -> Finding:
+@of_summaries(lambda scores: scores.group_by("method", "reason", is_null=pl.col("score").is_null()).len())
+def scores_present(counts: pl.LazyFrame) -> Finding:
     """Each method scores at least four answers in five."""
-    is_null = pl.col("score").is_null()
-    often_null = is_null.mean().over("method") > MAX_NULL_SHARE
-    unscored = scores.select("method", "score", "reason").filter(often_null, is_null).collect()
-    lines = [
-        f"{method} has no score for {rows.height:,} answers: {commonest_reason(rows)}."
-        for (method,), rows in sorted(unscored.partition_by("method", as_dict=True).items())
-    ]
+    lines = []
+    for (method,), rows in sorted(counts.collect().partition_by("method", as_dict=True).items()):
+        unscored = rows.filter("is_null")
+        if (count := unscored["len"].sum()) > MAX_NULL_SHARE * int(rows["len"].sum()):
+            reasons = (
+                unscored.group_by("reason").agg(pl.col("len").sum()).sort("len", "reason", descending=[True, False])
+            )
+            lines.append(f"{method} has no score for {count:,} answers: {commonest_reason(reasons.head(1))}.")
     return "\n".join(lines) or None

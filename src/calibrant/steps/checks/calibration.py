@@ -3,24 +3,19 @@
 import polars as pl
 
 from calibrant.calibration.rows import CLAIM_SCORES
-from calibrant.steps.checks.findings import Finding
+from calibrant.steps.checks.findings import Finding, of_summaries
 from calibrant.steps.holds import describe_holds
 
-ROWS_CHECKED = 25_000  # of a table that is too large to read each night
 IS_LAST_NIGHT = pl.col("night") == pl.col("night").max()
 WATCHED_NIGHTS, MIN_NIGHTS, MIN_LABELS_A_NIGHT = 7, 3, 3
 GROUNDING_SCORES = ("score_grounding", "score_grounding_nli")
 
 
-def vectors_alike(embeddings: pl.LazyFrame) -> Finding:
-    """The newest vectors have the same length as the first."""
-    lengths = (
-        pl.concat([embeddings.head(1), embeddings.tail(ROWS_CHECKED)])
-        .select(pl.col("vector").list.len().n_unique())
-        .collect()
-        .item()
-    )
-    return f"The vectors have {lengths} different lengths." if lengths > 1 else None
+@of_summaries(lambda embeddings: embeddings.select(length=pl.col("vector").list.len().unique()))
+def vectors_alike(lengths: pl.LazyFrame) -> Finding:
+    """All vectors have the same length."""
+    count = lengths.collect().n_unique()
+    return f"The vectors have {count} different lengths." if count > 1 else None
 
 
 def labels_trusted(arrivals: pl.LazyFrame) -> Finding:
@@ -74,14 +69,10 @@ def describe_alarms(drift: pl.DataFrame) -> list[str]:
     return [f"Alarm on night {night} ({time:%Y-%m-%d}), {signal}: {detail}." for night, time, signal, detail in rows]
 
 
-def no_own_neighbor(neighbor_features: pl.LazyFrame) -> Finding:
-    """None of the newest examples is its own neighbour."""
-    count = (
-        neighbor_features.tail(ROWS_CHECKED)
-        .select(pl.col("example_id").is_in(pl.col("neighbor_ids")).sum())
-        .collect()
-        .item()
-    )
+@of_summaries(lambda features: features.select(count=pl.col("example_id").is_in(pl.col("neighbor_ids")).sum()))
+def no_own_neighbor(counts: pl.LazyFrame) -> Finding:
+    """No example is its own neighbour."""
+    count = counts.sum().collect().item()
     return f"{count:,} examples are their own neighbour." if count else None
 
 

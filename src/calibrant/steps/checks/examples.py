@@ -9,7 +9,9 @@ MAX_FILES_NAMED = 5
 
 def groups_keep_to_one_split(examples: pl.LazyFrame) -> Finding:
     """No group has rows in both train and test."""
-    count = examples.group_by("group_id").agg(pl.col("split").n_unique()).filter(pl.col("split") > 1).collect().height
+    pairs = examples.select("group_id", "split").collect()
+    groups = pairs.filter(pairs.hash_rows().is_first_distinct())["group_id"].hash()
+    count = groups.filter(groups.is_duplicated()).n_unique()
     return f"{count:,} groups have rows in more than one split, which flatters the figures." if count else None
 
 

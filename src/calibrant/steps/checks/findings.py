@@ -1,10 +1,26 @@
-"""Helpers that put a check's finding into words."""
+"""Helpers that put a check's finding into words, and keep a check of a large table quick."""
+
+from collections.abc import Callable
 
 import polars as pl
+
+from calibrant.store.warehouse import Query
 
 MAX_NULL_SHARE = 0.2
 MAX_REASONS_NAMED = 3
 Finding = str | None  # the problem that a check found, if any
+TableCheck = Callable[[pl.LazyFrame], Finding]
+SUMMARIES: dict[TableCheck, Query] = {}
+
+
+def of_summaries(query: Query) -> Callable[[TableCheck], TableCheck]:
+    """Give the check the query's results on each part, in place of its table. A night then reads no unchanged part."""
+
+    def declare(check: TableCheck) -> TableCheck:
+        SUMMARIES[check] = query
+        return check
+
+    return declare
 
 
 def commonest_reason(rows: pl.DataFrame) -> str:

@@ -1,6 +1,6 @@
 // The review page. Users' text only ever goes into text nodes, and the server's policy forbids any other way.
 
-const POLL_MILLISECONDS = { refitting: 1000, otherwise: 15000 };
+const POLL_MILLISECONDS = { running: 250, reporting: 1000, otherwise: 15000 };
 const MAX_UNDOS = 200;
 const NUMBERED_PARTS = 9;
 const FOLDED_CHARS = 200;
@@ -193,7 +193,7 @@ function updateProgress() {
     clearTimeout(progressTimer);
     const reply = await call("progress").catch(() => null); // the next verdict will say what is wrong
     if (reply) showProgress(reply);
-    const pause = POLL_MILLISECONDS[reply?.refit.state === "running" ? "refitting" : "otherwise"];
+    const pause = POLL_MILLISECONDS[reply?.refit.state] ?? POLL_MILLISECONDS.otherwise;
     progressTimer = setTimeout(() => (card || !reply ? updateProgress() : act(showNext)), pause);
   });
 }
@@ -228,6 +228,7 @@ function showProgress({ experiment, progress, refit, has_report }) {
   const states = {
     idle: "A refit learns from the labels, and writes the report.",
     running: "Refitting. You can go on labelling.",
+    reporting: "The refit is done. Its report is being written.",
     done: "The refit is done, and its report is ready.",
     failed: `The refit failed, and the labels are safe. ${refit.error}`,
   };
