@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ import polars as pl
 import psutil
 
 from calibrant import tables
-from calibrant.store.catalog import connect
+from calibrant.store.catalog import Views
 from calibrant.store.warehouse import Recipe, Warehouse
 from measuring import CALIBRANT, write_project
 
@@ -79,7 +80,7 @@ def label(port: int) -> tuple[list[float], list[float]]:
 
 
 def query_seconds(warehouse: Warehouse) -> float:
-    with connect(warehouse, "logs") as database:
+    with closing(Views(warehouse, "logs")) as database:
         start = time.perf_counter()
         database.sql("SELECT example_id, question, context, answer FROM review_queue LIMIT 1").fetchall()
         return time.perf_counter() - start

@@ -1,15 +1,20 @@
 """Large tables are stored in parts, and a night builds only what is new. Here a part has 50 examples."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 from calibrant import tables
+from calibrant._internal import hashing
 from calibrant.calibration.calibrator import ProbabilityModel
+from calibrant.steps.checks.calibration import vectors_alike
+from calibrant.steps.step import STEPS
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables.listing import TABLES
 from support.data import CHECKOUT, embedded, write
@@ -69,6 +74,80 @@ def test_rows_that_change_or_go_leave_the_tables_of_a_rebuild(grown):
     Path("days/1.csv").unlink()
     grown.ok("run")
     assert_equals_a_rebuild(grown)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_any_series_of_nights_leaves_the_tables_of_a_rebuild(grown, seed):
+    """Each refit is made and promoted, since a rebuild has no earlier champion to keep."""
+    nightly = {"min_new_labels": 1, "tolerance": 10}
+    grown.configure(datasets={"logs": {"path": "days/*.csv", "labels": "labels/*.csv"}}, nightly=nightly)
+    random, unreviewed = np.random.default_rng(seed), []
+    for day, event in enumerate(["log", *random.permutation(["log", "labels", "edit", "delete", "labels"]), "log"], 1):
+        if event == "log" or not unreviewed:
+            unlabelled(70, seed=day).write_csv(f"days/{day}.csv")
+            unreviewed.append(day)
+        elif event == "labels":
+            write(f"labels/{day}.csv", embedded(70, unreviewed.pop()).select("id", "correct").head(25).write_csv())
+        elif event == "edit":
+            unlabelled(70, unreviewed[0]).tail(60).with_columns(answer=pl.lit("new")).write_csv(
+                f"days/{unreviewed[0]}.csv"
+            )
+        else:
+            Path(f"days/{unreviewed.pop(0)}.csv").unlink()
+        grown.ok("run")
+    assert_equals_a_rebuild(grown, without=["version", "first_probability"])
+
+
+def test_a_night_reads_no_vector_of_an_old_part(grown, monkeypatch):
+    for day in (1, 2):
+        unlabelled(5, seed=day).write_csv(f"days/{day}.csv")
+        grown.ok("run")
+    read, scan, read_part = set(), Warehouse.scan, Warehouse.read_part
+
+    def scanning(self, table, experiment, only=None):
+        read.update((table.name, part) for part in (self.parts(table, experiment) if only is None else only))
+        return scan(self, table, experiment, only)
+
+    def reading(self, table, experiment, part):
+        read.add((table.name, part))
+        return read_part(self, table, experiment, part)
+
+    monkeypatch.setattr(Warehouse, "scan", scanning)
+    monkeypatch.setattr(Warehouse, "read_part", reading)
+    unlabelled(5, seed=3).write_csv("days/3.csv")
+    grown.ok("run")
+    assert {part for name, part in read if name in ("embeddings", "neighbor_features")} == {2}
+
+
+def test_a_check_covers_every_part_that_changes(grown):
+    warehouse, step = Warehouse(Path("warehouse")), STEPS["embeddings"]
+    assert step.run_check(vectors_alike, warehouse, "logs") is None
+    middle = warehouse.read_part(tables.EMBEDDINGS, "logs", 1)
+    warehouse.store_part(tables.EMBEDDINGS, "logs", 1, middle.with_columns(pl.col("vector").list.head(1)))
+    assert step.run_check(vectors_alike, warehouse, "logs") == "The vectors have 2 different lengths."
+
+
+def test_a_remembered_hash_spares_reading_a_file_until_it_changes(tmp_path, monkeypatch):
+    def in_new_process():
+        hashing._digest_file.cache_clear()
+        hashing.recall_file_hashes.cache_clear()
+        monkeypatch.setattr(hashing, "_recalled", {})
+        monkeypatch.setattr(hashing, "_settled", {})
+        hashing.recall_file_hashes(memo)
+        found = hashing.digest_file(file)
+        hashing.remember_file_hashes(memo)
+        return found
+
+    file, memo = tmp_path / "large", tmp_path / "memo.json"
+    file.write_bytes(b"a" * 2**18)
+    first = in_new_process()
+    assert not memo.exists()  # it could still change within the same tick of the clock
+    monkeypatch.setattr(hashing, "SETTLING_SECONDS", -1)
+    in_new_process()
+    memo.write_text(memo.read_text().replace(first, "remembered"))
+    assert in_new_process() == "remembered"
+    file.write_bytes(b"b" * 2**18)
+    assert in_new_process() == hashlib.sha256(b"b" * 2**18).hexdigest()
 
 
 def test_new_labels_reach_every_part(grown):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from scipy import stats
 
 from calibrant._internal.column_hashes import uniform
 from calibrant.metrics.accuracy import build_accuracy_table
@@ -132,3 +133,16 @@ def test_probabilities_that_differ_only_by_their_fit_are_no_sign_of_bias():
     rows = traffic().with_columns(probability=pl.when(in_sample).then(0.74).otherwise(0.75))
     assert why_not_random(rows, in_sample, ["probability"]) is None
     assert why_not_random(rows.with_columns(probability=0.75 - 0.2 * in_sample), in_sample, ["probability"])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_sample_is_doubted_from_the_distance_that_scipy_finds(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    in_sample = np.arange(300) < 40
+    scores = (random.random(300) + 0.1 * in_sample).round(1)  # with many ties
+    rows = pl.DataFrame({"score": scores, "group_id": np.arange(300), "weight": 1.0})
+    distance = stats.ks_2samp(scores[in_sample], scores[~in_sample], method="asymp").statistic
+    monkeypatch.setattr("calibrant.metrics.sampling._has_gap", lambda *_: None)
+    for margin, is_doubted in ((-1e-9, True), (1e-9, False)):
+        monkeypatch.setattr("calibrant.metrics.sampling.MIN_DISTANCE", distance + margin)
+        assert bool(why_not_random(rows, pl.lit(pl.Series(in_sample)), ["score"], 3)) == is_doubted

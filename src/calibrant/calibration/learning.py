@@ -16,6 +16,7 @@ from calibrant.calibration.rows import KINDS_BY_TEXT, Mask, Rows
 from calibrant.calibration.signals import LinearProbe, Neighborhoods, NumericSignal, ScoreByLabel, ShapeSignal
 from calibrant.calibration.terms import HashedTfidf, Tokenization
 from calibrant.datasets.layout import SCORE_PREFIX
+from calibrant.tables.frames import commonest
 from calibrant.values.columns import detect_thousands_mark, parse_numbers
 
 NEIGHBORHOOD_SIZES = (5, 20, 100)
@@ -68,8 +69,8 @@ def fit_signals(rows: Rows, folds: Folds, reference: Reference) -> Iterator[Fitt
 
 def fit_scores_by_label(rows: Rows, folds: Folds, ranking: Ranking) -> Iterator[FittedSignal]:
     """Yield the weightiest scores once more for each common class, since a score may mean little for one of them."""
-    counts = rows.frame["predicted_label"].drop_nulls().value_counts().sort("count", "predicted_label", descending=True)
-    labels = counts.filter(pl.col("count") >= MIN_ROWS_PER_LABEL)["predicted_label"].head(MAX_LABELS_WITH_SLOPES)
+    counts = commonest(rows.frame["predicted_label"])
+    labels = counts.filter(pl.col("count") >= MIN_ROWS_PER_LABEL)["value"].head(MAX_LABELS_WITH_SLOPES)
     for index in np.argsort(-ranking.weights, stable=True)[:MAX_SCORES_BY_LABEL] if len(labels) > 1 else ():
         signal = ScoreByLabel(name=ranking.scores[index].name, score=ranking.scores[index], labels=labels.to_list())
         yield FittedSignal(signal, same_for_all_folds(signal.of(rows), folds))

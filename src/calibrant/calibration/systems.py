@@ -15,6 +15,7 @@ from calibrant.calibration.classifiers import Floats, log_losses, sigmoid
 from calibrant.calibration.folds import Folds
 from calibrant.calibration.rows import MIN_LABELS, Rows
 from calibrant.datasets.sources import natural_order
+from calibrant.tables.frames import commonest
 
 SYSTEM = pl.col("system")
 EARLIER_SYSTEM_WEIGHT = 0.25
@@ -33,7 +34,7 @@ def current_systems(rows: pl.DataFrame) -> list[str]:
         newest = rows.filter(pl.col("timestamp") > pl.col("timestamp").max() - timedelta(days=1))
     else:
         newest = rows.filter(file=max(rows["file"].unique(), key=natural_order))
-    return newest["system"].value_counts().sort("count", "system", descending=[True, False])["system"].to_list()
+    return commonest(newest["system"])["value"].to_list()
 
 
 def favour_current_systems(training: Rows, holdout: Rows) -> tuple[Rows, Rows]:

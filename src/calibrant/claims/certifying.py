@@ -23,6 +23,7 @@ from calibrant.claims.predictions import lacking_by_claim
 from calibrant.claims.rows import ANSWER_CORRECT, claim_rows
 from calibrant.config import Decisions
 from calibrant.metrics.summary import ALL_CLAIMS_SLICE, FIELD_SLICE, MAX_SLICES_PER_COLUMN
+from calibrant.tables.frames import commonest
 
 PROBABILITY = pl.col("probability")
 
@@ -53,8 +54,7 @@ def certify_filters(
     Each frame has the claims of some answers, with their `probability`. `certifying` has one answer to a group.
     """
     assert decisions.target_error
-    commonest = certifying["field"].drop_nulls().value_counts().sort("count", "field", descending=[True, False])
-    fields = commonest["field"].head(MAX_SLICES_PER_COLUMN).sort()
+    fields = commonest(certifying["field"])["value"].head(MAX_SLICES_PER_COLUMN).sort()
     slices = {FIELD_SLICE + name: pl.col("field") == name for name in fields} or {ALL_CLAIMS_SLICE: pl.lit(True)}
     return [
         certify_filter(planning.filter(chosen), certifying.filter(chosen), target, decisions.confidence, n_labels)

@@ -21,6 +21,7 @@ from calibrant.metrics.summary import (
     metric_rows,
 )
 from calibrant.tables import Table
+from calibrant.tables.frames import commonest
 
 INPUTS = [CLAIMS]
 
@@ -40,9 +41,9 @@ def _measure_claims(claims: pl.DataFrame, seed: int) -> pl.DataFrame:
     `claims` are labelled rows of `claims`, with their `group_id` and `weight`, and the name as their `field`.
     """
     claims = claims.with_columns(score="probability", group=pl.col("group_id").rank("dense"))
-    commonest = claims["field"].drop_nulls().value_counts().sort("count", "field", descending=True)
+    fields = commonest(claims["field"])["value"]
     slices = {ALL_CLAIMS_SLICE: pl.lit(True)}
-    slices |= {FIELD_SLICE + name: pl.col("field") == name for name in commonest["field"].head(MAX_SLICES_PER_COLUMN)}
+    slices |= {FIELD_SLICE + name: pl.col("field") == name for name in fields.head(MAX_SLICES_PER_COLUMN)}
     rows: list[dict[str, Any]] = []
     for split, (name, in_slice) in product(("train", "test"), slices.items()):
         subset = claims.filter(in_slice, split=split)
@@ -50,7 +51,7 @@ def _measure_claims(claims: pl.DataFrame, seed: int) -> pl.DataFrame:
         if scored.is_empty():
             continue
         results = measure_subset(scored, True, seed)
-        if commonest.height:  # a field that is missing has no probability, so the other figures leave it out
+        if len(fields):  # a field that is missing has no probability, so the other figures leave it out
             missing_share = np.average(subset["text"].is_null(), weights=subset["weight"])
             results["missing_share"] = MetricResult(float(missing_share))
         key = {"version": scored["version"][0], "method": "calibrated", "split": split, "slice": name}

@@ -10,6 +10,7 @@ from calibrant import tables
 from calibrant.metrics.formulas import METRICS
 from calibrant.metrics.intervals import MetricResult, measure
 from calibrant.tables import ANSWER_KEY
+from calibrant.tables.frames import commonest
 
 # The columns of `confidences` that are measured as if they were methods, by the method name that each gets.
 CALIBRATOR_COLUMNS = {"calibrated": "probability", "published": "published_probability"}
@@ -79,7 +80,7 @@ def measure_methods(measured: Measured, scores: pl.DataFrame, further: FurtherMe
 
 def commonest_slices(values: pl.Series) -> list[str]:
     """Return the values that get a slice each, the commonest first. A lone value would only repeat the whole."""
-    counts = values.drop_nulls().alias("value").value_counts().sort("count", "value", descending=[True, False])
+    counts = commonest(values)
     return counts["value"].head(MAX_SLICES_PER_COLUMN).to_list() if counts.height > 1 else []
 
 
@@ -87,9 +88,8 @@ def _by_class(rows: pl.DataFrame, answers: pl.DataFrame) -> list[tuple[str | Non
     """Return the slices of the classes that are most often predicted. The accuracy of each is its precision."""
     classes = answers.select(*ANSWER_KEY, "predicted_label").drop_nulls()
     rows = rows.join(classes, on=ANSWER_KEY, maintain_order="left")
-    counts = rows["predicted_label"].value_counts().sort("count", "predicted_label", descending=True)
-    commonest = counts["predicted_label"].head(MAX_SLICES_PER_COLUMN)
-    return [(CLASS_SLICE + label, rows.filter(predicted_label=label)) for label in commonest]
+    labels = commonest(rows["predicted_label"])["value"].head(MAX_SLICES_PER_COLUMN)
+    return [(CLASS_SLICE + label, rows.filter(predicted_label=label)) for label in labels]
 
 
 def measure_subset(rows: pl.DataFrame, is_probability: bool, seed: int) -> dict[str, MetricResult]:
@@ -114,6 +114,5 @@ def slices_of(examples: pl.DataFrame) -> Iterator[tuple[str | None, pl.Expr]]:
     for name, column in columns.items():
         values = examples.select(value=column)["value"]
         if values.count() and not values.eq_missing(values[0]).all():
-            commonest_first = values.drop_nulls().value_counts().sort("count", "value", descending=True)
-            for value in commonest_first["value"].head(MAX_SLICES_PER_COLUMN):
+            for value in commonest(values)["value"].head(MAX_SLICES_PER_COLUMN):
                 yield f"{name}={value}", column == value

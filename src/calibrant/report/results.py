@@ -15,7 +15,7 @@ from calibrant.metrics.headlines import (
     reported_split,
 )
 from calibrant.metrics.prediction_powered import wilson_interval
-from calibrant.store.catalog import connect
+from calibrant.store.catalog import Views
 from calibrant.store.warehouse import Warehouse
 
 CALIBRATED = "calibrated"  # the method under which the calibrator's probability is measured
@@ -117,18 +117,18 @@ class Results:
             for each in (describe_split(self.metrics), describe_unmeasured(warehouse.scan(tables.ARRIVALS, name)))
             if each
         ]
-        self._database = connect(warehouse, name)
+        self._views = Views(warehouse, name)
         # Most queries start from this view, which is small, but slow to make among many unlabelled rows.
-        self._database.execute(
+        self._views.sql(
             "CREATE TABLE judged_once AS FROM judged; DROP VIEW judged; ALTER TABLE judged_once RENAME TO judged"
         )
 
     def close(self) -> None:
-        self._database.close()
+        self._views.close()
 
     def query(self, sql: str, *parameters: object) -> pl.DataFrame:
         """Run SQL on this experiment's rows. NaN comes back as null, since the charts' JSON cannot hold it."""
-        frame: pl.DataFrame = self._database.sql(sql, params=parameters).pl()
+        frame: pl.DataFrame = self._views.sql(sql, *parameters).pl()
         return frame.fill_nan(None)
 
     def metric_row(self, method: str | None, metric: str) -> dict[str, Any]:

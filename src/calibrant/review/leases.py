@@ -16,10 +16,10 @@ class Lease(BaseModel):
     """An answer as it was handed out. The queue may be drawn anew before its verdict comes."""
 
     id: str
-    audited: bool
-    question_hash: str | None
-    answer_hash: str | None
-    since: float
+    audited: bool = False
+    question_hash: str | None = None
+    answer_hash: str | None = None
+    since: float = 0
 
     @property
     def is_held(self) -> bool:
@@ -43,3 +43,12 @@ def write_leases(path: Path, leases: Leases) -> None:
         draft.write_bytes(
             FORMAT.dump_json({tab: each for tab, each in newest if time.time() - each.since < KEEP_SECONDS})
         )
+
+
+def held_ids(leases: Leases) -> set[str]:
+    return {lease.id for lease in leases.values() if lease.is_held}
+
+
+def lend(path: Path, leases: Leases, tab: str, lease: Lease) -> None:
+    """Give the tab this lease from now on, beside the others' `leases`."""
+    write_leases(path, leases | {tab: lease.model_copy(update={"since": time.time()})})

@@ -1,6 +1,5 @@
 """Review two experiments at once: only the questions on which they differ, side by side and blind."""
 
-import time
 from collections.abc import Collection
 from datetime import UTC, datetime
 
@@ -16,7 +15,7 @@ from calibrant.datasets.forgotten import read_forgotten
 from calibrant.datasets.review_labels import ReviewLabel, ReviewLabels
 from calibrant.errors import CalibrantError
 from calibrant.review.cards import Card, Part
-from calibrant.review.leases import Lease, Leases, read_leases, write_leases
+from calibrant.review.leases import Lease, held_ids, lend, read_leases, write_leases
 from calibrant.review.progress import Milestone, Progress
 from calibrant.review.queue import Queue
 from calibrant.review.review import OutOfTurnError, Reviewer
@@ -57,13 +56,12 @@ class PairReview:
         with self._files[0].lock():
             leases = read_leases(self._leases)
             own = leases.pop(reviewer.tab, None)
-            taken = [lease.id for lease in leases.values() if lease.is_held]
-            waiting = self._waiting(reviewer).remove(pl.col("pair_id").is_in(taken))
+            waiting = self._waiting(reviewer).remove(pl.col("pair_id").is_in(held_ids(leases)))
             # It stays theirs through a reload, and comes back after an undo.
             kept = self._differing.filter(pair_id=own.id) if own and own.is_held else waiting.clear()
             if (waiting := kept if kept.height else waiting).is_empty():
                 return None
-            self._lend(leases, reviewer, waiting["pair_id"][0])
+            lend(self._leases, leases, reviewer.tab, Lease(id=waiting["pair_id"][0]))
         if not self._queue.is_loaded(waiting["example_id_a"][0]):
             self._queue.load(waiting["example_id_a"].head(ROWS_LOADED).to_list())
         return self._card(waiting.row(0, named=True))
@@ -101,7 +99,7 @@ class PairReview:
         with self._files[0].lock():
             for side, file in zip(SIDES, self._files, strict=True):
                 file.withdraw(pairs[f"example_id_{side}"][0], reviewer.name)
-            self._lend(read_leases(self._leases), reviewer, pair_id)
+            lend(self._leases, read_leases(self._leases), reviewer.tab, Lease(id=pair_id))
 
     def progress(self) -> Progress:
         labels = [file.read() for file in self._files]
@@ -130,10 +128,6 @@ class PairReview:
             forgotten = read_forgotten(experiment.project.root, experiment.dataset_name)["example_id"]
             waiting = waiting.remove(pl.col(f"example_id_{side}").is_in(forgotten.implode()))
         return waiting.remove(pl.col("example_id_a").is_in(skipped))
-
-    def _lend(self, leases: Leases, reviewer: Reviewer, pair_id: str) -> None:
-        lease = Lease(id=pair_id, audited=False, question_hash=None, answer_hash=None, since=time.time())
-        write_leases(self._leases, leases | {reviewer.tab: lease})
 
     def _card(self, pair: Row) -> Card | None:
         if not (card := self._queue.card(pair["example_id_a"])):

@@ -1,6 +1,7 @@
 """The top of the view `review_queue`, held in memory so that the next answer needs no query."""
 
 from collections.abc import Collection, Sequence
+from contextlib import closing
 from typing import Any
 
 import polars as pl
@@ -11,7 +12,7 @@ from calibrant.claims.tables import CLAIM_SIGNALS
 from calibrant.datasets.identity import question_hashes
 from calibrant.review.cards import CLAIM_COLUMNS, EXAMPLE_COLUMNS, Card, make_card
 from calibrant.steps.loading import of_examples
-from calibrant.store.catalog import connect
+from calibrant.store.catalog import Views
 from calibrant.store.warehouse import Warehouse
 
 MAX_ROWS = 20_000  # each run draws the queue anew
@@ -23,7 +24,7 @@ class Queue:
 
     def __init__(self, warehouse: Warehouse, experiment: str) -> None:
         self._warehouse, self._experiment = warehouse, experiment
-        with connect(warehouse, experiment) as database:
+        with closing(Views(warehouse, experiment)) as database:
             rows = database.sql(f"SELECT example_id, audited FROM review_queue LIMIT {MAX_ROWS}").fetchall()
         self.audited: dict[str, bool] = {}  # by example, in the queue's order
         for example_id, audited in rows:

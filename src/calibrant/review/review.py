@@ -1,6 +1,5 @@
 """Hand out an experiment's answers one at a time, and take the verdicts."""
 
-import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
@@ -14,7 +13,7 @@ from calibrant.datasets.forgotten import read_forgotten
 from calibrant.datasets.review_labels import ClaimLabel, ReviewLabel, ReviewLabels
 from calibrant.errors import CalibrantError
 from calibrant.review.cards import Card
-from calibrant.review.leases import Lease, Leases, read_leases, write_leases
+from calibrant.review.leases import Lease, Leases, held_ids, lend, read_leases, write_leases
 from calibrant.review.progress import Progress, Traffic
 from calibrant.review.queue import Hashes, Queue
 from calibrant.steps.experiments import Experiment
@@ -94,8 +93,8 @@ class Review:
             own = [each for each in self._file.read() if (each.id, each.reviewer) == (example_id, reviewer.name)]
             if not own:
                 raise OutOfTurnError("That verdict is gone already.")
-            lease = Lease(**own[-1].model_dump(include=set(Lease.model_fields)), since=time.time())
-            write_leases(self._leases, read_leases(self._leases) | {reviewer.tab: lease})
+            lease = Lease(**own[-1].model_dump(include=set(Lease.model_fields)))
+            lend(self._leases, read_leases(self._leases), reviewer.tab, lease)
             self._file.withdraw(example_id, reviewer.name)
 
     def progress(self) -> Progress:
@@ -107,12 +106,12 @@ class Review:
     def _hand_out(self, reviewer: Reviewer, leases: Leases) -> Card | None:
         snapshot, own = self._snapshot, leases.pop(reviewer.tab, None)
         labels = self._labels(snapshot)
-        taken = {lease.id for lease in leases.values() if lease.is_held}
+        taken = held_ids(leases)
         # It stays theirs through a reload or a refit, unless they were away and it has gone to someone else.
         if own and (card := self._card_of(own)):
             is_free = own.id not in taken and own.id not in {label.id for label in labels}
             if own.is_held or is_free:
-                write_leases(self._leases, leases | {reviewer.tab: own.model_copy(update={"since": time.time()})})
+                lend(self._leases, leases, reviewer.tab, own)
                 return card
         taken |= self._forgotten()
         for example_id in self._open_ids(snapshot, labels, reviewer.name):
@@ -123,9 +122,8 @@ class Review:
                     audited=snapshot.queue.audited[example_id],
                     question_hash=question_hash,
                     answer_hash=answer_hash,
-                    since=time.time(),
                 )
-                write_leases(self._leases, leases | {reviewer.tab: lease})
+                lend(self._leases, leases, reviewer.tab, lease)
                 return card
         return None
 

@@ -7,7 +7,8 @@ user's SQL client cannot block a run.
 import glob
 import re
 from collections import ChainMap, Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -17,7 +18,7 @@ import polars as pl
 
 from calibrant._internal.files import atomic_write
 from calibrant._internal.hashing import digest
-from calibrant.errors import CalibrantError, first_line
+from calibrant.errors import CalibrantError, first_line, suggest
 from calibrant.sql import views
 from calibrant.store.warehouse import PLACEHOLDER, SHARED, Warehouse
 from calibrant.tables import SCORES, TRAINED_SCORES, Table
@@ -29,13 +30,13 @@ CATALOG = "calibrant.duckdb"
 MIN_DATABASE_BYTES = 2**18  # one block
 # The query that lists the tables and views.
 CONTENTS = "SELECT view_name AS name, comment AS description FROM duckdb_views WHERE NOT internal ORDER BY name"
-ASKS_ABOUT_VIEWS = re.compile(r"(?i)duckdb_|information_schema|pg_|describe|show|pragma")
+ASKS_ABOUT_VIEWS = re.compile(r"(?i)duckdb_|information_schema|pg_|describe|show|pragma|query")
 
 
 def publish_catalog(warehouse: Warehouse) -> None:
     """Rebuild `calibrant.duckdb` if it is missing, the project has moved, or the views have changed."""
     warehouse.create()
-    definitions = _view_definitions(warehouse, follow_file=True)
+    definitions = ";\n".join(_view_definitions(warehouse, follow_file=True).values())
     version = digest([definitions, [(table.description, _column_descriptions(table)) for table in TABLES.values()]])
     catalog = warehouse.root / CATALOG
     # The version is kept in a file of its own, because a user's client may have the catalog itself locked.
@@ -59,34 +60,61 @@ def publish_catalog(warehouse: Warehouse) -> None:
     stamp.write_text(version)
 
 
-def connect(warehouse: Warehouse, experiment: str | None = None) -> duckdb.DuckDBPyConnection:
-    """Return an in-memory database with the catalog's views, which works even while a client has the catalog locked.
+class Views:
+    """An in-memory database with the catalog's views, which works even while a client has the catalog locked. Close it.
 
-    If an experiment is given, the views show only its rows.
+    If an experiment is given, the views show only its rows. Each is made when a query first names it, since to make
+    them all takes longer than most queries.
     """
-    warehouse.create()
-    database = duckdb.connect(config={**OFFLINE_CONFIG})
-    try:
-        database.execute("SET TimeZone = 'UTC';" + _view_definitions(warehouse, experiment))
-    except duckdb.Error:
-        _raise_if_damaged(warehouse)
-        raise
-    return database
+
+    def __init__(self, warehouse: Warehouse, experiment: str | None = None) -> None:
+        self._warehouse = warehouse
+        self._unmade = _view_definitions(warehouse, experiment)
+        warehouse.create()
+        self.database = duckdb.connect(config={**OFFLINE_CONFIG})
+        self.database.execute("SET TimeZone = 'UTC'")
+
+    def sql(self, query: str, *parameters: object) -> duckdb.DuckDBPyRelation:
+        self.make(_words(query))
+        return self.database.sql(query, params=parameters or None)
+
+    def make(self, names: Iterable[str]) -> None:
+        """Make those of these views that are not there yet, and those that they read."""
+        wanted = set(names)
+        for name in reversed(self._unmade):
+            if name in wanted:
+                wanted |= _words(self._unmade[name])
+        try:
+            for name in [name for name in self._unmade if name in wanted]:
+                self.database.execute(self._unmade.pop(name))
+        except duckdb.Error:
+            _raise_if_damaged(self._warehouse)
+            raise
+
+    def close(self) -> None:
+        self.database.close()
 
 
 def query(warehouse: Warehouse, sql: str) -> pl.DataFrame:
     """Run a user's SQL, and return its result. A statement that has no result gives an empty frame."""
     publish_catalog(warehouse)
-    with connect(warehouse) as database:
-        if ASKS_ABOUT_VIEWS.search(sql):  # adding the comments takes longer than most queries
-            _add_comments(database)
+    with closing(Views(warehouse)) as catalog:
+        if ASKS_ABOUT_VIEWS.search(sql):
+            catalog.make([*TABLES, *(view.name for view in views())])
+            _add_comments(catalog.database)
         try:
-            result = database.sql(_without_last_semicolon(sql))
+            result = catalog.sql(_without_last_semicolon(sql))
             return pl.DataFrame() if result is None else _to_polars(result)
         except duckdb.Error as error:
             first_paragraph = str(error).split("\n\n")[0]  # the rest quotes the query
             cause = " ".join(first_paragraph.split())
+            if unknown := re.match(r"Catalog Error: Table with name (.+) does not exist!", cause):
+                cause = f"{unknown[0]} {suggest(unknown[1], [*TABLES, *(view.name for view in views())])}"
             raise CalibrantError(f"{cause}\n`calibrant sql` alone lists the tables and views.") from error
+
+
+def _words(sql: str) -> set[str]:
+    return set(re.findall(r"\w+", re.sub(r"(?m)^\s*--.*", "", sql).lower()))
 
 
 def _without_last_semicolon(sql: str) -> str:
@@ -103,7 +131,9 @@ def published_views(url: str, files: Sequence[str]) -> str:
         own = (file for file in files if PurePosixPath(file).parent.name == table.name)
         return [f"tables/{table.name}/{PLACEHOLDER}.parquet", *own]
 
-    return _views_over(files_of, _sql_string(glob.escape(f"{url}/"))) + ";\n"
+    return "".join(
+        f"{statement};\n" for statement in _views_over(files_of, _sql_string(glob.escape(f"{url}/"))).values()
+    )
 
 
 def _is_database(path: Path) -> bool:
@@ -170,26 +200,25 @@ def _folder_following_file(home: str) -> tuple[str, str]:
     return folder, f"CASE WHEN {folder} != {home} AND {catalogs} > 1 THEN error('{problem}') ELSE true END"
 
 
-def _view_definitions(warehouse: Warehouse, experiment: str | None = None, follow_file: bool = False) -> str:
+def _view_definitions(warehouse: Warehouse, experiment: str | None = None, follow_file: bool = False) -> dict[str, str]:
     folder, globs_of = _sql_string(glob.escape(f"{warehouse.root}/")), partial(_parquet_globs, warehouse, experiment)
     return _views_over(globs_of, *_folder_following_file(folder)) if follow_file else _views_over(globs_of, folder)
 
 
-def _views_over(globs_of: Callable[[Table], list[str]], folder: str, guard: str = "true") -> str:
-    """Return the SQL that creates a view over each table's files, and then the views of `calibrant.sql`."""
-    statements = []
+def _views_over(globs_of: Callable[[Table], list[str]], folder: str, guard: str = "true") -> dict[str, str]:
+    """Return, by name, the SQL that creates a view over each table's files, and then the views of `calibrant.sql`."""
+    statements = {}
     for table in TABLES.values():
         # Trained scores are stored apart, as they come after the calibrator that reads the others. `scores` shows all.
         stored_tables = (SCORES, TRAINED_SCORES, *SCORE_TABLES) if table is SCORES else (table,)
         globs = [pattern for stored in stored_tables for pattern in globs_of(stored)]
         files = ", ".join(f"{folder} || {_sql_string(pattern)}" for pattern in globs)
         columns = ", ".join(f'"{column.name}"' for column in table.columns)
-        statements.append(
+        statements[table.name] = (
             f"CREATE OR REPLACE VIEW {table.name} AS SELECT {columns} FROM read_parquet([{files}], "
             f"union_by_name = true, hive_partitioning = false) WHERE {guard}"
         )
-    statements += [f"CREATE OR REPLACE VIEW {view.name} AS\n{view.query}" for view in views()]
-    return ";\n".join(statements)
+    return statements | {view.name: f"CREATE OR REPLACE VIEW {view.name} AS\n{view.query}" for view in views()}
 
 
 def _add_comments(database: duckdb.DuckDBPyConnection) -> None:

@@ -86,7 +86,7 @@ class Warehouse:
         for table in TABLES.values():
             # An earlier release's placeholder may lack columns that the views now name.
             path = self.path(table, PLACEHOLDER)
-            if not table.schema.keys() <= _column_names(path):
+            if not (path.exists() and table.schema.keys() <= _column_names(path, digest_file(path))):
                 self._store(table, PLACEHOLDER, table.empty())
         if self._stored_format() < FORMAT:
             with atomic_write(self._marker) as draft:
@@ -220,7 +220,7 @@ class Warehouse:
             "fingerprint": self.fingerprint(table, experiment),
             "input_fingerprints": recipe.input_fingerprints,
             "settings": json.dumps(recipe.settings, sort_keys=True),
-            "rows": self.scan(table, experiment).select(pl.len()).collect().item(),
+            "rows": _scan(table, list(self.parts(table, experiment).values())).select(pl.len()).collect().item(),
             "written_at": datetime.now(UTC),
             "note": note,
         }
@@ -343,8 +343,9 @@ def _places(root: Path, experiment: str, _examples_fingerprint: str | None) -> p
     return pl.concat([pl.LazyFrame(schema={"example_id": pl.String, PART: pl.Int32}), *scans]).collect()
 
 
-def _column_names(path: Path) -> set[str]:
-    """Return the columns of a Parquet file, or none if it is missing or damaged."""
+@lru_cache(maxsize=256)
+def _column_names(path: Path, _fingerprint: str) -> set[str]:
+    """Return the columns of a Parquet file, or none if it is damaged."""
     try:
         return set(pl.scan_parquet(path.read_bytes()).collect().columns)
     except UNREADABLE:

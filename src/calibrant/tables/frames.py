@@ -1,4 +1,4 @@
-"""Join and narrow the frames of tables, without the work that their usual shape makes needless."""
+"""Join, sort and count the frames of tables, without the work that their usual shape makes needless."""
 
 from collections.abc import Sequence
 
@@ -42,3 +42,8 @@ def sort_rows(frame: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
         return frame.sort(key)
     order = frame.select(pl.arg_sort_by(key)).to_series()
     return padded(filled(frame)[order], frame.schema)
+
+
+def commonest(values: pl.Series) -> pl.DataFrame:
+    """Return each `value` but null with its `count`: the commonest first, and equally common ones in order."""
+    return values.drop_nulls().alias("value").value_counts().sort("count", "value", descending=[True, False])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from calibrant.store.warehouse import Query
+from calibrant.tables.frames import commonest
 
 MAX_NULL_SHARE = 0.2
 MAX_REASONS_NAMED = 3
@@ -29,9 +30,9 @@ def commonest_reason(rows: pl.DataFrame) -> str:
 
 def list_reasons(rows: pl.DataFrame) -> str:
     """Return the rows' only reason, or the commonest few with their counts."""
-    counts = rows["reason"].str.strip_chars_end(".").value_counts().sort("count", "reason", descending=[True, False])
+    counts = commonest(rows["reason"].str.strip_chars_end("."))
     if counts.height == 1:
-        return str(counts["reason"][0])
+        return str(counts["value"][0])
     listed = [f"{reason} ({count:,})" for reason, count in counts.head(MAX_REASONS_NAMED).rows()]
     if others := counts["count"][MAX_REASONS_NAMED:].sum():
         listed.append(f"other reasons ({others:,})")
