@@ -25,7 +25,7 @@ from calibrant.calibration.shrinking import MIN_STD, Start, fit_from
 from calibrant.calibration.signals import LOG, LOGIT, MISSING, RANK
 
 MIN_LABELS_FOR_TREES = 400
-LARGE_FIT = 20_000  # rows. Beyond it, boosting takes fewer and longer steps, and each tree of a forest sees a sample
+LARGE_FIT = 20_000  # rows. Beyond it, boosting takes fewer and longer steps, and a smaller forest sees samples
 PRIOR = "from_prior"  # the name of the candidate that starts from the prior
 ISOTONIC_RANGE = (0.01, 0.99)
 
@@ -53,6 +53,10 @@ def choose_candidates(data: TrainingSet) -> dict[str, Candidate]:
     candidates: dict[str, Candidate] = {PRIOR: fit_from_prior}
     if round(data.weights.sum()) < MIN_LABELS_FOR_TREES:
         return candidates
+    if (
+        len(data.correct) > LARGE_FIT
+    ):  # the prior no longer counts, so `logistic` gives the same for a quarter of the time
+        candidates = {}
     candidates |= {"logistic": fit_logistic, "boosted_trees": fit_boosted_trees, "extra_trees": _fit_extra_trees}
     if data.score_columns:
         candidates["platt"] = partial(_fit_on_best_score, [LOGIT])
@@ -105,8 +109,8 @@ def fit_boosted_trees(data: TrainingSet) -> Trees:
     n_rows = len(data.correct)
     is_large = n_rows > LARGE_FIT
     boosting = HistGradientBoostingClassifier(
-        learning_rate=0.12 if is_large else 0.04,
-        max_iter=130 if is_large else int(np.clip(n_rows // 30, 120, 400)),
+        learning_rate=0.2 if is_large else 0.04,
+        max_iter=70 if is_large else int(np.clip(n_rows // 30, 120, 400)),
         max_depth=3 if n_rows < 4000 else 4,
         l2_regularization=5,
         max_features=0.3,
@@ -128,7 +132,7 @@ def _fit_extra_trees(data: TrainingSet) -> Trees:
         n_estimators=100, min_samples_leaf=leaf_size, max_features=0.4, n_jobs=-1, random_state=data.seed
     )
     if n_rows > LARGE_FIT:
-        forest.set_params(bootstrap=True, max_samples=LARGE_FIT)
+        forest.set_params(n_estimators=40, bootstrap=True, max_samples=LARGE_FIT)
     return Trees.from_forest(forest.fit(data.features, data.correct, data.weights))
 
 

@@ -126,7 +126,9 @@ class Trees(Saved):
         )
 
     def logits(self, features: Floats) -> Floats:
-        single_precision = features.astype(np.float32)  # the trees were grown on this, so their thresholds assume it
+        single_precision = features.astype(
+            np.float32, "C"
+        )  # the trees were grown on this, so their thresholds assume it
         batches = np.split(single_precision, range(BATCH_SIZE, len(features), BATCH_SIZE))
         sums: Floats = np.concat([self._leaf_values(batch).sum(axis=1) for batch in batches])
         if self.initial_logit is None:
@@ -136,10 +138,11 @@ class Trees(Saved):
     def _leaf_values(self, features: NDArray[Any]) -> Floats:
         """Return the value of the leaf that each row reaches in each tree, of shape (n_rows, n_trees)."""
         nodes = np.tile(self.roots, (len(features), 1))
-        for _ in range(self.depth):
-            goes_right = np.take_along_axis(features, self.feature[nodes], axis=1) > self.threshold[nodes]
-            nodes = self.children[nodes, goes_right.view(np.int8)]
-        return np.asarray(self.value[nodes])
+        row_starts = features.shape[1] * np.arange(len(features))[:, None]
+        for _ in range(self.depth):  # `take` on flat arrays is twice as quick as indexing by row and column
+            goes_right = features.take(row_starts + self.feature.take(nodes)) > self.threshold.take(nodes)
+            nodes = self.children.take(2 * nodes + goes_right).astype(np.intp)
+        return np.asarray(self.value.take(nodes))
 
 
 Classifier = Annotated[Linear | PiecewiseLinear | Trees, Field(discriminator="kind")]

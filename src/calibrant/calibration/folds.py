@@ -1,6 +1,6 @@
 """Folds and cross-fitting: each row gets its values from a fit that has seen neither its label nor its group's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -44,17 +44,30 @@ def cross_fit(fit_predict: Callable[[Mask, Mask], Floats], folds: Folds) -> Floa
 
     `fit_predict(train, held_out)` must fit on the rows in `train`, and return one value for each row in `held_out`.
     """
-    n_folds = folds.max() + 1
-    nested = np.empty((n_folds, len(folds), 1))
-    for fold_a, fold_b in combinations_with_replacement(range(n_folds), 2):
-        in_a = folds == fold_a
-        in_b = folds == fold_b
-        held_out = in_a | in_b
+    predictions = []
+    for held_out in held_out_pairs(folds):
         values = np.empty(len(folds))
         values[held_out] = fit_predict(~held_out, held_out)
-        nested[fold_a, in_b, 0] = values[in_b]
-        nested[fold_b, in_a, 0] = values[in_a]
+        predictions.append(values)
+    return nest(predictions, folds)
+
+
+def held_out_pairs(folds: Folds) -> list[Mask]:
+    """Return the rows of each pair of folds, and of each fold alone."""
+    return [np.isin(folds, pair) for pair in _pairs(folds)]
+
+
+def nest(predictions: Iterable[Floats], folds: Folds) -> Floats:
+    """Return `FittedSignal.nested`, given every row's value from the fit without each of `held_out_pairs`."""
+    nested = np.empty((folds.max() + 1, len(folds), 1))
+    for (first, second), values in zip(_pairs(folds), predictions, strict=True):
+        nested[first, folds == second, 0] = values[folds == second]
+        nested[second, folds == first, 0] = values[folds == first]
     return nested
+
+
+def _pairs(folds: Folds) -> list[tuple[int, int]]:
+    return list(combinations_with_replacement(range(folds.max() + 1), 2))
 
 
 def same_for_all_folds(values: Floats, folds: Folds) -> Floats:

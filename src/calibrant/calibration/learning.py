@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy import sparse
-from sklearn.linear_model import Ridge
 
 from calibrant.calibration.classifiers import Floats
-from calibrant.calibration.folds import FittedSignal, Folds, cross_fit, same_for_all_folds
+from calibrant.calibration.folds import FittedSignal, Folds, held_out_pairs, nest, same_for_all_folds
 from calibrant.calibration.neighbors import Reference
 from calibrant.calibration.prior import Ranking
+from calibrant.calibration.ridge import fit_ridges
 from calibrant.calibration.rows import KINDS_BY_TEXT, Mask, Rows
 from calibrant.calibration.signals import LinearProbe, Neighborhoods, NumericSignal, ScoreByLabel, ShapeSignal
 from calibrant.calibration.terms import HashedTfidf, Tokenization
@@ -97,25 +97,22 @@ def fit_linear_probe(
         n_terms = inputs.shape[1]
         if embedding:
             inputs = sparse.hstack([inputs, sparse.csr_array(rows.vectors)], "csr")
-    correct = rows.correct.astype(inputs.dtype)
-
-    def fit(train: Mask) -> Any:
-        sample_weight = rows.repeat_discounts[train] if rows.repeat_discounts.min() < 1 else None
-        labels = targets(train) if targets else correct[train]
-        return Ridge(RIDGE_ALPHA, tol=1e-3).fit(inputs[train], labels, sample_weight)
-
-    def fit_predict(train: Mask, held_out: Mask) -> Any:
-        return fit(train).predict(inputs[held_out]).clip(0, 1)
-
-    ridge = fit(np.ones(len(rows), bool))
+    # The fit on all rows comes first, and then one without each pair of folds.
+    trains = [np.ones(len(rows), bool), *(~held_out for held_out in held_out_pairs(folds))]
+    weights = np.column_stack(trains) * rows.repeat_discounts[:, None]
+    labels = np.zeros(weights.shape, np.float32)
+    for column, train in enumerate(trains):
+        labels[train, column] = targets(train) if targets else rows.correct[train]
+    coefficients, intercepts = fit_ridges(inputs, labels, weights, RIDGE_ALPHA)
+    predictions = (inputs @ coefficients[:, 1:] + intercepts[1:]).clip(0, 1).T
     probe = LinearProbe(
         name=name,
         terms=tfidf,
-        term_weights=ridge.coef_[:n_terms],
-        vector_weights=ridge.coef_[n_terms:],
-        intercept=float(ridge.intercept_),
+        term_weights=coefficients[:n_terms, 0].copy(),
+        vector_weights=coefficients[n_terms:, 0].copy(),
+        intercept=float(intercepts[0]),
     )
-    return FittedSignal(probe, cross_fit(fit_predict, folds))
+    return FittedSignal(probe, nest(predictions, folds))
 
 
 def neighborhood_sizes(rows: Rows) -> list[int]:

@@ -14,6 +14,7 @@ from calibrant.calibration.saved import Array, Saved
 
 CELLS_PER_ROOT = 4  # times the square root of the number of vectors
 CELLS_SEARCHED = 24
+NEAR_TIE = 1e-5  # more than single precision can be off by
 KMEANS_ROUNDS = 5
 KMEANS_SAMPLE = 25  # vectors for each cell
 
@@ -45,12 +46,19 @@ class NeighborIndex(Saved):
         """Return the rough similarities and the indices of up to `count` near vectors, nearest first, and then -1."""
         if self._searcher is None:
             self._searcher = self._build(indexed)
-        # In double precision, so that a question's cells do not depend on the size of its batch.
-        closeness = queries.astype(float) @ self.centroids.T.astype(float)
-        searched = self._searcher.nprobe
-        cells = np.sort(np.argpartition(closeness, -searched)[:, -searched:])
-        similarities, indices = self._searcher.search_preassigned(queries, count, cells, None)
+        similarities, indices = self._searcher.search_preassigned(queries, count, self._nearest_cells(queries), None)
         return similarities, indices
+
+    def _nearest_cells(self, queries: NDArray[np.float32]) -> NDArray[np.int64]:
+        searched = self._searcher.nprobe
+        closeness = queries @ self.centroids.T
+        cells = np.argpartition(closeness, -searched)[:, -searched:]
+        last = np.take_along_axis(closeness, cells, axis=1).min(axis=1, keepdims=True)
+        # A near tie is settled in double precision, so that a question's cells do not depend on the size of its batch.
+        if (is_tied := (closeness >= last - NEAR_TIE).sum(axis=1) > searched).any():
+            exact = queries[is_tied].astype(float) @ self.centroids.T.astype(float)
+            cells[is_tied] = np.argpartition(exact, -searched)[:, -searched:]
+        return np.sort(cells)
 
     def _build(self, vectors: NDArray[np.float32]) -> Any:
         import faiss

@@ -149,7 +149,11 @@ def _ece_if_calibrated(
     observed: ScoreCounts, rows_per_score: NDArray[np.intp], simulations: int, rng: np.random.Generator
 ) -> Floats:
     """Return the ECE of simulated labels, where each answer is right with exactly the probability of its score."""
-    right_rows = rng.binomial(rows_per_score, observed.scores, (simulations, len(observed.scores)))
+    shape = simulations, len(observed.scores)
+    has_ties = rows_per_score.max() > 1  # binomial draws are five times as slow
+    right_rows = (
+        rng.binomial(rows_per_score, observed.scores, shape) if has_ties else rng.random(shape) < observed.scores
+    )
     right = right_rows * observed.total / rows_per_score  # from rows to weighted counts
     return ece(ScoreCounts(observed.scores, right, observed.total - right))
 
