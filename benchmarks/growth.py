@@ -1,8 +1,9 @@
 """What a night costs as the history grows: 500 unlabelled rows are added to logs that have 1,000 labels.
 
-Usage: python benchmarks/growth.py FILE FOLDER [--check ROWS] [ROWS...]
+Usage: python benchmarks/growth.py FILE FOLDER [--baseline COMMAND] [--check ROWS] [ROWS...]
 FILE has recorded answers. The history repeats its questions, so that they are embedded only once, but every answer has
 its own id and scores. Tonight's questions are new. FOLDER is made, and keeps the embeddings for a second run.
+--baseline is another release's `calibrant`, which gets the smallest history. The histories take turns, night by night.
 --check compares the tables of that history with those of a rebuild from nothing.
 """
 
@@ -20,7 +21,7 @@ from calibrant.tables.listing import TABLES
 from measuring import CALIBRANT, Cost, cost, write_project
 
 LABELS, NEW_ROWS, ROWS_PER_FILE = 1000, 500, 10_000
-NIGHTS = 3  # of which the median is given
+NIGHTS = 5  # of which the median is given
 
 
 def draw(source: pl.DataFrame, count: int, day: int) -> pl.DataFrame:
@@ -48,27 +49,30 @@ def make_history(source: pl.DataFrame, project: Path, rows: int) -> None:
     pl.concat(labels).sample(LABELS, seed=0).write_csv(project / "labels.csv")
 
 
-def first_night(project: Path, cache: Path) -> Cost:
+def first_night(project: Path, cache: Path, command: str = CALIBRANT) -> Cost:
     (project / "warehouse").mkdir()
     if cache.exists():
         shutil.copyfile(cache, project / "warehouse/cache.sqlite")
-    spent = cost([CALIBRANT, "nightly"], project)
+    spent = cost([command, "run"], project)
     if not cache.exists():
         shutil.copyfile(project / "warehouse/cache.sqlite", cache)
     return spent
 
 
-def measure(source: pl.DataFrame, project: Path, rows: int) -> Cost:
-    make_history(source, project, rows)
-    first = first_night(project, project.parent / "cache.sqlite")
-    nights = []
+def later_nights(source: pl.DataFrame, commands: dict[Path, str]) -> dict[Path, Cost]:
+    """Return each project's median night, with the most memory of any."""
+    nights: dict[Path, list[Cost]] = {project: [] for project in commands}
     for day in range(1000, 1000 + NIGHTS):
         log = draw(source, NEW_ROWS, day).with_columns(pl.format(f"{{}} ({day})", "question").alias("question"))
-        log.drop("correct").write_csv(project / f"days/{day}.csv")
-        nights.append(cost([CALIBRANT, "nightly"], project, allowed_codes=(3,)))  # such questions may ring an alarm
-    night = sorted(nights)[NIGHTS // 2]._replace(gibibytes=max(night.gibibytes for night in nights))
-    print(f"{project.name}: the first night takes {first}, and a later one {night}", flush=True)
-    return night
+        for project, command in commands.items():
+            log.drop("correct").write_csv(project / f"days/{day}.csv")
+            nights[project].append(cost([command, "run"], project))
+    return {
+        project: sorted(costs, key=lambda each: each.processor_seconds)[NIGHTS // 2]._replace(
+            gibibytes=max(each.gibibytes for each in costs)
+        )
+        for project, costs in nights.items()
+    }
 
 
 def check_against_rebuild(project: Path) -> None:
@@ -87,11 +91,22 @@ if __name__ == "__main__":
     parser.add_argument("file")
     parser.add_argument("folder", type=lambda name: Path(name).resolve())
     parser.add_argument("sizes", type=int, nargs="*", default=[10_000, 200_000, 1_000_000])
+    parser.add_argument("--baseline")
     parser.add_argument("--check", type=int)
     arguments = parser.parse_intermixed_args()
     source = pl.read_parquet(arguments.file)
-    nights = {size: measure(source, arguments.folder / str(size), size) for size in arguments.sizes}
-    smallest = nights[arguments.sizes[0]]
-    print(", ".join(f"{size:,} rows: {night.seconds / smallest.seconds:.2f} times" for size, night in nights.items()))
+    sizes = {arguments.folder / str(size): size for size in arguments.sizes}
+    commands = dict.fromkeys(sizes, CALIBRANT)
+    if arguments.baseline:
+        sizes[arguments.folder / "baseline"] = arguments.sizes[0]
+        commands[arguments.folder / "baseline"] = arguments.baseline
+    for project, size in sizes.items():
+        make_history(source, project, size)
+        first = first_night(project, arguments.folder / "cache.sqlite", commands[project])
+        print(f"{project.name}: the first night takes {first}", flush=True)
+    nights = later_nights(source, commands)
+    smallest = next(iter(nights.values())).processor_seconds
+    for project, night in nights.items():
+        print(f"{project.name}: a night takes {night}: {night.processor_seconds / smallest:.2f} times the smallest")
     if arguments.check:
         check_against_rebuild(arguments.folder / str(arguments.check))

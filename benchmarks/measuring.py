@@ -15,9 +15,10 @@ CALIBRANT = str(Path(sys.executable).with_name("calibrant"))
 class Cost(NamedTuple):
     seconds: float
     gibibytes: float  # at the peak
+    processor_seconds: float
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.gibibytes:.2f} GiB"
+        return f"{self.seconds:.1f} s ({self.processor_seconds:.1f} of processor time), {self.gibibytes:.2f} GiB"
 
 
 def cost(command: list[str], folder: str | Path | None = None, allowed_codes: tuple[int, ...] = ()) -> Cost:
@@ -26,7 +27,8 @@ def cost(command: list[str], folder: str | Path | None = None, allowed_codes: tu
     _, status, usage = os.wait4(process.pid, 0)
     if os.waitstatus_to_exitcode(status) not in (0, *allowed_codes):
         sys.exit(f"{command[:2]} failed")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20))
+    gibibytes = usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+    return Cost(time.perf_counter() - start, gibibytes, usage.ru_utime + usage.ru_stime)
 
 
 def in_process(code: str) -> Cost:

@@ -22,7 +22,7 @@ LABEL_COUNTS = (80, 100, 120)
 
 def wait_while(port: int, state: str) -> None:
     while (refit := call(port, "progress")[1]["refit"])["state"] == state:
-        time.sleep(0.25)  # as the page does
+        time.sleep(0.2)  # as the page does
     assert not refit["error"], refit
 
 

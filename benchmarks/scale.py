@@ -1,9 +1,9 @@
 """Refitting on many rows with the embeddings cached.
 
-Usage: python benchmarks/scale.py FILE PROJECT [--copies N]
+Usage: python benchmarks/scale.py FILE PROJECT [--copies N] [--baseline COMMAND]
 FILE has recorded answers, and all its rows are made training rows. PROJECT is made, and keeps the embeddings. For the
 large fit, the file is repeated N times, with new questions, jittered embeddings, and labels drawn from the small fit's
-probabilities, so that a copy does not give its neighbours' labels away.
+probabilities, so that a copy does not give its neighbours' labels away. --baseline is another release's `calibrant`.
 """
 
 import argparse
@@ -38,14 +38,13 @@ def multiply(rows: pl.DataFrame, project: Path, copies: int) -> Path:
     return path
 
 
-def large_fit(path: Path, title: str) -> float:
+def large_fit(path: Path, title: str, command: str) -> None:
     folder = path.with_name("many")
     shutil.rmtree(folder, ignore_errors=True)
     write_project(folder, datasets={"many": {"path": path}})
-    spent = cost([CALIBRANT, "run"], folder)
+    spent = cost([command, "run"], folder)
     auroc = fetch(folder, "SELECT cv_metrics['auroc'] FROM calibrators").item()
     print(f"{title}: {spent}, out-of-fold AUROC {auroc:.4f}", flush=True)
-    return spent.seconds
 
 
 if __name__ == "__main__":
@@ -53,6 +52,7 @@ if __name__ == "__main__":
     parser.add_argument("file")
     parser.add_argument("project", type=lambda name: Path(name).resolve())
     parser.add_argument("--copies", type=int, default=10)
+    parser.add_argument("--baseline")
     arguments = parser.parse_args()
     rows, project = pl.read_parquet(arguments.file).with_columns(split=pl.lit("train")), arguments.project
     project.mkdir(parents=True, exist_ok=True)
@@ -65,5 +65,6 @@ if __name__ == "__main__":
     print(f"{rows.height:,} rows, every table rebuilt: {small}", flush=True)
     if arguments.copies:
         path = multiply(rows, project, arguments.copies)
-        seconds = large_fit(path, f"{pl.read_parquet(path, columns=[0]).height:,} rows")
-        print(f"That is {seconds / small.seconds:.1f} times as long.", flush=True)
+        large_fit(path, f"{pl.read_parquet(path, columns=[0]).height:,} rows", CALIBRANT)
+        if arguments.baseline:
+            large_fit(path, "The baseline", arguments.baseline)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from calibrant._internal import hashing
 from calibrant.calibration.calibrator import ProbabilityModel
 from calibrant.steps.checks.calibration import vectors_alike
 from calibrant.steps.step import STEPS
+from calibrant.steps.traffic_sample import _settled_files
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables.listing import TABLES
 from support.data import CHECKOUT, embedded, write
@@ -208,3 +210,13 @@ def test_a_released_warehouse_grows_into_parts_though_the_run_is_killed(project,
     after = project.sql("SELECT example_id, probability FROM confidences WHERE example_id NOT LIKE '% again'")
     assert after == [pytest.approx(row, abs=0.15) for row in before]  # the upgrade refits
     assert project.value("SELECT count(DISTINCT example_id) FROM confidences") == 2 * rows.height
+
+
+def test_the_sample_of_a_rolling_window_of_logs_seldom_changes():
+    def drawn_from(first_day):
+        days = pl.Series([f"days/{day}.csv" for day in range(first_day, first_day + 90)])
+        return _settled_files(pl.concat([days] * 300))
+
+    samples = [drawn_from(day) for day in range(100)]
+    assert min(map(len, samples)) >= 45
+    assert sum(before != after for before, after in pairwise(samples)) <= 15

@@ -3,7 +3,6 @@
 In a process of its own, a fit cannot hold up the labelling.
 """
 
-import gc
 import multiprocessing
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
@@ -12,6 +11,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from calibrant import tables
+from calibrant._internal.garbage import collecting_rarely
 from calibrant.cli.display import show_library_logs
 from calibrant.cli.launching import lazy_launch
 from calibrant.config import Model
@@ -76,11 +76,10 @@ def _serve(connection: Connection, root: Path) -> None:
         for module in SLOW_TO_IMPORT:
             import_module(f"calibrant.{module}")
         all_steps()
-        gc.freeze()  # or a full collection scans all those modules during a fit
         while True:
             task, names = connection.recv()
             failures: dict[str, str] = {}
-            with record_failure(failures, "task"):
+            with record_failure(failures, "task"), collecting_rarely():
                 task(load_project(root), names)
             connection.send(failures.get("task"))
 

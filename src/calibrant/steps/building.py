@@ -24,16 +24,16 @@ class Builder:
     run_training_job: Callable[[Path], None] | None = None
 
     def last_write(self, step: Step) -> Write | None:
-        return self.warehouse.current(self.experiment.name).get(step.name)
+        return self.warehouse.current(self.experiment.name, [step.table]).get(step.name)
 
     def is_fresh(self, step: Step) -> bool:
-        writes = self.warehouse.current(self.experiment.name)
+        writes = self.warehouse.current(self.experiment.name, [step.table, *step.inputs])
         recipe = recipe_for(step, self.experiment, writes)
         return step.name in writes and writes[step.name].recipe.version == recipe.version
 
     def build(self, step: Step, from_scratch: bool = False) -> None:
         name = self.experiment.name
-        writes = self.warehouse.current(name)
+        writes = self.warehouse.current(name, [step.table, *step.inputs])
         recipe = recipe_for(step, self.experiment, writes)
         changed = changes(writes[step.name].recipe, recipe) if step.name in writes else ()
         context = step.context(

@@ -91,9 +91,9 @@ def build_arrivals(context: StepContext) -> pl.DataFrame:
     rows, earlier = load(ids.filter(has_label), unsettled.remove(is_among(others)), "labelled")
     champion, is_stale = _judging_champion(context, rows, earlier, ids)
     record = partial(record_arrivals, champion=champion, is_stale=is_stale, recency=experiment.recency, night=night)
-    lines = [record(rows, earlier), stored.filter(settled)]
+    lines = [record(rows, earlier)]
     lines += (record(*load(batch, unsettled.filter(is_among(batch)))) for batch in by_part(context, others).values())
-    arrivals = pl.concat(lines)
+    arrivals = stored.filter(settled).merge_sorted(pl.concat(lines).sort(tables.ANSWER_KEY), "example_id")
     context.note = summary(arrivals)
     return arrivals
 

@@ -56,7 +56,7 @@ def build_metrics(context: StepContext) -> pl.DataFrame:
 )
 def build_accuracy(context: StepContext) -> pl.DataFrame:
     rows = traffic(context)
-    confidences = context.scan(tables.CONFIDENCES).select(*ANSWER_KEY, "probability").sort(ANSWER_KEY)
+    confidences = context.scan(tables.CONFIDENCES).select(*ANSWER_KEY, "probability").drop_nulls().sort(ANSWER_KEY)
     frame = join_by_answer(rows.frame, confidences.collect())
     arrivals = context.scan(tables.ARRIVALS).filter(pl.col("change") != "removed").select(*ANSWER_KEY, "held_since")
     frame = join_by_answer(frame, arrivals.collect()).filter((pl.col("status") == "ok") | LABELLED)

@@ -20,7 +20,7 @@ from calibrant._internal.files import atomic_write
 from calibrant._internal.hashing import digest, digest_file, recall_file_hashes, remember_file_hashes
 from calibrant.errors import CalibrantError
 from calibrant.store.extracts import PART, UNREADABLE, Bases, extract_by_part
-from calibrant.tables import EXAMPLES, LINEAGE, Table
+from calibrant.tables import EMBEDDINGS, EXAMPLES, LINEAGE, Table
 from calibrant.tables.frames import sort_rows
 from calibrant.tables.listing import TABLES
 
@@ -293,17 +293,16 @@ class Warehouse:
             write["input_fingerprints"] = {name: renamed.get(inputs[name], inputs[name]) for name in inputs}
         self._store(LINEAGE, target, pl.DataFrame(lineage, LINEAGE.schema))
 
-    def current(self, experiment: str) -> Mapping[str, Write]:
-        """Return the last write of each table whose file is still what was written."""
+    def current(self, experiment: str, only: Sequence[Table] = ()) -> Mapping[str, Write]:
+        """Return the last write of each table, or of `only` some, whose file is still what was written."""
         recall_file_hashes(self.memos(experiment) / FILE_HASHES)
         writes: dict[str, Write] = {}
         for name in (SHARED, experiment):
             writes |= _last_writes(self.root, name, self.fingerprint(LINEAGE, name))
         return {
-            name: write
-            for name, write in writes.items()
-            # A table that is not listed is of a later release.
-            if name in TABLES and self.fingerprint(TABLES[name], experiment) == write.fingerprint
+            table.name: writes[table.name]
+            for table in only or TABLES.values()
+            if table.name in writes and self.fingerprint(table, experiment) == writes[table.name].fingerprint
         }
 
     def _store(self, table: Table, experiment: str, frame: pl.DataFrame, part: int = 0) -> None:
@@ -315,7 +314,9 @@ class Warehouse:
         try:
             with atomic_write(path) as draft:
                 named = frame.with_columns(experiment=pl.repeat(experiment, pl.len()))
-                named.select(column.name for column in table.columns).write_parquet(draft)
+                # Vectors hardly compress, and zstd takes three times as long over them.
+                named = named.select(column.name for column in table.columns)
+                named.write_parquet(draft, compression="lz4" if table is EMBEDDINGS else "zstd")
         except pl.exceptions.ComputeError as error:  # Polars reports a full disk in this way
             raise CalibrantError(
                 f"Cannot write {path}: {str(error).rpartition(': ')[2]}. Finished work is kept."

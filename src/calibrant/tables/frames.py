@@ -41,7 +41,7 @@ def sort_rows(frame: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
     if frame.height < MANY_ROWS:
         return frame.sort(key)
     order = frame.select(pl.arg_sort_by(key)).to_series()
-    return padded(filled(frame)[order], frame.schema)
+    return frame if order.is_sorted() else padded(filled(frame)[order], frame.schema)
 
 
 def commonest(values: pl.Series) -> pl.DataFrame:

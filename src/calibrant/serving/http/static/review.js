@@ -1,6 +1,6 @@
 // The review page. Users' text only ever goes into text nodes, and the server's policy forbids any other way.
 
-const POLL_MILLISECONDS = { running: 250, reporting: 1000, otherwise: 15000 };
+const POLL_MILLISECONDS = { running: 200, reporting: 1000, otherwise: 15000 };
 const MAX_UNDOS = 200;
 const NUMBERED_PARTS = 9;
 const FOLDED_CHARS = 200;
