@@ -6,8 +6,9 @@ from calibrant import tables
 from calibrant.metrics.audit import trusted_traffic
 from calibrant.pairwise.measuring import measure_pairwise
 from calibrant.pairwise.tables import PAIRWISE
-from calibrant.steps.loading import TRAFFIC_TABLES, any_example, traffic
+from calibrant.steps.loading import any_example
 from calibrant.steps.step import StepContext, step
+from calibrant.steps.traffic import TRAFFIC_TABLES, traffic
 from calibrant.tables import ANSWER_KEY
 
 

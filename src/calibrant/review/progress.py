@@ -20,8 +20,9 @@ from calibrant.metrics.audit import (
     with_judged_rows,
 )
 from calibrant.steps.experiments import Experiment
-from calibrant.steps.loading import UNSETTLED, is_among
+from calibrant.steps.loading import is_among
 from calibrant.steps.status import describe_target
+from calibrant.steps.traffic import UNSETTLED
 from calibrant.store.warehouse import Warehouse
 from calibrant.tables import ANSWER_KEY, FLAG, TEXT
 

@@ -22,7 +22,6 @@ from calibrant.steps.experiments import Experiment
 from calibrant.steps.fit_settings import fit_settings, serving_settings, why_stale, why_unusable
 from calibrant.steps.loading import (
     ROW_TABLES,
-    TRAFFIC_TABLES,
     batch_of,
     by_part,
     first_example,
@@ -31,10 +30,10 @@ from calibrant.steps.loading import (
     labelled_rows,
     load_rows,
     load_vectors,
-    traffic,
 )
 from calibrant.steps.recipes import judge_settings, non_defaults
 from calibrant.steps.step import StepContext, nothing_shared, step
+from calibrant.steps.traffic import TRAFFIC_TABLES, traffic
 
 
 @step(

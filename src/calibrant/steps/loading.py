@@ -1,43 +1,26 @@
-"""Load just what a step needs of the large tables: some examples in full, or a few columns of all of them.
+"""Load just what a step needs of the large tables: some examples in full, or a fact about all of them."""
 
-Several steps of a run need the same rows, so those are kept until the tables change.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from calibrant import tables
-from calibrant._internal.column_hashes import uniform
-from calibrant.answers.claim_labels import PARTLY_LABELLED
-from calibrant.answers.judges import IS_UNCLEAR
 from calibrant.answers.kinds import IS_LIST
-from calibrant.calibration.rows import IS_CROSS_FITTED, Rows, as_matrix, with_scores
-from calibrant.metrics.audit import LABELLED, with_judged_rows
+from calibrant.calibration.rows import Rows, as_matrix
+from calibrant.metrics.audit import LABELLED
 from calibrant.scoring.batch import Batch, Models, Spec, by_role
 from calibrant.scoring.path import path_steps
 from calibrant.scoring.selection import Selection
 from calibrant.steps.step import StepContext
+from calibrant.steps.traffic import traffic
 from calibrant.store.extracts import PART
-from calibrant.tables.frames import sort_rows
-from calibrant.tables.listing import SCORE_TABLES
 
 # What the rows of a calibrator are made of.
 ROW_TABLES = [tables.EXAMPLES, *(each.table for each in path_steps().values() if each.table is not tables.LABEL_SCORES)]
-TRAFFIC_TABLES = [tables.EXAMPLES, tables.ANSWERS, tables.SCORES, *SCORE_TABLES]
-TRAFFIC_COLUMNS = (
-    "example_id", "group_id", "split", "task", "category", "kept", "features", "system", "timestamp", "file",
-    "weight", "audited", "log_deleted",
-)  # fmt: skip
-UNSETTLED = IS_UNCLEAR & pl.col("reason").ne_missing(PARTLY_LABELLED)  # the judge could not tell, nor has a person
 MAX_EXTRACTED_PER_PART = 5000
-TRAFFIC_VERSION = 1  # raise it when `_traffic_of` changes
-
-Loaded = TypeVar("Loaded")
 
 
 def is_among(ids: pl.Series) -> pl.Expr:
@@ -98,12 +81,12 @@ def first_example(context: StepContext) -> pl.DataFrame:
 
 def selection(context: StepContext) -> Selection:
     """Return the experiment's methods. They follow from all its examples, whichever ones a step is working on."""
-    return _kept(context, [tables.EXAMPLES], _select_methods)
+    return context.kept([tables.EXAMPLES], _select_methods)
 
 
 def labelled_rows(context: StepContext) -> Rows:
     """Return the rows of the examples that have a label. If none has, one other stands in, to give the columns."""
-    return _kept(context, ROW_TABLES, _load_labelled)
+    return context.kept(ROW_TABLES, _load_labelled)
 
 
 def labelled_ids(context: StepContext) -> pl.Series:
@@ -152,11 +135,6 @@ def load_vectors(context: StepContext, purpose: str, ids: pl.Series) -> NDArray[
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
 
-def traffic(context: StepContext) -> Rows:
-    """Return every answer with its label, its scores and `TRAFFIC_COLUMNS`, but with no text and no vector."""
-    return _kept(context, TRAFFIC_TABLES, _load_traffic)
-
-
 def _select_methods(context: StepContext) -> Selection:
     def summarise(facts: Sequence[pl.Expr]) -> pl.DataFrame:
         return context.summarise("methods", tables.EXAMPLES, lambda examples: examples.select(facts))
@@ -170,52 +148,3 @@ def _load_labelled(context: StepContext) -> Rows:
         return rows
     audited = traffic(context).frame.select(*tables.ANSWER_KEY, "audited").drop_nulls()
     return Rows(rows.frame.update(audited, on=tables.ANSWER_KEY), rows.vectors)
-
-
-def _load_traffic(context: StepContext) -> Rows:
-    warehouse, name = context.warehouse, context.experiment.name
-    if context.is_rehearsal or context.experiment.cross_fitted_job:  # an adapter's scores are not stored in parts
-        frame = _traffic_of(context.scan, with_adapter=bool(context.experiment.cross_fitted_job))
-    else:
-        frame = warehouse.extract(
-            "traffic",
-            name,
-            [tables.EXAMPLES, tables.ANSWERS, tables.SCORES],
-            lambda part: _traffic_of(lambda table: warehouse.scan(table, name, [part]), with_adapter=False),
-            lambda _: TRAFFIC_VERSION,
-        ).drop(PART)
-    return Rows(with_judged_rows(sort_rows(frame, tables.ANSWER_KEY)), np.empty((frame.height, 0), np.float32))
-
-
-def _traffic_of(scan: Callable[[tables.Table], pl.LazyFrame], with_adapter: bool) -> pl.DataFrame:
-    columns = (
-        *tables.ANSWER_KEY,
-        "correct",
-        "judge",
-        "status",
-        pl.col("answer").is_not_null(),
-        UNSETTLED.alias("unclear"),
-    )
-    answers = scan(tables.ANSWERS).select(columns).collect()
-    adapted = [scan(table).filter(IS_CROSS_FITTED) for table in SCORE_TABLES if with_adapter]
-    scores = pl.concat([scan(tables.SCORES), *adapted]).select(*tables.ANSWER_KEY, "method", "answer_score").collect()
-    examples = scan(tables.EXAMPLES).select(TRAFFIC_COLUMNS).collect()
-    frame = with_scores(answers, scores).filter("answer").drop("answer")
-    frame = frame.join(examples, on="example_id", maintain_order="left")
-    # A row's places in the random orders that a night draws from. They are slow to compute for all rows.
-    return frame.with_columns(
-        drift_place=uniform(frame["group_id"], "drift"), sample_place=uniform(frame["example_id"], "traffic")
-    )
-
-
-def _kept(context: StepContext, sources: Sequence[tables.Table], load: Callable[[StepContext], Loaded]) -> Loaded:
-    for table in sources:
-        context.warehouse.check(table, context.experiment.name)
-    if context.is_rehearsal:
-        return load(context)
-    state = [context.warehouse.fingerprint(table, context.experiment.name) for table in sources]
-    kept = context.experiment.run_cache
-    if load not in kept or kept[load][0] != state:
-        kept[load] = state, load(context)
-    loaded: Loaded = kept[load][1]
-    return loaded

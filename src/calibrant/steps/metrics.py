@@ -12,8 +12,9 @@ from calibrant.metrics.headlines import has_only_bounds
 from calibrant.metrics.summary import Measured, measure_scores
 from calibrant.registry import provided
 from calibrant.steps.checks import metrics as checks
-from calibrant.steps.loading import ROW_TABLES, TRAFFIC_TABLES, labelled_ids, read_examples, traffic
+from calibrant.steps.loading import ROW_TABLES, labelled_ids, read_examples
 from calibrant.steps.step import StepContext, step
+from calibrant.steps.traffic import TRAFFIC_TABLES, traffic
 from calibrant.tables import ANSWER_KEY
 from calibrant.tables.frames import join_by_answer
 from calibrant.tables.listing import SCORE_TABLES

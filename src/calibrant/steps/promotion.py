@@ -31,10 +31,11 @@ from calibrant.steps.fit_settings import (
     why_unusable,
 )
 from calibrant.steps.holds import NEW_INPUTS, why_labels_are_biased, why_labels_are_lost, why_labels_are_partial
-from calibrant.steps.loading import first_example, labelled_rows, load_rows, selection, traffic
+from calibrant.steps.loading import first_example, labelled_rows, load_rows, selection
 from calibrant.steps.premises import certifies_on_holdout_only, tighten, why_labels_cannot_certify, with_slice_samples
 from calibrant.steps.saved_versions import apply_serving_settings, remove_text, rewrite_versions, save_version
 from calibrant.steps.step import StepContext
+from calibrant.steps.traffic import traffic
 from calibrant.steps.traffic_sample import sample_fingerprint, sample_ids
 from calibrant.store.calibrator_registry import STATUS, amend, retire
 from calibrant.tables import CALIBRATORS, EXAMPLES, SERVED_ERROR

@@ -4,11 +4,11 @@ Dagster's assets and jobs, freshness, dry runs, pruning and `status` are all der
 """
 
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
@@ -35,6 +35,7 @@ class AdaptedModel(NamedTuple):
 
 # A language model, one with an adapter, or the name of an encoder or NLI model.
 CalledModel = Model | AdaptedModel | str
+Loaded = TypeVar("Loaded")
 Build = Callable[["StepContext"], pl.DataFrame]
 Links = Callable[[Experiment], Mapping[str, Sequence[Table]]]
 # Takes the step's table as a LazyFrame, then any other tables by name, and returns the problem that it finds, if any.
@@ -113,14 +114,27 @@ class StepContext:
 
     def stored_part(self, table: Table, part: int) -> pl.DataFrame:
         """Read one part. The last that was read of each table is kept, since most steps of a night want the same."""
-        name, kept = self.experiment.name, self.experiment.run_cache
+        name = self.experiment.name
         self.warehouse.check(table, name)
         path = self.warehouse.path(table, name, part)
-        state = path.exists() and digest_file(path)
-        if table.name not in kept or kept[table.name][0] != state:
-            kept[table.name] = state, self.warehouse.read_part(table, name, part)
-        frame: pl.DataFrame = kept[table.name][1]
-        return frame.clone()
+        read = partial(self.warehouse.read_part, table, name, part)
+        return self._remembered(table.name, path.exists() and digest_file(path), read).clone()
+
+    def kept(self, sources: Sequence[Table], load: Callable[["StepContext"], Loaded]) -> Loaded:
+        """Return what `load` makes of these tables. Several steps of a run need it, so it is kept until they change."""
+        for table in sources:
+            self.warehouse.check(table, self.experiment.name)
+        if self.is_rehearsal:
+            return load(self)
+        state = [self.warehouse.fingerprint(table, self.experiment.name) for table in sources]
+        return self._remembered(load, state, partial(load, self))
+
+    def _remembered(self, key: Hashable, state: object, load: Callable[[], Loaded]) -> Loaded:
+        kept = self.experiment.run_cache
+        if key not in kept or kept[key][0] != state:
+            kept[key] = state, load()
+        loaded: Loaded = kept[key][1]
+        return loaded
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from calibrant._internal.hashing import digest
 from calibrant.calibration.systems import SYSTEM, current_systems
 from calibrant.datasets.sources import natural_order
 from calibrant.monitoring.recency import within_window
-from calibrant.steps.loading import is_among, traffic
+from calibrant.steps.loading import is_among
 from calibrant.steps.step import StepContext
+from calibrant.steps.traffic import traffic
 
 MAX_EXAMPLES = 2000  # which place a percentile to about one point
 GROWTH = 1.5
