@@ -44,7 +44,7 @@ def while_fitting(monkeypatch, act):
         time.sleep(60)
         pytest.fail("the fit was not interrupted")
 
-    monkeypatch.setattr("calibrant.steps.promotion.fit_version", endless_fit)
+    monkeypatch.setattr("calibrant.calibration.fit_version.fit_version", endless_fit)
     thread = threading.Thread(target=lambda: is_fitting.wait(60) and results.append(act()))
     thread.start()
     yield results

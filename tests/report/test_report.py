@@ -209,7 +209,7 @@ def test_dagster_shows_the_main_plots_and_draws_them_only_when_they_change(proje
     embedded(120).write_csv("logs.csv")
     project.ok("run")
     assert main_plots(Warehouse(Path("warehouse")), "logs")["reliability"] != shown["reliability"].value
-    assert len([*Path("warehouse/memos/logs/plots").rglob("*.png")]) == 3
+    assert len(json.loads(Path("warehouse/memos/logs/plots.json").read_text())) == 1
 
 
 def test_a_share_is_not_rounded_to_all_or_none():

@@ -181,8 +181,9 @@ class Step:
 @lru_cache(maxsize=1024)  # a run asks, and then so does its summary
 def _run_check(check: Check, root: Path, experiment: str, tables: tuple[str, ...], _state: object) -> str | None:
     warehouse, (own, *others) = Warehouse(root), (TABLES[name] for name in tables)
-    if query := SUMMARIES.get(check):
-        return check(warehouse.query_parts(f"{own.name}-{check.__name__}", own, experiment, query).lazy())
+    if check in SUMMARIES:
+        query, check_summaries = SUMMARIES[check]
+        return check_summaries(warehouse.query_parts(f"{own.name}-{check.__name__}", own, experiment, query).lazy())
     return check(*(warehouse.scan(table, experiment) for table in (own, *others)))
 
 

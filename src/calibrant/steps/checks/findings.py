@@ -1,6 +1,7 @@
 """Helpers that put a check's finding into words, and keep a check of a large table quick."""
 
 from collections.abc import Callable
+from functools import wraps
 
 import polars as pl
 
@@ -11,14 +12,18 @@ MAX_NULL_SHARE = 0.2
 MAX_REASONS_NAMED = 3
 Finding = str | None  # the problem that a check found, if any
 TableCheck = Callable[[pl.LazyFrame], Finding]
-SUMMARIES: dict[TableCheck, Query] = {}
+SUMMARIES: dict[TableCheck, tuple[Query, TableCheck]] = {}  # for a check of a table: its query, and its check of those
 
 
 def of_summaries(query: Query) -> Callable[[TableCheck], TableCheck]:
-    """Give the check the query's results on each part, in place of its table. A night then reads no unchanged part."""
+    """Make a check of a table from one of the query's results on each part. A night then reads no unchanged part."""
 
-    def declare(check: TableCheck) -> TableCheck:
-        SUMMARIES[check] = query
+    def declare(check_summaries: TableCheck) -> TableCheck:
+        @wraps(check_summaries)
+        def check(table: pl.LazyFrame) -> Finding:
+            return check_summaries(query(table))
+
+        SUMMARIES[check] = query, check_summaries
         return check
 
     return declare
