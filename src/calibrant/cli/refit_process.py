@@ -14,6 +14,7 @@ from calibrant import tables
 from calibrant._internal.garbage import collecting_rarely
 from calibrant.cli.display import show_library_logs
 from calibrant.cli.launching import lazy_launch
+from calibrant.cli.status import print_run_results
 from calibrant.config import Model
 from calibrant.config.project import Project, load_project
 from calibrant.engines.model_pool import ModelPool
@@ -106,4 +107,5 @@ def _finish(project: Project, names: Sequence[str]) -> None:
     with lazy_launch(project) as launch:
         for name in names:
             launch(name)
+            print_run_results(list_experiments(project).find(name), was_updated=True)
     refresh_report(project)
