@@ -252,6 +252,10 @@ def test_a_reader_of_the_views_sees_one_night_or_the_other(project, monkeypatch)
     embedded(1, seed=2).write_csv("days/2.csv")
     project.ok("run")
     assert len(list(Path("out/snapshots/examples").iterdir())) == 2  # tonight's and last night's
+    Path("out/published/logs.json").unlink()
+    project.ok("run")
+    assert len(list(Path("out/snapshots/examples").iterdir())) == 1
+    assert night(reader())[0] == 151
 
 
 def test_a_folder_is_published_to_by_a_run_in_dagster(project, instance):

@@ -8,6 +8,7 @@ replaced when all have arrived. So its reader sees one night or the other.
 """
 
 import json
+import re
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -81,7 +82,7 @@ class Publication:
 
     def _copy(self, warehouse: Warehouse, experiment: str) -> int:
         """Copy the changed files. In the record, last night's snapshots are then RETIRED, and what is gone is None."""
-        published = self._published(experiment)
+        published = self._published(experiment) or self._stray_snapshots(experiment)
         files = _files_of(warehouse, experiment, published)
         wanted = _hashes(files)
         if _in_use(published) == wanted:
@@ -94,6 +95,12 @@ class Publication:
         retired = dict.fromkeys(_snapshots(published), RETIRED)
         self._record(experiment, dict.fromkeys(published) | retired | wanted)
         return sum(not path.startswith(SNAPSHOTS) for path in changed)
+
+    def _stray_snapshots(self, experiment: str) -> Hashes:
+        """Return those that a lost record named. They hold users' text, which `forget` must be able to reach."""
+        own = re.compile(rf"{SNAPSHOTS}/\w+/{re.escape(experiment)}(@\d+)?\.[0-9a-f]{{16}}\.parquet$")
+        found = map(own.search, self._file_system.glob(f"{self._root}/{SNAPSHOTS}/*/*.parquet"))
+        return dict.fromkeys(match[0] for match in found if match)
 
     def _switch_views(self) -> None:
         """Point `views.sql` at the snapshots that the records now name."""
