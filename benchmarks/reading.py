@@ -1,6 +1,6 @@
 """Reading and checking a million rows, beside Polars' reader, which checks nothing. Each runs in a new process.
 
-Usage: python benchmarks/reading.py [ROWS]
+Usage: python benchmarks/reading.py [ROWS [csv|ndjson|parquet ...]]
 """
 
 import sys
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from measuring import in_process
 
+ROUNDS = 3  # of which the median is given
 OURS = """
 from pathlib import Path
 from calibrant.datasets.reading import read_dataset
@@ -35,7 +36,9 @@ pl.select(
 if __name__ == "__main__":
     rows = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
     with tempfile.TemporaryDirectory() as folder:
-        for form in ("csv", "ndjson", "parquet"):
+        for form in sys.argv[2:] or ("csv", "ndjson", "parquet"):
             fields = {"form": form, "path": str(Path(folder) / f"rows.{form}"), "rows": rows}
             in_process(WRITE.format(**fields))
-            print(f"{form}: Calibrant {in_process(OURS.format(**fields))}; Polars {in_process(PLAIN.format(**fields))}")
+            rounds = [[in_process(code.format(**fields)) for code in (OURS, PLAIN)] for _ in range(ROUNDS)]
+            ours, plain = (sorted(costs)[ROUNDS // 2] for costs in zip(*rounds, strict=True))
+            print(f"{form}: Calibrant {ours}; Polars {plain}; {ours.seconds / plain.seconds:.1f} times", flush=True)

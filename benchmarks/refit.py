@@ -34,7 +34,9 @@ def main(file: str, folder_name: str, count: str = "2000") -> None:
     rows.select("id", "question", "answer", pl.selectors.starts_with("score_")).write_csv(folder / "logs.csv")
     run_project(folder, datasets={"logs": {"path": "logs.csv"}})
     truth, given, copy = dict(rows.select("id", "correct").rows()), 0, folder.with_name("copy")
-    with subprocess.Popen([CALIBRANT, "review", "--port", "0"], cwd=folder, stderr=subprocess.PIPE, text=True) as page:
+    with subprocess.Popen(
+        [CALIBRANT, "review", "--port", "0"], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as page:
         try:
             port = next(int(found[1]) for line in page.stderr if (found := re.search(r":(\d+)/", line)))
             for wanted in LABEL_COUNTS:

@@ -219,3 +219,9 @@ def test_regular_rows_are_read_as_the_csv_module_reads_them(lines, ends_in_newli
 
     with mock.patch("calibrant.datasets.regular_rows.LINES_PER_BLOCK", 2):
         assert read(None) == read(100)
+
+
+def test_each_time_of_a_mixed_column_is_read_in_its_own_form_and_zone(read):
+    spellings = ["2026-04-23T12:00:00+02:00", "2026-04-23T10:00:00Z", "2026-04-23 10:00", "23.4.26 10:00", "1776938400"]
+    rows = read("a.csv", pl.DataFrame({"question": list("abcde"), "timestamp": spellings}).write_csv())
+    assert set(rows["timestamp"]) == {datetime(2026, 4, 23, 10, tzinfo=UTC)}

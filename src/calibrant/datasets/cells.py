@@ -224,7 +224,7 @@ def empty_lists_to_null(lists: pl.Series | pl.Expr) -> pl.Series:
 
 def _trimmed(text: pl.Expr) -> pl.Expr:
     """Return text with Unix line endings, and no white space at either end."""
-    return text.str.replace_all("\r\n", "\n", literal=True).str.replace_all("\r", "\n", literal=True).str.strip_chars()
+    return text.str.replace_all("\r\n?", "\n").str.strip_chars()
 
 
 def parse_list(cell: str) -> list[str] | None:
