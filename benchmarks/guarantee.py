@@ -33,7 +33,8 @@ def refit(rows: Rows, seed: int) -> list[dict[str, object]]:
     chances = probabilities(fitted, others)
     lines = []
     for certify_on in ("holdout", "all"):
-        for certificate in certify_targets(fitted, holdout, DECISIONS, certify_on == "holdout"):
+        certificates = certify_targets(fitted, holdout, DECISIONS, certify_on == "holdout")
+        for certificate in (each for each in certificates if not each.slice):  # the promise is for the whole
             answered = chances >= (certificate.threshold or np.inf)
             broken = (~others.correct[answered]).sum() > certificate.target_error * answered.sum()
             outcome = {"coverage": answered.mean(), "broken": bool(broken)}
