@@ -21,11 +21,11 @@ class Cost(NamedTuple):
         return f"{self.seconds:.1f} s ({self.processor_seconds:.1f} of processor time), {self.gibibytes:.2f} GiB"
 
 
-def cost(command: list[str], folder: str | Path | None = None, allowed_codes: tuple[int, ...] = ()) -> Cost:
+def cost(command: list[str], folder: str | Path | None = None) -> Cost:
     start = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, *allowed_codes):
+    if os.waitstatus_to_exitcode(status):
         sys.exit(f"{command[:2]} failed")
     gibibytes = usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
     return Cost(time.perf_counter() - start, gibibytes, usage.ru_utime + usage.ru_stime)

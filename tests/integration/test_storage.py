@@ -201,6 +201,7 @@ def test_services_and_duckdb_read_what_is_published(publishing, s3, bucket):
 
 def test_wherever_publishing_stops_a_champion_loads_and_the_next_night_finishes(publishing, bucket, monkeypatch):
     url, put, versions = f"{bucket}/out", Publication._write, []
+    paths = []
     for allowed in count(0, 12):
         writes = count()
 
@@ -208,6 +209,7 @@ def test_wherever_publishing_stops_a_champion_loads_and_the_next_night_finishes(
             if next(writes) > allowed:
                 raise OSError("Connection reset")
             put(self, *arguments)
+            paths.append(arguments[0])
             versions.append(calibrant.load(url, "logs").version)
 
         with monkeypatch.context() as patch:
@@ -219,6 +221,8 @@ def test_wherever_publishing_stops_a_champion_loads_and_the_next_night_finishes(
     assert allowed > 0
     assert versions == sorted(versions)
     assert versions[-1] == 2
+    last_table = [path for path in paths if path.startswith("tables/")][-1]
+    assert paths[versions.index(2)] == last_table == "tables/calibrators/logs.parquet"
 
 
 def test_a_reader_of_the_views_sees_one_night_or_the_other(project, monkeypatch):

@@ -53,9 +53,8 @@ def choose_candidates(data: TrainingSet) -> dict[str, Candidate]:
     candidates: dict[str, Candidate] = {PRIOR: fit_from_prior}
     if round(data.weights.sum()) < MIN_LABELS_FOR_TREES:
         return candidates
-    if (
-        len(data.correct) > LARGE_FIT
-    ):  # the prior no longer counts, so `logistic` gives the same for a quarter of the time
+    # In a large fit the prior no longer counts, so `logistic` gives the same for a quarter of the time.
+    if len(data.correct) > LARGE_FIT:
         candidates = {}
     candidates |= {"logistic": fit_logistic, "boosted_trees": fit_boosted_trees, "extra_trees": _fit_extra_trees}
     if data.score_columns:

@@ -126,9 +126,8 @@ class Trees(Saved):
         )
 
     def logits(self, features: Floats) -> Floats:
-        single_precision = features.astype(
-            np.float32, "C"
-        )  # the trees were grown on this, so their thresholds assume it
+        # The trees were grown on this, so their thresholds assume it.
+        single_precision = features.astype(np.float32, "C")
         batches = np.split(single_precision, range(BATCH_SIZE, len(features), BATCH_SIZE))
         sums: Floats = np.concat([self._leaf_values(batch).sum(axis=1) for batch in batches])
         if self.initial_logit is None:

@@ -86,10 +86,9 @@ def build_opinions(context: StepContext) -> pl.DataFrame:
     examples = context.scan(tables.EXAMPLES)
     answers = context.scan(tables.ANSWERS)
     experiment = context.experiment
-    has_recorded = any_example(context, "opinions", pl.col("recorded_opinions").is_not_null())
-    parts = [
-        recorded_opinions((examples if has_recorded else examples.clear()).drop_nulls("recorded_opinions").collect())
-    ]
+    is_recorded = pl.col("recorded_opinions").is_not_null()
+    recorded = examples.filter(is_recorded) if any_example(context, "opinions", is_recorded) else examples.clear()
+    parts = [recorded_opinions(recorded.collect())]
     for name, source in experiment.opinion_sources.items():
         if isinstance(source, Model):
             parts.append(_ask(context, name, source, of_examples(examples, _worth_asking(context, name, answers))))

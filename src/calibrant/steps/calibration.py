@@ -164,7 +164,7 @@ def _find_reference(context: StepContext) -> str:
     """Share the labelled questions that may be neighbours, and return their fingerprint."""
     rows, recency = labelled_rows(context), context.experiment.recency
     context.note = timestamps_note(rows, recency)
-    training = usable_rows(rows, context.scan(tables.ARRIVALS).filter(HELD).collect(), recency).training
+    training = usable_rows(rows, context.read(tables.ARRIVALS).filter(HELD), recency).training
     reference = Reference.of(training, context.settings.calibration.neighbors)
     context.shared = cache(reference.indexed)  # called only if some row needs its neighbours
     return reference.fingerprint()

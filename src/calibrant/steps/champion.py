@@ -81,7 +81,7 @@ def build_confidences(context: StepContext) -> pl.DataFrame:
         return tables.CONFIDENCES.empty()
     examples = context.read(tables.EXAMPLES)
     answers = context.read(tables.ANSWERS)
-    arrivals = context.scan(tables.ARRIVALS)
+    arrivals = context.read(tables.ARRIVALS).lazy()
     ids = examples["example_id"]
     firsts = first_probabilities(of_examples(arrivals, ids), read_examples(context, tables.CONFIDENCES, ids))
     return compute_confidences(champion, due_rows(context), examples, answers, firsts)

@@ -56,10 +56,12 @@ def build_metrics(context: StepContext) -> pl.DataFrame:
     checks=[checks.labels_are_random],
 )
 def build_accuracy(context: StepContext) -> pl.DataFrame:
+    from calibrant.monitoring.arrivals import PRESENT  # SciPy
+
     rows = traffic(context)
     confidences = context.scan(tables.CONFIDENCES).select(*ANSWER_KEY, "probability").drop_nulls().sort(ANSWER_KEY)
     frame = join_by_answer(rows.frame, confidences.collect())
-    arrivals = context.scan(tables.ARRIVALS).filter(pl.col("change") != "removed").select(*ANSWER_KEY, "held_since")
-    frame = join_by_answer(frame, arrivals.collect()).filter((pl.col("status") == "ok") | LABELLED)
+    arrivals = context.read(tables.ARRIVALS).filter(PRESENT).select(*ANSWER_KEY, "held_since")
+    frame = join_by_answer(frame, arrivals).filter((pl.col("status") == "ok") | LABELLED)
     scores = [SCORE_PREFIX + method for method in rows.methods]
     return build_accuracy_table(trusted_traffic(frame), scores, context.stored(tables.ACCURACY))

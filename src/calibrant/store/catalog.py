@@ -98,9 +98,10 @@ class Views:
 def query(warehouse: Warehouse, sql: str) -> pl.DataFrame:
     """Run a user's SQL, and return its result. A statement that has no result gives an empty frame."""
     publish_catalog(warehouse)
+    names = [*TABLES, *(view.name for view in views())]
     with closing(Views(warehouse)) as catalog:
         if ASKS_ABOUT_VIEWS.search(sql):
-            catalog.make([*TABLES, *(view.name for view in views())])
+            catalog.make(names)
             _add_comments(catalog.database)
         try:
             result = catalog.sql(_without_last_semicolon(sql))
@@ -109,7 +110,7 @@ def query(warehouse: Warehouse, sql: str) -> pl.DataFrame:
             first_paragraph = str(error).split("\n\n")[0]  # the rest quotes the query
             cause = " ".join(first_paragraph.split())
             if unknown := re.match(r"Catalog Error: Table with name (.+) does not exist!", cause):
-                cause = f"{unknown[0]} {suggest(unknown[1], [*TABLES, *(view.name for view in views())])}"
+                cause = f"{unknown[0]} {suggest(unknown[1], names)}"
             raise CalibrantError(f"{cause}\n`calibrant sql` alone lists the tables and views.") from error
 
 
